@@ -1,0 +1,1 @@
+"""What boards and host must agree on. These files run on both; docs/protocol.md describes them."""

@@ -1,0 +1,62 @@
+"""The envelope of every message: a header, a body and a CRC-32."""
+
+import struct
+from binascii import crc32
+
+VERSION = 1
+
+# version, flags, kind, source, destination, run, boot
+HEADER = "<BBBIIIH"
+HEADER_BYTES = struct.calcsize(HEADER)
+CHECKSUM_BYTES = 4
+MIN_FRAME_BYTES = 250  # Every link carries at least this much.
+
+FLAG_AUTHENTICATED = 1
+
+# Addresses and ids keep to 30 bits: a larger integer costs a board an allocation.
+ID_MASK = 0x3FFFFFFF
+HOST = 0
+EVERYONE = ID_MASK
+
+MAX_NAME_BYTES = 32
+
+
+class FrameError(ValueError):
+    """The bytes are not a frame that this side can use."""
+
+
+class VersionError(FrameError):
+    """An intact frame of another protocol version, which is `args[0]`."""
+
+
+def address_of(name: str) -> int:
+    """Return the address of the board with this name; never HOST or EVERYONE."""
+    return crc32(name.encode()) % (EVERYONE - 1) + 1
+
+
+def begin(
+    frame: memoryview, kind: int, source: int, destination: int, run: int, boot: int
+) -> None:
+    """Write the header at the start of `frame`."""
+    struct.pack_into(HEADER, frame, 0, VERSION, 0, kind, source, destination, run, boot)
+
+
+def seal(frame: memoryview, end: int) -> int:
+    """Append the checksum of `frame[:end]`, and return the frame's length."""
+    struct.pack_into("<I", frame, end, crc32(frame[:end]))
+    return end + CHECKSUM_BYTES
+
+
+def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
+    """Check a frame, and return its kind, source, destination, run, boot and body."""
+    end = len(frame) - CHECKSUM_BYTES
+    if end < 1 or crc32(frame[:end]) != struct.unpack_from("<I", frame, end)[0]:
+        raise FrameError("bad checksum")
+    if frame[0] != VERSION:
+        raise VersionError(frame[0])
+    if end < HEADER_BYTES:
+        raise FrameError("short header")
+    _, flags, kind, source, destination, run, boot = struct.unpack_from(HEADER, frame, 0)
+    if flags:
+        raise FrameError("unsupported flags")
+    return kind, source, destination, run, boot, frame[HEADER_BYTES:end]

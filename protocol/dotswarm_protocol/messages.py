@@ -1,0 +1,97 @@
+"""The body of each kind of message: fixed fields, then a tail of any length."""
+
+import struct
+
+from .frames import CHECKSUM_BYTES, HEADER_BYTES, FrameError
+
+DISCOVER = 1
+HELLO = 2
+GOODBYE = 3
+CLAIM = 4
+REPLY = 5
+
+RELEASE = 16
+ALLOCATE = 17
+WRITE = 18
+COMMIT = 19
+
+VECTOR = 32
+RUN = 33
+RESULT = 34
+STOP = 35
+
+# A request's first field is its ticket or job, which a REPLY echoes.
+FIELDS = {
+    DISCOVER: "<",
+    # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
+    # bad frames, refusals, reconnects; tail: the texts of HELLO, each ended by a zero byte
+    HELLO: "<HHIIBIIIII",
+    GOODBYE: "<",
+    CLAIM: "<I",  # ticket
+    REPLY: "<IBBI",  # ticket or job, kind answered, status, detail
+    RELEASE: "<II",  # ticket, newest shard; tail: the shards to keep, u32 each
+    ALLOCATE: "<IIHII",  # ticket, shard, columns, narrow rows, wide rows
+    WRITE: "<III",  # ticket, shard, byte offset; tail: entries
+    COMMIT: "<III",  # ticket, shard, CRC-32 of its entries
+    VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
+    RUN: "<IIBBH",  # job, shard, vectors, parts, rows a frame; tail: (first row, end row), u32 each
+    RESULT: "<II",  # job, first row; tail: products, i32 each, one vector after another
+    STOP: "<I",  # job
+}
+
+# The status of a REPLY.
+OK = 0
+MALFORMED = 1
+UNSUPPORTED = 2
+REBOOTED = 3
+NOT_CLAIMED = 4
+NO_MEMORY = 5
+NO_SHARD = 6
+DAMAGED = 7
+NO_VECTOR = 8
+
+# The first three keep RELEASE, RESULT and RUN inside the smallest frame.
+MAX_SHARDS = 48
+MAX_BATCH = 32
+MAX_SPANS = 24
+MAX_PARTS = 30  # The bits of a small integer.
+
+RESULT_VALUES_AT = HEADER_BYTES + struct.calcsize(FIELDS[RESULT])
+
+
+def tail_room(kind: int, frame_bytes: int) -> int:
+    """Return how many bytes of tail fit a frame of this size."""
+    return frame_bytes - HEADER_BYTES - struct.calcsize(FIELDS[kind]) - CHECKSUM_BYTES
+
+
+def pack(frame: memoryview, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+    """Write a body after the header, and return where it ends."""
+    struct.pack_into(FIELDS[kind], frame, HEADER_BYTES, *fields)
+    start = HEADER_BYTES + struct.calcsize(FIELDS[kind])
+    frame[start : start + len(tail)] = tail
+    return start + len(tail)
+
+
+def unpack(kind: int, body: memoryview) -> "tuple[tuple[int, ...], memoryview]":
+    """Split a body into its fields and its tail."""
+    if kind not in FIELDS:
+        raise FrameError("unknown kind")
+    size = struct.calcsize(FIELDS[kind])
+    if len(body) < size:
+        raise FrameError("short body")
+    return struct.unpack_from(FIELDS[kind], body, 0), body[size:]
+
+
+def pack_words(words: "list[int]") -> bytes:
+    """Make the tail of a RELEASE or a RUN."""
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def unpack_words(tail: memoryview) -> "tuple[int, ...]":
+    """Read the tail of a RELEASE or a RUN."""
+    return struct.unpack_from(f"<{len(tail) // 4}I", tail, 0)
+
+
+def shard_bytes(columns: int, narrow_rows: int, wide_rows: int) -> int:
+    """Return the memory that a shard takes: its entries, padded so that the next is aligned."""
+    return (columns * (narrow_rows + 2 * wide_rows) + 3) & ~3
