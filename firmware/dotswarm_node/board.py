@@ -1,0 +1,116 @@
+"""Start-up and the main loop under MicroPython: the only place where the node meets I/O."""
+
+import gc
+import json
+import os
+import sys
+import time
+
+from dotswarm_protocol import frames
+
+from . import roles
+from .kernels import portable
+from .memory import Memory
+from .node import Node
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .interfaces import Kernels, Link
+
+CONFIG_VERSION = 1
+DEFAULT_RAM = 65536
+_HEADROOM_BYTES = 8192  # For the short-lived objects of each received frame.
+_RAM_STEP = 4096
+
+
+class Machine:
+    def __init__(self) -> None:
+        # "Generic ESP32 module with ESP32C3" on a board; the unix port names its compiler.
+        words = sys.implementation._machine.split(" with ")
+        self.chip = words[-1][:32] if len(words) > 1 else sys.platform
+        self.runtime = "MicroPython {}.{}.{}".format(*sys.implementation.version)
+        self.boot = int.from_bytes(os.urandom(2), "little") or 1
+
+    def micros(self) -> int:
+        return time.ticks_us()
+
+    def free_heap(self) -> int:
+        gc.collect()
+        return gc.mem_free()
+
+
+class Board:
+    """A node on its link."""
+
+    def __init__(self, config: "dict[str, Any]") -> None:
+        if config.get("version") != CONFIG_VERSION:
+            raise ValueError("the configuration is not of version 1")
+        name = config["name"]
+        if not 0 < len(name.encode()) <= frames.MAX_NAME_BYTES or "\0" in name:
+            raise ValueError("a board's name takes 1 to 32 bytes")
+        # All code is loaded first, so that the arena can have what is really left.
+        role_classes = roles.load(config.get("roles", list(roles.ROLES)))
+        candidates = _kernels()
+        module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
+        self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
+        memory = _memory(config.get("ram", DEFAULT_RAM))
+        self.node = Node(name, Machine(), self.link.outbox, memory, candidates, role_classes)
+        self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
+        self._announced = 0  # The link's count of connections at our last unasked HELLO.
+
+    def turn(self) -> bool:
+        """Handle one frame or do one step of work; say whether there was anything to do."""
+        link, node = self.link, self.node
+        frame = link.receive()
+        if frame is not None:
+            size = node.receive(frame)
+        elif not link.ready():
+            return False
+        elif self._announced != link.connections:
+            self._announced = link.connections
+            node.reconnects = link.connections - 1
+            size = node.hello()
+        else:
+            size = node.step()
+        if size:
+            link.send(size)
+        return size > 0 or frame is not None
+
+    def serve(self) -> None:
+        while True:
+            if not self.turn():
+                self.link.wait()
+
+
+def read_config(path: str) -> "dict[str, Any]":
+    with open(path) as file:
+        return json.load(file)
+
+
+def _kernels() -> "list[Kernels]":
+    candidates: list[Any] = [portable]
+    try:
+        from .kernels import viper
+
+        candidates.insert(0, viper)
+    except (ImportError, ValueError, SyntaxError) as error:
+        # No build for this processor, a build for another, or a port without viper.
+        print("viper:", error)
+    return candidates
+
+
+def _memory(wanted: int) -> Memory:
+    """Allocate the largest arena, up to `wanted` bytes, that leaves the heap some room."""
+    gc.collect()
+    for size in range(min(wanted, gc.mem_free()), 0, -_RAM_STEP):
+        try:
+            memory = Memory(size)
+        except MemoryError:
+            continue
+        gc.collect()
+        if gc.mem_free() >= _HEADROOM_BYTES:
+            return memory
+        del memory
+    raise MemoryError("no room for shards")

@@ -1,0 +1,80 @@
+"""What the node expects of its parts. For the type checker only: boards have no `typing`."""
+
+from array import array
+from typing import Callable, Protocol
+
+from typing_extensions import TypeAlias
+
+from .node import Node
+
+# Takes a message's fields and tail; returns whether success is acknowledged.
+Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool]
+
+class Role(Protocol):
+    """A family of messages that a board may serve."""
+
+    name: str
+    handlers: dict[int, Handler]
+
+    def reset(self) -> None:
+        """Forget the work of the previous master."""
+
+    def step(self) -> int:
+        """Do at most one frame's work; return the frame's length, or 0 when idle."""
+
+RoleClass: TypeAlias = Callable[[Node], Role]
+
+class Kernels(Protocol):
+    """The hot loops. `kernels/portable.py` defines what each must do."""
+
+    NAME: str
+
+    def multiply(
+        self,
+        entries: memoryview,
+        vectors: array[int],
+        out: memoryview,
+        entries_at: int,
+        vector_at: int,
+        out_at: int,
+        rows: int,
+        columns: int,
+        width: int,
+        vector_sum: int,
+        /,
+    ) -> None: ...
+    def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None: ...
+    def seal(self, frame: memoryview, end: int, /) -> int: ...
+
+class Platform(Protocol):
+    """What a node knows of the machine under it."""
+
+    chip: str
+    runtime: str
+    boot: int
+
+    def micros(self) -> int:
+        """Read a clock that may wrap at 2**30."""
+
+    def free_heap(self) -> int: ...
+
+class Link(Protocol):
+    """A board's way to the host. It owns both frame buffers, and never blocks but in `wait`."""
+
+    outbox: memoryview
+    connections: int
+
+    def set_will(self, frame: bytes) -> None:
+        """Name the frame that the host should get if this board vanishes."""
+
+    def receive(self) -> memoryview | None:
+        """Keep the link going; return a frame, valid until the next call, if one can be answered."""
+
+    def ready(self) -> bool:
+        """Say whether the outbox may be written."""
+
+    def send(self, size: int) -> None:
+        """Send the first `size` bytes of the outbox."""
+
+    def wait(self) -> None:
+        """Sleep until the link may have something to do."""

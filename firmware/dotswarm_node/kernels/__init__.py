@@ -1,0 +1,1 @@
+"""The hot loops, in several versions behind one interface."""

@@ -1,0 +1,1 @@
+"""A board's ways to the host. Each module has an `open_link(settings, address)`."""

@@ -1,0 +1,182 @@
+"""A non-blocking MQTT client at QoS 0, with a last will, that reconnects by itself.
+
+`umqtt` blocks on a partial packet, never pings and does not resubscribe, so this stands in its
+place. One packet is written at a time, and none is read until it has gone: a reply always has
+room, and a slow network holds the node back instead of filling the heap.
+Only the look-up of a broker's host name can block.
+"""
+
+import errno
+import select
+import socket
+from time import ticks_add, ticks_diff, ticks_ms
+
+from dotswarm_protocol.frames import EVERYONE, HOST
+from dotswarm_protocol.topics import FRAME_BYTES, topic
+from micropython import const
+
+from . import mqtt_packets as packets
+from .mqtt_reader import PacketReader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_DOWN = const(0)
+_DIALLING = const(1)
+_GREETING = const(2)
+_ONLINE = const(3)
+
+_FIRST_RETRY_MS = const(100)
+_LAST_RETRY_MS = const(3200)
+_WAIT_MS = const(100)
+_IPPROTO_TCP = const(6)
+_TCP_NODELAY = const(1)  # The unix port lacks the name.
+
+
+class MqttLink:
+    def __init__(self, settings: "dict[str, Any]", address: int) -> None:
+        fleet = settings["fleet"]
+        self.connections = 0
+        self._settings = settings
+        self._keepalive_s: int = settings.get("keepalive_s", 10)
+        self._client = f"{fleet}-{address:08x}"
+        self._host_topic = topic(fleet, HOST)
+        self._topics = [topic(fleet, address), topic(fleet, EVERYONE)]
+        self._will = b""
+        self._packet, self._payload_at = packets.publish_room(self._host_topic, FRAME_BYTES)
+        self.outbox = memoryview(self._packet)[self._payload_at :]
+        self._reader = PacketReader(5 + len(self._topics[0].encode()) + FRAME_BYTES)
+        self._poller = select.poll()
+        self._socket: Any = None
+        self._state = _DOWN
+        self._retry_ms = _FIRST_RETRY_MS
+        self._deadline = ticks_ms()  # When down, to dial; otherwise, to have heard the broker.
+        self._ping_at = self._deadline
+        self._writing: bytes | bytearray = b""
+        self._written = self._write_end = 0
+
+    def set_will(self, frame: bytes) -> None:
+        self._will = frame
+
+    def ready(self) -> bool:
+        return self._state == _ONLINE and self._written == self._write_end
+
+    def send(self, size: int) -> None:
+        end = self._payload_at + size
+        try:
+            self._write(self._packet, packets.publish_header(self._packet, end), end)
+        except OSError as error:
+            self._hang_up(error)
+
+    def receive(self) -> "memoryview | None":
+        try:
+            return self._advance(ticks_ms())
+        except OSError as error:
+            self._hang_up(error)
+            return None
+
+    def wait(self) -> None:
+        if self._socket is not None:
+            writing = self._written < self._write_end
+            try:
+                if not writing and self._reader.has_packet():
+                    return
+            except OSError:
+                return  # `receive` meets the same bad bytes, and hangs up.
+            self._poller.modify(self._socket, select.POLLOUT if writing else select.POLLIN)
+        self._poller.poll(_WAIT_MS)
+
+    def _advance(self, now: int) -> "memoryview | None":
+        if ticks_diff(now, self._deadline) >= 0:
+            if self._state != _DOWN:
+                raise OSError(errno.ETIMEDOUT)
+            self._dial()
+        if self._state == _DIALLING and self._poller.poll(0):
+            self._state = _GREETING
+        if self._state < _GREETING or not self._flush():
+            return None
+        if self._state == _ONLINE and ticks_diff(now, self._ping_at) >= 0:
+            self._ping_at = ticks_add(now, self._keepalive_s * 500)
+            self._write(packets.PINGREQ, 0, len(packets.PINGREQ))
+            if not self.ready():
+                return None
+        packet = self._reader.read(self._socket)
+        if packet is None:
+            return None
+        self._expect_broker()
+        return self._handle(*packet)
+
+    def _handle(self, kind: int, body: memoryview) -> "memoryview | None":
+        if len(body) < 2:
+            return None
+        if kind == packets.PUBLISH and self._state == _ONLINE:
+            # A retained message has another first byte, so old commands are never replayed.
+            return body[2 + (body[0] << 8 | body[1]) :]
+        if kind == packets.CONNACK:
+            if body[1]:
+                raise OSError(errno.EACCES, f"the broker refused us with code {body[1]}")
+            request = packets.subscribe(self._topics)
+            self._write(request, 0, len(request))
+        elif kind == packets.SUBACK:
+            if max(body[1:]) >= 0x80:
+                raise OSError(errno.EACCES, "the broker refused our topics")
+            self._state, self._retry_ms = _ONLINE, _FIRST_RETRY_MS
+            self._ping_at = ticks_add(ticks_ms(), self._keepalive_s * 500)
+            self.connections += 1
+        return None
+
+    def _dial(self) -> None:
+        settings = self._settings
+        family, _, _, _, place = socket.getaddrinfo(
+            settings["host"], settings.get("port", 1883), socket.AF_INET, socket.SOCK_STREAM
+        )[0]
+        self._socket = socket.socket(family, socket.SOCK_STREAM)
+        self._poller.register(self._socket, select.POLLOUT)
+        self._socket.setblocking(False)
+        self._socket.setsockopt(_IPPROTO_TCP, _TCP_NODELAY, 1)
+        try:
+            self._socket.connect(place)
+        except OSError as error:
+            if error.errno != errno.EINPROGRESS:
+                raise
+        self._writing = packets.connect(
+            self._client,
+            self._keepalive_s,
+            self._host_topic,
+            self._will,
+            settings.get("user", ""),
+            settings.get("password", ""),
+        )
+        self._written, self._write_end = 0, len(self._writing)
+        self._state = _DIALLING
+        self._expect_broker()
+
+    def _hang_up(self, error: OSError) -> None:
+        print("mqtt:", error)
+        if self._socket is not None:
+            self._poller.unregister(self._socket)
+            self._socket.close()
+            self._socket = None
+        self._reader.reset()
+        self._state = _DOWN
+        self._deadline = ticks_add(ticks_ms(), self._retry_ms)
+        self._retry_ms = min(2 * self._retry_ms, _LAST_RETRY_MS)
+
+    def _expect_broker(self) -> None:
+        self._deadline = ticks_add(ticks_ms(), self._keepalive_s * 1000)
+
+    def _write(self, data: "bytes | bytearray", start: int, end: int) -> None:
+        self._writing, self._written, self._write_end = data, start, end
+        self._flush()
+
+    def _flush(self) -> bool:
+        left = self._write_end - self._written
+        if left:
+            # MicroPython's three-argument write needs no slice, and gives None if it would block.
+            self._written += self._socket.write(self._writing, self._written, left) or 0
+        return self._written == self._write_end
+
+
+def open_link(settings: "dict[str, Any]", address: int) -> MqttLink:
+    return MqttLink(settings, address)

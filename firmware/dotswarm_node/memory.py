@@ -1,0 +1,57 @@
+"""The board's working memory, allocated once: an arena of shards, and the current job's vectors."""
+
+from array import array
+
+from dotswarm_protocol import messages
+
+VECTOR_ENTRIES = 2048
+
+
+class Shard:
+    """Rows of a matrix: `narrow_rows` of 8-bit entries, then `wide_rows` of 16-bit ones.
+
+    In memory the wide rows come first, which keeps them aligned.
+    """
+
+    def __init__(self, at: int, columns: int, narrow_rows: int, wide_rows: int) -> None:
+        self.at = at
+        self.columns = columns
+        self.narrow_rows = narrow_rows
+        self.wide_rows = wide_rows
+        self.size = messages.shard_bytes(columns, narrow_rows, wide_rows)
+        self.ready = False  # Committed, and not yet dropped.
+
+    def row_at(self, row: int) -> int:
+        """Return where a row starts in the arena."""
+        if row < self.narrow_rows:
+            return self.at + (2 * self.wide_rows + row) * self.columns
+        return self.at + 2 * (row - self.narrow_rows) * self.columns
+
+
+class Memory:
+    """Shards lie end to end from the start of the arena, so its free space is one piece."""
+
+    def __init__(self, arena_bytes: int) -> None:
+        self.arena = memoryview(bytearray(arena_bytes & ~3))
+        self.vectors = array("i", range(VECTOR_ENTRIES))  # A range needs no temporary buffer.
+        self.shards: dict[int, Shard] = {}
+        self.used = 0
+
+    def allocate(self, number: int, columns: int, narrow_rows: int, wide_rows: int) -> bool:
+        """Make room for a shard; return False if there is none."""
+        shard = Shard(self.used, columns, narrow_rows, wide_rows)
+        if len(self.shards) >= messages.MAX_SHARDS or shard.size > len(self.arena) - self.used:
+            return False
+        self.shards[number] = shard
+        self.used += shard.size
+        return True
+
+    def drop(self, number: int) -> None:
+        gone = self.shards.pop(number)
+        gone.ready = False
+        end = self.used - gone.size
+        self.arena[gone.at : end] = self.arena[gone.at + gone.size : self.used]
+        self.used = end
+        for shard in self.shards.values():
+            if shard.at > gone.at:
+                shard.at -= gone.size

@@ -1,0 +1,124 @@
+"""The node: checks each frame, hands it to a role, and answers. It does no I/O.
+
+`receive` and `step` each write at most one frame to the outbox and return its length, or 0.
+The caller sends that frame before it calls either again.
+"""
+
+import struct
+
+from dotswarm_protocol import frames, messages
+
+from . import __version__
+from .kernels.selftest import choose, measure_speed
+from .memory import Memory
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .interfaces import Handler, Kernels, Platform, RoleClass
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        platform: "Platform",
+        outbox: memoryview,
+        memory: Memory,
+        candidates: "list[Kernels]",
+        role_classes: "list[RoleClass]",
+    ) -> None:
+        """Start with the first of the candidate kernels that passes the self-test."""
+        self.name = name
+        self.address = frames.address_of(name)
+        self.outbox = outbox
+        self.memory = memory
+        self.kernels = choose(candidates)
+        self.speed = measure_speed(self.kernels, platform, memory)
+        self.reconnects = 0
+        self._platform = platform
+        self._owner = 0  # The run that claimed this board last.
+        self._bad_frames = 0
+        self._refusals = 0
+        self._roles = [role_class(self) for role_class in role_classes]
+        self._handlers: dict[int, Handler] = {}
+        for role in self._roles:
+            self._handlers.update(role.handlers)
+
+    def receive(self, frame: memoryview) -> int:
+        try:
+            kind, _, destination, run, boot, body = frames.parse(frame)
+        except frames.FrameError as error:
+            self._bad_frames += 1
+            # A HELLO in our own version lets the other side name the mismatch.
+            return self.hello() if isinstance(error, frames.VersionError) else 0
+        if destination != self.address and destination != frames.EVERYONE:
+            return 0
+        if kind == messages.DISCOVER:
+            return self.hello(run)
+        status, detail = messages.OK, 0
+        try:
+            if not self._serve(kind, run, boot, body):
+                return 0
+        except RefusalError as refusal:
+            status, detail = refusal.args
+        except frames.FrameError:
+            status = messages.MALFORMED
+        if destination == frames.EVERYONE:
+            return 0  # The whole fleet would answer at once.
+        if status != messages.OK:
+            self._refusals += 1
+        ticket = struct.unpack_from("<I", body, 0)[0] if len(body) >= 4 else 0
+        return self._frame(messages.REPLY, run, (ticket, kind, status, detail))
+
+    def step(self) -> int:
+        for role in self._roles:
+            size = role.step()
+            if size:
+                return size
+        return 0
+
+    def hello(self, run: int = 0) -> int:
+        memory, platform = self.memory, self._platform
+        fields = (
+            len(self.outbox),
+            len(memory.vectors),
+            len(memory.arena),
+            memory.used,
+            len(memory.shards),
+            platform.free_heap(),
+            self.speed,
+            self._bad_frames,
+            self._refusals,
+            self.reconnects,
+        )
+        roles = ",".join(role.name for role in self._roles)
+        texts = (self.name, platform.chip, platform.runtime, __version__, self.kernels.NAME, roles)
+        return self._frame(messages.HELLO, run, fields, ("\0".join(texts) + "\0").encode())
+
+    def goodbye(self) -> int:
+        return self._frame(messages.GOODBYE, 0, ())
+
+    def begin(self, kind: int) -> None:
+        """Start a frame to the master that owns this board; a role writes the rest."""
+        frames.begin(self.outbox, kind, self.address, frames.HOST, self._owner, self._platform.boot)
+
+    def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> bool:
+        if boot and boot != self._platform.boot:
+            raise RefusalError(messages.REBOOTED, 0)
+        if kind == messages.CLAIM:
+            messages.unpack(kind, body)
+            if run != self._owner:
+                self._owner = run
+                for role in self._roles:
+                    role.reset()
+            return True
+        if kind not in self._handlers:
+            raise RefusalError(messages.UNSUPPORTED, 0)
+        if run != self._owner:
+            raise RefusalError(messages.NOT_CLAIMED, 0)
+        return self._handlers[kind](*messages.unpack(kind, body))
+
+    def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+        frames.begin(self.outbox, kind, self.address, frames.HOST, run, self._platform.boot)
+        return frames.seal(self.outbox, messages.pack(self.outbox, kind, fields, tail))

@@ -1,0 +1,79 @@
+"""The store role: receives shards, and drops those that the master no longer needs."""
+
+from binascii import crc32
+
+from dotswarm_protocol import messages
+
+from .memory import Shard
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .interfaces import Handler
+    from .node import Node
+
+
+class Store:
+    name = "store"
+
+    def __init__(self, node: "Node") -> None:
+        self._memory = node.memory
+        self._released = 0  # No shard up to this number may be allocated again.
+        self.handlers: dict[int, Handler] = {
+            messages.RELEASE: self._release,
+            messages.ALLOCATE: self._allocate,
+            messages.WRITE: self._write,
+            messages.COMMIT: self._commit,
+        }
+
+    def reset(self) -> None:
+        self._released = 0
+        for number in list(self._memory.shards):
+            self._memory.drop(number)
+
+    def step(self) -> int:
+        return 0
+
+    def _release(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        newest, keep = fields[1], messages.unpack_words(tail)
+        self._released = max(self._released, newest)
+        for number in list(self._memory.shards):
+            if number <= newest and number not in keep:
+                self._memory.drop(number)
+        return True
+
+    def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, number, columns, narrow_rows, wide_rows = fields
+        if number in self._memory.shards:
+            return True
+        if number <= self._released:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if not 0 < columns <= len(self._memory.vectors) or not narrow_rows + wide_rows:
+            raise RefusalError(messages.MALFORMED, 0)
+        if not self._memory.allocate(number, columns, narrow_rows, wide_rows):
+            raise RefusalError(messages.NO_MEMORY, 0)
+        return True
+
+    def _write(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, number, offset = fields
+        shard = self._find(number)
+        if offset + len(tail) > shard.size:
+            raise RefusalError(messages.MALFORMED, 0)
+        if not shard.ready:
+            # Assigning to a slice of the arena itself makes MicroPython copy all that follows.
+            place = self._memory.arena[shard.at + offset : shard.at + offset + len(tail)]
+            place[:] = tail
+        return True
+
+    def _commit(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, number, checksum = fields
+        shard = self._find(number)
+        if crc32(self._memory.arena[shard.at : shard.at + shard.size]) != checksum:
+            raise RefusalError(messages.DAMAGED, 0)
+        shard.ready = True
+        return True
+
+    def _find(self, number: int) -> Shard:
+        if number not in self._memory.shards:
+            raise RefusalError(messages.NO_SHARD, 0)
+        return self._memory.shards[number]
