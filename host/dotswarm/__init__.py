@@ -1,0 +1,32 @@
+"""Make a fleet of cheap, unreliable boards act as one dependable computer.
+
+    with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
+        y = fleet.load(X) @ w
+"""
+
+from importlib.metadata import version as _version
+
+from .connection import connect
+from .errors import BoardError, CapacityError, Error, InputError, LinkError
+from .fleet import Fleet
+from .master.core import Traffic
+from .master.job import Arrival
+from .master.roster import Board
+from .matrix import CodedMatrix, Result
+
+__version__ = _version("dotswarm")
+
+__all__ = [
+    "Arrival",
+    "Board",
+    "BoardError",
+    "CapacityError",
+    "CodedMatrix",
+    "Error",
+    "Fleet",
+    "InputError",
+    "LinkError",
+    "Result",
+    "Traffic",
+    "connect",
+]

@@ -1,0 +1,63 @@
+"""What a fleet needs from whatever carries its frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .errors import Error
+from .master.core import Master, Task
+
+Listener: TypeAlias = Callable[[Any], None]
+
+
+def ignore(event: object) -> None:
+    """The listener of a caller who wants no events."""
+
+
+class Faults:
+    """Faults to inflict on a board, by its number. Only simulated fleets can."""
+
+    def kill(self, board: int) -> None:
+        """Cut its power."""
+        raise self._unable()
+
+    def restart(self, board: int) -> None:
+        """Boot it afresh, without its shards."""
+        raise self._unable()
+
+    def pause(self, board: int) -> None:
+        """Freeze it, with its memory and its connection intact."""
+        raise self._unable()
+
+    def resume(self, board: int) -> None:
+        raise self._unable()
+
+    def _unable(self) -> Error:
+        return Error("This fleet cannot inject faults. Use emulator:// or micropython://.")
+
+
+class Backend(ABC):
+    """Drives a master. Only tasks and posted actions may change the master's state."""
+
+    master: Master
+    place: str  # Where the boards are, for messages.
+    expected_boards: int | None
+    faults = Faults()
+
+    @abstractmethod
+    def run(self, task: Task, listener: Listener = ignore) -> None:
+        """Run a task to its end, passing its events to `listener` in the caller's thread.
+
+        Any exception, Ctrl-C included, cancels the task and leaves the backend usable.
+        """
+
+    @abstractmethod
+    def post(self, action: Callable[[], None]) -> None:
+        """Have an action done before the next task. Safe from any thread, and in a finalizer."""
+
+    @abstractmethod
+    def loaded(self) -> None:
+        """Hear that a matrix is on the boards."""
+
+    @abstractmethod
+    def close(self) -> None: ...

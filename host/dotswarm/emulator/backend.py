@@ -1,0 +1,122 @@
+"""The emulator:// fleet: a master and its boards on one virtual clock, with no thread."""
+
+import random
+from collections import deque
+from collections.abc import Callable
+from urllib.parse import SplitResult
+
+from dotswarm_protocol import frames
+
+from .. import scenario
+from ..backend import Backend, Faults, Listener, ignore
+from ..errors import Error
+from ..master.core import Master, Task
+from ..url import Options
+from .board import VirtualBoard
+from .channels import MODELS, Channel, Model
+from .clock import Clock
+from .interrupts import InterruptGate
+
+MAX_BOARDS = 4096
+
+
+class Emulator(Backend, Faults):
+    place = "the emulator"
+
+    def __init__(
+        self, specs: list[scenario.BoardSpec], model: Model, loss: float, seed: int, timeout: float
+    ) -> None:
+        self._rng = random.Random(seed)
+        self.master = Master(model.link, self._rng.randint(1, frames.ID_MASK), timeout)
+        self.expected_boards = len(specs)
+        self.faults = self
+        self._specs = specs
+        self._clock = Clock()
+        self._channel = Channel(model, loss, self._clock, self._rng)
+        self._posted: deque[Callable[[], None]] = deque()
+        self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
+        self._closed = False
+        self._boards = [self._boot(spec, self._rng.randint(1, 0xFFFF)) for spec in specs]
+        self._numbers = {board.node.address: n for n, board in enumerate(self._boards)}
+
+    def run(self, task: Task, listener: Listener = ignore) -> None:
+        master, clock = self.master, self._clock
+        with InterruptGate() as gate:
+            try:
+                while self._posted:
+                    self._posted.popleft()()
+                master.start(task, clock.now)
+                while not task.done:
+                    if self._closed:
+                        raise Error("The fleet was closed during the call.")
+                    self._transmit()
+                    if clock.next_time() <= task.wake_at:
+                        clock.step()
+                    else:
+                        clock.now = max(clock.now, task.wake_at)
+                        task.tick(clock.now)
+                    if task.events or gate.pending:
+                        events, task.events = task.events, []
+                        with gate.opened():
+                            for event in events:
+                                listener(event)
+            finally:
+                master.finish()
+                self._transmit()
+
+    def post(self, action: Callable[[], None]) -> None:
+        self._posted.append(action)
+
+    def loaded(self) -> None:
+        if not self._in_service:
+            self._in_service = True
+            for board, spec in zip(self._boards, self._specs, strict=True):
+                board.speed = spec.speed
+                board.alive &= not spec.doomed
+
+    def close(self) -> None:
+        self._closed = True
+
+    def kill(self, board: int) -> None:
+        self._find(board).alive = False
+
+    def restart(self, board: int) -> None:
+        old = self._find(board)
+        old.alive = False
+        new = self._boards[board] = self._boot(self._specs[board], old.boot % 0xFFFF + 1)
+        new.speed = old.speed
+        new.announce()
+
+    def pause(self, board: int) -> None:
+        self._find(board).pause()
+
+    def resume(self, board: int) -> None:
+        self._find(board).resume()
+
+    def _find(self, board: int) -> VirtualBoard:
+        return self._boards[scenario.check_board(board, len(self._boards))]
+
+    def _boot(self, spec: scenario.BoardSpec, boot: int) -> VirtualBoard:
+        return VirtualBoard(spec, boot, self._clock, self._channel, self._to_host)
+
+    def _to_host(self, frame: bytes) -> None:
+        self.master.receive(frame, self._clock.now)
+
+    def _transmit(self) -> None:
+        for address, frame in self.master.outgoing:
+            everyone = address == frames.EVERYONE
+            # A broker sends each subscriber a copy of its own.
+            for board in self._boards if everyone else [self._boards[self._numbers[address]]]:
+                self._channel.carry(frames.HOST, board.node.address, frame, board.deliver)
+        self.master.outgoing.clear()
+
+
+def open_backend(url: SplitResult, timeout: float) -> Emulator:
+    options = Options(url, (*scenario.OPTIONS, "link", "loss", "seed"))
+    return Emulator(
+        scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
+        MODELS[options.choice("link", list(MODELS))],
+        options.number("loss", 0.0, 0, 1),
+        options.number("seed", 0, 0, float("inf")),
+        timeout,
+    )

@@ -1,0 +1,97 @@
+"""A virtual board: the firmware's node, with a clock that counts what its work would cost."""
+
+import platform
+from collections import deque
+from collections.abc import Callable
+
+from dotswarm_node import roles
+from dotswarm_node.memory import Memory
+from dotswarm_node.node import Node
+from dotswarm_protocol import frames
+
+from ..scenario import BoardSpec
+from .channels import Channel
+from .clock import Clock
+from .kernels import NumpyKernels
+
+
+class VirtualBoard:
+    """One life of a board, from boot to death. It is also its node's Platform."""
+
+    chip = "emulated"
+    runtime = f"CPython {platform.python_version()}"
+
+    def __init__(
+        self,
+        spec: BoardSpec,
+        boot: int,
+        clock: Clock,
+        channel: Channel,
+        to_host: Callable[[bytes], None],
+    ) -> None:
+        self.boot = boot
+        self.speed = 1.0
+        self.alive = True
+        self._clock = clock
+        self._channel = channel
+        self._to_host = to_host
+        self._worked = 0.0  # Seconds of work so far, at full speed.
+        self._inbox: deque[bytes] = deque()
+        self._awake = False
+        self._paused = False
+        self._outbox = memoryview(bytearray(channel.model.link.frame_bytes))
+        kernels = NumpyKernels(self._spend)
+        self.node = Node(
+            spec.name, self, self._outbox, Memory(spec.ram), [kernels], roles.load(list(roles.ROLES))
+        )
+
+    def micros(self) -> int:
+        return round(self._worked * 1e6) & frames.ID_MASK
+
+    def free_heap(self) -> int:
+        return 0
+
+    def announce(self) -> None:
+        self._send(self.node.hello())
+
+    def deliver(self, frame: bytes) -> None:
+        if self.alive:
+            self._inbox.append(frame)
+            self._wake()
+
+    def pause(self) -> None:
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+        self._wake()
+
+    def _spend(self, seconds: float) -> None:
+        self._worked += seconds
+
+    def _wake(self) -> None:
+        if not self._awake:
+            self._awake = True
+            self._clock.at(self._clock.now, self._turn)
+
+    def _turn(self) -> None:
+        """Handle one frame or do one step, as the firmware's main loop does."""
+        if self._paused or not self.alive:
+            self._awake = False
+            return
+        before = self._worked
+        if self._inbox:
+            size = self.node.receive(memoryview(self._inbox.popleft()))
+        elif not (size := self.node.step()):
+            self._awake = False
+            return
+        cost = self._worked - before + self._channel.model.interpreter_time
+        self._clock.at(self._clock.now + cost / self.speed, self._finish_turn, size)
+
+    def _finish_turn(self, size: int) -> None:
+        # A board computes its next frame while this one is on the air, but no further ahead.
+        self._clock.at(self._send(size) if size and self.alive else self._clock.now, self._turn)
+
+    def _send(self, size: int) -> float:
+        frame = bytes(self._outbox[:size])
+        return self._channel.carry(self.node.address, frames.HOST, frame, self._to_host)

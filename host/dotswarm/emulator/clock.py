@@ -1,0 +1,24 @@
+"""Virtual time: a queue of actions, done in the order of their times."""
+
+import heapq
+import math
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._queue: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._order = count()  # Actions at one time keep the order in which they were set.
+
+    def at(self, time: float, action: Callable[..., None], *arguments: Any) -> None:
+        heapq.heappush(self._queue, (time, next(self._order), action, arguments))
+
+    def next_time(self) -> float:
+        return self._queue[0][0] if self._queue else math.inf
+
+    def step(self) -> None:
+        self.now, _, action, arguments = heapq.heappop(self._queue)
+        action(*arguments)

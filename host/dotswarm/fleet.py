@@ -1,0 +1,106 @@
+"""A fleet of boards, as users see it."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+from .backend import Backend, Faults
+from .coding import make_code
+from .errors import Error
+from .loading import Loader
+from .master.core import Traffic
+from .master.rollcall import Discovery, RollCall
+from .master.roster import Board
+from .matrix import CodedMatrix
+from .numeric.arrays import as_matrix
+from .numeric.quantize import check_bits
+
+
+class Fleet:
+    """Made by `dotswarm.connect`. Threads may share one; their calls take turns."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._lock = threading.RLock()
+        self._in_call = False
+        self._finalizer = weakref.finalize(self, backend.close)
+        try:
+            backend.run(Discovery(backend.master, backend.expected_boards, backend.place))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = f"{len(self.boards)} boards" if self._finalizer.alive else "closed"
+        return f"<Fleet on {self._backend.place}, {state}>"
+
+    @property
+    def boards(self) -> list[Board]:
+        """Every board seen so far, by number, as it last described itself."""
+        return [member.board for member in self._backend.master.roster.members]
+
+    @property
+    def traffic(self) -> Traffic:
+        """The frames and bytes that have passed the host since `connect`."""
+        return replace(self._backend.master.traffic)
+
+    @property
+    def faults(self) -> Faults:
+        return self._backend.faults
+
+    def survey(self) -> list[Board]:
+        """Ask every board to describe itself now."""
+        with self._call() as backend:
+            call = RollCall(backend.master)
+            backend.run(call)
+            return call.boards
+
+    def load(
+        self,
+        X: Any,
+        code: str = "auto",
+        bits: int | None = None,
+        redundancy: float | None = None,
+        *,
+        progress: bool = True,
+    ) -> CodedMatrix:
+        """Quantize and code a matrix, and put it on the boards that are online.
+
+        Whole numbers that span at most 16 bits are stored exactly; other data are rounded to
+        `bits` bits, 8 by default. `redundancy` is stored rows over the matrix's rows. By default
+        it is 1.5, or more if surviving one dead board takes more. An upload that lasts over a
+        second shows a bar on a terminal, unless `progress` is false.
+        """
+        matrix, chosen = as_matrix(X), make_code(code, redundancy)
+        check_bits(bits)
+        with self._call() as backend:
+            placement = Loader(backend, chosen, progress).load(matrix, bits)
+            loaded = CodedMatrix(self._call, backend, placement)
+            backend.loaded()
+            return loaded
+
+    def close(self) -> None:
+        """Free the boards' memory, and end the fleet's connection and processes."""
+        self._finalizer()
+
+    @contextmanager
+    def _call(self) -> Iterator[Backend]:
+        with self._lock:
+            if not self._finalizer.alive:
+                raise Error("The fleet is closed. Connect again, and load the matrix again.")
+            if self._in_call:
+                raise Error("A callback cannot use its own fleet. Wait until the call returns.")
+            self._in_call = True
+            try:
+                yield self._backend
+            finally:
+                self._in_call = False

@@ -1,0 +1,1 @@
+"""The host's real links, and the thread that drives the master on them."""

@@ -1,0 +1,144 @@
+"""One daemon thread owns the master. Links and callers only post to its queue."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Protocol
+
+from dotswarm_protocol import frames
+
+from ..backend import Backend, Listener, ignore
+from ..errors import BoardError, Error
+from ..master.core import Master, Task
+from ..master.profiles import LinkProfile
+
+_POLL_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits.
+_CLOSE_SECONDS = 3.0
+
+
+class Link(Protocol):
+    profile: LinkProfile
+    place: str
+
+    def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
+        """Connect, or raise LinkError. `deliver` takes each frame, from any thread."""
+
+    def send(self, address: int, frame: bytes) -> None:
+        """Send without blocking; a frame that cannot go is dropped."""
+
+    def outage(self) -> Error | None:
+        """Say what is wrong with the link itself, if anything."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class _End:
+    error: Exception | None
+
+
+class Driver(Backend):
+    def __init__(self, link: Link, expected_boards: int | None, timeout: float) -> None:
+        self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout)
+        self.place = link.place
+        self.expected_boards = expected_boards
+        self._link = link
+        self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._caller: SimpleQueue[object] = SimpleQueue()  # The current task's events, then _End.
+        self._stopping = False
+        link.open(self._deliver, timeout)
+        self._thread = threading.Thread(target=self._serve, name="dotswarm", daemon=True)
+        self._thread.start()
+
+    def run(self, task: Task, listener: Listener = ignore) -> None:
+        events: SimpleQueue[object] = SimpleQueue()
+        try:
+            self.post(partial(self._start, task, events))
+            while not isinstance(event := self._next(events), _End):
+                listener(event)
+        except BaseException:
+            self.post(partial(self._cancel, task))
+            raise
+        if isinstance(event.error, BoardError) and (cause := self.diagnose()):
+            raise cause from event.error
+        if event.error is not None:
+            raise event.error
+
+    def post(self, action: Callable[[], None]) -> None:
+        self._queue.put(action)
+
+    def loaded(self) -> None:
+        pass
+
+    def diagnose(self) -> Error | None:
+        """Return a better explanation for silent boards than the boards themselves."""
+        return self._link.outage()
+
+    def close(self) -> None:
+        self.post(self._stop)
+        if threading.current_thread() is not self._thread:
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _next(self, events: SimpleQueue[object]) -> object:
+        while self._thread.is_alive() or not events.empty():
+            with suppress(Empty):
+                return events.get(timeout=_POLL_SECONDS)
+        raise Error("The fleet was closed during the call.")
+
+    def _deliver(self, frame: bytes) -> None:
+        self.post(lambda: self.master.receive(frame, time.perf_counter()))
+
+    def _serve(self) -> None:
+        try:
+            while not self._stopping:
+                self._turn()
+                for address, frame in self.master.outgoing:
+                    self._link.send(address, frame)
+                self.master.outgoing.clear()
+        finally:
+            self._link.close()
+
+    def _turn(self) -> None:
+        error = None
+        try:
+            self._act()
+        except Exception as raised:
+            error = raised
+        if (task := self.master.task) is not None:
+            for event in task.events:
+                self._caller.put(event)
+            task.events.clear()
+            if task.done or error:
+                self.master.finish()
+                self._caller.put(_End(error))
+        elif error:
+            raise error
+
+    def _act(self) -> None:
+        task = self.master.task
+        wait = task.wake_at - time.perf_counter() if task else None
+        # Frames that have come are read before timers, unless they never stop coming.
+        if wait is None or wait > -_POLL_SECONDS:
+            with suppress(Empty):
+                self._queue.get(timeout=None if wait is None else min(max(wait, 0), 60))()
+                return
+        if task is not None:
+            task.tick(time.perf_counter())
+
+    def _start(self, task: Task, events: SimpleQueue[object]) -> None:
+        self.master.finish()
+        self._caller = events
+        self.master.start(task, time.perf_counter())
+
+    def _cancel(self, task: Task) -> None:
+        if self.master.task is task:
+            self.master.finish()
+
+    def _stop(self) -> None:
+        self.master.leave()
+        self._stopping = True

@@ -1,0 +1,17 @@
+"""What a board's refusal means, in words that follow its name in a message."""
+
+from dotswarm_protocol import messages
+
+_REASONS = {
+    messages.MALFORMED: "could not read a request",
+    messages.UNSUPPORTED: "lacks the role for this work",
+    messages.REBOOTED: "restarted and lost its rows",
+    messages.NOT_CLAIMED: "was taken over by another program",
+    messages.NO_MEMORY: "ran out of memory",
+    messages.NO_SHARD: "no longer holds its rows",
+    messages.DAMAGED: "received damaged rows",
+}
+
+
+def reason(status: int) -> str:
+    return _REASONS.get(status, f"refused with status {status}")

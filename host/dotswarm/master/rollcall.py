@@ -1,0 +1,138 @@
+"""Finding the boards at first, and later asking who is still there."""
+
+from dotswarm_protocol import frames, messages
+
+from ..errors import BoardError
+from ..wording import counted, duration, listed
+from .core import Master, Message, Task
+from .roster import Board, Member
+
+_HELLO_BYTES = 120
+_MIN_INTERVAL = 0.05
+_SETTLE_ROUNDS = 10
+_PATIENT_ROUNDS = 20
+
+
+class _Call(Task):
+    def __init__(self, master: Master) -> None:
+        super().__init__(master)
+        self._answered: set[Member] = set()
+
+    def end(self) -> None:
+        pass
+
+    def _interval(self, boards: int) -> float:
+        air = self.master.link.air_time(2 * boards, boards * _HELLO_BYTES)
+        return max(_MIN_INTERVAL, 2 * (self.master.round_trip + air))
+
+    def _conclude(self) -> None:
+        if clash := self.master.roster.clash:
+            self.master.roster.clash = None
+            raise BoardError(
+                f"The names {clash[0]!r} and {clash[1]!r} give two boards one address. "
+                "Rename one of them."
+            )
+        self.done = True
+
+
+class Discovery(_Call):
+    """Waits for `expected` boards; without that number, until no more turn up."""
+
+    def __init__(self, master: Master, expected: int | None, place: str) -> None:
+        super().__init__(master)
+        self._expected = expected
+        self._place = place
+        self._quiet_rounds = 0
+
+    def start(self, now: float) -> None:
+        self._give_up_at = now + self.master.timeout
+        self._call(now)
+
+    def receive(self, message: Message, now: float) -> None:
+        if message.kind == messages.HELLO and message.sender not in self._answered:
+            self._answered.add(message.sender)
+            self._quiet_rounds = 0
+            if len(self._answered) == self._expected:
+                self._conclude()
+
+    def tick(self, now: float) -> None:
+        self._quiet_rounds += 1
+        late = now >= self._give_up_at
+        if self._answered and not self._expected and (late or self._quiet_rounds > _SETTLE_ROUNDS):
+            self._conclude()
+        elif late:
+            raise BoardError(self._shortfall())
+        else:
+            self._call(now)
+
+    def _call(self, now: float) -> None:
+        self.master.send(None, messages.DISCOVER, ())
+        interval = self._interval(self._expected or len(self._answered))
+        self.wake_at = min(now + interval, self._give_up_at)
+
+    def _conclude(self) -> None:
+        self.master.roster.renumber()
+        super()._conclude()
+
+    def _shortfall(self) -> str:
+        waited = f"{self._place} within {duration(self.master.timeout)}"
+        if (version := self.master.foreign_version) is not None:
+            return (
+                f"A board on {self._place} speaks protocol {version}, and this host protocol "
+                f"{frames.VERSION}. Put the same dotswarm release on the boards and the host."
+            )
+        if not self._answered:
+            return (
+                f"No board answered on {waited}. "
+                "Check that the boards have power, and are set up for this link and fleet name."
+            )
+        names = listed(sorted(member.board.name for member in self._answered))
+        return (
+            f"Only {len(self._answered)} of {counted(self._expected or 0, 'board')} answered on "
+            f"{waited}: {names}. Check the others, or lower boards= in the fleet's URL."
+        )
+
+
+class RollCall(_Call):
+    """Refreshes every board's description, and marks those that keep silent as offline."""
+
+    def __init__(self, master: Master) -> None:
+        super().__init__(master)
+        self._rounds = 0
+        self.boards: list[Board] = []
+        self.free: dict[Member, int] = {}  # The bytes that each online board can still take.
+
+    def start(self, now: float) -> None:
+        members = self.master.roster.members
+        # Boards that are known to be gone are waited for only when no other is left.
+        self._awaited = {member for member in members if member.board.online} or set(members)
+        self._give_up_at = now + self.master.timeout
+        self.master.send(None, messages.DISCOVER, ())
+        self.wake_at = now + self._interval(len(members))
+
+    def receive(self, message: Message, now: float) -> None:
+        if message.kind == messages.HELLO:
+            self._answered.add(message.sender)
+            self._awaited.discard(message.sender)
+            if not self._awaited:
+                self._conclude()
+
+    def tick(self, now: float) -> None:
+        self._rounds += 1
+        if now >= self._give_up_at or (self._answered and self._rounds >= _PATIENT_ROUNDS):
+            self._conclude()
+            return
+        for member in self.master.roster.members:
+            if member in self._awaited:
+                self.master.send(member, messages.DISCOVER, ())
+        self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
+
+    def _conclude(self) -> None:
+        for member in self._awaited:
+            member.mark(online=False)
+        for member in self.master.roster.members:
+            self.boards.append(member.board)
+            if member.board.online:
+                full = len(member.held) >= messages.MAX_SHARDS
+                self.free[member] = 0 if full else member.board.capacity - sum(member.held.values())
+        super()._conclude()

@@ -1,0 +1,115 @@
+"""Which boards there are, and what the master has put on them."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from dotswarm_protocol import frames, messages
+
+_TEXTS = 6
+
+
+@dataclass(frozen=True)
+class Board:
+    """A board, as it last described itself. Sizes are in bytes."""
+
+    number: int
+    name: str
+    online: bool
+    chip: str
+    runtime: str
+    firmware: str
+    kernel: str
+    roles: tuple[str, ...]
+    speed: int  # Multiply-accumulates a second, as timed at boot.
+    capacity: int
+    used: int
+    shards: int
+    free_heap: int
+    frame_bytes: int
+    vector_entries: int
+    bad_frames: int
+    refusals: int
+    reconnects: int
+
+
+@dataclass(eq=False)
+class Member:
+    address: int
+    boot: int
+    board: Board
+    held: dict[int, int] = field(default_factory=dict)  # The size of each shard of ours.
+
+    def __str__(self) -> str:
+        return f"{self.board.number} ({self.board.name})"
+
+    def mark(self, online: bool) -> None:
+        if online != self.board.online:
+            self.board = replace(self.board, online=online)
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self.by_address: dict[int, Member] = {}
+        self.clash: tuple[str, str] | None = None  # Two names that hash to one address.
+
+    def greet(
+        self, address: int, boot: int, fields: tuple[int, ...], tail: memoryview
+    ) -> Member | None:
+        """Note a HELLO. A board that has restarted has lost its shards."""
+        member = self.by_address.get(address)
+        board = _describe(member.board.number if member else len(self.members), fields, tail)
+        if member is None:
+            member = self.by_address[address] = Member(address, boot, board)
+            self.members.append(member)
+        elif member.board.name != board.name:
+            self.clash = member.board.name, board.name
+            return None
+        if member.boot != boot:
+            member.held.clear()
+        member.boot, member.board = boot, board
+        return member
+
+    def renumber(self) -> None:
+        """Put the boards in the natural order of their names: b2 before b10."""
+        self.members = sorted(self.members, key=lambda member: _natural(member.board.name))
+        for number, member in enumerate(self.members):
+            member.board = replace(member.board, number=number)
+
+
+def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
+    frame_bytes, vector_entries, capacity, used, shards, free_heap, speed, *counters = fields
+    texts = bytes(tail).decode(errors="replace").split("\0")
+    if len(texts) <= _TEXTS or frame_bytes < frames.MIN_FRAME_BYTES:
+        raise frames.FrameError("malformed HELLO")
+    if vector_entries < messages.MAX_BATCH or not speed:
+        raise frames.FrameError("malformed HELLO")
+    # Names end up in terminals and logs, so control characters are spelled out.
+    name, chip, runtime, firmware, kernel, roles = (
+        "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) for text in texts[:_TEXTS]
+    )
+    return Board(
+        number=number,
+        name=name,
+        online=True,
+        chip=chip,
+        runtime=runtime,
+        firmware=firmware,
+        kernel=kernel,
+        roles=tuple(filter(None, roles.split(","))),
+        speed=speed * 1000,
+        capacity=capacity,
+        used=used,
+        shards=shards,
+        free_heap=free_heap,
+        frame_bytes=frame_bytes,
+        vector_entries=vector_entries,
+        bad_frames=counters[0],
+        refusals=counters[1],
+        reconnects=counters[2],
+    )
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split("([0-9]+)", name)
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], name

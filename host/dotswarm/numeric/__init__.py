@@ -1,0 +1,1 @@
+"""From a user's numbers to integers that a board can multiply, and back."""

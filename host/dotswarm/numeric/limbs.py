@@ -1,0 +1,44 @@
+"""Wide values as narrow pieces: a matrix's limbs become more rows, a vector's more vectors."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..coding.code import Ints
+
+
+def split_matrix(entries: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Stack the high bytes on the low ones, both signed: entry = 256 * high + low + 128."""
+    return np.vstack([entries >> 8, (entries & 255) - 128]).astype(np.int16)
+
+
+def join_matrix(products: Ints, vectors: Ints) -> Ints:
+    high, low = np.split(products, 2)
+    joined: Ints = 256 * high + low + 128 * vectors.sum(axis=0)
+    return joined
+
+
+def widest(peak: int, limit: int) -> int:
+    """Return the largest value that needs no more limbs within ±limit than `peak` does."""
+    top = limit
+    while top < peak:
+        top = top * (2 * limit + 1) + limit
+    return top
+
+
+def split_vectors(vectors: Ints, limit: int) -> Ints:
+    """Put the digits in base 2 * limit + 1 side by side, lowest first, each within ±limit."""
+    digits = []
+    while not digits or vectors.any():
+        vectors, digit = np.divmod(vectors, 2 * limit + 1)
+        carry = digit > limit
+        digits.append(digit - carry * (2 * limit + 1))
+        vectors = vectors + carry
+    return np.hstack(digits)
+
+
+def join_vectors(products: Ints, vectors: int, limit: int) -> Ints:
+    # A partial sum may wrap; the last is right all the same, as the true product fits 64 bits.
+    joined = np.zeros((len(products), vectors), np.int64)
+    for digit in reversed(np.split(products, products.shape[1] // vectors, axis=1)):
+        joined = joined * (2 * limit + 1) + digit
+    return joined

@@ -1,0 +1,124 @@
+"""A matrix and its vectors as integers, and the way back with a bound on the error.
+
+    X[i, j] ≈ centre[j] + row_scale[i] * entries[i, j] * column_scale[j]
+
+Whole numbers that span at most 16 bits only have a constant taken off, so their products are exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..coding.code import Ints
+from ..errors import InputError
+from .arrays import Array, Floats, is_whole
+from .limbs import widest
+
+DEFAULT_BITS = 8
+MAX_BITS = 16
+_MIN_VECTOR_BITS = 10
+_EPSILON = float(np.finfo(np.float64).eps)
+_TINY = float(np.finfo(np.float64).tiny)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Vectors as integers, and what turns their integer product into an answer and its bound."""
+
+    integers: Ints
+    restore: Callable[[Ints], tuple[Array, Floats]]
+
+
+def check_bits(bits: int | None) -> None:
+    if bits is not None and not (isinstance(bits, Integral) and 2 <= bits <= MAX_BITS):
+        raise InputError(f"bits must be a whole number from 2 to {MAX_BITS}; got {bits!r}.")
+
+
+class Quantized:
+    """`bits` is None if the entries are the matrix itself, less `offset`."""
+
+    def __init__(self, matrix: Array, bits: int | None) -> None:
+        rows, columns = matrix.shape
+        self.entries: NDArray[np.int16]
+        self.bits: int | None = None
+        self.offset = 0
+        low, high = int(matrix.min()), int(matrix.max())
+        if high - low < 2**16 and max(-low, high) < 2**53 and is_whole(matrix):
+            self.offset = (low + high + 1) // 2
+            self.entries = (matrix.astype(np.int64) - self.offset).astype(np.int16)
+            self._centre: Floats = np.full(columns, float(self.offset))
+            self._column_scale: Floats = np.ones(columns)
+            self._row_scale: Floats = np.ones(rows)
+            self._rounding: Floats = np.zeros(rows)  # The 2-norm of each row's rounding errors.
+            self._vector_bits = 24 if (bits or 0) > DEFAULT_BITS or high - low > 255 else 16
+        else:
+            self.bits = int(bits or DEFAULT_BITS)
+            self._round(matrix.astype(np.float64, copy=False), 2 ** (self.bits - 1) - 1)
+            self._vector_bits = max(_MIN_VECTOR_BITS, self.bits + 2)
+        self._lengths: Floats = np.linalg.norm(self.entries, axis=1)
+        self._reach = max(1, int(np.abs(self.entries, dtype=np.int32).sum(axis=1).max()))
+        whole_type = self.bits is None and matrix.dtype.kind != "f"
+        self.dtype: np.dtype[np.generic] = np.dtype(np.int64 if whole_type else np.float64)
+
+    def operand(self, vectors: Array, limb_limit: int) -> Operand:
+        """Prepare columns × vectors, for boards that take entries up to `limb_limit` at a time."""
+        if self.bits is None and is_whole(vectors):
+            as_floats = "f" in (self.dtype.kind, vectors.dtype.kind)
+            peak = max(-int(vectors.min()), int(vectors.max()))
+            largest = peak * (self._reach + abs(self.offset) * len(vectors))
+            if largest < (2**53 if as_floats else 2**63):
+                return self._whole(vectors.astype(np.int64), as_floats)
+        return self._rounded(vectors.astype(np.float64), limb_limit)
+
+    def _round(self, matrix: Floats, top: int) -> None:
+        self._centre = matrix.mean(axis=0)
+        scaled = matrix - self._centre
+        self._column_scale = np.abs(scaled).max(axis=0)
+        scaled /= _or_one(self._column_scale)
+        # Scaled by its spread, a column's outliers cost precision only in their own rows.
+        spread = np.sqrt(np.square(scaled).mean(axis=0))
+        self._column_scale *= spread
+        scaled /= _or_one(spread)
+        row_peak = np.abs(scaled).max(axis=1)
+        self._row_scale = row_peak / top
+        scaled /= _or_one(row_peak)[:, None]
+        scaled *= top
+        self.entries = np.rint(scaled).astype(np.int16)
+        self._rounding = np.linalg.norm(scaled - self.entries, axis=1)
+
+    def _whole(self, integers: Ints, as_floats: bool) -> Operand:
+        def restore(product: Ints) -> tuple[Array, Floats]:
+            y = product + self.offset * integers.sum(axis=0)
+            return y.astype(np.float64) if as_floats else y, np.zeros(y.shape)
+
+        return Operand(integers, restore)
+
+    def _rounded(self, vectors: Floats, limb_limit: int) -> Operand:
+        # The limbs that the wanted bits need are sent anyway, so their whole range is used.
+        top = widest(2 ** (self._vector_bits - 1) - 1, limb_limit)
+        top = min(top, 2**62 // self._reach)
+        scaled = self._column_scale[:, None] * vectors
+        peak = np.abs(scaled).max(axis=0)
+        scaled = scaled / _or_one(peak) * top
+        integers = np.rint(scaled).astype(np.int64)
+
+        def restore(product: Ints) -> tuple[Array, Floats]:
+            rows = self._row_scale[:, None] / top
+            y = rows * product * peak + self._centre @ vectors
+            # Cauchy–Schwarz on the matrix's rounding and on the vector's, then float64's own.
+            length = np.linalg.norm(scaled, axis=0)
+            bound = np.outer(self._rounding, length)
+            bound += np.outer(self._lengths, np.linalg.norm(scaled - integers, axis=0))
+            slack = 2 * (len(vectors) + 8) * _EPSILON
+            bound += slack * np.outer(self._lengths + self._rounding, length)
+            bound = rows * bound * peak + slack * (np.abs(self._centre) @ np.abs(vectors))
+            return y, bound + _TINY
+
+        return Operand(integers, restore)
+
+
+def _or_one(scales: Floats) -> Floats:
+    return np.where(scales > 0, scales, 1.0)

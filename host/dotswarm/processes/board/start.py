@@ -1,0 +1,38 @@
+"""Runs under MicroPython: `start.py CONFIG SPEED` boots the firmware as one board."""
+
+import sys
+import time
+
+from dotswarm_node.board import Board, read_config
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from dotswarm_node.node import Node
+
+
+class SlowKernels:
+    """Stretches each product. The self-test has already run, so the master is not told."""
+
+    def __init__(self, node: "Node", speed: float) -> None:
+        self._kernels = node.kernels
+        self._micros_each = (1 / speed - 1) * 1000 / node.speed
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._kernels, name)
+
+    def multiply(self, *arguments: "Any") -> None:
+        self._kernels.multiply(*arguments)
+        rows, columns = arguments[6:8]
+        time.sleep_us(int(rows * columns * self._micros_each))
+
+
+def main(config_path: str, speed: float) -> None:
+    board = Board(read_config(config_path))
+    if speed < 1:
+        board.node.kernels = SlowKernels(board.node, speed)
+    board.serve()
+
+
+main(sys.argv[1], float(sys.argv[2]))

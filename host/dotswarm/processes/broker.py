@@ -1,0 +1,71 @@
+"""A private Mosquitto: on loopback only, and behind a password that nobody else knows."""
+
+import base64
+import hashlib
+import os
+import secrets
+import socket
+import time
+from contextlib import suppress
+
+from ..errors import LinkError
+from ..links.mqtt import Account
+from . import programs
+from .group import ProcessGroup
+
+_HOST = "127.0.0.1"
+_START_SECONDS = 10
+_HASH_ROUNDS = 101  # Mosquitto's own default.
+
+
+class Broker:
+    def __init__(self, group: ProcessGroup, settings: str = "") -> None:
+        self._group = group
+        self._settings = settings
+        # Another program may take the free port before Mosquitto does.
+        for attempts_left in (2, 1, 0):
+            self.account = Account(_HOST, _free_port(), "local", "dotswarm", secrets.token_hex(16))
+            try:
+                self.start()
+                return
+            except LinkError:
+                if not attempts_left:
+                    raise
+
+    def start(self) -> None:
+        account = self.account
+        passwords = self._group.folder / f"{account.port}.passwords"
+        passwords.touch(0o600)
+        passwords.write_text(f"{account.user}:{_hash(account.password)}\n")
+        config = passwords.with_suffix(".conf")
+        config.write_text(
+            f"listener {account.port} {account.host}\n"
+            f"password_file {passwords}\n"
+            "set_tcp_nodelay true\n"
+            "max_queued_messages 100000\n"
+            # Started by root, it would become a user who cannot read this folder.
+            + ("user root\n" if os.geteuid() == 0 else "")
+            + self._settings
+        )
+        self.child = self._group.spawn([programs.mosquitto(), "-c", config])
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and not self.child.crash():
+            with suppress(OSError), socket.create_connection((account.host, account.port), 1):
+                return
+            time.sleep(0.005)
+        cause = self.child.crash() or "it never listened"
+        self.child.kill()
+        raise LinkError(f"Mosquitto did not start: {cause}. Check its installation.")
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def _hash(password: str) -> str:
+    """Hash a password as mosquitto_passwd does: PBKDF2 with SHA-512."""
+    salt = secrets.token_bytes(12)
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _HASH_ROUNDS)
+    return f"$7${_HASH_ROUNDS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"

@@ -1,0 +1,1 @@
+"""Getting the firmware ready for a board."""

@@ -1,0 +1,55 @@
+"""Compiles the firmware to .mpy files, which take far less of a board's heap than source."""
+
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import mpy_cross
+
+from ..errors import Error
+
+PACKAGES = ("dotswarm_protocol", "dotswarm_node")
+MPY_VERSION = 6, 3
+_NATIVE_MODULES = {"dotswarm_node/kernels/viper.py"}
+# By their number in MicroPython's `sys.implementation._mpy`.
+_ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
+
+
+def architecture(mpy: int) -> str | None:
+    """Name the machine code that an interpreter with this `_mpy` can load, if any."""
+    if (mpy & 255, mpy >> 8 & 3) != MPY_VERSION:
+        return None
+    return _ARCHITECTURES.get(mpy >> 10 & 15)
+
+
+def sources() -> dict[str, Path]:
+    """Return the firmware's files by their path on a board."""
+    found = {}
+    for package in PACKAGES:
+        spec = find_spec(package)
+        assert spec is not None
+        assert spec.origin is not None
+        folder = Path(spec.origin).parent
+        for path in sorted(folder.rglob("*.py")):
+            found[path.relative_to(folder.parent).as_posix()] = path
+    return found
+
+
+def compile_firmware(folder: Path, arch: str | None) -> None:
+    """Write the firmware under `folder`. Without an architecture, only bytecode is written."""
+    for name, source in sources().items():
+        if arch is not None or name not in _NATIVE_MODULES:
+            compile_module(source, name, folder, arch)
+
+
+def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> Path:
+    """Compile one file, which a board will know as `name`; return the .mpy file."""
+    target = (folder / name).with_suffix(".mpy")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    arguments = [f"-march={arch}"] if arch else []
+    arguments += ["-s", name, "-o", str(target), str(source)]
+    with mpy_cross.run(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as compiler:
+        output = compiler.communicate()[0].decode(errors="replace")
+    if compiler.returncode:
+        raise Error(f"mpy-cross could not compile {name}: {' '.join(output.split())}")
+    return target

@@ -1,0 +1,59 @@
+"""A fleet URL's options, checked."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+from urllib.parse import SplitResult, parse_qsl
+
+from .errors import InputError
+from .wording import listed
+
+Number = TypeVar("Number", int, float)
+
+
+class Options:
+    def __init__(self, url: SplitResult, known: Sequence[str]) -> None:
+        self._values: dict[str, str] = {}
+        for name, value in parse_qsl(url.query, keep_blank_values=True):
+            if name not in known:
+                raise InputError(
+                    f"{url.scheme}:// has no option {name!r}. Its options are {listed(known, 20)}."
+                )
+            if name in self._values:
+                raise InputError(
+                    f"The fleet's URL gives {name} twice. Give it once; a list takes commas."
+                )
+            self._values[name] = value
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        """Return one of the choices; the first is the default."""
+        value = self._values.get(name, choices[0])
+        if value not in choices:
+            raise self._bad(name, f"one of {', '.join(choices)}")
+        return value
+
+    def number(self, name: str, default: Number, low: float, high: float) -> Number:
+        if name not in self._values:
+            return default
+        values = self.numbers(name, type(default), low, high)
+        if len(values) != 1:
+            raise self._bad(name, "one number")
+        return values[0]
+
+    def numbers(
+        self, name: str, kind: Callable[[str], Number], low: float, high: float
+    ) -> list[Number]:
+        text = self._values.get(name, "")
+        try:
+            values = [kind(word) for word in text.split(",")] if text else []
+        except ValueError:
+            values = None
+        if values is None or not all(low <= value <= high for value in values):
+            limits = f"from {low:,}" + (f" to {high:,}" if high < math.inf else " up")
+            raise self._bad(name, f"{'whole ' * (kind is int)}numbers {limits}")
+        return values
+
+    def _bad(self, name: str, wanted: str) -> InputError:
+        return InputError(
+            f"In the fleet's URL, {name} takes {wanted}; got {self._values[name]!r}."
+        )
