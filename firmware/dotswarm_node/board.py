@@ -34,7 +34,7 @@ class Machine:
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
 
     def micros(self) -> int:
-        return time.ticks_us()
+        return time.ticks_us()  # type: ignore[return-value]
 
     def free_heap(self) -> int:
         gc.collect()

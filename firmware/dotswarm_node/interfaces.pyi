@@ -1,9 +1,8 @@
 """What the node expects of its parts. For the type checker only: boards have no `typing`."""
 
 from array import array
-from typing import Callable, Protocol
-
-from typing_extensions import TypeAlias
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
 
 from .node import Node
 
@@ -68,7 +67,7 @@ class Link(Protocol):
         """Name the frame that the host should get if this board vanishes."""
 
     def receive(self) -> memoryview | None:
-        """Keep the link going; return a frame, valid until the next call, if one can be answered."""
+        """Keep the link going. Return a frame, valid until the next call, only if `ready`."""
 
     def ready(self) -> bool:
         """Say whether the outbox may be written."""

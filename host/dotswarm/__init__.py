@@ -1,7 +1,7 @@
 """Make a fleet of cheap, unreliable boards act as one dependable computer.
 
-    with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
-        y = fleet.load(X) @ w
+with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
+    y = fleet.load(X) @ w
 """
 
 from importlib.metadata import version as _version

@@ -103,7 +103,8 @@ def _encode(
                 "Choose another code, or fewer bits."
             )
         fits = _fits_a_byte(rows)
-        free = free - [width * (2 * len(order) - _leading(fits[order])) for order in plan.orders]
+        used = [width * (2 * len(order) - _leading(fits[order])) for order in plan.orders]
+        free = free - np.array(used, dtype=np.int64)
         coded.append((plan, rows))
     return coded
 

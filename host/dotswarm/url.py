@@ -54,6 +54,4 @@ class Options:
         return values
 
     def _bad(self, name: str, wanted: str) -> InputError:
-        return InputError(
-            f"In the fleet's URL, {name} takes {wanted}; got {self._values[name]!r}."
-        )
+        return InputError(f"In the fleet's URL, {name} takes {wanted}; got {self._values[name]!r}.")

@@ -34,9 +34,7 @@ def address_of(name: str) -> int:
     return crc32(name.encode()) % (EVERYONE - 1) + 1
 
 
-def begin(
-    frame: memoryview, kind: int, source: int, destination: int, run: int, boot: int
-) -> None:
+def begin(frame: memoryview, kind: int, source: int, destination: int, run: int, boot: int) -> None:
     """Write the header at the start of `frame`."""
     struct.pack_into(HEADER, frame, 0, VERSION, 0, kind, source, destination, run, boot)
 

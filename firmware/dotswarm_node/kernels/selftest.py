@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     from ..interfaces import Kernels, Platform
     from ..memory import Memory
 
-# An unrolled pass and a remainder, at both ends of each range.
-_COLUMNS = 19
+_COLUMNS = 16 + 4 + 3  # So that each of a kernel's loops runs.
 _TIMED_COLUMNS = 128
 _TIMED_ROWS = 32
 _TIMED_CALLS = 4

@@ -60,18 +60,33 @@ def multiply(
                 )
                 a = ptr8(int(a) + 32)
                 w = ptr32(int(w) + 64)
+        if columns & 15:
+            end = vector + 4 * (columns & -4)
+            if width == 1:
+                while int(w) != end:
+                    total += a[0] * w[0] + a[1] * w[1] + a[2] * w[2] + a[3] * w[3]
+                    a = ptr8(int(a) + 4)
+                    w = ptr32(int(w) + 16)
+            else:
+                while int(w) != end:
+                    total += (
+                        ptr16(a)[0] * w[0] + ptr16(a)[1] * w[1]
+                        + ptr16(a)[2] * w[2] + ptr16(a)[3] * w[3]
+                    )
+                    a = ptr8(int(a) + 8)
+                    w = ptr32(int(w) + 16)
+            end = vector + 4 * columns
+            if width == 1:
+                while int(w) != end:
+                    total += a[0] * w[0]
+                    a = ptr8(int(a) + 1)
+                    w = ptr32(int(w) + 4)
+            else:
+                while int(w) != end:
+                    total += ptr16(a)[0] * w[0]
+                    a = ptr8(int(a) + 2)
+                    w = ptr32(int(w) + 4)
         # fmt: on
-        end = vector + 4 * columns
-        if width == 1:
-            while int(w) != end:
-                total += a[0] * w[0]
-                a = ptr8(int(a) + 1)
-                w = ptr32(int(w) + 4)
-        else:
-            while int(w) != end:
-                total += ptr16(a)[0] * w[0]
-                a = ptr8(int(a) + 2)
-                w = ptr32(int(w) + 4)
         # Byte by byte: a frame's values are not aligned, and Xtensa faults on that.
         out[0] = total
         out[1] = total >> 8

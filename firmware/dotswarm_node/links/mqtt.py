@@ -11,9 +11,10 @@ import select
 import socket
 from time import ticks_add, ticks_diff, ticks_ms
 
+from micropython import const
+
 from dotswarm_protocol.frames import EVERYONE, HOST
 from dotswarm_protocol.topics import FRAME_BYTES, topic
-from micropython import const
 
 from . import mqtt_packets as packets
 from .mqtt_reader import PacketReader
@@ -71,7 +72,7 @@ class MqttLink:
 
     def receive(self) -> "memoryview | None":
         try:
-            return self._advance(ticks_ms())
+            return self._advance()
         except OSError as error:
             self._hang_up(error)
             return None
@@ -87,7 +88,8 @@ class MqttLink:
             self._poller.modify(self._socket, select.POLLOUT if writing else select.POLLIN)
         self._poller.poll(_WAIT_MS)
 
-    def _advance(self, now: int) -> "memoryview | None":
+    def _advance(self) -> "memoryview | None":
+        now = ticks_ms()
         if ticks_diff(now, self._deadline) >= 0:
             if self._state != _DOWN:
                 raise OSError(errno.ETIMEDOUT)

@@ -42,7 +42,12 @@ class VirtualBoard:
         self._outbox = memoryview(bytearray(channel.model.link.frame_bytes))
         kernels = NumpyKernels(self._spend)
         self.node = Node(
-            spec.name, self, self._outbox, Memory(spec.ram), [kernels], roles.load(list(roles.ROLES))
+            spec.name,
+            self,
+            self._outbox,
+            Memory(spec.ram),
+            [kernels],
+            roles.load(list(roles.ROLES)),
         )
 
     def micros(self) -> int:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import SplitResult, unquote
+from urllib.parse import SplitResult, quote, unquote
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -60,6 +60,12 @@ class Account:
     def broker(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    @property
+    def url(self) -> str:
+        """The fleet's URL, password included."""
+        login = f"{quote(self.user, safe='')}:{quote(self.password, safe='')}@" if self.user else ""
+        return f"mqtt://{login}{self.broker}/{self.fleet}"
+
 
 class MqttLink:
     def __init__(self, account: Account, profile: LinkProfile = WIFI) -> None:
@@ -79,7 +85,7 @@ class MqttLink:
         client.on_socket_open = _send_at_once
         client.on_connect = self._connected
         client.on_subscribe = self._subscribed
-        client.on_message = lambda client, data, message: deliver(message.payload)
+        client.on_message = lambda client, data, message: deliver(bytes(message.payload))
         try:
             client.connect(account.host, account.port, _KEEPALIVE_SECONDS)
         except (OSError, UnicodeError) as error:

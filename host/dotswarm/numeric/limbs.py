@@ -27,7 +27,7 @@ def widest(peak: int, limit: int) -> int:
 
 def split_vectors(vectors: Ints, limit: int) -> Ints:
     """Put the digits in base 2 * limit + 1 side by side, lowest first, each within ±limit."""
-    digits = []
+    digits: list[Ints] = []
     while not digits or vectors.any():
         vectors, digit = np.divmod(vectors, 2 * limit + 1)
         carry = digit > limit

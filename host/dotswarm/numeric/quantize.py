@@ -108,7 +108,7 @@ class Quantized:
         def restore(product: Ints) -> tuple[Array, Floats]:
             rows = self._row_scale[:, None] / top
             y = rows * product * peak + self._centre @ vectors
-            # Cauchy–Schwarz on the matrix's rounding and on the vector's, then float64's own.
+            # Cauchy-Schwarz on the matrix's rounding and on the vector's, then float64's own.
             length = np.linalg.norm(scaled, axis=0)
             bound = np.outer(self._rounding, length)
             bound += np.outer(self._lengths, np.linalg.norm(scaled - integers, axis=0))

@@ -1,0 +1,5 @@
+"""`python -m dotswarm` is the `dotswarm` command."""
+
+from .cli import main
+
+main()

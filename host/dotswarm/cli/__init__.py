@@ -1,0 +1,40 @@
+"""The `dotswarm` command. Each subcommand is a module with a `command` function."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..errors import Error
+from . import boards, demo, matvec
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for module in (demo, matvec, boards):
+    app.command(module.__name__.rpartition(".")[2])(module.command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dotswarm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Make a fleet of cheap, unreliable boards act as one dependable computer."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A board's name may be any text.
+    try:
+        app(arguments, prog_name="dotswarm")
+    except Error as error:
+        print(f"dotswarm: {error}", file=sys.stderr)
+        sys.exit(1)

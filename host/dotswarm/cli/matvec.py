@@ -1,0 +1,100 @@
+"""`dotswarm matvec`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..coding import CODES
+from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
+from ..errors import InputError
+from ..files import writing
+from ..files.reading import read_array
+from ..files.tables import Hints
+from ..matrix import Result
+from ..numeric.arrays import Array, as_matrix, as_vectors
+from ..wording import counted, duration, listed
+from .options import AsJson, FleetUrl, Timeout, note
+
+
+def command(
+    matrix: Annotated[Path, typer.Argument(metavar="MATRIX", help="A .npy or CSV file.")],
+    vector: Annotated[
+        Path,
+        typer.Argument(metavar="VECTOR", help="A row or a column, or a column for each vector."),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here: .npy, .json or CSV."),
+    ] = None,
+    fleet: FleetUrl = DEFAULT_URL,
+    code: Annotated[str, typer.Option(help=f"One of auto, {', '.join(CODES)}.")] = "auto",
+    bits: Annotated[
+        int | None, typer.Option(help="Round data that are not whole to 2 to 16 bits (8).")
+    ] = None,
+    redundancy: Annotated[
+        float | None, typer.Option(help="Stored rows over the matrix's rows (1.5).")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether MATRIX starts with column names."),
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="The decimal mark, a point or a comma.")
+    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Multiply a matrix by a vector on the boards."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal takes a point or a comma; got {decimal!r}.")
+    if output is not None:
+        writing.check_output(output, [matrix, vector])
+    X = as_matrix(_read(matrix, Hints(header, decimal)))
+    w = _read_vectors(vector, X.shape[1], decimal)
+    with connect(fleet, timeout=timeout) as connected:
+        result = connected.load(X, code, bits, redundancy).compute(w)
+        boards = connected.boards
+    _write(result, output, as_json)
+
+    emulated = "emulated " * all(board.chip == "emulated" for board in boards)
+    worst = result.bound.max(initial=0)
+    quality = f"quantized, each value within {worst:.3g}" if worst else "exact"
+    note(
+        f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} on "
+        f"{counted(len(boards), emulated + 'board')} in {duration(result.elapsed)}: {quality}."
+    )
+
+
+def _read(path: Path, hints: Hints) -> Array:
+    array, skipped = read_array(path, hints)
+    if skipped:
+        note(f"{path}: skipped {listed(skipped, 4)}.")
+    return array
+
+
+def _read_vectors(path: Path, length: int, decimal: str | None) -> Array:
+    vectors = _read(path, Hints(decimal=decimal, length=length))
+    if vectors.shape in ((1, length), (length, 1)):
+        vectors = vectors.ravel()
+    return as_vectors(vectors, length)
+
+
+def _write(result: Result, output: Path | None, as_json: bool) -> None:
+    suffix = output.suffix.lower() if output else ""
+    if output and suffix == ".npy" and not as_json:
+        writing.write_file(output, writing.as_npy(result.y))
+        return
+    if as_json or suffix == ".json":
+        fields = {
+            name: getattr(result, name).tolist() for name in ("y", "exact", "stderr", "bound")
+        }
+        text = json.dumps({**fields, "elapsed": result.elapsed}) + "\n"
+    else:
+        text = writing.as_csv(result.y)
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        writing.write_file(output, text.encode())

@@ -1,0 +1,24 @@
+"""The options that commands share."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+FleetUrl = Annotated[
+    str,
+    typer.Option(
+        "--fleet",
+        envvar="DOTSWARM_FLEET",
+        metavar="URL",
+        help="The boards: emulator://?boards=8, micropython://?boards=4 or mqtt://HOST/NAME.",
+    ),
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long to wait for boards that are silent.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")]
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)

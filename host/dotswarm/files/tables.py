@@ -1,0 +1,96 @@
+"""Finds the numbers in a table: below its title and header, and right of its row labels."""
+
+from dataclasses import dataclass
+
+from ..errors import InputError
+from ..numeric.arrays import Array
+from ..wording import counted
+from . import numbers
+from .text import Row
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What settles an ambiguous file."""
+
+    header: bool | None = None
+    decimal: str | None = None
+    length: int | None = None  # Of the vectors that the file should hold.
+
+
+def read_table(rows: list[Row], name: str, hints: Hints) -> tuple[Array, list[str]]:
+    """Return the numbers, and a description of each part that was skipped."""
+    start = next((n for n, row in enumerate(rows) if any(map(numbers.is_data, row.cells))), None)
+    if start is not None and _is_header(rows, start, name, hints):
+        start += 1
+    if start is None or start == len(rows):
+        raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
+    above, body = rows[:start], rows[start:]
+    skipped = [f"line {row.line} ({_preview(row)})" for row in above]
+
+    # Spreadsheets pad rows with empty cells, on either side.
+    width = max(map(_end, body))
+    first = min(next(n for n, cell in enumerate(row.cells) if cell) for row in body)
+    if first + 1 < width and _has_labels(above, body, first, width):
+        first += 1
+        skipped.append(f"column {first} (row labels)")
+    for row in body:
+        if len(row.cells) < width:
+            other = next(other for other in body if len(other.cells) >= width)
+            raise InputError(
+                f"{name}: line {row.line} has {counted(len(row.cells), 'value')}, and line "
+                f"{other.line} has {width}. Give every row the same number"
+                + (", or use --decimal , if commas mark decimals." if width == 2 else ".")
+            )
+    body = [Row(row.line, row.cells[first:width]) for row in body]
+    return numbers.parse(body, first + 1, name, hints.decimal), skipped
+
+
+def _is_header(rows: list[Row], start: int, name: str, hints: Hints) -> bool:
+    """Say whether the first row that holds a number names the columns."""
+    row, below = rows[start], rows[start + 1 :]
+    cells = row.cells[: _end(row)]
+    if hints.header is not None:
+        return hints.header and not start
+    if not below:
+        return False
+    # pandas leaves the corner above its index empty.
+    index = [other.cells[0] for other in below]
+    if not cells[0] and all(index + cells[1:]) and (_counts_up(cells[1:]) or _counts_up(index)):
+        return True
+    if start:
+        return False
+    if hints.length is not None:
+        return _counts_up(cells) and len(rows) != hints.length
+    labelled = len(cells) > 1 and not any(numbers.is_data(other.cells[0]) for other in rows)
+    # A label column may follow pandas' 0, 1, 2, ... with a number of its own.
+    numbered = len(cells) > 1 and _counts_up(cells[:-1] if len(cells) > 3 else cells)
+    if numbered or (labelled and cells[0]):
+        raise InputError(
+            f"{name}, line {row.line} ({_preview(row)}) may be column names or data. "
+            "Say which with --header or --no-header."
+        )
+    return False
+
+
+def _has_labels(above: list[Row], body: list[Row], first: int, width: int) -> bool:
+    if all(row.cells[first:] and not numbers.is_data(row.cells[first]) for row in body):
+        return True
+    names = above[-1].cells[first:width] if above else []
+    return len(names) == width - first and names[0] in ("", "Unnamed: 0") and all(names[1:])
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return cells == [str(number) for number in range(len(cells))]
+
+
+def _end(row: Row) -> int:
+    end = len(row.cells)
+    while not row.cells[end - 1]:
+        end -= 1
+    return end
+
+
+def _preview(row: Row) -> str:
+    text = ",".join(row.cells[: _end(row)])
+    return repr(text if len(text) <= 30 else text[:27] + "...")

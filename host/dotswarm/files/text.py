@@ -1,0 +1,73 @@
+"""From the bytes of a text file to rows of cells, whichever program saved it."""
+
+import codecs
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SAMPLE_LINES = 50
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+def decode(data: bytes, name: str) -> str:
+    encoding = next((encoding for bom, encoding in _BOMS if data.startswith(bom)), None)
+    if encoding is None and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8-sig")
+    except UnicodeDecodeError:
+        # Digits and separators are the same in every one-byte code page.
+        text = "\0" if encoding else data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{name} is neither text nor a .npy file. Save it as CSV or .npy.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def split_rows(text: str, name: str, decimal: str | None) -> list[Row]:
+    """Return the rows that hold anything. Lines that start with # are comments."""
+    text = _COMMENT.sub("", text)
+    if hint := re.match(r'"?sep=(.)"?\n', text):
+        separator, text = hint[1], text[hint.end() - 1 :]
+    else:
+        separator = _separator(text, decimal)
+    if separator == " ":
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {reader.line_num}: {error}. Check its quotes and separators."
+        ) from None
+    return [row for row in rows if any(row.cells)]
+
+
+def _separator(text: str, decimal: str | None) -> str:
+    # Titles and headers may hold any character, so the last lines decide.
+    lines = text.rstrip().rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:]
+    lines = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines if re.search(r"\d", line)]
+    if decimal == "," and any(re.search(r'"\s*,\s*"', line) for line in text.split("\n", 9)):
+        return ","
+    for separator in ";|,\t" if decimal != "," else ";|\t":
+        if 2 * sum(separator in line for line in lines) > len(lines):
+            # Between tabs, a comma is a decimal mark.
+            tabbed = separator == "," and all(re.search(r"[^,\s] *\t", line) for line in lines)
+            return "\t" if tabbed else separator
+    if 2 * sum(" " in line for line in lines) > len(lines):
+        return " "
+    return "\t" if decimal == "," else ","

@@ -1,0 +1,58 @@
+"""Writes results so that a file is either the old one or the whole new one."""
+
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..numeric.arrays import Array
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that is sure to fail or to destroy an input."""
+    if os.path.isdir(path) or not os.path.isdir(path.absolute().parent):
+        raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
+    if os.path.isfile(path) and any(os.path.exists(one) and path.samefile(one) for one in inputs):
+        raise InputError(f"{path} is also an input. Name another file for the output.")
+
+
+def as_csv(array: Array) -> str:
+    """Spell each value with the fewest digits that read back the same."""
+    return "".join(
+        ",".join(map(repr, row)) + "\n" for row in array.reshape(len(array), -1).tolist()
+    )
+
+
+def as_npy(array: Array) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+def write_file(path: Path, data: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A pipe or a device must not be replaced.
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    scratch = path.with_name(f".dotswarm-{secrets.token_hex(4)}")
+    try:
+        with scratch.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,31 @@
+"""Public data for tests and benchmarks, from the folder that DOTSWARM_DATA names."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from dotswarm.numeric.arrays import Array
+
+FOLDER = Path(os.environ.get("DOTSWARM_DATA") or Path(__file__).parents[3] / "shared" / "data")
+
+
+class AbsentError(Exception):
+    """The data are not on this machine, so whatever needs them is skipped."""
+
+
+def mfeat(view: str) -> Array:
+    """Return one view of UCI's Multiple Features digits, without the label column."""
+    return np.loadtxt(_find(f"mfeat/mfeat-{view}.csv"), delimiter=",", skiprows=1)[:, :-1]
+
+
+def mnist() -> Array:
+    """Return 5,000 MNIST digits, 784 pixels a row."""
+    table = np.loadtxt(_find("mnist_5k/mnist_5k.csv.gz"), delimiter=",")
+    return table[:, :-1].astype(np.uint8)
+
+
+def _find(name: str) -> Path:
+    if not (FOLDER / name).exists():
+        raise AbsentError(f"{name} is not in the data folder (set DOTSWARM_DATA)")
+    return FOLDER / name

@@ -1,0 +1,56 @@
+"""Takes the viper functions out of an .mpy file of version 6 (MicroPython's mpyfiles.rst)."""
+
+import io
+
+_BYTECODE, _VIPER = 0, 2
+_STR, _BYTES, _TUPLE = 5, 6, 10
+_HAS_ARCH_FLAGS = 0x40
+
+
+def viper_functions(data: bytes) -> list[bytes]:
+    """Return the machine code of each viper function, in the order of the source."""
+    stream = io.BytesIO(data)
+    header = stream.read(4)
+    if header[:2] != b"M\6":
+        raise ValueError("not an .mpy file of version 6")
+    if header[2] & _HAS_ARCH_FLAGS:
+        _number(stream)
+    names, constants = _number(stream), _number(stream)
+    for _ in range(names):
+        if not (length := _number(stream)) & 1:  # An odd one is the number of a built-in name.
+            stream.read((length >> 1) + 1)
+    for _ in range(constants):
+        _skip_constant(stream)
+    return _functions(stream)
+
+
+def _number(stream: io.BytesIO) -> int:
+    value = 0
+    while True:
+        byte = stream.read(1)[0]
+        value = value << 7 | byte & 127
+        if byte < 128:
+            return value
+
+
+def _skip_constant(stream: io.BytesIO) -> None:
+    kind = stream.read(1)[0]
+    if kind == _TUPLE:
+        for _ in range(_number(stream)):
+            _skip_constant(stream)
+    elif kind >= _STR:
+        stream.read(_number(stream) + (kind in (_STR, _BYTES)))
+
+
+def _functions(stream: io.BytesIO) -> list[bytes]:
+    head = _number(stream)
+    kind, has_children, code = head & 3, head & 4, stream.read(head >> 3)
+    if kind not in (_BYTECODE, _VIPER):
+        raise ValueError("only bytecode and viper are understood")
+    found = []
+    if kind == _VIPER:
+        _number(stream)  # Its scope's flags.
+        found.append(code)
+    for _ in range(_number(stream) if has_children else 0):
+        found += _functions(stream)
+    return found

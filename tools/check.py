@@ -1,0 +1,59 @@
+"""Runs every check: `python tools/check.py`, or only some: `python tools/check.py ruff mypy`."""
+
+import os
+import subprocess
+import sys
+import time
+
+import environment
+
+_BOARD_CODE = [
+    "protocol/dotswarm_protocol",
+    "firmware/dotswarm_node",
+    "host/dotswarm/processes/board",
+    "tools/benchmarks/board",
+]
+_STUBS = str(environment.STUBS)
+
+# Each step is a list of modules to run, with their arguments.
+STEPS = {
+    "ruff": [["ruff", "check"], ["ruff", "format", "--check"]],
+    "mypy": [["mypy"]],
+    "mypy-firmware": [
+        ["mypy", "--config-file=firmware/mypy.ini", "--custom-typeshed-dir", _STUBS, *_BOARD_CODE]
+    ],
+    "mpy-cross": [["cross_compile"]],
+    "pytest": [["pytest"]],
+    "benchmarks": [
+        ["benchmarks.kernel"],
+        ["benchmarks.heap"],
+        ["benchmarks.stragglers"],
+        ["benchmarks.accuracy"],
+    ],
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(STEPS):
+        sys.exit(f"There is no step {unknown.pop()!r}. The steps are: {', '.join(STEPS)}.")
+    environment.prepare(for_checks=True)
+    failed = [name for name in names or STEPS if not _passes(name)]
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
+    print("All checks passed.")
+
+
+def _passes(name: str) -> bool:
+    print(f"== {name}", flush=True)
+    start = time.monotonic()
+    variables = {**os.environ, "PYTHONPATH": str(environment.ROOT / "tools")}
+    statuses = [
+        subprocess.call([environment.PYTHON, "-m", *command], cwd=environment.ROOT, env=variables)
+        for command in STEPS[name]
+    ]
+    print(f"== {name} took {time.monotonic() - start:.0f} s\n", flush=True)
+    return not any(statuses)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
