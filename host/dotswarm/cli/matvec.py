@@ -62,6 +62,8 @@ def command(
     emulated = "emulated " * all(board.chip == "emulated" for board in boards)
     worst = result.bound.max(initial=0)
     quality = f"quantized, each value within {worst:.3g}" if worst else "exact"
+    if worst and bits is None:
+        quality += " (--bits 16 is closer)"
     note(
         f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} on "
         f"{counted(len(boards), emulated + 'board')} in {duration(result.elapsed)}: {quality}."

@@ -7,6 +7,7 @@ same pace whichever boards are fast, and the only feedback that a job needs is "
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from numbers import Real
 
@@ -61,18 +62,28 @@ class Layered(Code):
 
     def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
         """Return how many plain and how many parity rows each board holds."""
-        chosen = self._redundancy is not None
-        if not chosen and np.count_nonzero(room.free >= room.plain_row) == 1:
-            return _share(rows, 0, room)
         parity = math.ceil(((self._redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
-        for extra in range(size + 2):
-            plain_shares, parity_shares = _share(rows, (parity + extra) * count, room)
-            fullest = (-(-plain_shares // count) - (-parity_shares // count)).max()
-            # By default, parity grows until it covers all that one board holds of a group.
-            if chosen or fullest <= parity + extra:
-                return plain_shares, parity_shares
-        needed = rows * room.plain_row + parity * count * room.coded_row
-        raise NoRoomError(needed, DEFAULT_REDUNDANCY)
+        if self._redundancy is not None:
+            return _share(rows, parity * count, room)
+        if np.count_nonzero(room.free >= room.plain_row) == 1:
+            return _share(rows, 0, room)
+        # Memory aside first, so that a refusal states what even boards would really need.
+        ample = replace(room, free=np.full_like(room.free, 4 * rows * room.coded_row))
+        parity = _parity_for_one_loss(rows, count, parity, ample)
+        return _share(rows, _parity_for_one_loss(rows, count, parity, room) * count, room)
+
+
+def _parity_for_one_loss(rows: int, count: int, least: int, room: Room) -> int:
+    """Return the fewest parity rows a group that cover all that any one board holds of it."""
+    for parity in range(least, least + GROUP_ROWS + 2):
+        plain_shares, parity_shares = _share(rows, parity * count, room)
+        if (-(-plain_shares // count) - (-parity_shares // count)).max() <= parity:
+            return parity
+    raise _no_room(rows, least * count, room)
+
+
+def _no_room(plain: int, parity: int, room: Room) -> NoRoomError:
+    return NoRoomError(plain * room.plain_row + parity * room.coded_row, (plain + parity) / plain)
 
 
 def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
@@ -83,7 +94,7 @@ def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
     left = (room.free - parity_shares * room.coded_row) // room.plain_row
     plain_shares = level(plain, parity_shares, left)
     if plain_shares.sum() < plain or parity_shares.sum() < parity:
-        raise NoRoomError(needed, (plain + parity) / plain)
+        raise _no_room(plain, parity, room)
     return plain_shares, parity_shares
 
 

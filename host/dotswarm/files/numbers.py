@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..numeric.arrays import Array
-from .text import Row
+from .text import SPREADSHEET_ERROR, Row
 
 _SPACES = "[ \u00a0\u202f\u2009'\u2019]"
 _SPELLINGS = {
@@ -16,23 +16,37 @@ _SPELLINGS = {
     )
     for mark, group in ((".", ","), (",", r"\."))
 }
-_NOT_PLAIN = re.compile(r"[^0-9eE+\-.\n]")
-_MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "infinity", "-", "?"}
+_NOT_PLAIN = re.compile(r"[^0-9eE+\-.]")
+_MISSING = re.compile(rf"(?i:nan?|n/a|null|none|[+-]?inf(inity)?|-|\?)|{SPREADSHEET_ERROR}")
+
+
+def is_number(cell: str) -> bool:
+    return bool(_marks(cell))
 
 
 def is_data(cell: str) -> bool:
     """Say whether a cell is a number, or stands for a missing one, and so is not a label."""
-    return bool(_marks(cell)) or cell.lower() in _MISSING
+    return is_number(cell) or bool(_MISSING.fullmatch(cell))
 
 
-def parse(rows: list[Row], first_column: int, name: str, decimal: str | None) -> Array:
-    """Return int64 if every cell is written as an integer, and float64 otherwise."""
-    cells = [cell for row in rows for cell in row.cells]
+def parse(
+    rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
+) -> Array:
+    """Read these columns: as int64 if every cell is written as an integer, else as float64."""
+    # Where semicolons separate, a point often groups thousands.
+    doubtful = ".," if separator == ";" else ","
+    cells = [row.cells[column] for row in rows for column in columns]
     numbers = None
-    if decimal != "," and not _NOT_PLAIN.search("\n".join(cells)):
+    if (decimal == "." or (not decimal and doubtful == ",")) and not _NOT_PLAIN.search(
+        "".join(cells)
+    ):
         numbers = _convert(cells)
     if numbers is None:
-        numbers = _convert(_respell(rows, first_column, name, decimal))
+        mark = _decimal_mark(rows, columns, name, decimal or ".,", doubtful)
+        grouping = re.compile(rf"{_SPACES}|[{',' if mark == '.' else '.'}]")
+        numbers = _convert(
+            [grouping.sub("", cell).replace(mark, ".").replace("\u2212", "-") for cell in cells]
+        )
     assert numbers is not None
     return numbers.reshape(len(rows), -1)
 
@@ -52,32 +66,28 @@ def _marks(cell: str) -> str:
     return "".join(mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(cell))
 
 
-def _respell(rows: list[Row], first_column: int, name: str, decimal: str | None) -> list[str]:
-    """Settle on one decimal mark for the whole file, and spell each cell as Python does."""
-    possible = decimal or ".,"
+def _decimal_mark(
+    rows: list[Row], columns: list[int], name: str, possible: str, doubtful: str
+) -> str:
+    """Check that every cell is a number, and settle on one decimal mark for the whole file."""
     doubt = None
     for row in rows:
-        for column, cell in enumerate(row.cells, first_column):
-            place = f"{name}, line {row.line}, column {column}"
+        for column in columns:
+            cell, place = row.cells[column], f"{name}, line {row.line}, column {column + 1}"
             marks = _marks(cell)
             if not marks:
                 found = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
                 raise InputError(f"{place}: {found}. Put a number there, or remove the line.")
-            if marks != ".," and marks not in possible:
+            if marks == ".,":
+                if doubt is None and any(mark in cell for mark in doubtful):
+                    doubt = f"{place}: {cell!r} may have decimals or thousands."
+            elif marks in possible:
+                possible = marks
+            else:
                 raise InputError(
                     f"{place}: {cell!r} does not use the file's decimal mark, {possible!r}. "
                     "Use one mark throughout."
                 )
-            if marks != ".,":
-                possible = marks
-            elif doubt is None and "," in cell:
-                doubt = f"{place}: the comma in {cell!r} may mark decimals or thousands."
     if doubt and possible == ".,":
-        raise InputError(f"{doubt} Say which with --decimal , or --decimal .")
-    mark = possible[0]
-    grouping = re.compile(rf"{_SPACES}|[{',' if mark == '.' else '.'}]")
-    return [
-        grouping.sub("", cell).replace(mark, ".").replace("\u2212", "-")
-        for row in rows
-        for cell in row.cells
-    ]
+        raise InputError(f"{doubt} Name the decimal mark with --decimal=, or --decimal=.")
+    return possible[0]

@@ -28,8 +28,8 @@ def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{path} is {kind}. Save its numbers as CSV or .npy.")
-    rows = split_rows(decode(data, str(path)), str(path), hints.decimal)
-    return read_table(rows, str(path), hints)
+    rows, separator = split_rows(decode(data, str(path)), str(path), hints.decimal)
+    return read_table(rows, separator, str(path), hints)
 
 
 def _read(path: Path) -> bytes:

@@ -18,32 +18,40 @@ class Hints:
     length: int | None = None  # Of the vectors that the file should hold.
 
 
-def read_table(rows: list[Row], name: str, hints: Hints) -> tuple[Array, list[str]]:
+def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tuple[Array, list[str]]:
     """Return the numbers, and a description of each part that was skipped."""
-    start = next((n for n, row in enumerate(rows) if any(map(numbers.is_data, row.cells))), None)
-    if start is not None and _is_header(rows, start, name, hints):
+    start = next((n for n, row in enumerate(rows) if _holds_data(row)), len(rows))
+    if start < len(rows) and _is_header(rows, start, name, hints):
         start += 1
-    if start is None or start == len(rows):
-        raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
     above, body = rows[:start], rows[start:]
-    skipped = [f"line {row.line} ({_preview(row)})" for row in above]
-
-    # Spreadsheets pad rows with empty cells, on either side.
-    width = max(map(_end, body))
-    first = min(next(n for n, cell in enumerate(row.cells) if cell) for row in body)
-    if first + 1 < width and _has_labels(above, body, first, width):
-        first += 1
-        skipped.append(f"column {first} (row labels)")
+    width = max(map(_end, body), default=0)  # Spreadsheets pad rows with empty cells.
     for row in body:
         if len(row.cells) < width:
             other = next(other for other in body if len(other.cells) >= width)
             raise InputError(
                 f"{name}: line {row.line} has {counted(len(row.cells), 'value')}, and line "
                 f"{other.line} has {width}. Give every row the same number"
-                + (", or use --decimal , if commas mark decimals." if width == 2 else ".")
+                + (", or use --decimal=, if commas mark decimals." if width == 2 else ".")
             )
-    body = [Row(row.line, row.cells[first:width]) for row in body]
-    return numbers.parse(body, first + 1, name, hints.decimal), skipped
+
+    skipped = [f"line {row.line} ({_preview(row)})" for row in above]
+    names = above[-1].cells[:width] if above else []
+    columns = []
+    for column in range(width):
+        if not any(numbers.is_data(row.cells[column]) for row in body):
+            skipped.append(f"column {column + 1} (no numbers)")
+        elif column == 0 and _starts_with_index(names, width):
+            skipped.append("column 1 (an index)")
+        else:
+            columns.append(column)
+    if not columns:
+        raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
+    return numbers.parse(body, columns, name, separator, hints.decimal), skipped
+
+
+def _holds_data(row: Row) -> bool:
+    cells = [cell for cell in row.cells if cell]
+    return any(map(numbers.is_number, cells)) or all(map(numbers.is_data, cells))
 
 
 def _is_header(rows: list[Row], start: int, name: str, hints: Hints) -> bool:
@@ -73,11 +81,8 @@ def _is_header(rows: list[Row], start: int, name: str, hints: Hints) -> bool:
     return False
 
 
-def _has_labels(above: list[Row], body: list[Row], first: int, width: int) -> bool:
-    if all(row.cells[first:] and not numbers.is_data(row.cells[first]) for row in body):
-        return True
-    names = above[-1].cells[first:width] if above else []
-    return len(names) == width - first and names[0] in ("", "Unnamed: 0") and all(names[1:])
+def _starts_with_index(names: list[str], width: int) -> bool:
+    return len(names) == width > 1 and names[0] in ("", "Unnamed: 0") and all(names[1:])
 
 
 def _counts_up(cells: list[str]) -> bool:

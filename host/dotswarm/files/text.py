@@ -15,7 +15,9 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SAMPLE_LINES = 50
-_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+# A spreadsheet's error values, such as #N/A and #DIV/0!, start with # too.
+SPREADSHEET_ERROR = r"#(?:N/[A-Z]\b|[A-Z0-9/¡]+[!?]|#+(?=[,;\t]))"
+_COMMENT = re.compile(rf"^ *(?!{SPREADSHEET_ERROR})#.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,8 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def split_rows(text: str, name: str, decimal: str | None) -> list[Row]:
-    """Return the rows that hold anything. Lines that start with # are comments."""
+def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], str]:
+    """Return the rows that hold anything, and their separator. A # starts a comment line."""
     text = _COMMENT.sub("", text)
     if hint := re.match(r'"?sep=(.)"?\n', text):
         separator, text = hint[1], text[hint.end() - 1 :]
@@ -54,7 +56,7 @@ def split_rows(text: str, name: str, decimal: str | None) -> list[Row]:
         raise InputError(
             f"{name}, line {reader.line_num}: {error}. Check its quotes and separators."
         ) from None
-    return [row for row in rows if any(row.cells)]
+    return [row for row in rows if any(row.cells)], separator
 
 
 def _separator(text: str, decimal: str | None) -> str:

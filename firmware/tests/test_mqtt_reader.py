@@ -1,0 +1,48 @@
+import pytest
+
+from dotswarm_node.links.mqtt_reader import PacketReader
+
+PINGRESP = b"\xd0\0"
+SHORT = b"\x30\3abc"
+LONG = b"\x30\x82\1" + bytes(range(130))
+TOO_LONG = b"\x30\xe8\7" + b"\x30" * 1000
+
+
+class Stream:
+    """Like a non-blocking socket: None when there is nothing yet, and 0 at the end."""
+
+    def __init__(self, data, piece):
+        self.data, self.piece, self.ended = data, piece, False
+
+    def readinto(self, buffer):
+        count = min(len(buffer), self.piece, len(self.data))
+        buffer[:count], self.data = self.data[:count], self.data[count:]
+        return count or (0 if self.ended else None)
+
+
+def drain(reader, stream):
+    packets = []
+    while stream.data or reader.has_packet():
+        if packet := reader.read(stream):
+            packets.append((packet[0], bytes(packet[1])))
+    return packets
+
+
+@pytest.mark.parametrize("piece", [1, 2, 7, 139, 10_000])
+def test_packets_come_whole_however_the_stream_is_cut(piece):
+    stream = Stream(SHORT + LONG + PINGRESP + TOO_LONG + LONG + SHORT + LONG[:50], piece)
+    long, short = (0x30, LONG[3:]), (0x30, b"abc")
+    assert drain(PacketReader(140), stream) == [short, long, (0xD0, b""), long, short]
+
+
+def test_a_stream_that_ends_mid_packet_gives_an_error_and_no_packet():
+    reader, stream = PacketReader(140), Stream(LONG[:10], 100)
+    assert drain(reader, stream) == []
+    stream.ended = True
+    with pytest.raises(OSError):  # noqa: PT011
+        reader.read(stream)
+
+
+def test_a_length_of_five_bytes_is_an_error():
+    with pytest.raises(OSError):  # noqa: PT011
+        drain(PacketReader(140), Stream(b"\x30" + b"\xff" * 5, 100))
