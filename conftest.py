@@ -2,12 +2,19 @@
 
 import os
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from itertools import count
 
 import hypothesis
 import pytest
 
 import dotswarm
+from dotswarm.cli import main
+from dotswarm.processes import programs
+from dotswarm.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
+from dotswarm.processes.broker import Broker
+from dotswarm.processes.group import ProcessGroup
+from dotswarm.provision import config
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -23,16 +30,20 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(autouse=True)
-def _no_fleet_from_the_environment(monkeypatch):
-    monkeypatch.delenv("DOTSWARM_FLEET", raising=False)
+def _own_settings(request, monkeypatch, tmp_path_factory):
+    """Keep tests off the user's own fleet and records, unless --fleet asks for them."""
+    if not request.config.getoption("--fleet"):
+        for name in ("DOTSWARM_FLEET", "DOTSWARM_MQTT_PASSWORD", "DOTSWARM_WIFI_PASSWORD"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("DOTSWARM_CONFIG", str(tmp_path_factory.mktemp("config")))
 
 
 @pytest.fixture(scope="session")
 def micropython():
     """Real MicroPython, with Mosquitto beside it. In CI, their absence is a failure."""
+    if os.name != "posix":
+        pytest.skip("MicroPython processes need a POSIX system")
     try:
-        from dotswarm.processes import programs
-
         programs.mosquitto()
         return programs.micropython()
     except dotswarm.LinkError as error:
@@ -43,17 +54,58 @@ def micropython():
 
 @pytest.fixture
 def group(micropython):
-    from dotswarm.processes.group import ProcessGroup
-
     with closing(ProcessGroup()) as group:
         yield group
 
 
 @pytest.fixture
 def broker(group):
-    from dotswarm.processes.broker import Broker
-
     return Broker(group)
+
+
+@pytest.fixture
+def processes(group):
+    return BoardProcesses(group)
+
+
+@pytest.fixture
+def start_mqtt_board(processes, broker):
+    """Start a MicroPython board on the broker. Keywords are facts of its world."""
+
+    def start(name="b0", ram=65536, speed=1, settings=None, patience_s=30, **facts):
+        link = config.for_mqtt(broker.account, SSID, WIFI_PASSWORD)
+        link["mqtt"]["wifi"]["patience_s"] = patience_s
+        link["mqtt"].update(settings or {})
+        return processes.add(config.complete(name, ram, link), speed, **facts)
+
+    return start
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command in a scratch folder; return its exit status, output and notes."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return ending.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def usb_board(group):
+    """Plug in a board with MicroPython and no dotswarm. Keywords are facts of its world."""
+    from rig.usb import UsbBoard
+
+    numbers = count()
+
+    def plug(chip="ESP32-C3", blank=False, **facts):
+        return stack.enter_context(closing(UsbBoard(group, next(numbers), chip, blank, **facts)))
+
+    with ExitStack() as stack:
+        yield plug
 
 
 @pytest.fixture(scope="session")

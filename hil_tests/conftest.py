@@ -9,7 +9,10 @@ import pytest
 import dotswarm
 
 SIMULATED = ("emulator", "micropython")
-DEFAULT_FLEETS = ["emulator://", "micropython://?link=mqtt"]
+DEFAULT_FLEETS = [
+    *(f"emulator://?link={link}" for link in ("wifi", "espnow", "uart")),
+    *(f"micropython://?link={link}" for link in ("mqtt", "serial", "espnow")),
+]
 
 
 def pytest_generate_tests(metafunc):

@@ -7,20 +7,28 @@ import time
 
 import environment
 
-_BOARD_CODE = [
-    "protocol/dotswarm_protocol",
-    "firmware/dotswarm_node",
-    "host/dotswarm/processes/board",
-    "tools/benchmarks/board",
+_BOARD_MYPY = [
+    "mypy",
+    "--config-file=firmware/mypy.ini",
+    f"--custom-typeshed-dir={environment.STUBS}",
 ]
-_STUBS = str(environment.STUBS)
 
 # Each step is a list of modules to run, with their arguments.
 STEPS = {
     "ruff": [["ruff", "check"], ["ruff", "format", "--check"]],
-    "mypy": [["mypy"]],
+    "mypy": [
+        ["mypy"],
+        ["mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32", "--package=dotswarm"],
+    ],
     "mypy-firmware": [
-        ["mypy", "--config-file=firmware/mypy.ini", "--custom-typeshed-dir", _STUBS, *_BOARD_CODE]
+        [
+            *_BOARD_MYPY,
+            "protocol/dotswarm_protocol",
+            "firmware/dotswarm_node",
+            "tools/benchmarks/board",
+        ],
+        # Apart, as the stand-ins hide the stubs of the modules that they stand for.
+        [*_BOARD_MYPY, "--no-namespace-packages", "host/dotswarm/processes/board"],
     ],
     "mpy-cross": [["cross_compile"]],
     "pytest": [["pytest"]],

@@ -9,8 +9,8 @@ import time
 from dotswarm_protocol import frames
 
 from . import roles
+from .heap import largest_memory
 from .kernels import portable
-from .memory import Memory
 from .node import Node
 
 TYPE_CHECKING = False
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 CONFIG_VERSION = 1
 DEFAULT_RAM = 65536
-_HEADROOM_BYTES = 8192  # For the short-lived objects of each received frame.
-_RAM_STEP = 4096
+CONFIG_FILE = "dotswarm.json"
+_RESTART_SECONDS = 3
 
 
 class Machine:
@@ -51,12 +51,12 @@ class Board:
         if not 0 < len(name.encode()) <= frames.MAX_NAME_BYTES or "\0" in name:
             raise ValueError("a board's name takes 1 to 32 bytes")
         # All code is loaded first, so that the arena can have what is really left.
-        role_classes = roles.load(config.get("roles", list(roles.ROLES)))
+        role_classes = roles.load(config.get("roles", roles.DEFAULT))
         candidates = _kernels()
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
-        memory = _memory(config.get("ram", DEFAULT_RAM))
-        self.node = Node(name, Machine(), self.link.outbox, memory, candidates, role_classes)
+        memory = largest_memory(config.get("ram", DEFAULT_RAM))
+        self.node = Node(config, Machine(), self.link.outbox, memory, candidates, role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
@@ -71,6 +71,7 @@ class Board:
         elif self._announced != link.connections:
             self._announced = link.connections
             node.reconnects = link.connections - 1
+            print("dotswarm: hello from", node.name)  # `flash` waits for this line.
             size = node.hello()
         else:
             size = node.step()
@@ -82,6 +83,18 @@ class Board:
         while True:
             if not self.turn():
                 self.link.wait()
+
+
+def main() -> None:
+    """Serve until Ctrl-C, which leads to the REPL. Any other end restarts the board."""
+    try:
+        Board(read_config(CONFIG_FILE)).serve()
+    except Exception as error:
+        import machine
+
+        sys.print_exception(error)
+        time.sleep(_RESTART_SECONDS)
+        machine.reset()
 
 
 def read_config(path: str) -> "dict[str, Any]":
@@ -99,18 +112,3 @@ def _kernels() -> "list[Kernels]":
         # No build for this processor, a build for another, or a port without viper.
         print("viper:", error)
     return candidates
-
-
-def _memory(wanted: int) -> Memory:
-    """Allocate the largest arena, up to `wanted` bytes, that leaves the heap some room."""
-    gc.collect()
-    for size in range(min(wanted, gc.mem_free()), 0, -_RAM_STEP):
-        try:
-            memory = Memory(size)
-        except MemoryError:
-            continue
-        gc.collect()
-        if gc.mem_free() >= _HEADROOM_BYTES:
-            return memory
-        del memory
-    raise MemoryError("no room for shards")

@@ -15,13 +15,16 @@ from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
     from .interfaces import Handler, Kernels, Platform, RoleClass
 
 
 class Node:
     def __init__(
         self,
-        name: str,
+        config: "dict[str, Any]",
         platform: "Platform",
         outbox: memoryview,
         memory: Memory,
@@ -29,8 +32,11 @@ class Node:
         role_classes: "list[RoleClass]",
     ) -> None:
         """Start with the first of the candidate kernels that passes the self-test."""
-        self.name = name
-        self.address = frames.address_of(name)
+        self.config = config
+        self.name: str = config["name"]
+        self.address = frames.address_of(self.name)
+        # A gateway sets this, to get each frame that other boards should hear.
+        self.forward: Callable[[memoryview, int], None] | None = None
         self.outbox = outbox
         self.memory = memory
         self.kernels = choose(candidates)
@@ -52,8 +58,11 @@ class Node:
             self._bad_frames += 1
             # A HELLO in our own version lets the other side name the mismatch.
             return self.hello() if isinstance(error, frames.VersionError) else 0
-        if destination != self.address and destination != frames.EVERYONE:
-            return 0
+        if destination != self.address:
+            if self.forward is not None:
+                self.forward(frame, destination)
+            if destination != frames.EVERYONE:
+                return 0
         if kind == messages.DISCOVER:
             return self.hello(run)
         status, detail = messages.OK, 0

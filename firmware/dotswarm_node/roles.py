@@ -5,7 +5,8 @@ if TYPE_CHECKING:
     from .interfaces import RoleClass
 
 # A role's module, and its class.
-ROLES = {"store": "Store", "products": "Products"}
+ROLES = {"store": "Store", "products": "Products", "gateway": "Gateway"}
+DEFAULT = ["store", "products"]
 
 
 def load(names: "list[str]") -> "list[RoleClass]":

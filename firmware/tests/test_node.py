@@ -26,7 +26,9 @@ class Bench:
             chip="test", runtime="test", boot=BOOT, micros=lambda: 0, free_heap=lambda: 0
         )
         outbox = memoryview(bytearray(250))
-        self.node = Node("b0", platform, outbox, Memory(256), kernels, roles.load(role_names))
+        self.node = Node(
+            {"name": "b0"}, platform, outbox, Memory(256), kernels, roles.load(role_names)
+        )
         self.send(m.CLAIM, 1)
 
     def frame(self, kind, *fields, tail=b"", run=RUN, boot=BOOT, to=None):

@@ -1,6 +1,5 @@
 """From a URL to a fleet."""
 
-import math
 from importlib import import_module
 from numbers import Real
 from urllib.parse import urlsplit
@@ -11,13 +10,15 @@ from .fleet import Fleet
 from .wording import listed
 
 DEFAULT_URL = "emulator://?boards=8"
-DEFAULT_TIMEOUT = 10.0
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 10.0, 3600
 
-# Each module has an `open_backend(url, timeout)`. Some need POSIX, so they are imported late.
+# Each module has an `open_backend(url, timeout)`. Only the one in use is imported.
 _SCHEMES = {
     "emulator": ".emulator.backend",
     "micropython": ".processes.backend",
     "mqtt": ".links.mqtt",
+    "serial": ".links.serial",
+    "espnow": ".links.serial",
 }
 
 
@@ -26,8 +27,6 @@ def connect(url: str = DEFAULT_URL, *, timeout: float = DEFAULT_TIMEOUT) -> Flee
 
     `timeout` is how many seconds any wait may last without progress, here and in later calls.
     """
-    if not (isinstance(timeout, Real) and 0 < timeout < math.inf):
-        raise InputError(f"The timeout must be a positive number of seconds; got {timeout!r}.")
     try:
         parts = urlsplit(url) if isinstance(url, str) else None
     except ValueError:
@@ -39,5 +38,13 @@ def connect(url: str = DEFAULT_URL, *, timeout: float = DEFAULT_TIMEOUT) -> Flee
             f"as in {DEFAULT_URL} or mqtt://localhost:1883/lab."
         )
     module = import_module(_SCHEMES[parts.scheme], __package__)
-    backend: Backend = module.open_backend(parts, float(timeout))
+    backend: Backend = module.open_backend(parts, check_timeout(timeout))
     return Fleet(backend)
+
+
+def check_timeout(timeout: float) -> float:
+    if not (isinstance(timeout, Real) and 0 < timeout <= MAX_TIMEOUT):
+        raise InputError(
+            f"The timeout must be over 0 and at most {MAX_TIMEOUT} s; got {timeout!r}."
+        )
+    return float(timeout)

@@ -84,9 +84,8 @@ class Fleet:
         check_bits(bits)
         with self._call() as backend:
             placement = Loader(backend, chosen, progress).load(matrix, bits)
-            loaded = CodedMatrix(self._call, backend, placement)
             backend.loaded()
-            return loaded
+            return CodedMatrix(self._call, placement)
 
     def close(self) -> None:
         """Free the boards' memory, and end the fleet's connection and processes."""

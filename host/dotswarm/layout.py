@@ -65,7 +65,10 @@ def lay_out(
     has_limbs = has_limbs and not _fits_a_byte(entries).all()
     if has_limbs:
         entries = limbs.split_matrix(entries)
-    max_width = max(1, min(max_width, int(free.max()) // _MIN_ROWS_A_BOARD))
+    # Rows must fit more than one board, or no code could do without the largest.
+    max_width = max(
+        1, min(max_width, int(np.sort(free)[-2:][0] or free.max()) // _MIN_ROWS_A_BOARD)
+    )
     count = math.ceil(entries.shape[1] / max_width)
     while True:
         width = math.ceil(entries.shape[1] / count)

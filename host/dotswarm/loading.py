@@ -1,6 +1,8 @@
 """Loading a matrix: who is there, how much fits, and the upload, again if a board fails."""
 
+import weakref
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,15 @@ from .wording import counted, duration, listed, size
 _ROLES = {"store", "products"}
 
 
+class Lease:
+    """A shard's number, taken before its upload. Closing or dropping it frees the shard."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.shard = next(backend.master.shard_numbers)
+        release = partial(backend.master.release, self.shard)
+        self.close = weakref.finalize(self, backend.post, release)
+
+
 @dataclass(frozen=True)
 class Placement:
     """A matrix that is on the boards. `members` are the boards, by their place in the layout."""
@@ -31,7 +42,7 @@ class Placement:
     code: Code
     layout: Layout
     members: list[Member]
-    shard: int
+    lease: Lease
     stored_bytes: int
 
 
@@ -51,12 +62,13 @@ class Loader:
         quantized = Quantized(as_finite(matrix, "matrix"), bits)
         while True:
             layout, shards = self._lay_out(quantized, free)
-            upload = Upload(self._backend.master, shards)
+            lease = Lease(self._backend)
+            upload = Upload(self._backend.master, lease.shard, shards)
             total = sum(len(shard.data) for shard in shards.values())
             with byte_progress("Uploading", total, self._progress) as advance:
                 self._backend.run(upload, lambda uploaded: advance(uploaded.count))
             if upload.failure is None:
-                return Placement(quantized, self._code, layout, list(free), upload.shard, total)
+                return Placement(quantized, self._code, layout, list(free), lease, total)
             self._failures.update([upload.failure])
             free = self._find_room()
 
@@ -102,9 +114,14 @@ class Loader:
         if redundancy > 1:
             remedies.append("set a lower redundancy")
         if room < sum(member.board.capacity for member in free):
-            remedies.append(f"close other matrices (a board holds {messages.MAX_SHARDS} at most)")
+            remedies.append("close other matrices")
+        if any(len(member.held) >= messages.MAX_SHARDS for member in free):
+            return CapacityError(
+                f"A board holds {messages.MAX_SHARDS} matrices at most, and the others have no "
+                "room for this one. Close some, or stack them into one."
+            )
         return CapacityError(
             f"The matrix needs {need}; the {counted(len(free), 'board')} online "
             f"{'has' if len(free) == 1 else 'have'} {size(room)} free. "
-            f"{', '.join(remedies)}, or load fewer rows."
+            f"{', '.join(remedies)}, or load a smaller matrix."
         )

@@ -1,10 +1,8 @@
 """A matrix on the boards, and its products."""
 
-import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -38,10 +36,7 @@ class CodedMatrix:
     __array_ufunc__ = None
 
     def __init__(
-        self,
-        call: Callable[[], AbstractContextManager[Backend]],
-        backend: Backend,
-        placement: Placement,
+        self, call: Callable[[], AbstractContextManager[Backend]], placement: Placement
     ) -> None:
         self._call = call  # Also keeps the fleet open for as long as the matrix lives.
         self._placement = placement
@@ -51,8 +46,6 @@ class CodedMatrix:
         self.bits = placement.quantized.bits  # None if the entries are stored exactly.
         self.code = placement.code.name
         self.stored_bytes = placement.stored_bytes
-        release = partial(backend.master.release, placement.shard)
-        self._finalizer = weakref.finalize(self, backend.post, release)
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +71,7 @@ class CodedMatrix:
         vectors = as_vectors(w, self.shape[1])
         shape = (self.shape[0], *vectors.shape[1:])
         with self._call() as backend:
-            if not self._finalizer.alive:
+            if not self._placement.lease.close.alive:
                 raise Error("The matrix is closed. Load it again.")
             if vectors.size:
                 y, bound, elapsed = self._compute(backend, vectors, on_rows)
@@ -88,7 +81,7 @@ class CodedMatrix:
         return Result(y.reshape(shape), exact, np.zeros(shape), bound.reshape(shape), elapsed)
 
     def close(self) -> None:
-        self._finalizer()
+        self._placement.lease.close()
 
     def _compute(
         self, backend: Backend, vectors: Array, on_rows: Callable[[Arrival], None] | None
@@ -122,7 +115,7 @@ class CodedMatrix:
         for band, part in zip(bands, np.split(digits, len(bands)), strict=True):
             for first in range(0, digits.shape[1], most):
                 batch = slice(first, first + most)
-                job = Job(master, placement.shard, band, placement.members, part[:, batch])
+                job = Job(master, placement.lease.shard, band, placement.members, part[:, batch])
                 backend.run(job, report if on_rows else ignore)
                 jobs_began.append(job.started_at)
                 products[:, batch] += job.decoder.solve()

@@ -1,6 +1,7 @@
 """The boards of a simulated fleet, as its URL describes them."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from urllib.parse import SplitResult
 
 from .errors import InputError
@@ -9,8 +10,8 @@ from .wording import counted
 
 OPTIONS = ("boards", "speeds", "dead", "ram")
 DEFAULT_RAM = 65536
-_MIN_RAM, _MAX_RAM = 256, 32 * 2**20
-_MIN_SPEED = 1e-6
+MIN_RAM, MAX_RAM = 256, 32 * 2**20
+MIN_SPEED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
             f"{url.scheme}:// takes only options, after a question mark: {url.scheme}://?boards=4."
         )
     count = options.number("boards", default, 1, most)
-    speeds = options.numbers("speeds", float, _MIN_SPEED, 1)
+    speeds = options.numbers("speeds", float, MIN_SPEED, 1)
     dead = options.numbers("dead", int, 0, count - 1)
-    ram = options.numbers("ram", int, _MIN_RAM, _MAX_RAM) or [DEFAULT_RAM]
+    ram = options.numbers("ram", int, MIN_RAM, MAX_RAM) or [DEFAULT_RAM]
     if len(speeds) > count or len(ram) not in (1, count):
         name, values = ("speeds", speeds) if len(speeds) > count else ("ram", ram)
         raise InputError(
@@ -41,6 +42,6 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
 
 
 def check_board(board: int, count: int) -> int:
-    if board not in range(count):
+    if not isinstance(board, Integral) or board not in range(count):
         raise InputError(f"There is no board {board!r}. The boards are numbered 0 to {count - 1}.")
     return board

@@ -12,18 +12,24 @@ Number = TypeVar("Number", int, float)
 
 
 class Options:
-    def __init__(self, url: SplitResult, known: Sequence[str]) -> None:
+    def __init__(
+        self, url: SplitResult, known: Sequence[str], repeatable: Sequence[str] = ()
+    ) -> None:
+        self._pairs = parse_qsl(url.query, keep_blank_values=True)
         self._values: dict[str, str] = {}
-        for name, value in parse_qsl(url.query, keep_blank_values=True):
+        for name, value in self._pairs:
             if name not in known:
                 raise InputError(
                     f"{url.scheme}:// has no option {name!r}. Its options are {listed(known, 20)}."
                 )
-            if name in self._values:
+            if name in self._values and name not in repeatable:
                 raise InputError(
                     f"The fleet's URL gives {name} twice. Give it once; a list takes commas."
                 )
             self._values[name] = value
+
+    def texts(self, name: str) -> list[str]:
+        return [value for given, value in self._pairs if given == name and value]
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
         """Return one of the choices; the first is the default."""

@@ -41,7 +41,7 @@ def test_speeds_are_hidden_from_the_master():
 
 
 @pytest.mark.parametrize("code", ["layered", "uncoded"])
-@pytest.mark.parametrize("link", ["wifi", "ideal"])
+@pytest.mark.parametrize("link", ["wifi", "ideal", "espnow", "uart"])
 @pytest.mark.parametrize("seed", range(5))
 def test_lost_frames_are_asked_for_again(code, link, seed):
     _, traffic = run(f"loss=0.3&link={link}&seed={seed}", code)
@@ -50,13 +50,13 @@ def test_lost_frames_are_asked_for_again(code, link, seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_repeated_and_reordered_frames_do_no_harm(monkeypatch, seed):
-    rng, carry = np.random.default_rng(seed), Channel.carry
+    rng, carry = np.random.default_rng(seed), Channel._arrive
 
-    def carry_twice(self, source, destination, frame, deliver):
+    def carry_twice(self, pair, sent, frame, deliver):
         self._clock.at(self._clock.now + rng.exponential(0.1), deliver, frame)
-        return carry(self, source, destination, frame, deliver)
+        carry(self, pair, sent, frame, deliver)
 
-    monkeypatch.setattr(Channel, "carry", carry_twice)
+    monkeypatch.setattr(Channel, "_arrive", carry_twice)
     with dotswarm.connect(f"emulator://?boards=4&loss=0.1&seed={seed}") as fleet:
         for _ in range(4):
             matrix = rng.integers(-128, 128, (50, 100))
@@ -128,6 +128,17 @@ def test_ctrl_c_inside_a_board_leaves_it_working(monkeypatch):
             np.testing.assert_array_equal(A @ W, X @ W)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_just_after_an_upload_leaks_no_memory(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loading, "Placement", interrupt)
+    with dotswarm.connect() as fleet:
+        with pytest.raises(KeyboardInterrupt):
+            fleet.load(X)
+        assert not any(board.used for board in fleet.survey())
 
 
 def test_boards_are_numbered_in_natural_order():

@@ -78,6 +78,14 @@ def test_two_boards_are_told_what_surviving_one_of_them_takes():
         fleet.load(X)
 
 
+def test_the_default_code_never_quietly_drops_its_redundancy():
+    X = np.random.default_rng(0).integers(-128, 128, (100, 300))
+    with dotswarm.connect("emulator://?boards=2&ram=65536,256") as fleet:
+        with pytest.raises(dotswarm.CapacityError, match="set a lower redundancy"):
+            fleet.load(X)
+        assert fleet.load(X, redundancy=1).stored_bytes >= X.size
+
+
 def test_a_huge_sparse_matrix_is_refused_before_it_is_made_dense(fleet):
     with pytest.raises(dotswarm.CapacityError, match=r"at least 1\.0 TB"):
         fleet.load(scipy.sparse.coo_array((10**6, 10**6)))
@@ -85,7 +93,7 @@ def test_a_huge_sparse_matrix_is_refused_before_it_is_made_dense(fleet):
 
 def test_the_49th_matrix_is_refused(fleet):
     held = [fleet.load(np.eye(4)) for _ in range(48)]
-    with pytest.raises(dotswarm.CapacityError, match="holds 48 at most"):
+    with pytest.raises(dotswarm.CapacityError, match="holds 48 matrices at most"):
         fleet.load(np.eye(4))
     assert (held[0] @ np.ones(4)).tolist() == [1] * 4
 

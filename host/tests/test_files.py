@@ -62,6 +62,8 @@ def test_integers_keep_all_their_digits(read):
         ("0,1\n5,6\n", "--header or --no-header", {"header": True}, [[5, 6]]),
         ("0,1\n5,6\n", "line 1", {"header": False}, [[0, 1], [5, 6]]),
         ("0,1\n5,6\n7,8\n", "line 1", {"length": 2}, [[5, 6], [7, 8]]),
+        ("Title\n0,1\n5,6\n", "line 2", {"header": True}, [[5, 6]]),
+        ("1,5 200,5\n", "separate values or mark decimals", {"decimal": ","}, [[1.5, 200.5]]),
         ("city,2020\nOslo,5\n", "column names or data", {"header": True}, [[5]]),
         ("1,234;5\n", r"line 1, column 1.*--decimal", {"decimal": ","}, [[1.234, 5]]),
         ("1.234;5\n", "decimals or thousands", {"decimal": ","}, [[1234, 5]]),

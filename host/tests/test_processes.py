@@ -4,20 +4,19 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import asdict
 
 import numpy as np
 import pytest
 
 import dotswarm
-from dotswarm.scenario import BoardSpec
+from dotswarm.processes import programs
 
 OWNER = """
 import os, signal, sys, time, dotswarm
 signal.signal(signal.SIGINT, signal.default_int_handler)
 fleet = dotswarm.connect("micropython://?boards=2")
 fleet.faults.pause(0)
-print(os.getpgid(fleet.faults.children[0].process.pid), flush=True)
+print(os.getpgid(fleet.faults._find(0).child.process.pid), flush=True)
 ending = input()
 if ending == "exception":
     raise RuntimeError
@@ -53,8 +52,6 @@ def test_every_process_ends_with_its_owner(micropython, eventually, tmp_path, en
 
 
 def test_a_missing_program_gets_a_remedy(monkeypatch, tmp_path, micropython):
-    from dotswarm.processes import programs
-
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("DOTSWARM_CACHE", str(tmp_path))
     monkeypatch.setattr(programs, "find_spec", lambda name: None)
@@ -63,19 +60,15 @@ def test_a_missing_program_gets_a_remedy(monkeypatch, tmp_path, micropython):
 
 
 def test_a_program_on_path_is_preferred(monkeypatch, tmp_path, micropython):
-    from dotswarm.processes import programs
-
     (tmp_path / "micropython").symlink_to(micropython.path)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert programs.micropython.__wrapped__().path == str(tmp_path / "micropython")
 
 
 @pytest.fixture
-def url(group, broker):
-    from dotswarm.processes.boards import BoardProcesses
-
-    specs = [BoardSpec(name, 65536, 1, False) for name in ("b10", "[red]Küche\x1b", "b2")]
-    BoardProcesses(group, specs, {"link": "mqtt", "mqtt": asdict(broker.account)})
+def url(broker, start_mqtt_board):
+    for name in ("b10", "[red]Küche\x1b", "b2"):
+        start_mqtt_board(name)
     dotswarm.connect(f"{broker.account.url}?boards=3").close()
     return broker.account.url
 

@@ -89,6 +89,12 @@ def test_each_bit_halves_the_error(fleet):
         assert 1 < error * 2**bits < 2.5
 
 
+def test_the_bound_allows_for_underflow(fleet):
+    X = np.array([[1e-320], [-2e-320], [0.3e-320]])
+    result = fleet.load(X, bits=16).compute([1e60])
+    assert (np.abs(result.y - X @ [1e60]) <= result.bound).all()
+
+
 def test_bytes_are_stored_in_one_byte_each(fleet):
     assert fleet.load(np.arange(256).reshape(8, 32), "uncoded").stored_bytes == 256
 

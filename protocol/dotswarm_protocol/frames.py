@@ -9,7 +9,7 @@ VERSION = 1
 HEADER = "<BBBIIIH"
 HEADER_BYTES = struct.calcsize(HEADER)
 CHECKSUM_BYTES = 4
-MIN_FRAME_BYTES = 250  # Every link carries at least this much.
+MIN_FRAME_BYTES = 246  # Every link carries this much: ESP-NOW's 250, less the fleet's tag.
 
 FLAG_AUTHENTICATED = 1
 
@@ -43,6 +43,11 @@ def seal(frame: memoryview, end: int) -> int:
     """Append the checksum of `frame[:end]`, and return the frame's length."""
     struct.pack_into("<I", frame, end, crc32(frame[:end]))
     return end + CHECKSUM_BYTES
+
+
+def source_of(frame: "bytes | memoryview") -> "int | None":
+    """Read a frame's source, for routing alone: nothing is checked."""
+    return int.from_bytes(frame[3:7], "little") if len(frame) > HEADER_BYTES else None
 
 
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":

@@ -1,6 +1,7 @@
 """The firmware's use of the heap under real MicroPython, on a real broker."""
 
 import json
+import re
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -22,6 +23,8 @@ def measure() -> dict[str, int]:
     with closing(ProcessGroup()) as group:
         account, micropython = Broker(group).account, programs.micropython()
         compile_firmware(group.folder, micropython.arch)
+        # No Wi-Fi is configured, as its stand-in would allocate where the real driver does not.
+        (group.folder / "network.py").touch()
         config = group.folder / "config.json"
         config.write_text(
             json.dumps({"version": 1, "name": "b0", "link": "mqtt", "mqtt": asdict(account)})
@@ -36,7 +39,9 @@ def measure() -> dict[str, int]:
                 if not np.array_equal(A @ w, X @ w):
                     raise AssertionError("the answer differs from NumPy's")
         probe.process.wait(10)
-        return {name: int(count) for name, count in map(str.split, probe.output().splitlines())}
+        return {
+            name: int(count) for name, count in re.findall(r"(?m)^(\w+) (\d+)$", probe.output())
+        }
 
 
 def main() -> None:

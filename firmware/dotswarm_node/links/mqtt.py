@@ -23,6 +23,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .wifi import Station
+
 _DOWN = const(0)
 _DIALLING = const(1)
 _GREETING = const(2)
@@ -35,11 +37,21 @@ _IPPROTO_TCP = const(6)
 _TCP_NODELAY = const(1)  # The unix port lacks the name.
 
 
+class RefusedError(OSError):
+    """The broker said no; `args[1]` says to what."""
+
+
 class MqttLink:
     def __init__(self, settings: "dict[str, Any]", address: int) -> None:
         fleet = settings["fleet"]
         self.connections = 0
+        self.error: OSError | None = None  # What ended the last connection.
         self._settings = settings
+        self._station: Station | None = None
+        if settings.get("wifi"):
+            from . import wifi
+
+            self._station = wifi.Station(settings["wifi"])
         self._keepalive_s: int = settings.get("keepalive_s", 10)
         self._client = f"{fleet}-{address:08x}"
         self._host_topic = topic(fleet, HOST)
@@ -88,7 +100,18 @@ class MqttLink:
             self._poller.modify(self._socket, select.POLLOUT if writing else select.POLLIN)
         self._poller.poll(_WAIT_MS)
 
+    def close(self) -> None:
+        if self._socket is not None:
+            self._poller.unregister(self._socket)
+            self._socket.close()
+            self._socket = None
+
     def _advance(self) -> "memoryview | None":
+        if self._station is not None and not self._station.is_up():
+            if self._state != _DOWN:
+                raise OSError(errno.EHOSTUNREACH)
+            self._deadline = ticks_ms()
+            return None
         now = ticks_ms()
         if ticks_diff(now, self._deadline) >= 0:
             if self._state != _DOWN:
@@ -107,6 +130,8 @@ class MqttLink:
         if packet is None:
             return None
         self._expect_broker()
+        if self._station is not None:
+            self._station.works()
         return self._handle(*packet)
 
     def _handle(self, kind: int, body: memoryview) -> "memoryview | None":
@@ -117,12 +142,12 @@ class MqttLink:
             return body[2 + (body[0] << 8 | body[1]) :]
         if kind == packets.CONNACK:
             if body[1]:
-                raise OSError(errno.EACCES, f"the broker refused us with code {body[1]}")
+                raise RefusedError("the broker refused us with code", body[1])
             request = packets.subscribe(self._topics)
             self._write(request, 0, len(request))
         elif kind == packets.SUBACK:
             if max(body[1:]) >= 0x80:
-                raise OSError(errno.EACCES, "the broker refused our topics")
+                raise RefusedError("the broker refused our topics with code", 0x80)
             self._state, self._retry_ms = _ONLINE, _FIRST_RETRY_MS
             self._ping_at = ticks_add(ticks_ms(), self._keepalive_s * 500)
             self.connections += 1
@@ -156,10 +181,8 @@ class MqttLink:
 
     def _hang_up(self, error: OSError) -> None:
         print("mqtt:", error)
-        if self._socket is not None:
-            self._poller.unregister(self._socket)
-            self._socket.close()
-            self._socket = None
+        self.error = error
+        self.close()
         self._reader.reset()
         self._state = _DOWN
         self._deadline = ticks_add(ticks_ms(), self._retry_ms)

@@ -8,10 +8,10 @@ import typer
 
 from .. import __version__
 from ..errors import Error
-from . import boards, demo, matvec
+from . import boards, broker, demo, emulate, flash, matvec
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (demo, matvec, boards):
+for module in (demo, matvec, flash, boards, broker, emulate):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

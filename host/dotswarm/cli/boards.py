@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .. import records
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from ..master.roster import Board
 from ..wording import size
@@ -14,9 +15,12 @@ from .options import AsJson, FleetUrl, Timeout, note
 
 
 def command(
-    fleet: FleetUrl = DEFAULT_URL, timeout: Timeout = DEFAULT_TIMEOUT, as_json: AsJson = False
+    fleet: FleetUrl = "", timeout: Timeout = DEFAULT_TIMEOUT, as_json: AsJson = False
 ) -> None:
-    """List a fleet's boards, as they describe themselves. Their work is not disturbed."""
+    """List a fleet's boards; by default, the fleet that flash or broker last set up."""
+    if not fleet:
+        fleet = records.read().last_fleet or DEFAULT_URL
+        note(f"Using --fleet {fleet}")
     with connect(fleet, timeout=timeout) as connected:
         boards = connected.boards
     if as_json:
@@ -28,8 +32,6 @@ def command(
         table.add_row(*map(Text, row.values()))  # As Text, brackets in a name are not markup.
     # No column is cut to fit a narrow terminal.
     Console(width=400).print(table)
-    if fleet == DEFAULT_URL:
-        note("These boards are emulated. Name your own with --fleet or DOTSWARM_FLEET.")
 
 
 def _cells(board: Board) -> dict[str, str]:

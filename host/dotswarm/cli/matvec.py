@@ -52,6 +52,8 @@ def command(
         raise InputError(f"--decimal takes a point or a comma; got {decimal!r}.")
     if output is not None:
         writing.check_output(output, [matrix, vector])
+        if as_json and output.suffix.lower() == ".npy":
+            raise InputError("--json cannot go to a .npy file. Drop one or the other.")
     X = as_matrix(_read(matrix, Hints(header, decimal)))
     w = _read_vectors(vector, X.shape[1], decimal)
     with connect(fleet, timeout=timeout) as connected:
@@ -86,7 +88,7 @@ def _read_vectors(path: Path, length: int, decimal: str | None) -> Array:
 
 def _write(result: Result, output: Path | None, as_json: bool) -> None:
     suffix = output.suffix.lower() if output else ""
-    if output and suffix == ".npy" and not as_json:
+    if output and suffix == ".npy":
         writing.write_file(output, writing.as_npy(result.y))
         return
     if as_json or suffix == ".json":

@@ -11,7 +11,7 @@ FleetUrl = Annotated[
         "--fleet",
         envvar="DOTSWARM_FLEET",
         metavar="URL",
-        help="The boards: emulator://?boards=8, micropython://?boards=4 or mqtt://HOST/NAME.",
+        help="The boards: serial://, espnow://, mqtt://HOST/NAME, micropython:// or emulator://.",
     ),
 ]
 Timeout = Annotated[

@@ -65,7 +65,7 @@ class Layered(Code):
         parity = math.ceil(((self._redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
         if self._redundancy is not None:
             return _share(rows, parity * count, room)
-        if np.count_nonzero(room.free >= room.plain_row) == 1:
+        if len(room.free) == 1:
             return _share(rows, 0, room)
         # Memory aside first, so that a refusal states what even boards would really need.
         ample = replace(room, free=np.full_like(room.free, 4 * rows * room.coded_row))

@@ -13,7 +13,7 @@ from ..errors import Error
 from ..master.core import Master, Task
 from ..url import Options
 from .board import VirtualBoard
-from .channels import MODELS, Channel, Model
+from .channels import CHANNELS, Channel
 from .clock import Clock
 from .interrupts import InterruptGate
 
@@ -24,15 +24,20 @@ class Emulator(Backend, Faults):
     place = "the emulator"
 
     def __init__(
-        self, specs: list[scenario.BoardSpec], model: Model, loss: float, seed: int, timeout: float
+        self,
+        specs: list[scenario.BoardSpec],
+        channel: type[Channel],
+        loss: float,
+        seed: int,
+        timeout: float,
     ) -> None:
         self._rng = random.Random(seed)
-        self.master = Master(model.link, self._rng.randint(1, frames.ID_MASK), timeout)
+        self.master = Master(channel.link, self._rng.randint(1, frames.ID_MASK), timeout)
         self.expected_boards = len(specs)
         self.faults = self
         self._specs = specs
         self._clock = Clock()
-        self._channel = Channel(model, loss, self._clock, self._rng)
+        self._channel = channel(loss, self._clock, self._rng)
         self._posted: deque[Callable[[], None]] = deque()
         self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
         self._closed = False
@@ -105,9 +110,8 @@ class Emulator(Backend, Faults):
     def _transmit(self) -> None:
         for address, frame in self.master.outgoing:
             everyone = address == frames.EVERYONE
-            # A broker sends each subscriber a copy of its own.
-            for board in self._boards if everyone else [self._boards[self._numbers[address]]]:
-                self._channel.carry(frames.HOST, board.node.address, frame, board.deliver)
+            boards = self._boards if everyone else [self._boards[self._numbers[address]]]
+            self._channel.to_boards({board.node.address: board.deliver for board in boards}, frame)
         self.master.outgoing.clear()
 
 
@@ -115,7 +119,7 @@ def open_backend(url: SplitResult, timeout: float) -> Emulator:
     options = Options(url, (*scenario.OPTIONS, "link", "loss", "seed"))
     return Emulator(
         scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
-        MODELS[options.choice("link", list(MODELS))],
+        CHANNELS[options.choice("link", list(CHANNELS))],
         options.number("loss", 0.0, 0, 1),
         options.number("seed", 0, 0, float("inf")),
         timeout,

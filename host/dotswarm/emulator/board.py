@@ -39,15 +39,15 @@ class VirtualBoard:
         self._inbox: deque[bytes] = deque()
         self._awake = False
         self._paused = False
-        self._outbox = memoryview(bytearray(channel.model.link.frame_bytes))
+        self._outbox = memoryview(bytearray(channel.link.frame_bytes))
         kernels = NumpyKernels(self._spend)
         self.node = Node(
-            spec.name,
+            {"name": spec.name},
             self,
             self._outbox,
             Memory(spec.ram),
             [kernels],
-            roles.load(list(roles.ROLES)),
+            roles.load(roles.DEFAULT),
         )
 
     def micros(self) -> int:
@@ -58,6 +58,9 @@ class VirtualBoard:
 
     def announce(self) -> None:
         self._send(self.node.hello())
+
+    def take_leave(self) -> None:
+        self._send(self.node.goodbye())
 
     def deliver(self, frame: bytes) -> None:
         if self.alive:
@@ -90,13 +93,12 @@ class VirtualBoard:
         elif not (size := self.node.step()):
             self._awake = False
             return
-        cost = self._worked - before + self._channel.model.interpreter_time
+        cost = self._worked - before + self._channel.interpreter_time
         self._clock.at(self._clock.now + cost / self.speed, self._finish_turn, size)
 
     def _finish_turn(self, size: int) -> None:
-        # A board computes its next frame while this one is on the air, but no further ahead.
         self._clock.at(self._send(size) if size and self.alive else self._clock.now, self._turn)
 
     def _send(self, size: int) -> float:
         frame = bytes(self._outbox[:size])
-        return self._channel.carry(self.node.address, frames.HOST, frame, self._to_host)
+        return self._channel.to_host(self.node.address, frame, self._to_host)

@@ -1,51 +1,145 @@
-"""Models of the air between the host and the boards."""
+"""Models of what lies between the host and the boards. docs/fleets.md states their figures."""
 
 import random
+from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TypeAlias
 
-from ..master.profiles import IDEAL, WIFI, LinkProfile
+from dotswarm_protocol import air, frames
+
+from ..master.profiles import ESPNOW, IDEAL, UART, WIFI, LinkProfile
 from .clock import Clock
 
+Deliver: TypeAlias = Callable[[bytes], None]
 
-@dataclass(frozen=True)
-class Model:
+# At 1 Mbit/s, a packet has a preamble of 192 µs, 43 bytes of headers and the fleet's tag.
+_RADIO = LinkProfile(air.FRAME_BYTES, 0, 192e-6 + (43 + air.TAG_BYTES) * 8e-6, byte_time=8e-6)
+_RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
+
+
+class _Medium:
+    """Carries one frame at a time, in the order of their coming."""
+
+    def __init__(self, costs: LinkProfile, clock: Clock) -> None:
+        self.free_at = 0.0
+        self._costs = costs
+        self._clock = clock
+
+    def take(self, frame: bytes) -> tuple[float, float]:
+        """Return when the frame starts and ends."""
+        start = max(self._clock.now, self.free_at)
+        self.free_at = start + self._costs.air_time(1, len(frame))
+        return start, self.free_at
+
+
+class Channel(ABC):
     link: LinkProfile
-    delay: Callable[[random.Random], float]  # From the end of a frame's air time to its arrival.
-    interpreter_time: float  # What a board spends in Python on each frame in or out.
+    interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
 
-
-def _wifi_delay(rng: random.Random) -> float:
-    return rng.uniform(0.05, 0.1) if rng.random() < 0.01 else rng.uniform(0.005, 0.007)
-
-
-# The first is the default.
-MODELS = {
-    "wifi": Model(WIFI, _wifi_delay, interpreter_time=2e-4),
-    "ideal": Model(IDEAL, lambda rng: 0.0, interpreter_time=0),
-}
-
-
-class Channel:
-    """One medium that all senders take in turn. Frames between two parties keep their order."""
-
-    def __init__(self, model: Model, loss: float, clock: Clock, rng: random.Random) -> None:
-        self.model = model
+    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
         self._loss = loss
         self._clock = clock
         self._rng = rng
-        self._free_at = 0.0
         self._last_arrival: dict[tuple[int, int], float] = {}
+        self._media: dict[object, _Medium] = defaultdict(lambda: _Medium(self.link, clock))
 
-    def carry(
-        self, source: int, destination: int, frame: bytes, deliver: Callable[[bytes], None]
-    ) -> float:
-        """Queue a frame for the air; return when its turn comes."""
-        start = max(self._clock.now, self._free_at)
-        self._free_at = start + self.model.link.air_time(1, len(frame))
+    @abstractmethod
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        """Take a board's frame; return when the board can go on."""
+
+    @abstractmethod
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        """Take one frame for these boards, by their addresses."""
+
+    def _delay(self) -> float:
+        rng = self._rng
+        return rng.uniform(0.05, 0.1) if rng.random() < 0.01 else rng.uniform(0.005, 0.007)
+
+    def _arrive(self, pair: tuple[int, int], sent: float, frame: bytes, deliver: Deliver) -> None:
+        """Lose a frame or delay it. Frames between one pair keep their order."""
         if not self._loss or self._rng.random() >= self._loss:
-            arrival = self._free_at + self.model.delay(self._rng)
-            arrival = max(arrival, self._last_arrival.get((source, destination), 0.0))
-            self._last_arrival[source, destination] = arrival
+            arrival = max(sent + self._delay(), self._last_arrival.get(pair, 0.0))
+            self._last_arrival[pair] = arrival
             self._clock.at(arrival, deliver, frame)
-        return start
+
+
+class Wifi(Channel):
+    link = WIFI
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        start, end = self._media["air"].take(frame)
+        self._arrive((source, frames.HOST), end, frame, deliver)
+        return start  # A board computes its next frame while this one is on the air.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        for address, deliver in boards.items():  # A broker sends each its own copy.
+            self._arrive((frames.HOST, address), self._media["air"].take(frame)[1], frame, deliver)
+
+
+class Ideal(Wifi):
+    link = IDEAL
+    interpreter_time = 0
+
+    def _delay(self) -> float:
+        return 0
+
+
+class Uart(Channel):
+    """A line to each board, and another back."""
+
+    link = UART
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        return self._cross((source, frames.HOST), frame, deliver)  # A write blocks.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        for address, deliver in boards.items():
+            self._cross((frames.HOST, address), frame, deliver)
+
+    def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
+        end = self._media[pair].take(frame)[1]
+        self._arrive(pair, end, frame, deliver)
+        return end
+
+    def _delay(self) -> float:
+        return self._rng.uniform(0.001, 0.01)
+
+
+class EspNow(Channel):
+    """The gateway's line, then one radio channel on which a broadcast is sent once."""
+
+    link = ESPNOW
+
+    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
+        super().__init__(loss, clock, rng)
+        self._air = _Medium(_RADIO, clock)
+        self._queued = 0  # Bytes in the gateway, waiting for its line.
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        end = self._air.take(frame)[1]
+        self._arrive((source, frames.HOST), end, frame, lambda _: self._enqueue(frame, deliver))
+        return end  # A send waits for its acknowledgement.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._clock.at(self._media["down"].take(frame)[1], self._transmit, boards, frame)
+
+    def _transmit(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        end = self._air.take(frame)[1]
+        for address, deliver in boards.items():
+            self._arrive((frames.HOST, address), end, frame, deliver)
+
+    def _enqueue(self, frame: bytes, deliver: Deliver) -> None:
+        size = len(frame) + _RADIO_QUEUE_OVERHEAD
+        if self._queued + size < air.GATEWAY_QUEUE_BYTES:
+            self._queued += size
+            start, end = self._media["up"].take(frame)
+            self._clock.at(start, self._dequeue, size)
+            self._clock.at(end, deliver, frame)
+
+    def _dequeue(self, size: int) -> None:
+        self._queued -= size
+
+
+# The first is the default.
+CHANNELS: dict[str, type[Channel]] = {"wifi": Wifi, "ideal": Ideal, "espnow": EspNow, "uart": Uart}

@@ -17,7 +17,11 @@ MAX_TEXT_BYTES = 64_000_000
 MAX_NPY_BYTES = 1_000_000_000
 
 _NPY = b"\x93NUMPY"
-_OTHER_FORMATS = {b"PK\3\4": "a zip archive, such as .xlsx or .npz", b"\x1f\x8b": "gzip-compressed"}
+_OTHER_FORMATS = {
+    b"PK\3\4": "a zip archive, such as .xlsx or .npz",
+    b"\x1f\x8b": "gzip-compressed",
+    b"%%MatrixMarket": "a Matrix Market file",
+}
 
 
 def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:

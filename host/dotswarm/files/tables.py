@@ -58,19 +58,20 @@ def _is_header(rows: list[Row], start: int, name: str, hints: Hints) -> bool:
     """Say whether the first row that holds a number names the columns."""
     row, below = rows[start], rows[start + 1 :]
     cells = row.cells[: _end(row)]
+    named = start > 0 and _end(rows[start - 1]) >= len(cells)  # A title has fewer cells.
     if hints.header is not None:
-        return hints.header and not start
+        return hints.header and not named
     if not below:
         return False
     # pandas leaves the corner above its index empty.
     index = [other.cells[0] for other in below]
     if not cells[0] and all(index + cells[1:]) and (_counts_up(cells[1:]) or _counts_up(index)):
         return True
-    if start:
+    if named:
         return False
     if hints.length is not None:
-        return _counts_up(cells) and len(rows) != hints.length
-    labelled = len(cells) > 1 and not any(numbers.is_data(other.cells[0]) for other in rows)
+        return len(cells) > 1 and _counts_up(cells) and len(below) + 1 != hints.length
+    labelled = len(cells) > 1 and not any(numbers.is_data(other.cells[0]) for other in rows[start:])
     # A label column may follow pandas' 0, 1, 2, ... with a number of its own.
     numbered = len(cells) > 1 and _counts_up(cells[:-1] if len(cells) > 3 else cells)
     if numbered or (labelled and cells[0]):

@@ -46,7 +46,7 @@ def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], st
     if hint := re.match(r'"?sep=(.)"?\n', text):
         separator, text = hint[1], text[hint.end() - 1 :]
     else:
-        separator = _separator(text, decimal)
+        separator = _separator(text, name, decimal)
     if separator == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -59,7 +59,7 @@ def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], st
     return [row for row in rows if any(row.cells)], separator
 
 
-def _separator(text: str, decimal: str | None) -> str:
+def _separator(text: str, name: str, decimal: str | None) -> str:
     # Titles and headers may hold any character, so the last lines decide.
     lines = text.rstrip().rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:]
     lines = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines if re.search(r"\d", line)]
@@ -69,7 +69,18 @@ def _separator(text: str, decimal: str | None) -> str:
         if 2 * sum(separator in line for line in lines) > len(lines):
             # Between tabs, a comma is a decimal mark.
             tabbed = separator == "," and all(re.search(r"[^,\s] *\t", line) for line in lines)
+            if separator == "," and not tabbed and not decimal and _spaced_commas(lines):
+                raise InputError(
+                    f"{name}: in {lines[-1][:30]!r}, commas may separate values or mark decimals. "
+                    "Name the decimal mark with --decimal=, or --decimal=."
+                )
             return "\t" if tabbed else separator
     if 2 * sum(" " in line for line in lines) > len(lines):
         return " "
     return "\t" if decimal == "," else ","
+
+
+def _spaced_commas(lines: list[str]) -> bool:
+    """Say whether the last line also reads as numbers with decimal commas, between spaces."""
+    words = lines[-1].split()
+    return len(words) > 1 and all(re.fullmatch(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?", w) for w in words)

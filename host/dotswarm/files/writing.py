@@ -34,20 +34,22 @@ def as_npy(array: Array) -> bytes:
     return stream.getvalue()
 
 
-def write_file(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes, private: bool = False) -> None:
+    """A `private` file can be read by its owner alone."""
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device must not be replaced.
         else:
-            _replace(path.resolve(), data)
+            _replace(path.resolve(), data, 0o600 if private else 0o666)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, data: bytes, mode: int) -> None:
     scratch = path.with_name(f".dotswarm-{secrets.token_hex(4)}")
     try:
-        with scratch.open("xb") as file:
+        scratch.touch(mode, exist_ok=False)
+        with scratch.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """One daemon thread owns the master. Links and callers only post to its queue."""
 
+import os
 import secrets
 import threading
 import time
@@ -51,11 +52,15 @@ class Driver(Backend):
         self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._caller: SimpleQueue[object] = SimpleQueue()  # The current task's events, then _End.
         self._stopping = False
+        self._ended = False  # Not Thread.is_alive, which a Ctrl-C inside it turns false for good.
+        self._process = os.getpid()
         link.open(self._deliver, timeout)
         self._thread = threading.Thread(target=self._serve, name="dotswarm", daemon=True)
         self._thread.start()
 
     def run(self, task: Task, listener: Listener = ignore) -> None:
+        if os.getpid() != self._process:
+            raise Error("A fleet belongs to the process that connected. Connect again in this one.")
         events: SimpleQueue[object] = SimpleQueue()
         try:
             self.post(partial(self._start, task, events))
@@ -85,7 +90,7 @@ class Driver(Backend):
             self._thread.join(_CLOSE_SECONDS)
 
     def _next(self, events: SimpleQueue[object]) -> object:
-        while self._thread.is_alive() or not events.empty():
+        while not self._ended or not events.empty():
             with suppress(Empty):
                 return events.get(timeout=_POLL_SECONDS)
         raise Error("The fleet was closed during the call.")
@@ -101,6 +106,7 @@ class Driver(Backend):
                     self._link.send(address, frame)
                 self.master.outgoing.clear()
         finally:
+            self._ended = True
             self._link.close()
 
     def _turn(self) -> None:

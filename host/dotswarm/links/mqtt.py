@@ -1,13 +1,14 @@
 """The mqtt:// fleet: boards on a standard broker, reached through paho-mqtt."""
 
+import os
 import re
 import secrets
 import socket
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import SplitResult, quote, unquote
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -15,6 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from dotswarm_protocol import frames, topics
 
+from .. import records
 from ..errors import InputError, LinkError
 from ..master.profiles import WIFI, LinkProfile
 from ..url import Options
@@ -23,7 +25,16 @@ from .driver import Driver
 
 DEFAULT_PORT = 1883
 DEFAULT_FLEET = "default"
-_KEEPALIVE_SECONDS = 30
+PASSWORD_VARIABLE = "DOTSWARM_MQTT_PASSWORD"
+_KEEPALIVE_SECONDS = 10  # As the boards': a broker may cap it.
+
+
+def check_fleet_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,32}", name):
+        raise InputError(
+            f"A fleet's name is 1 to 32 letters, digits, dots, dashes or underscores; got {name!r}."
+        )
+    return name
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,19 @@ class Account:
     password: str = field(default="", repr=False)
 
     @classmethod
+    def parse(cls, text: str) -> "Account":
+        try:
+            url = urlsplit(text)
+        except ValueError:
+            url = None
+        if url is None or url.scheme != "mqtt":
+            raise InputError(
+                "This needs a broker; give --fleet mqtt://HOST/NAME, or first start one with "
+                "`dotswarm broker --lan`."
+            )
+        return cls.from_url(url)
+
+    @classmethod
     def from_url(cls, url: SplitResult) -> "Account":
         try:
             port = DEFAULT_PORT if url.port is None else url.port
@@ -47,31 +71,46 @@ class Account:
                 "The fleet's URL needs a broker's address and a port from 1 to 65535, as in "
                 "mqtt://192.168.1.5:1883/lab. In a password, write / ? # as %2F %3F %23."
             )
-        fleet = url.path.strip("/") or DEFAULT_FLEET
-        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,32}", fleet):
-            raise InputError(
-                f"A fleet's name is 1 to 32 letters, digits, dots, dashes or underscores; "
-                f"got {fleet!r}."
-            )
-        user, password = unquote(url.username or ""), unquote(url.password or "")
-        return cls(url.hostname, port, fleet, user, password)
+        fleet = check_fleet_name(url.path.strip("/") or DEFAULT_FLEET)
+        account = cls(url.hostname, port, fleet, unquote(url.username or ""))
+        if not account.user:
+            return account
+        # Our own broker's password is for it alone, and so comes before one for any broker.
+        password = unquote(url.password or "") or records.known_password(account.login)
+        return replace(account, password=password or os.environ.get(PASSWORD_VARIABLE, ""))
 
     @property
     def broker(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
+    def place(self) -> str:
+        return f"mqtt://{self.broker}/{self.fleet}"
+
+    @property
+    def login(self) -> str:
+        return f"{self.user}@{self.broker}"
+
+    @property
     def url(self) -> str:
         """The fleet's URL, password included."""
-        login = f"{quote(self.user, safe='')}:{quote(self.password, safe='')}@" if self.user else ""
+        secret = f":{quote(self.password, safe='')}" if self.password else ""
+        login = f"{quote(self.user, safe='')}{secret}@" if self.user else ""
         return f"mqtt://{login}{self.broker}/{self.fleet}"
 
 
 class MqttLink:
-    def __init__(self, account: Account, profile: LinkProfile = WIFI) -> None:
+    def __init__(
+        self,
+        account: Account,
+        profile: LinkProfile = WIFI,
+        addresses: Sequence[int] = (frames.HOST,),
+    ) -> None:
+        """It receives the frames that are sent to `addresses`."""
         self.profile = profile
-        self.place = f"mqtt://{account.broker}/{account.fleet}"
+        self.place = account.place
         self._account = account
+        self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses]
         self._answered = threading.Event()
         self._refusal: str | None = None
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm-{secrets.token_hex(6)}")
@@ -103,7 +142,8 @@ class MqttLink:
             if self._refusal is not None:
                 raise LinkError(
                     f"The broker at {account.broker} refused {self._refusal}. Check the user and "
-                    f"password, as in mqtt://USER:PASSWORD@{account.broker}/{account.fleet}."
+                    f"password: mqtt://USER:PASSWORD@{account.broker}/{account.fleet}, or set "
+                    f"{PASSWORD_VARIABLE}."
                 )
         except BaseException:
             self.close()
@@ -133,7 +173,7 @@ class MqttLink:
             self._refusal = f"the connection ({reason})"
             self._answered.set()
         else:
-            client.subscribe(topics.topic(self._account.fleet, frames.HOST))
+            client.subscribe(self._topics)
 
     def _subscribed(
         self, client: paho.Client, data: Any, mid: int, reasons: list[ReasonCode], properties: Any

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import count
 
 from dotswarm_protocol import frames, messages
 
@@ -64,6 +65,7 @@ class Master:
         self.outgoing: list[tuple[int, bytes]] = []  # Address and frame; the driver drains it.
         self.task: Task | None = None
         self.foreign_version: int | None = None  # Of the last frame that was not in ours.
+        self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
         self._serial = 0
@@ -91,6 +93,11 @@ class Master:
             return
         if message is not None and self.task is not None and not self.task.done:
             self.task.receive(message, now)
+
+    def frame_bytes(self, members: list[Member]) -> int:
+        """Return the size of the largest frame that reaches all these boards."""
+        path = [member.board for member in members] + [self.roster.gateway]
+        return min(self.link.frame_bytes, *(board.frame_bytes for board in path if board))
 
     def serial(self) -> int:
         """Return a fresh number for a ticket or a job."""

@@ -25,6 +25,7 @@ from .roster import Member
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
 _MAX_BACKOFF = 0.25
+_LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
 
 
@@ -61,17 +62,18 @@ class Job(Task):
         self._shard = shard
         self._shares = {members[place]: share for place, share in band.shares.items()}
         self._columns, self._batch = vectors.shape
-        self._frame_bytes = frame_bytes(master, members)
+        self._frame_bytes = master.frame_bytes(members)
         data = vectors.T.astype("<i2").tobytes()
         room = messages.tail_room(messages.VECTOR, self._frame_bytes) & ~1
         self._parts = [(at // 2, data[at : at + room]) for at in range(0, len(data), room)]
+        self._most_asked: int | None = None  # Rows in one request, where the link needs pacing.
         self._workers: dict[Member, _Worker] = {}
         self._busy: set[_Worker] = set()
         self._timers: list[tuple[float, int, _Worker]] = []
 
     def start(self, now: float) -> None:
         self._id = self.master.serial()
-        self.started_at = self._progress_at = now
+        self.started_at = now
         self._send_vectors(None, have=0)
         self._hire(now)
         for worker in self._workers.values():
@@ -108,10 +110,15 @@ class Job(Task):
             self.master.send(None, messages.STOP, (self._id,))
 
     def _hire(self, now: float) -> None:
-        link, boards = self.master.link, len(self._shares)
+        link, boards = self.master.link, self.master.link.sharers(len(self._shares))
         most_rows = messages.tail_room(messages.RESULT, self._frame_bytes) // (4 * self._batch)
+        if link.in_flight:
+            each = max(_LEAST_ASKED_BYTES, link.in_flight // boards)
+            most_rows = self._most_asked = min(most_rows, each // (4 * self._batch))
         frame_cost = boards * link.air_time(1, _RESULT_OVERHEAD)
-        vector_air = link.air_time(len(self._parts) + 1, 2 * self._columns * self._batch)
+        vector_air = link.air_time(len(self._parts), 2 * self._columns * self._batch)
+        first_air = link.copies(len(self.master.roster.members)) * vector_air + 2 * frame_cost
+        self._progress_at = now + first_air
         for member, share in self._shares.items():
             row_time = self._columns * self._batch / member.board.speed
             # More frames let the job stop sooner, but each costs every board air time.
@@ -120,7 +127,7 @@ class Job(Task):
             rows = max(1, min(rows, most_rows, int(_LONGEST_STEP / row_time)))
             air = frame_cost + boards * link.air_time(0, 4 * self._batch * rows)
             patience = 2 * self.master.round_trip + 4 * rows * row_time + 2 * air
-            worker = _Worker(member, share, rows, patience, patience + boards * vector_air, now)
+            worker = _Worker(member, share, rows, patience, patience + first_air, now)
             if self._shard not in member.held:
                 worker.lost = refusals.reason(messages.NO_SHARD)
             self._workers[member] = worker
@@ -132,7 +139,7 @@ class Job(Task):
 
     def _ask(self, worker: _Worker, now: float) -> None:
         """Replace the board's list of rows with those that could still help."""
-        wanted = np.flatnonzero(self.decoder.wanted(worker.share.rows))
+        wanted = np.flatnonzero(self.decoder.wanted(worker.share.rows))[: self._most_asked]
         if not len(wanted):
             self._busy.discard(worker)
             return
@@ -216,13 +223,9 @@ class Job(Task):
         )
 
 
-def frame_bytes(master: Master, members: list[Member]) -> int:
-    return min(master.link.frame_bytes, *(member.board.frame_bytes for member in members))
-
-
 def vector_entries(master: Master, members: list[Member]) -> int:
     """Return the most entries that a job's vectors may have on these boards."""
-    part = messages.tail_room(messages.VECTOR, frame_bytes(master, members)) // 2
+    part = messages.tail_room(messages.VECTOR, master.frame_bytes(members)) // 2
     return min(part * messages.MAX_PARTS, *(member.board.vector_entries for member in members))
 
 

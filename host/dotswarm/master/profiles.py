@@ -1,8 +1,8 @@
 """What the master assumes of each kind of link, to size its frames and its waits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dotswarm_protocol.topics import FRAME_BYTES
+from dotswarm_protocol import air, line, topics
 
 
 @dataclass(frozen=True)
@@ -13,13 +13,47 @@ class LinkProfile:
     round_trip: float
     frame_time: float  # The air time of a frame, beside that of its bytes.
     byte_time: float
+    shared: bool = True  # All boards take turns on one medium.
+    broadcasts: bool = False  # A frame to all boards crosses it once.
+    in_flight: int | None = None  # The most bytes to ask for at once, where a queue can overflow.
 
     def air_time(self, frame_count: float, byte_count: float) -> float:
         return frame_count * self.frame_time + byte_count * self.byte_time
 
+    def sharers(self, boards: int) -> int:
+        """Return how many of these boards one of them may have to wait for, itself included."""
+        return boards if self.shared else 1
 
-# One shared 10 Mbit/s medium, where a frame costs 0.1 ms and 60 bytes of headers.
-WIFI = LinkProfile(FRAME_BYTES, 0.014, frame_time=1e-4 + 60 * 8 / 10e6, byte_time=8 / 10e6)
-# Processes on one machine, where a frame's cost is the broker's and the host's own work.
-LOOPBACK = LinkProfile(FRAME_BYTES, 0.002, frame_time=1e-4, byte_time=1e-8)
-IDEAL = LinkProfile(FRAME_BYTES, 0, frame_time=0, byte_time=0)
+    def copies(self, boards: int) -> int:
+        """Return how many times a frame to all these boards crosses one medium."""
+        return 1 if self.broadcasts else self.sharers(boards)
+
+    def on_loopback(self) -> "LinkProfile":
+        """The same link between processes, where a frame costs only their own work."""
+        return replace(self, round_trip=0.005, frame_time=1e-4, byte_time=self.byte_time / 100)
+
+
+# One 10 Mbit/s medium, where a frame costs 0.1 ms and 60 bytes of headers.
+WIFI = LinkProfile(topics.FRAME_BYTES, 0.014, frame_time=1e-4 + 60 * 8 / 10e6, byte_time=8 / 10e6)
+
+# A line to each board. A byte takes ten bits of it, and carries seven.
+_LINE_BYTE_TIME = 10 / line.BAUD
+UART = LinkProfile(
+    line.FRAME_BYTES,
+    0.02,
+    frame_time=3 * _LINE_BYTE_TIME,
+    byte_time=_LINE_BYTE_TIME * 8 / 7,
+    shared=False,
+)
+
+# The gateway's line is the slowest part, and all boards share it.
+ESPNOW = replace(
+    UART,
+    frame_bytes=air.FRAME_BYTES,
+    round_trip=0.035,
+    shared=True,
+    broadcasts=True,
+    in_flight=4096,
+)
+
+IDEAL = LinkProfile(topics.FRAME_BYTES, 0, frame_time=0, byte_time=0)

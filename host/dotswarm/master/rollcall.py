@@ -9,7 +9,7 @@ from .roster import Board, Member
 
 _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05
-_SETTLE_ROUNDS = 10
+_SETTLE_ROUNDS, _SETTLE_SECONDS = 3, 0.5
 _PATIENT_ROUNDS = 20
 
 
@@ -22,15 +22,16 @@ class _Call(Task):
         pass
 
     def _interval(self, boards: int) -> float:
-        air = self.master.link.air_time(2 * boards, boards * _HELLO_BYTES)
+        link = self.master.link
+        air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
         return max(_MIN_INTERVAL, 2 * (self.master.round_trip + air))
 
     def _conclude(self) -> None:
         if clash := self.master.roster.clash:
             self.master.roster.clash = None
             raise BoardError(
-                f"The names {clash[0]!r} and {clash[1]!r} give two boards one address. "
-                "Rename one of them."
+                f"Two boards, named {clash[0]!r} and {clash[1]!r}, have one address; "
+                "rename one with `dotswarm flash --name`."
             )
         self.done = True
 
@@ -43,6 +44,7 @@ class Discovery(_Call):
         self._expected = expected
         self._place = place
         self._quiet_rounds = 0
+        self._found_at = 0.0
 
     def start(self, now: float) -> None:
         self._give_up_at = now + self.master.timeout
@@ -51,14 +53,15 @@ class Discovery(_Call):
     def receive(self, message: Message, now: float) -> None:
         if message.kind == messages.HELLO and message.sender not in self._answered:
             self._answered.add(message.sender)
-            self._quiet_rounds = 0
+            self._quiet_rounds, self._found_at = 0, now
             if len(self._answered) == self._expected:
                 self._conclude()
 
     def tick(self, now: float) -> None:
         self._quiet_rounds += 1
         late = now >= self._give_up_at
-        if self._answered and not self._expected and (late or self._quiet_rounds > _SETTLE_ROUNDS):
+        settled = self._quiet_rounds > _SETTLE_ROUNDS and now >= self._found_at + _SETTLE_SECONDS
+        if self._answered and not self._expected and (late or settled):
             self._conclude()
         elif late:
             raise BoardError(self._shortfall())
@@ -79,7 +82,12 @@ class Discovery(_Call):
         if (version := self.master.foreign_version) is not None:
             return (
                 f"A board on {self._place} speaks protocol {version}, and this host protocol "
-                f"{frames.VERSION}. Put the same dotswarm release on the boards and the host."
+                f"{frames.VERSION}; run `dotswarm flash` on it from this host."
+            )
+        if not self._answered and (gateway := self.master.roster.gateway):
+            return (
+                f"The gateway {gateway.name} heard no board on {waited}. Check that the boards "
+                "have power, and were flashed with its fleet name and channel."
             )
         if not self._answered:
             return (

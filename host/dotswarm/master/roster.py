@@ -38,6 +38,7 @@ class Member:
     boot: int
     board: Board
     held: dict[int, int] = field(default_factory=dict)  # The size of each shard of ours.
+    earlier_boot: int = -1  # If it speaks again, two boards have this name.
 
     def __str__(self) -> str:
         return f"{self.board.number} ({self.board.name})"
@@ -51,7 +52,8 @@ class Roster:
     def __init__(self) -> None:
         self.members: list[Member] = []
         self.by_address: dict[int, Member] = {}
-        self.clash: tuple[str, str] | None = None  # Two names that hash to one address.
+        self.gateway: Board | None = None  # It carries frames, and is not one of the members.
+        self.clash: tuple[str, str] | None = None  # The names of two boards with one address.
 
     def greet(
         self, address: int, boot: int, fields: tuple[int, ...], tail: memoryview
@@ -59,14 +61,18 @@ class Roster:
         """Note a HELLO. A board that has restarted has lost its shards."""
         member = self.by_address.get(address)
         board = _describe(member.board.number if member else len(self.members), fields, tail)
+        if "gateway" in board.roles:
+            self.gateway = board
+            return None
         if member is None:
             member = self.by_address[address] = Member(address, boot, board)
             self.members.append(member)
-        elif member.board.name != board.name:
+        elif member.board.name != board.name or boot == member.earlier_boot:
             self.clash = member.board.name, board.name
             return None
         if member.boot != boot:
             member.held.clear()
+            member.earlier_boot = member.boot
         member.boot, member.board = boot, board
         return member
 

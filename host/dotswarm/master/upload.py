@@ -13,7 +13,7 @@ from . import refusals
 from .core import Master, Message, Task
 from .roster import Member
 
-# Four frames fill an ESP32's TCP window. More boards at once would only queue on the air.
+# Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
 _WINDOW = 4
 _LANES = 8
 _MIN_WAIT = 0.005
@@ -51,19 +51,20 @@ class _Lane:
 class Upload(Task):
     """Ends at the first board that fails, with `failure` set: the rest must be coded anew."""
 
-    def __init__(self, master: Master, shards: dict[Member, Shard]) -> None:
+    def __init__(self, master: Master, shard: int, shards: dict[Member, Shard]) -> None:
         super().__init__(master)
-        self.shard = 0
+        self.shard = shard
         self.failure: tuple[Member, str] | None = None
         self._shards = shards
         self._queue = deque(shards)
         self._lanes: dict[Member, _Lane] = {}
+        link = master.link
+        self._most_lanes = 1 if link.in_flight else _LANES if link.shared else len(shards)
         self._fastest = float("inf")
         self._mean = 2 * master.round_trip
         self._deviation = master.round_trip
 
     def start(self, now: float) -> None:
-        self.shard = self.master.settled_shard + 1
         self._open_lanes(now)
 
     def receive(self, message: Message, now: float) -> None:
@@ -109,7 +110,7 @@ class Upload(Task):
             self.master.release(self.shard)
 
     def _open_lanes(self, now: float) -> None:
-        while self._queue and len(self._lanes) < _LANES:
+        while self._queue and len(self._lanes) < self._most_lanes:
             member = self._queue.popleft()
             lane = self._lanes[member] = _Lane(self._stages(member), now)
             self._advance(member, lane, now)
@@ -123,8 +124,7 @@ class Upload(Task):
         member.held[number] = len(shard.data)
         shape = shard.columns, shard.narrow_rows, shard.wide_rows
         yield [_Request(messages.ALLOCATE, (number, *shape))]
-        frame_bytes = min(member.board.frame_bytes, self.master.link.frame_bytes)
-        room = messages.tail_room(messages.WRITE, frame_bytes)
+        room = messages.tail_room(messages.WRITE, self.master.frame_bytes([member]))
         yield [
             _Request(messages.WRITE, (number, offset), shard.data[offset : offset + room])
             for offset in range(0, len(shard.data), room)
@@ -150,7 +150,7 @@ class Upload(Task):
 
     def _due(self, request: _Request) -> float:
         # A full window queues behind the other lanes' before any answer can show it.
-        queued = _WINDOW * len(self._lanes)
+        queued = _WINDOW * self.master.link.sharers(len(self._lanes))
         air = self.master.link.air_time(2 * queued, queued * len(request.tail))
         wait = max(self._mean + 4 * self._deviation, self.master.round_trip + air) + _MIN_WAIT
         backoff = wait * 2.0 ** min(request.tries - 1, 16)

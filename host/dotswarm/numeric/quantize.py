@@ -115,7 +115,7 @@ class Quantized:
             slack = 2 * (len(vectors) + 8) * _EPSILON
             bound += slack * np.outer(self._lengths + self._rounding, length)
             bound = rows * bound * peak + slack * (np.abs(self._centre) @ np.abs(vectors))
-            return y, bound + _TINY
+            return y, bound + _TINY * (1 + np.abs(vectors).sum(axis=0))  # And underflow.
 
         return Operand(integers, restore)
 

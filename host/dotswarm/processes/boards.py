@@ -1,60 +1,92 @@
 """MicroPython processes that run the compiled firmware, each as one board."""
 
 import json
-import signal
+import os
 from pathlib import Path
 from typing import Any
 
-from ..backend import Faults
 from ..errors import LinkError
-from ..provision.compiler import compile_firmware
-from ..scenario import BoardSpec, check_board
+from ..provision.compiler import compile_firmware, compile_module
+from ..provision.config import Config
 from . import programs
 from .group import Child, ProcessGroup
 
-# The heap that a process gets beside its shards: for code, buffers and passing objects.
+# The heap that a process gets beside its shards: for code, buffers and passing objects,
+# and for the stand-ins, which on a board are not Python.
 WORKING_HEAP = 72 * 1024
-_START = Path(__file__).with_name("board") / "start.py"
+STAND_IN_HEAP = 40 * 1024
+SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
+
+_BOARD_CODE = Path(__file__).with_name("board")
 
 
-class BoardProcesses(Faults):
-    def __init__(self, group: ProcessGroup, specs: list[BoardSpec], link: dict[str, Any]) -> None:
-        """`link` is the part of a board's configuration that tells it how to reach the host."""
-        self.specs = specs
+def compile_stand_ins(folder: Path) -> None:
+    for source in _BOARD_CODE.glob("*.py"):
+        compile_module(source, source.name, folder, None)
+
+
+class World:
+    """A board's folder, with the surroundings that its stand-ins see: `board/world.py`."""
+
+    def __init__(self, folder: Path, number: int, **facts: Any) -> None:
+        self.folder = folder
+        self._facts: dict[str, Any] = {}
+        air = folder.parent / "air"
+        air.mkdir(parents=True, exist_ok=True)
+        folder.mkdir()
+        networks = {SSID: {"password": WIFI_PASSWORD}}
+        self.change(**{"mac": f"02{number:010x}", "air": str(air), "networks": networks, **facts})
+
+    def change(self, **facts: Any) -> None:
+        self._facts.update(facts)
+        (self.folder / "world.new").write_text(json.dumps(self._facts))
+        os.replace(self.folder / "world.new", self.folder / "world.json")
+
+
+class BoardProcess:
+    def __init__(
+        self, group: ProcessGroup, command: list[str], world: World, console: int | None
+    ) -> None:
+        self.world = world
         self._group = group
-        self._link = link
+        self._command = command
+        self._console = console
+        self.start()
+
+    def start(self) -> None:
+        library = {"MICROPYPATH": str(self._group.folder / "lib")}
+        self.child: Child = self._group.spawn(
+            self._command, library, self.world.folder, self._console
+        )
+
+
+class BoardProcesses:
+    """Boards are numbered in the order in which they are added."""
+
+    def __init__(self, group: ProcessGroup) -> None:
+        self.boards: list[BoardProcess] = []
+        self._group = group
         self._program = programs.micropython()
-        self._library = group.folder / "lib"
-        compile_firmware(self._library, self._program.arch)
-        self.children = [self._start(spec) for spec in specs]
+        compile_firmware(group.folder / "lib", self._program.arch)
+        compile_stand_ins(group.folder / "lib")
 
-    def kill(self, board: int) -> None:
-        self._find(board).kill()
-
-    def restart(self, board: int) -> None:
-        self.kill(board)
-        self.children[board] = self._start(self.specs[board])
-
-    def pause(self, board: int) -> None:
-        self._find(board).process.send_signal(signal.SIGSTOP)
-
-    def resume(self, board: int) -> None:
-        self._find(board).process.send_signal(signal.SIGCONT)
+    def add(
+        self, config: Config, speed: float = 1, console: int | None = None, **facts: Any
+    ) -> BoardProcess:
+        """Start a board. `console` is its USB line, and `facts` are of its world."""
+        number = len(self.boards)
+        world = World(self._group.folder / f"board{number}", number, **facts)
+        (world.folder / "dotswarm.json").write_text(json.dumps(config))
+        # A gateway's queue stands in for shards. The collector's tables grow with the heap.
+        ram = max(config["ram"], 65536 if "roles" in config else 0)
+        heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
+        start = f"import start; start.main({speed})"
+        command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]
+        self.boards.append(BoardProcess(self._group, command, world, console))
+        return self.boards[-1]
 
     def crash(self) -> LinkError | None:
-        for spec, child in zip(self.specs, self.children, strict=True):
-            if cause := child.crash():
-                return LinkError(f"The MicroPython process of board {spec.name} ended: {cause}")
+        for number, board in enumerate(self.boards):
+            if cause := board.child.crash():
+                return LinkError(f"The MicroPython process of board {number} ended: {cause}")
         return None
-
-    def _find(self, board: int) -> Child:
-        return self.children[check_board(board, len(self.children))]
-
-    def _start(self, spec: BoardSpec) -> Child:
-        config = self._group.folder / f"{spec.name}.json"
-        settings = {"version": 1, "name": spec.name, "ram": spec.ram, **self._link}
-        config.write_text(json.dumps(settings))
-        # The collector's own tables take a part of the heap that grows with it.
-        heap = WORKING_HEAP + spec.ram + spec.ram // 32
-        command = [self._program.path, "-X", f"heapsize={heap}", str(_START), str(config)]
-        return self._group.spawn([*command, str(spec.speed)], {"MICROPYPATH": str(self._library)})

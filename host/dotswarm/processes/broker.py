@@ -1,10 +1,11 @@
-"""A private Mosquitto: on loopback only, and behind a password that nobody else knows."""
+"""Mosquitto on one address, behind a password, and set up for small frames."""
 
 import base64
 import hashlib
 import os
 import secrets
 import socket
+import sys
 import time
 from contextlib import suppress
 
@@ -13,18 +14,26 @@ from ..links.mqtt import Account
 from . import programs
 from .group import ProcessGroup
 
-_HOST = "127.0.0.1"
+USER = "dotswarm"
+_LOOPBACK = "127.0.0.1"
 _START_SECONDS = 10
 _HASH_ROUNDS = 101  # Mosquitto's own default.
 
 
 class Broker:
-    def __init__(self, group: ProcessGroup, settings: str = "") -> None:
+    def __init__(self, group: ProcessGroup, account: Account | None = None) -> None:
+        """Without an account it is private: on loopback, behind a password that nobody knows."""
+        self.settings = ""  # More lines of Mosquitto's configuration, for the next start.
         self._group = group
-        self._settings = settings
+        if account is not None:
+            _try_port(account.host, account.port)
+            self.account = account
+            self.start()
+            return
         # Another program may take the free port before Mosquitto does.
         for attempts_left in (2, 1, 0):
-            self.account = Account(_HOST, _free_port(), "local", "dotswarm", secrets.token_hex(16))
+            port = _try_port(_LOOPBACK, 0)
+            self.account = Account(_LOOPBACK, port, "local", USER, secrets.token_hex(16))
             try:
                 self.start()
                 return
@@ -44,8 +53,8 @@ class Broker:
             "set_tcp_nodelay true\n"
             "max_queued_messages 100000\n"
             # Started by root, it would become a user who cannot read this folder.
-            + ("user root\n" if os.geteuid() == 0 else "")
-            + self._settings
+            + ("user root\n" if sys.platform != "win32" and os.geteuid() == 0 else "")
+            + self.settings
         )
         self.child = self._group.spawn([programs.mosquitto(), "-c", config])
         deadline = time.monotonic() + _START_SECONDS
@@ -58,10 +67,16 @@ class Broker:
         raise LinkError(f"Mosquitto did not start: {cause}. Check its installation.")
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((_HOST, 0))
-        return int(probe.getsockname()[1])
+def _try_port(host: str, port: int) -> int:
+    """Check that a port is free, or with 0 find one."""
+    try:
+        with socket.create_server((host, port)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise LinkError(
+            f"Cannot listen on {host}:{port} ({os.strerror(error.errno or 0)}); if a broker runs "
+            "there, use it, and otherwise choose another --port or --address."
+        ) from None
 
 
 def _hash(password: str) -> str:

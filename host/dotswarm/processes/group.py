@@ -1,13 +1,16 @@
-"""Child processes that cannot outlive their owner, and a scratch folder for them."""
+"""Child processes that cannot outlive their owner, with a scratch folder and ptys for them."""
 
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from ..errors import LinkError
 
 # The leader of the process group waits on a pipe from the owner. However the owner ends, the
 # pipe closes. It ignores SIGHUP, which an orphaned group gets if one of its members is stopped.
@@ -25,6 +28,14 @@ class Child:
         self.process.kill()
         self.process.wait()
 
+    def pause(self) -> None:
+        if sys.platform != "win32":
+            self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if sys.platform != "win32":
+            self.process.send_signal(signal.SIGCONT)
+
     def output(self) -> str:
         return self._log.read_text(errors="replace")
 
@@ -37,44 +48,72 @@ class Child:
 
 
 class ProcessGroup:
-    """The group is not the terminal's, so Ctrl-C reaches only the owner."""
+    """The group is not the terminal's, so Ctrl-C reaches only the owner.
+
+    Windows has no such groups. There, children end on `close` and with their console.
+    """
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="dotswarm-"))
         self._children: list[Child] = []
+        self._descriptors: list[int] = []
         self._owner = os.getpid()
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "dotswarm-guard", self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        )
+        self._guard: subprocess.Popen[bytes] | None = None
+        if sys.platform != "win32":
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, "dotswarm-guard", self.folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                process_group=0,
+            )
+
+    def open_pty(self) -> tuple[int, str]:
+        """Return a child's end of a raw serial line, and the name of the port at the other."""
+        if sys.platform == "win32":
+            raise LinkError("Windows has no ptys. Use WSL.")
+        import tty
+
+        # The port stays open here too, or the child would see a hang-up between connections.
+        console, port = os.openpty()
+        self._descriptors += console, port
+        tty.setraw(port)
+        return console, os.ttyname(port)
 
     def spawn(
-        self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str] | None = None,
+        folder: Path | None = None,
+        console: int | None = None,
+        output: int | None = None,
     ) -> Child:
+        """Start a child. It writes to its log, unless given a console or an output for errors too."""
         log = self.folder / f"{len(self._children)}.log"
-        with log.open("wb") as output:
+        with log.open("wb") as file:
             process = subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                cwd=self.folder,
+                stdin=console or subprocess.DEVNULL,
+                stdout=output or console or file,
+                stderr=output or file,
+                cwd=folder or self.folder,
                 env={**os.environ, **(environment or {})},
-                process_group=self._guard.pid,
+                process_group=self._guard.pid if self._guard else None,
             )
         self._children.append(Child(process, log))
         return self._children[-1]
 
     def close(self) -> None:
         # A forked copy of the owner must leave the owner's processes alone.
-        if os.getpid() != self._owner or self._guard.returncode is not None:
+        if os.getpid() != self._owner:
             return
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._guard.pid, signal.SIGKILL)
+        guard, self._guard = self._guard, None
+        if sys.platform != "win32" and guard is not None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(guard.pid, signal.SIGKILL)
+            guard.communicate()
         for child in self._children:
             child.kill()
-        self._guard.communicate()
+        while self._descriptors:
+            os.close(self._descriptors.pop())
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,6 +1,5 @@
 """Finds MicroPython and Mosquitto: on PATH, else conda-forge's builds in the user's cache."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -11,11 +10,10 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..cache import cache_folder
 from ..errors import LinkError
-from ..provision.compiler import MPY_VERSION, architecture
+from ..folders import cache_folder
+from ..provision.compiler import architecture, can_run_firmware
 
-_MICROPYTHON_VERSION = 1, 29
 _FETCH_SECONDS = 600
 _PROBE = "import sys; i = sys.implementation; print(i.version[0], i.version[1], i._mpy)"
 
@@ -37,8 +35,9 @@ def micropython() -> MicroPython:
 
 @cache
 def mosquitto() -> str:
-    # Packages put it in sbin, which is often not on a user's PATH.
-    path = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin")
+    # Its installers put it in folders that are often not on a user's PATH.
+    usual = ["/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", r"C:\Program Files\mosquitto"]
+    path = shutil.which("mosquitto") or shutil.which("mosquitto", path=os.pathsep.join(usual))
     if path and re.search(r"version (?![01]\.)\d", _output(path, "-h")):
         return path
     return _fetch("mosquitto", ">=2", "Mosquitto 2")
@@ -49,7 +48,7 @@ def _probe(path: str | None) -> MicroPython | None:
     if path is None or words is None:
         return None
     major, minor, mpy = map(int, words.groups())
-    if (major, minor) < _MICROPYTHON_VERSION or mpy & 255 != MPY_VERSION[0]:
+    if not can_run_firmware((major, minor), mpy):
         return None
     return MicroPython(path, architecture(mpy))
 
@@ -67,7 +66,10 @@ def _fetch(name: str, versions: str, title: str) -> str:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with open(f"{folder}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(lock, fcntl.LOCK_EX)
             if not (folder / "complete").exists():
                 _install(folder, f"{name} {versions}", title)
     except OSError as error:
@@ -75,7 +77,7 @@ def _fetch(name: str, versions: str, title: str) -> str:
             f"Cannot keep {title} in {folder.parent}: {error.strerror}. "
             "Set DOTSWARM_CACHE to a folder that you can write to."
         ) from None
-    places = os.pathsep.join(str(folder / part) for part in ("bin", "sbin"))
+    places = os.pathsep.join(str(folder / part) for part in ("bin", "sbin", "Library/bin"))
     if (path := shutil.which(name, path=places)) is None:
         raise LinkError(f"{folder} has lost its {name}. Delete that folder, and try again.")
     return path

@@ -9,10 +9,16 @@ import mpy_cross
 from ..errors import Error
 
 PACKAGES = ("dotswarm_protocol", "dotswarm_node")
+MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
 _NATIVE_MODULES = {"dotswarm_node/kernels/viper.py"}
 # By their number in MicroPython's `sys.implementation._mpy`.
 _ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
+
+
+def can_run_firmware(version: tuple[int, ...], mpy: int) -> bool:
+    """Say whether an interpreter with this version and `_mpy` is one that dotswarm supports."""
+    return version >= MICROPYTHON_VERSION and mpy & 255 == MPY_VERSION[0]
 
 
 def architecture(mpy: int) -> str | None:

@@ -15,7 +15,7 @@ def allocated() -> int:
 
 def load_code() -> int:
     before = allocated()
-    for module in ("board", "kernels.viper", "store", "products", "links.mqtt"):
+    for module in ("board", "kernels.viper", "store", "products", "links.mqtt", "links.wifi"):
         __import__("dotswarm_node." + module)
     return allocated() - before
 

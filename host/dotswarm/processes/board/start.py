@@ -1,9 +1,8 @@
-"""Runs under MicroPython: `start.py CONFIG SPEED` boots the firmware as one board."""
+"""Runs under MicroPython: boots the firmware as one board, which may be slowed down."""
 
-import sys
 import time
 
-from dotswarm_node.board import Board, read_config
+from dotswarm_node.board import CONFIG_FILE, Board, read_config
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,11 +27,8 @@ class SlowKernels:
         time.sleep_us(int(rows * columns * self._micros_each))
 
 
-def main(config_path: str, speed: float) -> None:
-    board = Board(read_config(config_path))
+def main(speed: float) -> None:
+    board = Board(read_config(CONFIG_FILE))
     if speed < 1:
         board.node.kernels = SlowKernels(board.node, speed)
     board.serve()
-
-
-main(sys.argv[1], float(sys.argv[2]))

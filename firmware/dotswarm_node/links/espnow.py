@@ -1,0 +1,48 @@
+"""The link over ESP-NOW, to a gateway."""
+
+import select
+
+from dotswarm_protocol import frames
+
+from .radio import BROADCAST, Radio
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_QUEUE_BYTES = 6000  # The four full packets that the host may have on their way.
+_WAIT_MS = 100
+
+
+class EspNowLink:
+    def __init__(self, settings: "dict[str, Any]") -> None:
+        self._radio = Radio(settings, _QUEUE_BYTES)
+        self.outbox = self._radio.outbox
+        self.connections = 1
+        self._gateway = BROADCAST  # Until it has spoken.
+        self._poller = select.poll()
+        self._poller.register(self._radio.driver, select.POLLIN)
+
+    def set_will(self, frame: bytes) -> None:
+        pass  # There is no one to deliver it.
+
+    def ready(self) -> bool:
+        return True
+
+    def send(self, size: int) -> None:
+        self._radio.send(self._gateway, size)
+
+    def receive(self) -> "memoryview | None":
+        frame = self._radio.receive()
+        self.connections = 1 + self._radio.restarts
+        if frame is None or frames.source_of(frame) != frames.HOST:
+            return None  # Other boards' broadcasts are not for us.
+        self._gateway = self._radio.sender
+        return frame
+
+    def wait(self) -> None:
+        self._poller.poll(_WAIT_MS)
+
+
+def open_link(settings: "dict[str, Any]", address: int) -> EspNowLink:
+    return EspNowLink(settings)

@@ -1,0 +1,90 @@
+"""ESP-NOW for one fleet: its channel, its tag, the peer limit, and restarts when it fails."""
+
+from time import ticks_add, ticks_diff, ticks_ms
+
+import espnow
+
+from dotswarm_protocol import air
+
+from .wifi import fresh_interface
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+BROADCAST = b"\xff" * 6
+_MOST_ERRORS = 2  # In a row. Each can block for two seconds.
+
+
+class Radio:
+    def __init__(self, settings: "dict[str, Any]", queue_bytes: int) -> None:
+        # Builds on ESP-IDF before 5.4 carry 250 bytes, and later ones 1,470.
+        packet_bytes = min(espnow.MAX_DATA_LEN, air.TAG_BYTES + air.FRAME_BYTES)
+        self.sender = BROADCAST  # Of the last frame received.
+        self.restarts = 0
+        self.driver: Any = espnow.ESPNow()  # Its stubs refuse a memoryview, which it takes.
+        self._channel: int = settings["channel"]
+        self._patience_ms = int(1000 * settings.get("patience_s", 30))
+        self._tag = air.tag(settings["fleet"])
+        self._packet = memoryview(bytearray(self._tag + bytes(packet_bytes - air.TAG_BYTES)))
+        self.outbox = self._packet[air.TAG_BYTES :]
+        self._sending = self._packet
+        self._peers: list[bytes] = []  # The least recently used is first.
+        self._errors = 0
+        self._restart_at = ticks_ms()
+        self.driver.config(rxbuf=queue_bytes)
+        self._start()
+
+    def receive(self) -> "memoryview | None":
+        """Return the fleet's next frame, which is valid until the next call."""
+        # A radio that is short of memory can go deaf without an error. Restarting an idle one
+        # costs nothing.
+        if ticks_diff(ticks_ms(), self._restart_at) >= 0:
+            self._start()
+        try:
+            sender, packet = self.driver.irecv(0)
+        except (OSError, ValueError) as error:
+            self._failed(error)
+            return None
+        if sender is None or packet is None or packet[: air.TAG_BYTES] != self._tag:
+            return None
+        self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
+        self.sender = sender
+        return memoryview(packet)[air.TAG_BYTES :]
+
+    def send(self, peer: bytes, size: int) -> None:
+        """Send the first `size` bytes of the outbox, and wait until they have left."""
+        if len(self._sending) != air.TAG_BYTES + size:  # Most of a job's frames are alike.
+            self._sending = self._packet[: air.TAG_BYTES + size]
+        try:
+            self._admit(peer)
+            self.driver.send(peer, self._sending)
+            self._errors = 0
+        except OSError as error:
+            self._failed(error)
+
+    def _admit(self, peer: bytes) -> None:
+        if peer in self._peers:
+            if peer != self._peers[-1]:
+                self._peers.remove(peer)
+                self._peers.append(peer)
+            return
+        if len(self._peers) == espnow.MAX_TOTAL_PEER_NUM:
+            self.driver.del_peer(self._peers.pop(0))
+        self.driver.add_peer(peer)
+        self._peers.append(peer)
+
+    def _failed(self, error: Exception) -> None:
+        print("espnow:", error)
+        self._errors += 1
+        if self._errors >= _MOST_ERRORS:
+            self.restarts += 1
+            self._start()
+
+    def _start(self) -> None:
+        self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
+        self._errors = 0
+        self._peers.clear()
+        self.driver.active(False)
+        fresh_interface().config(channel=self._channel)
+        self.driver.active(True)

@@ -1,0 +1,53 @@
+"""Keeps a board on its Wi-Fi network."""
+
+from time import ticks_add, ticks_diff, ticks_ms
+
+import network
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def fresh_interface() -> "network.WLAN":
+    """Return the station interface, on and idle: a soft reset leaves it as it was."""
+    interface = network.WLAN(network.WLAN.IF_STA)
+    if interface.active():
+        try:
+            interface.disconnect()
+        except OSError:
+            pass  # Switching it off works all the same.
+        interface.active(False)
+    interface.active(True)
+    # Asleep between beacons, a board gets frames late, and on ESP-NOW never.
+    interface.config(pm=network.WLAN.PM_NONE)
+    return interface
+
+
+class Station:
+    """The driver rejoins by itself, but can get stuck, and its status can lie.
+
+    So the only proof of a network is traffic. Without any for a while, this starts afresh.
+    """
+
+    def __init__(self, settings: "dict[str, Any]") -> None:
+        self._settings = settings
+        self._patience_ms = int(1000 * settings.get("patience_s", 30))
+        self.interface = network.WLAN(network.WLAN.IF_STA)
+        self._join()
+
+    def works(self) -> None:
+        """Note that traffic has passed."""
+        self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
+
+    def is_up(self) -> bool:
+        if ticks_diff(ticks_ms(), self._restart_at) >= 0:
+            self._join()
+        return self.interface.isconnected()
+
+    def _join(self) -> None:
+        try:
+            fresh_interface().connect(self._settings["ssid"], self._settings["password"])
+        except (OSError, RuntimeError) as error:  # The port raises both.
+            print("wifi:", error)
+        self.works()

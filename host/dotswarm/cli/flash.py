@@ -1,0 +1,110 @@
+"""`dotswarm flash`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import records
+from ..errors import Error, InputError, LinkError
+from ..links import ports
+from ..provision import config
+from ..provision.flashing import Flashed, Flasher
+from ..scenario import MAX_RAM, MIN_RAM
+from ..wording import counted, listed
+from .options import AsJson, note
+from .setup import Setup
+
+
+def command(
+    port: Annotated[
+        list[str] | None, typer.Option(help="The board's port, if several are plugged in.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Flash every board on USB.")] = False,
+    link: Annotated[
+        str | None, typer.Option(help="serial (for a new board), mqtt, espnow or gateway.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The board's name; for several, the start of each.")
+    ] = None,
+    ssid: Annotated[
+        str | None,
+        typer.Option(help="The Wi-Fi network. Type its password, or set DOTSWARM_WIFI_PASSWORD."),
+    ] = None,
+    fleet: Annotated[
+        str | None,
+        typer.Option(envvar="DOTSWARM_FLEET", metavar="URL", help="The broker, for mqtt."),
+    ] = None,
+    fleet_name: Annotated[
+        str | None, typer.Option(help="For ESP-NOW: tells fleets on one channel apart.")
+    ] = None,
+    channel: Annotated[int | None, typer.Option(min=1, max=13, help="For ESP-NOW (1).")] = None,
+    ram: Annotated[
+        int | None, typer.Option(min=MIN_RAM, max=MAX_RAM, help="The most bytes of matrix (65536).")
+    ] = None,
+    image: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use this MicroPython if one is needed.")
+    ] = None,
+    erase: Annotated[bool, typer.Option("--erase", help="Install MicroPython afresh.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Erase without asking.")] = False,
+    timeout: Annotated[
+        float, typer.Option(min=0.1, max=600, help="Seconds for each step of the network test.")
+    ] = 15,
+    as_json: AsJson = False,
+) -> None:
+    """Set boards up over USB. Settings that you do not give stay as they are on the board."""
+    names = _choose_ports(port or [], every)
+    if link == "gateway" and len(names) > 1:
+        raise InputError("A fleet has one gateway; name its port with --port.")
+    setup = Setup(link, name, every or len(names) > 1, fleet, ssid, fleet_name, channel, ram)
+    flasher = Flasher(
+        setup.configure, lambda why: yes or _confirm(why), note, image, erase, timeout
+    )
+    records.read()  # If it is damaged, say so before any board is touched.
+    done, failed = [], []
+    for one in names:
+        try:
+            done.append(_record(flasher.flash(one), as_json))
+        except Error as error:
+            if len(names) == 1:
+                raise
+            note(f"dotswarm: {error}")
+            failed.append(one)
+    if as_json:
+        print(json.dumps(done, indent=2))
+    if failed:
+        raise Error(f"{counted(len(failed), 'board')} failed, as said above: {listed(failed)}.")
+
+
+def _choose_ports(named: list[str], every: bool) -> list[str]:
+    if named and every:
+        raise InputError("Give --port or --all, not both.")
+    found = list(dict.fromkeys(named)) or ports.likely_ports()
+    if not found:
+        raise LinkError(
+            "No board is on USB; plug one in with a data cable (a charging cable will not do), "
+            "or name its port with --port."
+        )
+    if len(found) > 1 and not (named or every):
+        raise InputError(f"There are boards on {listed(found)}; choose with --port, or use --all.")
+    return found
+
+
+def _confirm(reason: str) -> bool:
+    if not sys.stdin.isatty():
+        return False
+    return typer.confirm(f"{reason}. Erase everything on it, and install MicroPython?", err=True)
+
+
+def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
+    name, link = flashed.config["name"], config.link_of(flashed.config)
+    fleet = config.fleet_url(flashed.config)
+    if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):
+        note(f"Another board was flashed as {name!r} too. Two of one name cannot share a fleet.")
+    records.remember_board(flashed.chip_id, name, link, flashed.port, fleet)
+    if not as_json:
+        print(f"{name} on {flashed.port} is ready: dotswarm boards --fleet {fleet}")
+    fields = {"name": name, "port": flashed.port, "link": link, "fleet": fleet}
+    return {**fields, "written": flashed.written}

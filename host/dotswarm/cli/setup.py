@@ -1,0 +1,133 @@
+"""Turns `flash`'s options, the environment and prompts into a board's configuration.
+
+Whatever the user does not give stays as it is on the board.
+"""
+
+import getpass
+import ipaddress
+import os
+import re
+import sys
+from dataclasses import dataclass, field, replace
+
+from dotswarm_protocol import frames
+
+from .. import records
+from ..errors import InputError
+from ..links.mqtt import DEFAULT_FLEET, PASSWORD_VARIABLE, Account, check_fleet_name
+from ..provision import config
+from ..provision.config import Config
+from ..provision.network import WIFI_PASSWORD_VARIABLE
+from ..provision.repl import Interpreter
+from ..scenario import DEFAULT_RAM
+from ..wording import listed
+
+_DEFAULT_CHANNEL = 1
+_ID_DIGITS = 6
+
+
+@dataclass
+class Setup:
+    link: str | None
+    name: str | None
+    name_is_prefix: bool
+    fleet: str | None
+    ssid: str | None
+    fleet_name: str | None
+    channel: int | None
+    ram: int | None
+    _typed: dict[str, str] = field(default_factory=dict, repr=False)  # So each is asked once.
+
+    def __post_init__(self) -> None:
+        if self.link not in (None, *config.LINKS):
+            raise InputError(
+                f"There is no link {self.link!r}; the links are {listed(config.LINKS)}."
+            )
+        room = frames.MAX_NAME_BYTES - (1 + _ID_DIGITS) * self.name_is_prefix
+        if self.name is not None and not (self.name.isprintable() and _fits(self.name, 1, room)):
+            raise InputError(f"--name takes 1 to {room} bytes of printable text.")
+        if self.ssid is not None and not _fits(self.ssid, 1, 32):
+            raise InputError("--ssid takes the name of a Wi-Fi network, of 1 to 32 bytes.")
+        if self.fleet_name is not None:
+            check_fleet_name(self.fleet_name)
+
+    def configure(self, old: Config, found: Interpreter) -> Config:
+        old_link = config.link_of(old) if old else "serial"
+        link = self.link or ("mqtt" if self.ssid else old_link)
+        if self.ssid and link != "mqtt":
+            raise InputError(f"--ssid is for --link mqtt, not {link}; drop one or the other.")
+        if (self.channel or self.fleet_name) and link not in ("espnow", "gateway"):
+            raise InputError("--channel and --fleet-name are for --link espnow or gateway.")
+        if link == "mqtt":
+            settings = self._mqtt(old.get("mqtt", {}), found)
+        elif link == "serial":
+            settings = config.for_serial()
+        else:
+            radio = old.get("espnow", {})
+            settings = (config.for_gateway if link == "gateway" else config.for_espnow)(
+                self.fleet_name or radio.get("fleet", DEFAULT_FLEET),
+                self.channel or radio.get("channel", _DEFAULT_CHANNEL),
+            )
+        old_ram = None if old_link == "gateway" else old.get("ram")
+        return config.complete(self._name(old, found), self.ram or old_ram or DEFAULT_RAM, settings)
+
+    def _name(self, old: Config, found: Interpreter) -> str:
+        if self.name and not self.name_is_prefix:
+            return self.name
+        if not self.name and "name" in old:
+            return str(old["name"])
+        prefix = self.name or re.sub("[^a-z0-9]", "", found.chip.lower())[:16]
+        return f"{prefix}-{found.chip_id[-_ID_DIGITS:]}"
+
+    def _mqtt(self, old: Config, found: Interpreter) -> Config:
+        account = self._account(old)
+        if found.platform == "esp32" and _is_out_of_reach(account.host):
+            raise InputError(
+                f"A board cannot reach a broker at {account.host}; give --fleet with this "
+                "computer's IPv4 address on the network, as `dotswarm broker --lan` prints it."
+            )
+        wifi = old.get("wifi") or {}
+        ssid = self.ssid or wifi.get("ssid")
+        if not ssid:
+            raise InputError("--link mqtt needs a Wi-Fi network; name it with --ssid.")
+        password = os.environ.get(WIFI_PASSWORD_VARIABLE, None if self.ssid else wifi["password"])
+        if password is None:
+            password = self._ask(
+                f"Wi-Fi password for {ssid} (empty if open)", WIFI_PASSWORD_VARIABLE
+            )
+        if not _fits(password, 0, 64):
+            raise InputError("A Wi-Fi password has at most 64 bytes; check the one that you gave.")
+        return config.for_mqtt(account, ssid, password)
+
+    def _account(self, old: Config) -> Account:
+        if old and not self.fleet:
+            return config.account_of(old)
+        account = Account.parse(self.fleet or records.read().last_fleet)
+        if account.user and not account.password:
+            same = old and config.account_of(old).login == account.login
+            prompt = f"Broker password for {account.login}"
+            password = old["password"] if same else self._ask(prompt, PASSWORD_VARIABLE)
+            return replace(account, password=password)
+        return account
+
+    def _ask(self, prompt: str, variable: str) -> str:
+        if prompt not in self._typed:
+            if not sys.stdin.isatty():
+                raise InputError(f"There is no terminal to ask for a password; set {variable}.")
+            self._typed[prompt] = getpass.getpass(f"{prompt}: ")
+        return self._typed[prompt]
+
+
+def _fits(text: str, least: int, most: int) -> bool:
+    try:
+        return least <= len(text.encode()) <= most
+    except UnicodeError:
+        return False
+
+
+def _is_out_of_reach(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified or address.version == 6

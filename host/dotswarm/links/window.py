@@ -1,0 +1,53 @@
+"""Flow control towards one board's input ring, as `dotswarm_protocol.line` describes it."""
+
+import math
+from collections import deque
+
+from dotswarm_protocol import line
+
+_PROBE_SECONDS = 0.25
+_STALL_SECONDS = 1.0
+_MAX_PENDING_BYTES = 65536
+
+
+class Window:
+    """It starts stalled: until a marker is echoed, nothing but that marker is sent."""
+
+    def __init__(self) -> None:
+        self.stalled = True
+        self._pending = bytearray()
+        self._marker = line.FIRST_MARKER  # The last one used.
+        self._unanswered = deque([self._marker])
+        self._moved_at = self._probed_at = -math.inf
+
+    def idle(self) -> bool:
+        return self.stalled or not (self._pending or self._unanswered)
+
+    def add(self, data: bytes | bytearray) -> None:
+        """Queue a frame, or drop it if the board is not reading; the master will ask again."""
+        if not self.stalled and len(self._pending) < _MAX_PENDING_BYTES:
+            self._pending += data
+
+    def echo(self, marker: int, now: float) -> None:
+        while marker in self._unanswered:
+            self._unanswered.popleft()
+            self.stalled, self._moved_at = False, now
+
+    def take(self, now: float) -> bytes:
+        """Return what may be written now."""
+        if not self._unanswered:
+            self._moved_at = now
+        elif now >= self._moved_at + _STALL_SECONDS:
+            self.stalled = True
+            self._pending.clear()
+        out = bytearray()
+        while self._pending and len(self._unanswered) < line.CHUNKS:
+            self._marker = line.FIRST_MARKER + (self._marker + 1 - line.FIRST_MARKER) % line.MARKERS
+            self._unanswered.append(self._marker)
+            out += self._pending[: line.CHUNK_BYTES - 1] + bytes([self._marker])
+            del self._pending[: line.CHUNK_BYTES - 1]
+        # The last marker or its echo may be lost, as when the board restarts.
+        if self._unanswered and now >= max(self._moved_at, self._probed_at) + _PROBE_SECONDS:
+            self._probed_at = now
+            out.append(self._marker)
+        return bytes(out)

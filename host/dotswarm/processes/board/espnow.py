@@ -1,0 +1,177 @@
+"""A stand-in for the ESP32 port's espnow, after ports/esp32/modespnow.c. Its air is loopback UDP.
+
+Each active radio keeps a file in the world's `air` folder, named for its MAC address, with its
+port and channel. Faults: `deaf`, `no_memory`, `send_timeout` and `ring_error`.
+"""
+
+import errno
+import io
+import os
+import select
+from time import sleep_ms, ticks_diff, ticks_ms
+
+import usocket
+from network import station
+from world import world
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_DATA_LEN: int = world.get("packet_bytes", 1470)
+MAX_TOTAL_PEER_NUM = 20
+
+_BROADCAST = b"\xff" * 6
+_RING_OVERHEAD = 14
+_GET_FILENO = 10
+_ERRORS = ("NOT_INIT", "ARG", "NO_MEM", "FULL", "NOT_FOUND", "INTERNAL", "EXIST", "IF")
+
+
+def _error(name: str) -> OSError:
+    return OSError(-0x3065 - _ERRORS.index(name), "ESP_ERR_ESPNOW_" + name)
+
+
+def _place(port: int) -> "Any":
+    return usocket.getaddrinfo("127.0.0.1", port, usocket.AF_INET, usocket.SOCK_DGRAM)[0][-1]
+
+
+class _Driver(io.IOBase):
+    def __init__(self) -> None:
+        self._on = False
+        self._rxbuf = 2 * (_RING_OVERHEAD + MAX_DATA_LEN)
+        self._free = 0
+        self._ring: list[bytes] = []
+        self._peers: set[bytes] = set()
+        self._counts = [0] * 5
+        self._data: list[Any] = [None, bytearray()]
+        self._mac = bytes.fromhex(world.get("mac"))
+        self._socket: Any = usocket.socket(usocket.AF_INET, usocket.SOCK_DGRAM)
+        self._arrivals = select.poll()
+        self._arrivals.register(self._socket, select.POLLIN)
+        while True:
+            self._port = 20000 + int.from_bytes(os.urandom(2), "little") % 12000
+            try:
+                self._socket.bind(_place(self._port))
+                break
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+
+    def ioctl(self, request: int, argument: int) -> int:
+        return self._socket.fileno() if request == _GET_FILENO else -errno.EINVAL
+
+    def config(self, *, rxbuf: int) -> None:
+        self._rxbuf = rxbuf  # It takes effect at the next start, in 16 bits.
+
+    def active(self, on: "bool | None" = None) -> bool:
+        path = f"{world.get('air')}/{self._mac.hex()}"
+        if on and not self._on:
+            if not station.on:
+                raise _error("INTERNAL")
+            self._listen()  # Drops what came while it was off.
+            self._free = (self._rxbuf & 0xFFFF) - 1
+            with open(path, "w") as file:
+                file.write(f"{self._port} {station.channel()} ")
+        elif on is False and self._on:
+            self._ring.clear()
+            self._peers.clear()
+            self._free = 0
+        self._on = self._on if on is None else on
+        return self._on
+
+    def add_peer(self, mac: bytes) -> None:
+        self._check(mac)
+        if mac in self._peers:
+            raise _error("EXIST")
+        if len(self._peers) == MAX_TOTAL_PEER_NUM:
+            raise _error("FULL")
+        self._peers.add(mac)
+
+    def del_peer(self, mac: bytes) -> None:
+        self._check(mac)
+        if mac not in self._peers:
+            raise _error("NOT_FOUND")
+        self._peers.remove(mac)
+
+    def send(self, mac: bytes, message: "bytes | memoryview") -> bool:
+        self._check(mac)
+        if not 0 < len(message) <= MAX_DATA_LEN:
+            raise _error("ARG")
+        if mac not in self._peers:
+            raise _error("NOT_FOUND")
+        if not station.on:
+            raise _error("IF")
+        if world.has_fault("no_memory"):
+            sleep_ms(2000)
+            raise _error("NO_MEM")
+        if world.has_fault("send_timeout"):
+            sleep_ms(100)
+            raise OSError(errno.ETIMEDOUT)
+        names = os.listdir(world.get("air")) if mac == _BROADCAST else [mac.hex()]
+        packet = self._mac + bytes(message)
+        heard = [self._transmit(name, packet) for name in names if name != self._mac.hex()]
+        delivered = mac == _BROADCAST or any(heard)
+        for index in (0, 1) if delivered else (0, 1, 2):
+            self._counts[index] += 1
+        return delivered
+
+    def irecv(self, timeout_ms: int = 300000) -> "Any":
+        self._check(_BROADCAST)
+        start = ticks_ms()
+        while not self._listen():
+            if ticks_diff(ticks_ms(), start) >= timeout_ms:
+                return None, None
+            sleep_ms(10)
+        corrupt = world.has_fault("ring_error")
+        for _ in range(len(self._ring) if corrupt else 1):
+            packet = self._ring.pop(0)
+            self._free += _RING_OVERHEAD + len(packet) - 6
+        if corrupt:
+            raise ValueError("ESPNow.recv(): buffer error")
+        # The real one reuses its list and buffer too, so whoever keeps a message loses it.
+        self._data[0], self._data[1][:] = packet[:6], packet[6:]
+        return self._data
+
+    def stats(self) -> "tuple[int, ...]":
+        self._listen()
+        return tuple(self._counts)
+
+    def _check(self, mac: bytes) -> None:
+        if not self._on:
+            raise _error("NOT_INIT")
+        if len(mac) != 6:
+            raise ValueError("invalid buffer length")
+
+    def _transmit(self, name: str, packet: bytes) -> bool:
+        try:
+            with open(f"{world.get('air')}/{name}") as file:
+                port, channel, _ = file.read().split(" ")
+            if int(channel) != station.channel():
+                return False
+            self._socket.sendto(packet, _place(int(port)))
+        except (OSError, ValueError):  # That radio is gone, or is just starting.
+            return False
+        return True
+
+    def _listen(self) -> bool:
+        """Move what has arrived to the ring, as the driver's callback does; say if any is there."""
+        while self._arrivals.poll(0):
+            packet = self._socket.recv(2048)
+            asleep = station.associated and station.power_save and os.urandom(1)[0] > 25
+            if not self._on or asleep or world.has_fault("deaf") or len(packet) > 6 + MAX_DATA_LEN:
+                continue
+            size = _RING_OVERHEAD + len(packet) - 6
+            if size >= self._free:
+                self._counts[4] += 1
+            else:
+                self._counts[3] += 1
+                self._free -= size
+                self._ring.append(packet)
+        return bool(self._ring)
+
+
+_driver = _Driver()
+
+
+def ESPNow() -> _Driver:  # noqa: N802
+    return _driver

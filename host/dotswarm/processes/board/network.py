@@ -1,0 +1,159 @@
+"""A stand-in for the ESP32 port's station interface, after ports/esp32/network_wlan.c.
+
+Faults: `no_route` (it claims to be connected, and nothing passes) and `connect_raises`.
+"""
+
+from time import ticks_diff, ticks_ms
+
+from world import world
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+STAT_IDLE = 1000
+STAT_CONNECTING = 1001
+STAT_GOT_IP = 1010
+STAT_BEACON_TIMEOUT = 200
+STAT_NO_AP_FOUND = 201
+STAT_WRONG_PASSWORD = 202
+STAT_HANDSHAKE_TIMEOUT = 204
+STAT_NO_AP_FOUND_W_COMPATIBLE_SECURITY = 210
+STAT_NO_AP_FOUND_IN_AUTHMODE_THRESHOLD = 211
+
+_FOUR_WAY_HANDSHAKE_TIMEOUT = 15
+_ATTEMPT_MS = 50
+_WPA2 = 3
+
+
+class Station:
+    """The driver's state, which every WLAN object shares."""
+
+    def __init__(self) -> None:
+        self.ssid: str | None = world.get("joined")
+        self.password = self.network().get("password", "")
+        self.on = self.requested = self.associated = self.ssid is not None
+        self.own_channel = 1
+        self.power_save = 1
+        self.reconnects = -1
+        self.attempts = self.reason = 0
+        self.attempted_at = ticks_ms()
+
+    def network(self) -> "dict[str, Any]":
+        return world.get("networks", {}).get(self.ssid, {})
+
+    def trying(self) -> bool:
+        return self.on and self.requested and not 0 <= self.reconnects < self.attempts
+
+    def connected(self) -> bool:
+        network = self.network()
+        if self.associated and not network:
+            self.associated, self.reason = False, STAT_BEACON_TIMEOUT
+        due = ticks_diff(ticks_ms(), self.attempted_at) >= _ATTEMPT_MS
+        if due and not self.associated and self.trying():
+            self.attempted_at = ticks_ms()
+            self.reason = self._obstacle(network)
+            self.associated = not self.reason
+            self.attempts += not self.associated
+        return self.associated and network.get("dhcp", True)
+
+    def has_route(self) -> bool:
+        return self.connected() and not world.has_fault("no_route")
+
+    def channel(self) -> int:
+        """An access point forces its own channel."""
+        return self.network().get("channel", 6) if self.associated else self.own_channel
+
+    def _obstacle(self, network: "dict[str, Any]") -> int:
+        if not network:
+            return STAT_NO_AP_FOUND
+        if self.password == network["password"]:
+            return 0
+        if not network["password"]:
+            return STAT_NO_AP_FOUND_IN_AUTHMODE_THRESHOLD
+        if not self.password:
+            return STAT_NO_AP_FOUND_W_COMPATIBLE_SECURITY
+        return _FOUR_WAY_HANDSHAKE_TIMEOUT
+
+
+station = Station()
+
+
+class WLAN:
+    IF_STA = 0
+    PM_NONE = 0
+    SEC_WPA2_ENT = 5
+
+    def __init__(self, interface: int = IF_STA) -> None:
+        if interface != self.IF_STA:
+            raise ValueError("invalid WLAN interface identifier")
+
+    def active(self, on: "bool | None" = None) -> bool:
+        if on is not None:
+            if station.on and not on:
+                station.associated = station.requested = False
+                world.cure()
+            station.on = on
+        return station.on
+
+    def connect(self, ssid: str, key: str) -> None:
+        self._need_radio()
+        if (station.trying() and not station.connected()) or world.has_fault("connect_raises"):
+            raise OSError("Wifi Internal State Error")
+        station.ssid, station.password, station.requested = ssid, key, True
+        station.associated, station.attempts, station.attempted_at = False, 0, ticks_ms()
+
+    def disconnect(self) -> None:
+        self._need_radio()
+        station.requested = station.associated = False
+        station.reason = 0
+
+    def isconnected(self) -> bool:
+        return station.connected()
+
+    def status(self, name: "str | None" = None) -> int:
+        connected = station.connected()
+        if name == "rssi":
+            if not station.associated:
+                raise OSError("Wifi Not Connected")
+            return -50
+        if connected:
+            return STAT_GOT_IP
+        # While the driver retries, only some reasons show.
+        hidden = station.reason in (0, STAT_BEACON_TIMEOUT, _FOUR_WAY_HANDSHAKE_TIMEOUT)
+        return STAT_CONNECTING if hidden and station.trying() else station.reason or STAT_IDLE
+
+    def scan(self) -> "list[tuple[bytes, bytes, int, int, int, bool]]":
+        if not station.on:
+            raise OSError("STA must be active")
+        return [
+            (
+                name.encode(),
+                bytes(6),
+                facts.get("channel", 6),
+                -50,
+                facts.get("security", _WPA2),
+                False,
+            )
+            for name, facts in world.get("networks", {}).items()
+        ]
+
+    def config(
+        self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
+    ) -> None:
+        if channel:
+            self._need_radio()
+            if not 1 <= channel <= 13 or station.associated or station.trying():
+                raise RuntimeError("Wifi Unknown Error 0x0102")
+            station.own_channel = channel
+        if pm is not None:
+            station.power_save = pm
+        if reconnects is not None:
+            station.reconnects = reconnects
+
+    def ifconfig(self) -> "tuple[str, ...]":
+        return ("127.0.0.1" if station.connected() else "0.0.0.0",) * 4
+
+    def _need_radio(self) -> None:
+        if not station.on:
+            raise OSError("Wifi Not Started")

@@ -1,0 +1,20 @@
+"""The unix port's sockets, made to depend on the stand-in Wi-Fi."""
+
+import errno
+
+import usocket  # The built-in module, whatever is on the path.
+from network import station
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+AF_INET = usocket.AF_INET
+SOCK_STREAM = usocket.SOCK_STREAM
+getaddrinfo = usocket.getaddrinfo
+
+
+def socket(family: int, kind: int) -> "Any":
+    if not station.has_route():
+        raise OSError(errno.EHOSTUNREACH)
+    return usocket.socket(family, kind)

@@ -1,0 +1,47 @@
+"""What surrounds a simulated board, from world.json in its folder. The host may change it live.
+
+| Key | Meaning |
+|---|---|
+| mac | Its MAC address, in hex |
+| air | The folder in which radios announce themselves |
+| networks | The Wi-Fi networks in range, by name: password, security, dhcp, channel |
+| joined | A network that the interface is on at start, as after a soft reset |
+| packet_bytes | ESP-NOW's limit: 1470, or 250 |
+| system_heap | The memory that Python's heap shares with the system |
+| faults | Faults, by name. Each new value starts one, which lasts until the radio is switched off |
+"""
+
+import json
+from time import ticks_diff, ticks_ms
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_REFRESH_MS = 50
+
+
+class World:
+    def __init__(self) -> None:
+        self._cured: dict[str, Any] = {}
+        self._read()
+
+    def get(self, key: str, default: "Any" = None) -> "Any":
+        if ticks_diff(ticks_ms(), self._read_at) >= _REFRESH_MS:
+            self._read()
+        return self._facts.get(key, default)
+
+    def has_fault(self, name: str) -> bool:
+        value = self.get("faults", self._cured).get(name)
+        return value is not None and value != self._cured.get(name)
+
+    def cure(self) -> None:
+        self._cured = self._facts.get("faults", {})
+
+    def _read(self) -> None:
+        with open("world.json") as file:
+            self._facts: dict[str, Any] = json.load(file)
+        self._read_at = ticks_ms()
+
+
+world = World()

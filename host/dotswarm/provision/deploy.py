@@ -1,0 +1,133 @@
+"""Copies the firmware to a board, changing only what differs.
+
+main.py goes first and comes back last, so a board never boots a mix of two versions: one that was
+interrupted boots to its REPL, and the next run finishes the work.
+"""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from ..errors import BoardError
+from ..progress import byte_progress
+from .compiler import PACKAGES, compile_firmware
+from .config import VERSION, Config
+from .repl import Repl
+
+CONFIG_FILE = "dotswarm.json"
+_MAIN_FILE = "main.py"
+_MAIN_MARK = b"# dotswarm starts here."
+_MAIN = _MAIN_MARK + b" Ctrl-C stops it.\nfrom dotswarm_node.board import main\n\nmain()\n"
+_SCRATCH = "dotswarm.part"
+
+_HELPERS = """\
+import binascii, hashlib, os
+def hashes(path):
+    try:
+        folder = os.stat(path)[0] & 0x4000
+    except OSError:
+        return {}
+    found = {}
+    if folder:
+        for name in os.listdir(path):
+            found.update(hashes(path + "/" + name))
+    else:
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            while block := file.read(512):
+                digest.update(block)
+        found[path] = binascii.hexlify(digest.digest()).decode()
+    return found
+def make(folders):
+    for folder in folders:
+        try:
+            os.mkdir(folder)
+        except OSError:
+            pass
+"""
+
+
+@dataclass(frozen=True)
+class Changes:
+    written: list[str]
+    removed: list[str]
+    kept_main: str | None  # The new name of a main.py that was not ours.
+
+
+def read_config(repl: Repl) -> Config:
+    """Return the configuration on a board, or an empty one if it has none that makes sense."""
+    try:
+        config = json.loads(_read(repl, CONFIG_FILE, 4096))
+        version = config["version"]
+    except (ValueError, TypeError, KeyError):
+        return {}
+    if version != VERSION:
+        raise BoardError(
+            f"The board on {repl.port} has a configuration of version {version}, from a later "
+            "dotswarm; upgrade this one, or start afresh with --erase."
+        )
+    return dict(config)
+
+
+def deploy(repl: Repl, arch: str | None, config: Config) -> Changes:
+    wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
+    wanted |= _firmware(arch) | {_MAIN_FILE: _MAIN}
+    repl.run(_HELPERS)
+    present: dict[str, str] = {}
+    for path in (CONFIG_FILE, _MAIN_FILE, _SCRATCH, *(f"lib/{name}" for name in PACKAGES)):
+        present |= repl.evaluate(f"print(hashes({path!r}))")
+    stale = sorted(present.keys() - wanted.keys())
+    changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
+    if not changed and not stale:
+        return Changes([], [], None)
+
+    kept_main = _clear_main(repl) if _MAIN_FILE in present else None
+    for path in stale:
+        repl.run(f"os.remove({path!r})")
+    paths = list(dict.fromkeys([*changed, _MAIN_FILE]))
+    with byte_progress("Copying", sum(len(wanted[path]) for path in paths), True) as advance:
+        for path in paths:
+            _copy(repl, path, wanted[path])
+            advance(len(wanted[path]))
+    return Changes(changed, stale, kept_main)
+
+
+def _firmware(arch: str | None) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        compile_firmware(Path(folder, "lib"), arch)
+        compiled = sorted(Path(folder).rglob("*.mpy"))
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in compiled}
+
+
+def _clear_main(repl: Repl) -> str | None:
+    if _read(repl, _MAIN_FILE, len(_MAIN_MARK)) == _MAIN_MARK:
+        repl.run(f"os.remove({_MAIN_FILE!r})")
+        return None
+    taken = repl.evaluate("print(os.listdir())")
+    name = next(name for n in count(1) if (name := f"main_old{n}.py") not in taken)
+    repl.run(f"os.rename({_MAIN_FILE!r}, {name!r})")
+    return name
+
+
+def _copy(repl: Repl, path: str, data: bytes) -> None:
+    repl.write(_SCRATCH, data)
+    if repl.evaluate(f"print(hashes({_SCRATCH!r}))").get(_SCRATCH) != _hash(data):
+        raise BoardError(
+            f"{path} arrived damaged on {repl.port}; try another cable, and run flash again."
+        )
+    folders = [str(folder) for folder in reversed(PurePosixPath(path).parents)][1:]
+    repl.run(f"make({folders!r})\nos.rename({_SCRATCH!r}, {path!r})")
+
+
+def _read(repl: Repl, path: str, limit: int) -> bytes:
+    code = (
+        f"try:\n with open({path!r}, 'rb') as f: print(f.read({limit}))\nexcept OSError: print(b'')"
+    )
+    return bytes(repl.evaluate(code))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

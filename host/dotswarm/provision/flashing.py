@@ -1,0 +1,114 @@
+"""From a board on a port to a board that says hello."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import BoardError, LinkError
+from ..links import ports
+from . import esptool, images
+from .compiler import architecture, can_run_firmware
+from .config import Config, link_of
+from .deploy import deploy, read_config
+from .network import check_network
+from .repl import Interpreter, Repl
+
+_PLATFORMS = ("esp32", "linux", "darwin")  # The unix port stands in for a board in tests.
+_FIRST_BOOT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Flashed:
+    port: str  # Which can change when MicroPython takes over a chip's own USB.
+    chip_id: str
+    config: Config
+    written: list[str]
+
+
+@dataclass(frozen=True)
+class Flasher:
+    configure: Callable[[Config, Interpreter], Config]  # From the board's old configuration.
+    may_erase: Callable[[str], bool]  # Given the reason, as a sentence without its end.
+    note: Callable[[str], None]
+    image: Path | None
+    erase: bool
+    timeout: float
+
+    def flash(self, port: str) -> Flashed:
+        with closing(Repl(port)) as repl:
+            found = repl.describe() if repl.enter(attempts=3) else None
+            if found and found.platform not in _PLATFORMS:
+                raise BoardError(
+                    f"{port} has a {found.machine}, not an ESP32; choose another --port."
+                )
+            if found and can_run_firmware(found.version, found.mpy) and not self.erase:
+                return self._set_up(repl, found)
+            if found:
+                repl.start()  # So that a board which is not erased goes on as before.
+        with closing(self._install(port, found)) as repl:
+            found = repl.describe()
+            if not can_run_firmware(found.version, found.mpy):
+                raise BoardError(f"{_unfit(port, found)}; run flash again without --image.")
+            return self._set_up(repl, found)
+
+    def _install(self, port: str, found: Interpreter | None) -> Repl:
+        if found is None:
+            reason = f"No MicroPython answers on {port}"
+        else:
+            reason = f"--erase is set for {port}" if self.erase else _unfit(port, found)
+        # A silent port may have no ESP32 at all, which is better said before any question.
+        chip = esptool.identify(port) if found is None else None
+        if not self.may_erase(reason):
+            raise BoardError(
+                f"{reason}; run flash with --yes to erase the board and install MicroPython."
+            )
+        chip = chip or esptool.identify(port)
+        image = images.check(self.image, chip.family) if self.image else images.fetch(chip)
+        self.note(f"{port}: erasing the {chip.family.name}, and installing {image.name}.")
+        others = set(ports.likely_ports()) - {port}
+        esptool.install(port, chip, image)
+        return _await_first_boot(port, others)
+
+    def _set_up(self, repl: Repl, found: Interpreter) -> Flashed:
+        port = repl.port
+        try:
+            config = self.configure(read_config(repl), found)
+            changes = deploy(repl, architecture(found.mpy), config)
+            if changes.kept_main:
+                self.note(f"{port}: its own main.py is now {changes.kept_main}.")
+            done = f"{len(changes.written)} files written and verified"
+            self.note(f"{port}: {done if changes.written else 'the files are up to date'}.")
+            if link_of(config) == "mqtt":
+                self.note(f"{port}: testing the network.")
+                address = check_network(repl, config, self.timeout)
+                self.note(f"{port}: it has the address {address}, and reaches the broker.")
+        except Exception:
+            with suppress(LinkError):
+                repl.start()  # Whatever is whole on the board runs again.
+            raise
+        repl.start()
+        repl.await_hello(2 * self.timeout)
+        return Flashed(port, found.chip_id, config, changes.written)
+
+
+def _unfit(port: str, found: Interpreter) -> str:
+    version = ".".join(map(str, found.version))
+    return f"The board on {port} has MicroPython {version}, and dotswarm needs 1.29"
+
+
+def _await_first_boot(port: str, others: set[str]) -> Repl:
+    deadline = time.monotonic() + _FIRST_BOOT_SECONDS
+    while time.monotonic() < deadline:
+        for name in dict.fromkeys([port, *sorted(set(ports.likely_ports()) - others)]):
+            with suppress(LinkError):
+                repl = Repl(name)
+                if repl.enter(attempts=1):
+                    return repl
+                repl.close()
+        time.sleep(0.2)
+    raise BoardError(
+        f"MicroPython is installed, but does not answer on {port}; press the board's reset "
+        "button, and run flash again."
+    )

@@ -1,0 +1,1 @@
+"""A test bench without hardware: boards on USB, as `flash` and the serial link meet them."""
