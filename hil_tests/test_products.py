@@ -42,6 +42,13 @@ def test_a_batch_wider_than_one_job_is_exact(fleet, rng):
     np.testing.assert_array_equal(fleet.load(X) @ w, X @ w)
 
 
+def test_a_matrix_that_nearly_fills_the_boards_is_exact(fleet, rng):
+    room = min(65536, *(board.capacity for board in fleet.boards)) * len(fleet.boards)
+    X, w = rng.integers(-128, 128, (room // 256, 256)), rng.integers(-128, 128, 256)
+    X = X[: len(X) * 9 // 10]
+    np.testing.assert_array_equal(fleet.load(X, "uncoded") @ w, X @ w)
+
+
 def test_floats_stay_within_their_bound(fleet, rng):
     X, w = rng.normal(size=(100, 20)) * 10.0 ** rng.integers(-3, 4, 20), rng.normal(size=20)
     result = fleet.load(X).compute(w)

@@ -36,6 +36,7 @@ STEPS = {
         ["benchmarks.kernel"],
         ["benchmarks.heap"],
         ["benchmarks.stragglers"],
+        ["benchmarks.links"],
         ["benchmarks.accuracy"],
     ],
 }

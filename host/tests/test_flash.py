@@ -14,7 +14,7 @@ import serial
 
 import dotswarm
 from dotswarm.links import ports
-from dotswarm.provision import repl
+from dotswarm.provision import esptool, images, repl
 from rig.images import CHIPS, make_image
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9
@@ -142,8 +142,6 @@ def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board, us
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_esptool_puts_the_image_where_the_chip_boots(cli, usb_board, chip):
-    from dotswarm.provision import esptool, images
-
     board, image = usb_board(chip, blank=True), Path("image.bin")
     image.write_bytes(make_image(chip))
     found = esptool.identify(board.port)
@@ -180,8 +178,8 @@ def test_an_old_micropython_is_named_and_then_replaced(cli, usb_board):
 
 
 def test_an_unsupported_chip_is_named(cli, usb_board, impatient):
-    board = usb_board("ESP32-S2", blank=True)
-    assert "is ESP32-S2, and dotswarm can flash" in refusal(cli, "--port", board.port, "--yes")
+    board = usb_board("ESP32-H2", blank=True)
+    assert "is ESP32-H2, and dotswarm can flash" in refusal(cli, "--port", board.port, "--yes")
 
 
 def test_a_missing_busy_or_forbidden_port_gets_its_remedy(cli, usb_board, monkeypatch):

@@ -47,7 +47,8 @@ def measure() -> dict[str, int]:
 def main() -> None:
     counts, targets = measure(), Targets()
     print("Heap bytes under MicroPython's unix port")
-    print(f"core, MQTT and products: {counts['code']:,} {targets.at_most(counts['code'], 40_960)}")
+    verdict = targets.at_most(counts["code"], 42_000)
+    print(f"core, Wi-Fi, MQTT and products: {counts['code']:,} {verdict}")
     print(f"buffers beside the shards: {counts['buffers']:,}")
     verdict = targets.at_most(counts["allocated"], 0)
     print(f"allocated in {counts['steps']} steps of a job, with sending: ", end="")

@@ -19,7 +19,7 @@ _CHIPS: dict[str, tuple[int | None, dict[int, int]]] = {
     "ESP32-S3": (9, {0x60002058: _FLASH_ID}),
     "ESP32-C3": (5, {0x60002058: _FLASH_ID}),
     "ESP32-C6": (13, {0x60003058: _FLASH_ID}),
-    "ESP32-S2": (2, {0x3F402058: _FLASH_ID}),
+    "ESP32-H2": (16, {0x60003058: _FLASH_ID}),
 }
 
 

@@ -69,6 +69,9 @@ class Emulator(Backend, Faults):
                 master.finish()
                 self._transmit()
 
+    def now(self) -> float:
+        return self._clock.now
+
     def post(self, action: Callable[[], None]) -> None:
         self._posted.append(action)
 

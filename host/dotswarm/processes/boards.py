@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,10 @@ class World:
         self._facts.update(facts)
         (self.folder / "world.new").write_text(json.dumps(self._facts))
         os.replace(self.folder / "world.new", self.folder / "world.json")
+
+    def settle(self) -> None:
+        """Wait until the board can no longer be working from the facts before a change."""
+        time.sleep(0.1)
 
 
 class BoardProcess:

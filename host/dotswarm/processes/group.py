@@ -88,7 +88,7 @@ class ProcessGroup:
         console: int | None = None,
         output: int | None = None,
     ) -> Child:
-        """Start a child. It writes to its log, unless given a console or an output for errors too."""
+        """Start a child. It writes to its log, or to `console`; `output` also takes its errors."""
         log = self.folder / f"{len(self._children)}.log"
         with log.open("wb") as file:
             process = subprocess.Popen(

@@ -8,9 +8,9 @@ import errno
 import io
 import os
 import select
+from socket import usocket
 from time import sleep_ms, ticks_diff, ticks_ms
 
-import usocket
 from network import station
 from world import world
 

@@ -2,12 +2,13 @@
 
 import errno
 
-import usocket  # The built-in module, whatever is on the path.
 from network import station
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+usocket: "Any" = __import__("usocket")  # The built-in module, which this one hides.
 
 AF_INET = usocket.AF_INET
 SOCK_STREAM = usocket.SOCK_STREAM

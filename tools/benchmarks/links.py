@@ -1,0 +1,29 @@
+"""What each emulated link makes of one matrix: the time of its load, and of a product."""
+
+import numpy as np
+
+import dotswarm
+from dotswarm.emulator.backend import Emulator
+
+BOARDS, ROWS, COLUMNS, PRODUCTS = 8, 960, 128, 50
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    X = rng.integers(-128, 128, (ROWS, COLUMNS))
+    print(f"Emulated seconds: {BOARDS} boards, {ROWS}x{COLUMNS}, median of {PRODUCTS} products")
+    print("link       load  product")
+    for link in ("wifi", "uart", "espnow"):
+        with dotswarm.connect(f"emulator://?boards={BOARDS}&link={link}") as fleet:
+            emulator = fleet.faults
+            assert isinstance(emulator, Emulator)
+            start = emulator.now()
+            A = fleet.load(X, progress=False)
+            load = emulator.now() - start
+            times = [A.compute(w).elapsed for w in rng.integers(-128, 128, (PRODUCTS, COLUMNS))]
+        print(f"{link:<7} {load:>7.2f} {np.median(times):>8.3f}")
+    print()
+
+
+if __name__ == "__main__":
+    main()
