@@ -9,8 +9,9 @@ import time
 from dotswarm_protocol import frames
 
 from . import roles
-from .heap import largest_memory
+from .heap import grow_arena
 from .kernels import portable
+from .memory import Memory
 from .node import Node
 
 TYPE_CHECKING = False
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
 CONFIG_VERSION = 1
 DEFAULT_RAM = 65536
 CONFIG_FILE = "dotswarm.json"
+_FIRST_ARENA_BYTES = 4096
 _RESTART_SECONDS = 3
+# An ESP32's wait ends on a 10 ms tick, not when a frame comes. So after work, it keeps looking.
+_SPIN_MS = 20 if sys.platform == "esp32" else 0
 
 
 class Machine:
@@ -35,6 +39,9 @@ class Machine:
 
     def micros(self) -> int:
         return time.ticks_us()  # type: ignore[return-value]
+
+    def collect(self) -> None:
+        gc.collect()
 
     def free_heap(self) -> int:
         gc.collect()
@@ -50,14 +57,17 @@ class Board:
         name = config["name"]
         if not 0 < len(name.encode()) <= frames.MAX_NAME_BYTES or "\0" in name:
             raise ValueError("a board's name takes 1 to 32 bytes")
-        # All code is loaded first, so that the arena can have what is really left.
+        # The vectors need one piece of heap, which loading more code would break up.
+        ram = config.get("ram", DEFAULT_RAM)
+        memory = Memory(min(ram, _FIRST_ARENA_BYTES))
         role_classes = roles.load(config.get("roles", roles.DEFAULT))
         candidates = _kernels()
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
-        memory = largest_memory(config.get("ram", DEFAULT_RAM))
         self.node = Node(config, Machine(), self.link.outbox, memory, candidates, role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
+        grow_arena(memory, ram)
+        self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
     def turn(self) -> bool:
@@ -80,8 +90,11 @@ class Board:
         return size > 0 or frame is not None
 
     def serve(self) -> None:
+        worked_at = time.ticks_ms()
         while True:
-            if not self.turn():
+            if self.turn():
+                worked_at = time.ticks_ms()
+            elif not 0 <= time.ticks_diff(time.ticks_ms(), worked_at) < self._spin_ms:
                 self.link.wait()
 
 

@@ -1,4 +1,9 @@
-"""Sizes the arena to what the board can spare."""
+"""Sizes the arena to what the board can spare.
+
+On an ESP32, Python's heap grows out of the system's. It at least doubles each time, or takes the
+largest block that is left, and `gc.mem_free` counts that block as its own. So the only way to know
+what fits is to allocate it, and then see what the system still has.
+"""
 
 import gc
 
@@ -9,30 +14,27 @@ _SYSTEM_BYTES = 24576  # For Wi-Fi's packets and a socket, which fail in odd way
 _STEP_BYTES = 4096
 
 
-def largest_memory(wanted: int) -> Memory:
-    """Allocate up to `wanted` bytes of arena. The radio must have taken its own memory first."""
+def grow_arena(memory: Memory, wanted: int) -> None:
+    """Enlarge an empty arena towards `wanted` bytes, once all else has its memory."""
     gc.collect()
     size = min(wanted, gc.mem_free())
-    while size > 0:
-        memory = _attempt(size)
-        if memory is not None:
-            return memory
+    while size > len(memory.arena) and not _try(memory, size & ~3):
         gc.collect()
         size -= max(_STEP_BYTES, size // 16)
-    raise MemoryError("no room for shards")
 
 
-def _attempt(size: int) -> "Memory | None":
+def _try(memory: Memory, size: int) -> bool:
     try:
-        memory = Memory(size)
+        arena, _headroom = bytearray(size), bytearray(_HEADROOM_BYTES)
     except MemoryError:
-        return None
-    gc.collect()
-    return memory if gc.mem_free() >= _HEADROOM_BYTES and _system_has_room() else None
+        return False
+    if not _system_has_room():
+        return False
+    memory.arena = memoryview(arena)
+    return True
 
 
 def _system_has_room() -> bool:
-    """On an ESP32, Python's heap grows out of the system's, and can take all of it."""
     try:
         import esp32
     except ImportError:

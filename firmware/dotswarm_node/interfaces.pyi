@@ -55,6 +55,9 @@ class Platform(Protocol):
     def micros(self) -> int:
         """Read a clock that may wrap at 2**30."""
 
+    def collect(self) -> None:
+        """Collect garbage."""
+
     def free_heap(self) -> int: ...
 
 class Link(Protocol):

@@ -40,7 +40,8 @@ def check(config: "dict[str, Any]", seconds: float) -> "tuple[str, Any]":
         failure = failure or _dial(dict(settings, wifi=None), config["name"], seconds)
         return failure or ("ok", interface.ifconfig()[0])
     finally:
-        interface.config(reconnects=-1)  # The default, which a soft reset would not restore.
+        # The default, which a soft reset would not restore. A joining interface refuses it.
+        fresh_interface().config(reconnects=-1)
 
 
 def _join(

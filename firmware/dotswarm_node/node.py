@@ -42,7 +42,7 @@ class Node:
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
         self.reconnects = 0
-        self._platform = platform
+        self.platform = platform
         self._owner = 0  # The run that claimed this board last.
         self._bad_frames = 0
         self._refusals = 0
@@ -88,7 +88,7 @@ class Node:
         return 0
 
     def hello(self, run: int = 0) -> int:
-        memory, platform = self.memory, self._platform
+        memory, platform = self.memory, self.platform
         fields = (
             len(self.outbox),
             len(memory.vectors),
@@ -110,10 +110,10 @@ class Node:
 
     def begin(self, kind: int) -> None:
         """Start a frame to the master that owns this board; a role writes the rest."""
-        frames.begin(self.outbox, kind, self.address, frames.HOST, self._owner, self._platform.boot)
+        frames.begin(self.outbox, kind, self.address, frames.HOST, self._owner, self.platform.boot)
 
     def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> bool:
-        if boot and boot != self._platform.boot:
+        if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
             messages.unpack(kind, body)
@@ -129,5 +129,5 @@ class Node:
         return self._handlers[kind](*messages.unpack(kind, body))
 
     def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
-        frames.begin(self.outbox, kind, self.address, frames.HOST, run, self._platform.boot)
+        frames.begin(self.outbox, kind, self.address, frames.HOST, run, self.platform.boot)
         return frames.seal(self.outbox, messages.pack(self.outbox, kind, fields, tail))

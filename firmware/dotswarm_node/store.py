@@ -18,6 +18,7 @@ class Store:
 
     def __init__(self, node: "Node") -> None:
         self._memory = node.memory
+        self._collect = node.platform.collect
         self._released = 0  # No shard up to this number may be allocated again.
         self.handlers: dict[int, Handler] = {
             messages.RELEASE: self._release,
@@ -50,6 +51,7 @@ class Store:
             raise RefusalError(messages.NO_SHARD, 0)
         if not 0 < columns <= len(self._memory.vectors) or not narrow_rows + wide_rows:
             raise RefusalError(messages.MALFORMED, 0)
+        self._collect()  # Or the shard's record lands among garbage, and splits the heap.
         if not self._memory.allocate(number, columns, narrow_rows, wide_rows):
             raise RefusalError(messages.NO_MEMORY, 0)
         return True

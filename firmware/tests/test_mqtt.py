@@ -155,13 +155,20 @@ def test_a_broker_that_stalls_mid_packet_is_dialled_again(start_mqtt_board):
 
 def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):
     """Report micropython#14421: sockets fail once Python's heap has taken the system's."""
-    start_mqtt_board(system_heap=130_000)
+    start_mqtt_board(system_heap=150_000)
     with connect() as fleet:
         capacity = fleet.boards[0].capacity
         assert 8192 < capacity < 65536 - 8192
         with pytest.raises(dotswarm.CapacityError, match="Add boards"):
             fleet.load(np.ones((1024, 64)))
         assert fleet.load(np.ones((capacity // 64, 64))).stored_bytes > capacity - 64
+
+
+def test_a_board_with_no_memory_to_spare_still_works(start_mqtt_board, connect):
+    start_mqtt_board(system_heap=1000)
+    with connect() as fleet:
+        assert fleet.boards[0].capacity == 4096
+        assert computes(fleet)
 
 
 def test_the_last_will_marks_a_killed_board_offline(start_mqtt_board, connect, eventually):

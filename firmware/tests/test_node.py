@@ -23,7 +23,12 @@ class Bench:
 
     def __init__(self, role_names=("store", "products"), kernels=(portable,)):
         platform = SimpleNamespace(
-            chip="test", runtime="test", boot=BOOT, micros=lambda: 0, free_heap=lambda: 0
+            chip="test",
+            runtime="test",
+            boot=BOOT,
+            micros=lambda: 0,
+            free_heap=lambda: 0,
+            collect=lambda: None,
         )
         outbox = memoryview(bytearray(250))
         self.node = Node(

@@ -28,6 +28,7 @@ def board(usb_board, micropython):
     compile_firmware(folder / "lib", micropython.arch)
     (folder / "main.py").write_text("from dotswarm_node.board import main\nmain()\n")
     settings = config.complete("b0", 65536, config.for_serial())
+    settings["spin_ms"] = 20  # As on an ESP32.
     (folder / "dotswarm.json").write_text(json.dumps(settings))
     board.reset()
     return board

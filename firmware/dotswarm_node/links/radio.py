@@ -1,6 +1,7 @@
 """ESP-NOW for one fleet: its channel, its tag, the peer limit, and restarts when it fails."""
 
-from time import ticks_add, ticks_diff, ticks_ms
+import errno
+from time import sleep_us, ticks_add, ticks_diff, ticks_ms
 
 import espnow
 
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 BROADCAST = b"\xff" * 6
-_MOST_ERRORS = 2  # In a row. Each can block for two seconds.
+# A dead peer can time a send out, and a race can spoil a receive, so a few of those mean nothing.
+_MOST_ERRORS = 8
+_COPY_US = 100
 
 
 class Radio:
@@ -30,7 +33,7 @@ class Radio:
         self.outbox = self._packet[air.TAG_BYTES :]
         self._sending = self._packet
         self._peers: list[bytes] = []  # The least recently used is first.
-        self._errors = 0
+        self._send_errors = self._receive_errors = 0  # In a row.
         self._restart_at = ticks_ms()
         self.driver.config(rxbuf=queue_bytes)
         self._start()
@@ -42,10 +45,15 @@ class Radio:
         if ticks_diff(ticks_ms(), self._restart_at) >= 0:
             self._start()
         try:
+            if not self.driver.any():
+                return None
+            sleep_us(_COPY_US)  # The other core may be halfway through writing the packet.
             sender, packet = self.driver.irecv(0)
         except (OSError, ValueError) as error:
-            self._failed(error)
+            self._receive_errors += 1
+            self._failed(error, self._receive_errors)
             return None
+        self._receive_errors = 0
         if sender is None or packet is None or packet[: air.TAG_BYTES] != self._tag:
             return None
         self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
@@ -59,9 +67,11 @@ class Radio:
         try:
             self._admit(peer)
             self.driver.send(peer, self._sending)
-            self._errors = 0
+            self._send_errors = 0
         except OSError as error:
-            self._failed(error)
+            # Any other error is the driver's own, and may have blocked for two seconds.
+            self._send_errors += 1 if error.errno == errno.ETIMEDOUT else _MOST_ERRORS // 2
+            self._failed(error, self._send_errors)
 
     def _admit(self, peer: bytes) -> None:
         if peer in self._peers:
@@ -74,16 +84,15 @@ class Radio:
         self.driver.add_peer(peer)
         self._peers.append(peer)
 
-    def _failed(self, error: Exception) -> None:
+    def _failed(self, error: Exception, count: int) -> None:
         print("espnow:", error)
-        self._errors += 1
-        if self._errors >= _MOST_ERRORS:
+        if count >= _MOST_ERRORS:
             self.restarts += 1
             self._start()
 
     def _start(self) -> None:
         self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
-        self._errors = 0
+        self._send_errors = self._receive_errors = 0
         self._peers.clear()
         self.driver.active(False)
         fresh_interface().config(channel=self._channel)

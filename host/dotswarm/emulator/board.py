@@ -53,6 +53,9 @@ class VirtualBoard:
     def micros(self) -> int:
         return round(self._worked * 1e6) & frames.ID_MASK
 
+    def collect(self) -> None:
+        pass
+
     def free_heap(self) -> int:
         return 0
 

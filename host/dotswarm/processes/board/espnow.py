@@ -132,6 +132,10 @@ class _Driver(io.IOBase):
         self._data[0], self._data[1][:] = packet[:6], packet[6:]
         return self._data
 
+    def any(self) -> bool:
+        self._check(_BROADCAST)
+        return self._listen()
+
     def stats(self) -> "tuple[int, ...]":
         self._listen()
         return tuple(self._counts)

@@ -22,7 +22,6 @@ STAT_NO_AP_FOUND_W_COMPATIBLE_SECURITY = 210
 STAT_NO_AP_FOUND_IN_AUTHMODE_THRESHOLD = 211
 
 _FOUR_WAY_HANDSHAKE_TIMEOUT = 15
-_ATTEMPT_MS = 50
 _WPA2 = 3
 
 
@@ -49,7 +48,7 @@ class Station:
         network = self.network()
         if self.associated and not network:
             self.associated, self.reason = False, STAT_BEACON_TIMEOUT
-        due = ticks_diff(ticks_ms(), self.attempted_at) >= _ATTEMPT_MS
+        due = ticks_diff(ticks_ms(), self.attempted_at) >= world.get("attempt_ms", 50)
         if due and not self.associated and self.trying():
             self.attempted_at = ticks_ms()
             self.reason = self._obstacle(network)
@@ -141,9 +140,11 @@ class WLAN:
     def config(
         self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
     ) -> None:
+        if station.trying() and not station.associated:
+            raise OSError("Wifi Internal State Error")
         if channel:
             self._need_radio()
-            if not 1 <= channel <= 13 or station.associated or station.trying():
+            if not 1 <= channel <= 13 or station.associated:
                 raise RuntimeError("Wifi Unknown Error 0x0102")
             station.own_channel = channel
         if pm is not None:

@@ -5,6 +5,7 @@
 | mac | Its MAC address, in hex |
 | air | The folder in which radios announce themselves |
 | networks | The Wi-Fi networks in range, by name: password, security, dhcp, channel |
+| attempt_ms | How long one attempt to join a network takes |
 | joined | A network that the interface is on at start, as after a soft reset |
 | packet_bytes | ESP-NOW's limit: 1470, or 250 |
 | system_heap | The memory that Python's heap shares with the system |
