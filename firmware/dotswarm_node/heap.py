@@ -18,25 +18,27 @@ def grow_arena(memory: Memory, wanted: int) -> None:
     """Enlarge an empty arena towards `wanted` bytes, once all else has its memory."""
     gc.collect()
     size = min(wanted, gc.mem_free())
-    while size > len(memory.arena) and not _try(memory, size & ~3):
+    # If the system is short already, the arena can still have what Python holds.
+    reserve = min(_SYSTEM_BYTES, _system_free() - _STEP_BYTES)
+    while size > len(memory.arena) and not _try(memory, size & ~3, reserve):
         gc.collect()
         size -= max(_STEP_BYTES, size // 16)
 
 
-def _try(memory: Memory, size: int) -> bool:
+def _try(memory: Memory, size: int, reserve: int) -> bool:
     try:
         arena, _headroom = bytearray(size), bytearray(_HEADROOM_BYTES)
     except MemoryError:
         return False
-    if not _system_has_room():
+    if _system_free() < reserve:
         return False
     memory.arena = memoryview(arena)
     return True
 
 
-def _system_has_room() -> bool:
+def _system_free() -> int:
     try:
         import esp32
     except ImportError:
-        return True
-    return sum(region[1] for region in esp32.idf_heap_info(esp32.HEAP_DATA)) >= _SYSTEM_BYTES
+        return _SYSTEM_BYTES
+    return sum(region[1] for region in esp32.idf_heap_info(esp32.HEAP_DATA))

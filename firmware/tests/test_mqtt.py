@@ -164,10 +164,10 @@ def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):
         assert fleet.load(np.ones((capacity // 64, 64))).stored_bytes > capacity - 64
 
 
-def test_a_board_with_no_memory_to_spare_still_works(start_mqtt_board, connect):
+def test_a_board_whose_system_has_nothing_to_spare_still_works(start_mqtt_board, connect):
     start_mqtt_board(system_heap=1000)
     with connect() as fleet:
-        assert fleet.boards[0].capacity == 4096
+        assert fleet.boards[0].capacity >= 4096
         assert computes(fleet)
 
 
