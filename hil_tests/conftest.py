@@ -23,7 +23,7 @@ class Url(str):
     """Pytest prints arguments when a test fails, and reports get pasted in public."""
 
     def __repr__(self):
-        return re.sub(r":[^:/]*@", ":***@", self)
+        return re.sub(r"//.*@", "//***@", self)
 
 
 def pytest_generate_tests(metafunc):

@@ -60,13 +60,15 @@ class Board:
         # The vectors need one piece of heap, which loading more code would break up.
         ram = config.get("ram", DEFAULT_RAM)
         memory = Memory(min(ram, _FIRST_ARENA_BYTES))
-        role_classes = roles.load(config.get("roles", roles.DEFAULT))
+        role_names = config.get("roles", roles.DEFAULT)
+        role_classes = roles.load(role_names)
         candidates = _kernels()
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
         self.node = Node(config, Machine(), self.link.outbox, memory, candidates, role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
-        grow_arena(memory, ram)
+        if "store" in role_names:
+            grow_arena(memory, ram)
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 

@@ -64,7 +64,7 @@ class Node:
             if destination != frames.EVERYONE:
                 return 0
         if kind == messages.DISCOVER:
-            return self.hello(run)
+            return 0 if self.address in messages.unpack_words(body) else self.hello(run)
         status, detail = messages.OK, 0
         try:
             if not self._serve(kind, run, boot, body):

@@ -29,7 +29,7 @@ def radio(group, processes):
 
         def gateway(self, **facts):
             console, self.port = group.open_pty()
-            settings = config.complete("gateway", 0, config.for_gateway("lab", 6))
+            settings = config.complete("gateway", 65536, config.for_gateway("lab", 6))
             return processes.add(settings, console=console, **facts)
 
         def connect(self, boards=1):

@@ -24,6 +24,7 @@ class Known:
 class Records:
     boards: dict[str, Known] = field(default_factory=dict)  # By the chip's own id.
     last_fleet: str = ""  # Without its password.
+    broker: str = ""  # The fleet's URL on the last `dotswarm broker`, likewise.
     broker_password: str = ""
     broker_logins: list[str] = field(default_factory=list)  # Each as USER@HOST:PORT.
 
@@ -51,8 +52,8 @@ def remember_board(chip_id: str, name: str, link: str, port: str, fleet: str) ->
     _write(records)
 
 
-def remember_fleet(url: str) -> None:
-    _write(replace(read(), last_fleet=url))
+def remember_broker(url: str) -> None:
+    _write(replace(read(), last_fleet=url, broker=url))
 
 
 def flashed_ports(link: str) -> list[str]:

@@ -141,6 +141,12 @@ def test_ctrl_c_just_after_an_upload_leaks_no_memory(monkeypatch):
         assert not any(board.used for board in fleet.survey())
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_large_fleet_is_found_on_a_slow_and_lossy_radio(seed):
+    with dotswarm.connect(f"emulator://?link=espnow&boards=64&loss=0.3&seed={seed}") as fleet:
+        assert len(fleet.boards) == 64
+
+
 def test_boards_are_numbered_in_natural_order():
     with dotswarm.connect("emulator://?boards=12&loss=0.3") as fleet:
         assert [board.name for board in fleet.boards] == [f"b{n}" for n in range(12)]

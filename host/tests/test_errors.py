@@ -126,6 +126,7 @@ def test_closed_things_say_so(fleet):
         ("emulator://?link=pigeon", "one of wifi, ideal"),
         ("mqtt:///lab", "needs a broker's address"),
         ("mqtt://127.0.0.1:port/lab", "a port from 1"),
+        ("mqtt://user:12/secret@127.0.0.1/a", "In a password, write"),
         ("mqtt://127.0.0.1/a/+", "fleet's name"),
     ],
 )

@@ -87,6 +87,22 @@ def test_a_second_run_changes_only_what_differs(cli, usb_board):
     assert flash(cli, board, "--name", "b1")["written"] == ["dotswarm.json"]
 
 
+def test_settings_outlast_other_links_and_an_erasure(cli, usb_board, wifi):
+    board = usb_board(networks=HOME)
+    path = board.world.folder / "dotswarm.json"
+    flash(cli, board, "--name", "b0", "--ram", 20000, "--no-test", *wifi)
+    settings = json.loads(path.read_text())
+    settings["mqtt"]["wifi"]["patience_s"] = 120
+    path.write_text(json.dumps(settings))
+    Path("c3.bin").write_bytes(make_image("ESP32-C3"))
+    flash(cli, board, "--link", "gateway", "--erase", "--yes", "--image", "c3.bin")
+    flash(cli, board, "--link", "mqtt")
+    assert json.loads(path.read_text()) == {
+        **settings,
+        "espnow": {"fleet": "default", "channel": 1},
+    }
+
+
 def test_a_users_own_files_are_kept(cli, usb_board):
     board = usb_board()
     own = {"main.py": b"while True: pass\n", "main_old1.py": b"older", "data.csv": b"1,2"}
@@ -124,6 +140,7 @@ def test_a_board_that_crashes_at_every_boot_can_be_flashed_again(cli, usb_board,
         dotswarm.connect(f"serial://?port={board.port}", timeout=4)
     flash(cli, board, "--name", "b0")
     assert computes(f"serial://?port={board.port}") == ["b0"]
+    assert files(board)["dotswarm_old1.json"] == b"{broken"
 
 
 def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board, usb):
@@ -225,8 +242,11 @@ def test_a_board_joins_a_broker_and_no_password_is_shown(cli, usb_board, broker,
     # The board keeps them, so an update needs neither.
     monkeypatch.delenv("DOTSWARM_WIFI_PASSWORD")
     monkeypatch.delenv("DOTSWARM_MQTT_PASSWORD")
+    monkeypatch.setenv("DOTSWARM_FLEET", "serial://")
     assert flash(cli, board)["written"] == []
     assert "set DOTSWARM_WIFI_PASSWORD" in refusal(cli, "--port", board.port, *wifi)
+    monkeypatch.setenv("DOTSWARM_WIFI_PASSWORD", "another")
+    assert "no network" in refusal(cli, "--port", board.port, "--ssid", "hmoe", "--timeout", 1)
     assert computes(broker.account.url) == ["b0"]
 
 
@@ -261,11 +281,13 @@ def test_the_network_test_names_the_step_that_failed(cli, usb_board, broker, wif
         (["--name", "x" * 33], "1 to 32 bytes"),
         (["--link", "mqtt"], "needs a broker"),
         (["--link", "mqtt", "--fleet", "mqtt://192.0.2.1"], "name it with --ssid"),
-        (["--link", "espnow", "--ssid", "home"], "--ssid is for --link mqtt"),
+        (["--link", "espnow", "--ssid", "home"], "are for --link mqtt"),
         (["--channel", 3], "are for --link espnow"),
     ],
 )
 def test_options_that_make_no_sense_leave_the_board_alone(cli, usb_board, options, message):
     board = usb_board()
-    assert message in refusal(cli, "--port", board.port, *options)
+    options = [*options, "--image", "never downloaded"]
+    assert message in refusal(cli, "--port", board.port, "--erase", "--yes", *options)
     assert list(files(board)) == ["world.json"]
+    assert not board.bootloader.erasures

@@ -38,5 +38,5 @@ def test_records_that_cannot_be_read_are_never_overwritten(text, message):
     path = Path(os.environ["DOTSWARM_CONFIG"], "records.json")
     path.write_text(text)
     with pytest.raises(dotswarm.InputError, match=message):
-        records.remember_fleet("serial://")
+        records.remember_broker("mqtt://127.0.0.1/lab")
     assert path.read_text() == text

@@ -22,7 +22,7 @@ STOP = 35
 
 # A request's first field is its ticket or job, which a REPLY echoes.
 FIELDS = {
-    DISCOVER: "<",
+    DISCOVER: "<",  # tail: the addresses of boards that need not answer, u32 each
     # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
     # bad frames, refusals, reconnects; tail: the texts of HELLO, each ended by a zero byte
     HELLO: "<HHIIBIIIII",
@@ -50,7 +50,8 @@ NO_SHARD = 6
 DAMAGED = 7
 NO_VECTOR = 8
 
-# The first three keep RELEASE, RESULT and RUN inside the smallest frame.
+# The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
+MAX_EXCUSED = 56
 MAX_SHARDS = 48
 MAX_BATCH = 32
 MAX_SPANS = 24
@@ -83,12 +84,12 @@ def unpack(kind: int, body: memoryview) -> "tuple[tuple[int, ...], memoryview]":
 
 
 def pack_words(words: "list[int]") -> bytes:
-    """Make the tail of a RELEASE or a RUN."""
+    """Make the tail of a DISCOVER, a RELEASE or a RUN."""
     return struct.pack(f"<{len(words)}I", *words)
 
 
 def unpack_words(tail: memoryview) -> "tuple[int, ...]":
-    """Read the tail of a RELEASE or a RUN."""
+    """Read the tail of a DISCOVER, a RELEASE or a RUN."""
     return struct.unpack_from(f"<{len(tail) // 4}I", tail, 0)
 
 

@@ -60,6 +60,7 @@ def test_an_authenticated_frame_is_not_mistaken_for_a_plain_one():
 
 def test_the_longest_lists_fit_the_smallest_frame():
     for kind, tail in (
+        (messages.DISCOVER, 4 * messages.MAX_EXCUSED),
         (messages.RELEASE, 4 * messages.MAX_SHARDS),
         (messages.RUN, 8 * messages.MAX_SPANS),
         (messages.RESULT, 4 * messages.MAX_BATCH),

@@ -46,6 +46,7 @@ class UsbBoard:
         self._has_micropython = not blank
         self._in_bootloader = self._in_raw_repl = self._closing = False
         self._held = b""
+        self._erasures = 0
         self._lock = threading.RLock()
         self._keyboard, self._stdin = os.openpty()
         # Datagrams keep the length of each of the board's writes.
@@ -170,7 +171,8 @@ class UsbBoard:
             self._type(self.child, data)
 
     def _leave_bootloader(self) -> None:
-        if self.bootloader.erasures:
+        if self.bootloader.erasures > self._erasures:
+            self._erasures = self.bootloader.erasures
             self._has_micropython, self.version = b"MicroPython" in self.bootloader.flash, None
             shutil.rmtree(self.world.folder)
             self.world.folder.mkdir()

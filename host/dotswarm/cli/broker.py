@@ -32,7 +32,7 @@ def command(
     with closing(ProcessGroup()) as group:
         password = records.broker_password(account.login)
         broker = Broker(group, replace(account, password=password))
-        records.remember_fleet(account.url)
+        records.remember_broker(account.url)
         url = broker.account.url
         print(json.dumps({"fleet": url}) if as_json else url, flush=True)
         if ipaddress.ip_address(host).is_loopback:

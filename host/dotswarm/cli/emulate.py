@@ -36,7 +36,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Put virtual boards on a broker, in real time, until Ctrl-C."""
-    account = Account.parse(fleet or records.read().last_fleet)
+    account = Account.parse(fleet or records.read().broker)
     names = [f"{name}{number}" for number in range(boards)]
     if not name.isprintable() or len(names[-1].encode()) > frames.MAX_NAME_BYTES:
         raise InputError(

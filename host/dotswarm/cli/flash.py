@@ -35,7 +35,7 @@ def command(
     ] = None,
     fleet: Annotated[
         str | None,
-        typer.Option(envvar="DOTSWARM_FLEET", metavar="URL", help="The broker, for mqtt."),
+        typer.Option(metavar="URL", help="The broker, for mqtt."),
     ] = None,
     fleet_name: Annotated[
         str | None, typer.Option(help="For ESP-NOW: tells fleets on one channel apart.")
@@ -49,6 +49,7 @@ def command(
     ] = None,
     erase: Annotated[bool, typer.Option("--erase", help="Install MicroPython afresh.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Erase without asking.")] = False,
+    test: Annotated[bool, typer.Option(help="Have the board test its Wi-Fi and broker.")] = True,
     timeout: Annotated[
         float, typer.Option(min=0.1, max=600, help="Seconds for each step of the network test.")
     ] = 15,
@@ -60,13 +61,16 @@ def command(
         raise InputError("A fleet has one gateway; name its port with --port.")
     setup = Setup(link, name, every or len(names) > 1, fleet, ssid, fleet_name, channel, ram)
     flasher = Flasher(
-        setup.configure, lambda why: yes or _confirm(why), note, image, erase, timeout
+        setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout
     )
     records.read()  # If it is damaged, say so before any board is touched.
     done, failed = [], []
     for one in names:
         try:
             done.append(_record(flasher.flash(one), as_json))
+        except KeyboardInterrupt:
+            note(f"{one}: stopped; run flash again to finish.")
+            raise
         except Error as error:
             if len(names) == 1:
                 raise

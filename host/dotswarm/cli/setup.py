@@ -53,9 +53,9 @@ class Setup:
 
     def configure(self, old: Config, found: Interpreter) -> Config:
         old_link = config.link_of(old) if old else "serial"
-        link = self.link or ("mqtt" if self.ssid else old_link)
-        if self.ssid and link != "mqtt":
-            raise InputError(f"--ssid is for --link mqtt, not {link}; drop one or the other.")
+        link = self.link or ("mqtt" if self.ssid or self.fleet else old_link)
+        if (self.ssid or self.fleet) and link != "mqtt":
+            raise InputError(f"--ssid and --fleet are for --link mqtt, not {link}.")
         if (self.channel or self.fleet_name) and link not in ("espnow", "gateway"):
             raise InputError("--channel and --fleet-name are for --link espnow or gateway.")
         if link == "mqtt":
@@ -68,8 +68,8 @@ class Setup:
                 self.fleet_name or radio.get("fleet", DEFAULT_FLEET),
                 self.channel or radio.get("channel", _DEFAULT_CHANNEL),
             )
-        old_ram = None if old_link == "gateway" else old.get("ram")
-        return config.complete(self._name(old, found), self.ram or old_ram or DEFAULT_RAM, settings)
+        ram = self.ram or old.get("ram", DEFAULT_RAM)
+        return config.updated(old, config.complete(self._name(old, found), ram, settings))
 
     def _name(self, old: Config, found: Interpreter) -> str:
         if self.name and not self.name_is_prefix:
@@ -102,7 +102,7 @@ class Setup:
     def _account(self, old: Config) -> Account:
         if old and not self.fleet:
             return config.account_of(old)
-        account = Account.parse(self.fleet or records.read().last_fleet)
+        account = Account.parse(self.fleet or _usual_broker())
         if account.user and not account.password:
             same = old and config.account_of(old).login == account.login
             prompt = f"Broker password for {account.login}"
@@ -114,8 +114,17 @@ class Setup:
         if prompt not in self._typed:
             if not sys.stdin.isatty():
                 raise InputError(f"There is no terminal to ask for a password; set {variable}.")
-            self._typed[prompt] = getpass.getpass(f"{prompt}: ")
+            try:
+                self._typed[prompt] = getpass.getpass(f"{prompt}: ")
+            except UnicodeError:
+                raise InputError(f"That password is not UTF-8 text; set {variable}.") from None
         return self._typed[prompt]
+
+
+def _usual_broker() -> str:
+    """For a board that has none yet. A board that has one is moved only by --fleet."""
+    url = os.environ.get("DOTSWARM_FLEET", "")
+    return url if url.startswith("mqtt://") else records.read().broker
 
 
 def _fits(text: str, least: int, most: int) -> bool:

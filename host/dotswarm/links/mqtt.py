@@ -66,7 +66,7 @@ class Account:
             port = DEFAULT_PORT if url.port is None else url.port
         except ValueError:
             port = 0
-        if not url.hostname or not port or url.fragment:
+        if not url.hostname or not port or "@" in url.path + url.query + url.fragment:
             raise InputError(
                 "The fleet's URL needs a broker's address and a port from 1 to 65535, as in "
                 "mqtt://192.168.1.5:1883/lab. In a password, write / ? # as %2F %3F %23."

@@ -31,7 +31,7 @@ class _Call(Task):
             self.master.roster.clash = None
             raise BoardError(
                 f"Two boards, named {clash[0]!r} and {clash[1]!r}, have one address; "
-                "rename one with `dotswarm flash --name`."
+                "rename one, with --name of `dotswarm flash` or `dotswarm emulate`."
             )
         self.done = True
 
@@ -54,6 +54,7 @@ class Discovery(_Call):
         if message.kind == messages.HELLO and message.sender not in self._answered:
             self._answered.add(message.sender)
             self._quiet_rounds, self._found_at = 0, now
+            self._give_up_at = now + self.master.timeout
             if len(self._answered) == self._expected:
                 self._conclude()
 
@@ -69,8 +70,12 @@ class Discovery(_Call):
             self._call(now)
 
     def _call(self, now: float) -> None:
-        self.master.send(None, messages.DISCOVER, ())
-        interval = self._interval(self._expected or len(self._answered))
+        # Asking fewer makes room for more rounds. Without a count to reach, all answer again,
+        # which shows two boards of one name.
+        found = self.master.roster.members if self._expected else []
+        excused = [member.address for member in found[: messages.MAX_EXCUSED]]
+        self.master.send(None, messages.DISCOVER, (), messages.pack_words(excused))
+        interval = self._interval((self._expected or len(self._answered)) - len(excused))
         self.wake_at = min(now + interval, self._give_up_at)
 
     def _conclude(self) -> None:

@@ -93,7 +93,10 @@ def _on_espnow(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpe
     for spec in specs:
         boards.add(config.complete(spec.name, spec.ram, config.for_espnow(*_RADIO)), spec.speed)
     console, name = group.open_pty()
-    boards.add(config.complete("gateway", 0, config.for_gateway(*_RADIO)), console=console)
+    boards.add(
+        config.complete("gateway", scenario.DEFAULT_RAM, config.for_gateway(*_RADIO)),
+        console=console,
+    )
     return SerialLink([name], ESPNOW.on_loopback(), "gateway", need_all=True)
 
 

@@ -40,7 +40,7 @@ class World:
 
     def change(self, **facts: Any) -> None:
         self._facts.update(facts)
-        (self.folder / "world.new").write_text(json.dumps(self._facts))
+        (self.folder / "world.new").write_text(json.dumps(self._facts, ensure_ascii=False), "utf-8")
         os.replace(self.folder / "world.new", self.folder / "world.json")
 
     def settle(self) -> None:
@@ -81,9 +81,9 @@ class BoardProcesses:
         """Start a board. `console` is its USB line, and `facts` are of its world."""
         number = len(self.boards)
         world = World(self._group.folder / f"board{number}", number, **facts)
-        (world.folder / "dotswarm.json").write_text(json.dumps(config))
-        # A gateway's queue stands in for shards. The collector's tables grow with the heap.
-        ram = max(config["ram"], 65536 if "roles" in config else 0)
+        (world.folder / "dotswarm.json").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
+        # The collector's tables grow with the heap.
+        ram = config["ram"]
         heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
         start = f"import start; start.main({speed})"
         command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]

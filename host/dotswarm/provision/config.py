@@ -12,6 +12,15 @@ LINKS = ("serial", "mqtt", "espnow", "gateway")
 
 Config: TypeAlias = dict[str, Any]
 
+# What the host reads back from a board. The sections of links are optional.
+_ACCOUNT = {"host": str, "port": int, "fleet": str, "user": str, "password": str}
+_SHAPE = {"name": str, "ram": int, "link": str}
+_SECTIONS = {
+    "serial": {},
+    "mqtt": {**_ACCOUNT, "wifi": {"ssid": str, "password": str}},
+    "espnow": {"fleet": str, "channel": int},
+}
+
 
 def for_serial() -> Config:
     return {"link": "serial", "serial": {}}
@@ -27,13 +36,28 @@ def for_espnow(fleet: str, channel: int) -> Config:
 
 
 def for_gateway(fleet: str, channel: int) -> Config:
-    # It holds no shards, which leaves its memory for the radio's queue.
-    line = {"link": "serial", "serial": {"frame_bytes": air.FRAME_BYTES}}
-    return {**for_espnow(fleet, channel), **line, "roles": ["gateway"], "ram": 1024}
+    usb = {"link": "serial", "serial": {"frame_bytes": air.FRAME_BYTES}}
+    return {**for_espnow(fleet, channel), **usb, "roles": ["gateway"]}
 
 
 def complete(name: str, ram: int, link: Config) -> Config:
     return {"version": VERSION, "name": name, "ram": ram, **link}
+
+
+def updated(old: Config, new: Config) -> Config:
+    """Lay one configuration over another, keeping every key that it does not set."""
+    if old and link_of(old) == "gateway":
+        old = {key: value for key, value in old.items() if key not in ("roles", "serial")}
+    return dict(_overlay(old, new))
+
+
+def is_sound(config: Config) -> bool:
+    sections = {key: shape for key, shape in _SECTIONS.items() if key in config}
+    return (
+        _has_shape(config, {**_SHAPE, **sections})
+        and config["link"] in sections
+        and isinstance(config.get("roles", []), list)
+    )
 
 
 def link_of(config: Config) -> str:
@@ -42,11 +66,23 @@ def link_of(config: Config) -> str:
 
 
 def account_of(mqtt: Config) -> Account:
-    return Account(mqtt["host"], mqtt["port"], mqtt["fleet"], mqtt["user"], mqtt["password"])
+    return Account(**{key: mqtt[key] for key in _ACCOUNT})
 
 
 def fleet_url(config: Config) -> str:
     """Return the URL, without its password, at which a host finds this board."""
     if config["link"] == "mqtt":
         return replace(account_of(config["mqtt"]), password="").url
-    return "espnow://" if "espnow" in config else "serial://"
+    return "serial://" if link_of(config) == "serial" else "espnow://"
+
+
+def _overlay(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {**old, **{key: _overlay(old.get(key), value) for key, value in new.items()}}
+
+
+def _has_shape(value: Any, shape: Any) -> bool:
+    if not isinstance(shape, dict):
+        return isinstance(value, shape)
+    return isinstance(value, dict) and all(_has_shape(value.get(k), shape[k]) for k in shape)

@@ -7,20 +7,19 @@ interrupted boots to its REPL, and the next run finishes the work.
 import hashlib
 import json
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path, PurePosixPath
 
 from ..errors import BoardError
 from ..progress import byte_progress
 from .compiler import PACKAGES, compile_firmware
-from .config import VERSION, Config
+from .config import VERSION, Config, is_sound
 from .repl import Repl
 
 CONFIG_FILE = "dotswarm.json"
 _MAIN_FILE = "main.py"
-_MAIN_MARK = b"# dotswarm starts here."
-_MAIN = _MAIN_MARK + b" Ctrl-C stops it.\nfrom dotswarm_node.board import main\n\nmain()\n"
+_MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
 _SCRATCH = "dotswarm.part"
 
 _HELPERS = """\
@@ -50,29 +49,28 @@ def make(folders):
 """
 
 
-@dataclass(frozen=True)
-class Changes:
-    written: list[str]
-    removed: list[str]
-    kept_main: str | None  # The new name of a main.py that was not ours.
-
-
-def read_config(repl: Repl) -> Config:
-    """Return the configuration on a board, or an empty one if it has none that makes sense."""
+def read_config(repl: Repl, note: Callable[[str], None]) -> Config:
+    """Return the configuration on a board, or an empty one if it has none that can be used."""
+    data = _read(repl, CONFIG_FILE)
     try:
-        config = json.loads(_read(repl, CONFIG_FILE, 4096))
+        config = json.loads(data)
         version = config["version"]
     except (ValueError, TypeError, KeyError):
-        return {}
+        config, version = {}, VERSION
     if version != VERSION:
         raise BoardError(
             f"The board on {repl.port} has a configuration of version {version}, from a later "
             "dotswarm; upgrade this one, or start afresh with --erase."
         )
-    return dict(config)
+    if is_sound(config):
+        return dict(config)
+    if data:
+        note(f"{repl.port}: its settings are damaged, and are now {_set_aside(repl, CONFIG_FILE)}.")
+    return {}
 
 
-def deploy(repl: Repl, arch: str | None, config: Config) -> Changes:
+def deploy(repl: Repl, arch: str | None, config: Config, note: Callable[[str], None]) -> list[str]:
+    """Return the files that differed."""
     wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
     wanted |= _firmware(arch) | {_MAIN_FILE: _MAIN}
     repl.run(_HELPERS)
@@ -82,9 +80,12 @@ def deploy(repl: Repl, arch: str | None, config: Config) -> Changes:
     stale = sorted(present.keys() - wanted.keys())
     changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
     if not changed and not stale:
-        return Changes([], [], None)
+        return []
 
-    kept_main = _clear_main(repl) if _MAIN_FILE in present else None
+    if present.get(_MAIN_FILE) == _hash(_MAIN):
+        repl.run(f"os.remove({_MAIN_FILE!r})")
+    elif _MAIN_FILE in present:
+        note(f"{repl.port}: its own main.py is now {_set_aside(repl, _MAIN_FILE)}.")
     for path in stale:
         repl.run(f"os.remove({path!r})")
     paths = list(dict.fromkeys([*changed, _MAIN_FILE]))
@@ -92,7 +93,7 @@ def deploy(repl: Repl, arch: str | None, config: Config) -> Changes:
         for path in paths:
             _copy(repl, path, wanted[path])
             advance(len(wanted[path]))
-    return Changes(changed, stale, kept_main)
+    return changed
 
 
 def _firmware(arch: str | None) -> dict[str, bytes]:
@@ -102,13 +103,10 @@ def _firmware(arch: str | None) -> dict[str, bytes]:
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in compiled}
 
 
-def _clear_main(repl: Repl) -> str | None:
-    if _read(repl, _MAIN_FILE, len(_MAIN_MARK)) == _MAIN_MARK:
-        repl.run(f"os.remove({_MAIN_FILE!r})")
-        return None
-    taken = repl.evaluate("print(os.listdir())")
-    name = next(name for n in count(1) if (name := f"main_old{n}.py") not in taken)
-    repl.run(f"os.rename({_MAIN_FILE!r}, {name!r})")
+def _set_aside(repl: Repl, path: str) -> str:
+    taken = repl.evaluate("import os; print(os.listdir())")
+    name = next(name for n in count(1) if (name := path.replace(".", f"_old{n}.")) not in taken)
+    repl.run(f"os.rename({path!r}, {name!r})")
     return name
 
 
@@ -122,10 +120,8 @@ def _copy(repl: Repl, path: str, data: bytes) -> None:
     repl.run(f"make({folders!r})\nos.rename({_SCRATCH!r}, {path!r})")
 
 
-def _read(repl: Repl, path: str, limit: int) -> bytes:
-    code = (
-        f"try:\n with open({path!r}, 'rb') as f: print(f.read({limit}))\nexcept OSError: print(b'')"
-    )
+def _read(repl: Repl, path: str) -> bytes:
+    code = f"try:\n with open({path!r}, 'rb') as f: print(f.read(8192))\nexcept OSError: print(b'')"
     return bytes(repl.evaluate(code))
 
 

@@ -1,13 +1,14 @@
 """From a board on a port to a board that says hello."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import BoardError, LinkError
 from ..links import ports
+from ..wording import counted
 from . import esptool, images
 from .compiler import architecture, can_run_firmware
 from .config import Config, link_of
@@ -17,6 +18,7 @@ from .repl import Interpreter, Repl
 
 _PLATFORMS = ("esp32", "linux", "darwin")  # The unix port stands in for a board in tests.
 _FIRST_BOOT_SECONDS = 30
+_BLANK_BOARD = Interpreter((), 0, "esp32", "", "")
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,37 @@ class Flasher:
     note: Callable[[str], None]
     image: Path | None
     erase: bool
+    test_network: bool
     timeout: float
 
     def flash(self, port: str) -> Flashed:
         with closing(Repl(port)) as repl:
             found = repl.describe() if repl.enter(attempts=3) else None
-            if found and found.platform not in _PLATFORMS:
-                raise BoardError(
-                    f"{port} has a {found.machine}, not an ESP32; choose another --port."
-                )
-            if found and can_run_firmware(found.version, found.mpy) and not self.erase:
-                return self._set_up(repl, found)
+            with _restarting_on_error(repl) if found else nullcontext():
+                if found and found.platform not in _PLATFORMS:
+                    raise BoardError(
+                        f"{port} has a {found.machine}, not an ESP32; choose another --port."
+                    )
+                old = self._read_config(repl) if found else {}
+                # Before anything is erased, so that a mistake in the options costs nothing.
+                config = self.configure(old, found or _BLANK_BOARD)
+                if found and can_run_firmware(found.version, found.mpy) and not self.erase:
+                    return self._set_up(repl, found, old, config)
             if found:
                 repl.start()  # So that a board which is not erased goes on as before.
-        with closing(self._install(port, found)) as repl:
+        with closing(self._install(port, found)) as repl, _restarting_on_error(repl):
             found = repl.describe()
             if not can_run_firmware(found.version, found.mpy):
                 raise BoardError(f"{_unfit(port, found)}; run flash again without --image.")
-            return self._set_up(repl, found)
+            return self._set_up(repl, found, old, self.configure(old, found))
+
+    def _read_config(self, repl: Repl) -> Config:
+        try:
+            return read_config(repl, self.note)
+        except BoardError:
+            if self.erase:
+                return {}
+            raise
 
     def _install(self, port: str, found: Interpreter | None) -> Repl:
         if found is None:
@@ -71,26 +86,37 @@ class Flasher:
         esptool.install(port, chip, image)
         return _await_first_boot(port, others)
 
-    def _set_up(self, repl: Repl, found: Interpreter) -> Flashed:
-        port = repl.port
-        try:
-            config = self.configure(read_config(repl), found)
-            changes = deploy(repl, architecture(found.mpy), config)
-            if changes.kept_main:
-                self.note(f"{port}: its own main.py is now {changes.kept_main}.")
-            done = f"{len(changes.written)} files written and verified"
-            self.note(f"{port}: {done if changes.written else 'the files are up to date'}.")
-            if link_of(config) == "mqtt":
-                self.note(f"{port}: testing the network.")
+    def _set_up(self, repl: Repl, found: Interpreter, old: Config, config: Config) -> Flashed:
+        port, arch = repl.port, architecture(found.mpy)
+        written = deploy(repl, arch, config, self.note)
+        done = f"{counted(len(written), 'file')} written and verified"
+        self.note(f"{port}: {done if written else 'the files are up to date'}.")
+        if link_of(config) == "mqtt" and self.test_network:
+            self.note(f"{port}: testing the network.")
+            try:
                 address = check_network(repl, config, self.timeout)
-                self.note(f"{port}: it has the address {address}, and reaches the broker.")
-        except Exception:
-            with suppress(LinkError):
-                repl.start()  # Whatever is whole on the board runs again.
-            raise
+            except LinkError:
+                if old and old != config:
+                    deploy(repl, arch, old, self.note)
+                    self.note(f"{port}: its old settings are back; --no-test keeps the new ones.")
+                raise
+            self.note(f"{port}: it has the address {address}, and reaches the broker.")
         repl.start()
-        repl.await_hello(2 * self.timeout)
-        return Flashed(port, found.chip_id, config, changes.written)
+        if link_of(config) != "mqtt" or self.test_network:
+            repl.await_hello(2 * self.timeout)
+        return Flashed(port, found.chip_id, config, written)
+
+
+@contextmanager
+def _restarting_on_error(repl: Repl) -> Iterator[None]:
+    """Whatever is whole on the board runs again, also after Ctrl-C."""
+    try:
+        yield
+    except BaseException:
+        with suppress(LinkError):
+            repl.interrupt()
+            repl.start()
+        raise
 
 
 def _unfit(port: str, found: Interpreter) -> str:

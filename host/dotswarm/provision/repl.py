@@ -86,6 +86,11 @@ class Repl:
         with self._guard():
             self._transport.fs_writefile(path, data)
 
+    def interrupt(self) -> None:
+        with self._guard():
+            self._transport.serial.write(b"\r\x03")
+            time.sleep(0.1)
+
     def start(self) -> None:
         """Leave the REPL by a soft reset, which runs main.py and keeps the USB port."""
         with self._guard():
