@@ -1,13 +1,16 @@
 import signal
 from itertools import count
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
 import dotswarm
 from dotswarm import loading, progress
+from dotswarm.emulator.backend import open_backend
 from dotswarm.emulator.channels import Channel
 from dotswarm.emulator.kernels import NumpyKernels
+from dotswarm.master.rollcall import Discovery
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (640, 100)), RNG.integers(-128, 128, (100, 8))
@@ -145,6 +148,21 @@ def test_ctrl_c_just_after_an_upload_leaks_no_memory(monkeypatch):
 def test_a_large_fleet_is_found_on_a_slow_and_lossy_radio(seed):
     with dotswarm.connect(f"emulator://?link=espnow&boards=64&loss=0.3&seed={seed}") as fleet:
         assert len(fleet.boards) == 64
+
+
+@pytest.mark.parametrize("early", [1, 3])
+def test_a_board_that_says_hello_before_it_is_asked_counts(monkeypatch, early):
+    start = Discovery.start
+
+    def start_late(self, now):
+        for board in boards[:early]:
+            self.master.receive(bytes(board.node.outbox[: board.node.hello()]), now)
+        start(self, now)
+
+    emulator = open_backend(urlsplit("emulator://?boards=3"), 10)
+    boards = emulator._boards
+    monkeypatch.setattr(Discovery, "start", start_late)
+    assert len(dotswarm.Fleet(emulator).boards) == 3
 
 
 def test_boards_are_numbered_in_natural_order():

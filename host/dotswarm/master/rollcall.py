@@ -48,7 +48,12 @@ class Discovery(_Call):
 
     def start(self, now: float) -> None:
         self._give_up_at = now + self.master.timeout
-        self._call(now)
+        # A board that has just come up may have said hello already.
+        self._answered, self._found_at = set(self.master.roster.members), now
+        if self._expected and len(self._answered) >= self._expected:
+            self._conclude()
+        else:
+            self._call(now)
 
     def receive(self, message: Message, now: float) -> None:
         if message.kind == messages.HELLO and message.sender not in self._answered:
