@@ -4,6 +4,7 @@ A test that names a report injects the fault that users met in that issue of Mic
 """
 
 import json
+import re
 import threading
 import time
 
@@ -40,13 +41,15 @@ def connect(board, timeout=20):
 
 def test_no_frame_ends_on_a_64_byte_boundary(board):
     """Report 19651: the C3's and C6's USB holds such a write back."""
-    with connect(board) as fleet:
-        for rows in range(1, 41):  # Results of 6 and of 20 rows would take 64 and 128 bytes.
-            np.testing.assert_array_equal(
-                fleet.load(X[:rows, :2]) @ W[:2, 0], X[:rows, :2] @ W[:2, 0]
-            )
-    assert bytes([line.DELIMITER] * 2) in board.heard
+    path = board.world.folder / "dotswarm.json"
+    settings = json.loads(path.read_text())
+    for length in range(1, 8):  # One of these names makes a HELLO of 128 bytes on the line.
+        path.write_text(json.dumps({**settings, "name": "b" * length}))
+        board.reset()
+        with connect(board) as fleet:
+            assert fleet.boards[0].name == "b" * length
     assert board.held_back == 0
+    assert re.search(rb"\x19[\x80-\xff]{126}\x19\x19", board.heard)
 
 
 def test_a_busy_board_loses_no_input(board):
