@@ -38,6 +38,8 @@ STEPS = {
         ["benchmarks.stragglers"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
+        ["benchmarks.pooling"],
+        ["benchmarks.roll_call"],
     ],
 }
 

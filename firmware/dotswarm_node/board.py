@@ -10,15 +10,15 @@ from dotswarm_protocol import frames
 
 from . import roles
 from .heap import grow_arena
-from .kernels import portable
 from .memory import Memory
 from .node import Node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
-    from .interfaces import Kernels, Link
+    from .interfaces import Link
 
 CONFIG_VERSION = 1
 DEFAULT_RAM = 65536
@@ -62,10 +62,9 @@ class Board:
         memory = Memory(min(ram, _FIRST_ARENA_BYTES))
         role_names = config.get("roles", roles.DEFAULT)
         role_classes = roles.load(role_names)
-        candidates = _kernels()
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
-        self.node = Node(config, Machine(), self.link.outbox, memory, candidates, role_classes)
+        self.node = Node(config, Machine(), self.link.outbox, memory, _kernels(), role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
         if "store" in role_names:
             grow_arena(memory, ram)
@@ -96,6 +95,8 @@ class Board:
         while True:
             if self.turn():
                 worked_at = time.ticks_ms()
+            elif self.node.wake_in:
+                time.sleep_us(min(self.node.wake_in, 1000))
             elif not 0 <= time.ticks_diff(time.ticks_ms(), worked_at) < self._spin_ms:
                 self.link.wait()
 
@@ -117,13 +118,15 @@ def read_config(path: str) -> "dict[str, Any]":
         return json.load(file)
 
 
-def _kernels() -> "list[Kernels]":
-    candidates: list[Any] = [portable]
+def _kernels() -> "Iterator[Any]":
+    """Yield the fastest first. Each is loaded only if those before it fail."""
     try:
         from .kernels import viper
 
-        candidates.insert(0, viper)
+        yield viper
     except (ImportError, ValueError, SyntaxError) as error:
         # No build for this processor, a build for another, or a port without viper.
         print("viper:", error)
-    return candidates
+    from .kernels import portable
+
+    yield portable

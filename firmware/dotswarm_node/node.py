@@ -15,7 +15,7 @@ from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     from .interfaces import Handler, Kernels, Platform, RoleClass
@@ -28,7 +28,7 @@ class Node:
         platform: "Platform",
         outbox: memoryview,
         memory: Memory,
-        candidates: "list[Kernels]",
+        candidates: "Iterable[Kernels]",
         role_classes: "list[RoleClass]",
     ) -> None:
         """Start with the first of the candidate kernels that passes the self-test."""
@@ -42,6 +42,7 @@ class Node:
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
         self.reconnects = 0
+        self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform
         self._owner = 0  # The run that claimed this board last.
         self._bad_frames = 0
@@ -53,7 +54,7 @@ class Node:
 
     def receive(self, frame: memoryview) -> int:
         try:
-            kind, _, destination, run, boot, body = frames.parse(frame)
+            kind, source, destination, run, boot, body = frames.parse(frame)
         except frames.FrameError as error:
             self._bad_frames += 1
             # A HELLO in our own version lets the other side name the mismatch.
@@ -67,7 +68,8 @@ class Node:
             return 0 if self.address in messages.unpack_words(body) else self.hello(run)
         status, detail = messages.OK, 0
         try:
-            if not self._serve(kind, run, boot, body):
+            # Another board's frame carries that board's boot.
+            if not self._serve(kind, run, 0 if source else boot, body):
                 return 0
         except RefusalError as refusal:
             status, detail = refusal.args
@@ -81,6 +83,7 @@ class Node:
         return self._frame(messages.REPLY, run, (ticket, kind, status, detail))
 
     def step(self) -> int:
+        self.wake_in = 0
         for role in self._roles:
             size = role.step()
             if size:
@@ -108,9 +111,9 @@ class Node:
     def goodbye(self) -> int:
         return self._frame(messages.GOODBYE, 0, ())
 
-    def begin(self, kind: int) -> None:
-        """Start a frame to the master that owns this board; a role writes the rest."""
-        frames.begin(self.outbox, kind, self.address, frames.HOST, self._owner, self.platform.boot)
+    def begin(self, kind: int, destination: int = frames.HOST) -> None:
+        """Start a frame in the run that owns this board; a role writes the rest."""
+        frames.begin(self.outbox, kind, self.address, destination, self._owner, self.platform.boot)
 
     def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> bool:
         if boot and boot != self.platform.boot:

@@ -4,7 +4,7 @@ import struct
 from array import array
 
 from dotswarm_protocol import messages
-from dotswarm_protocol.frames import HEADER_BYTES, ID_MASK
+from dotswarm_protocol.frames import HEADER_BYTES, is_newer
 
 from .refusal import RefusalError
 
@@ -83,7 +83,7 @@ class Products:
         """Make `job` the current one, unless it is over or older; say whether it is."""
         if job == self._job:
             return not self._stopped
-        if self._job >= 0 and (job - self._job) & ID_MASK > ID_MASK // 2:
+        if not is_newer(job, self._job):
             return False
         self.reset()
         self._job = job

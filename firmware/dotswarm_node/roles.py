@@ -5,8 +5,8 @@ if TYPE_CHECKING:
     from .interfaces import RoleClass
 
 # A role's module, and its class.
-ROLES = {"store": "Store", "products": "Products", "gateway": "Gateway"}
-DEFAULT = ["store", "products"]
+ROLES = {"store": "Store", "products": "Products", "pooling": "Pooling", "gateway": "Gateway"}
+DEFAULT = ["store", "products", "pooling"]
 
 
 def load(names: "list[str]") -> "list[RoleClass]":

@@ -21,7 +21,7 @@ VECTOR = np.array([3, -500, 7])
 class Bench:
     """A node, and a master's side of the wire."""
 
-    def __init__(self, role_names=("store", "products"), kernels=(portable,)):
+    def __init__(self, role_names=roles.DEFAULT, kernels=(portable,)):
         platform = SimpleNamespace(
             chip="test",
             runtime="test",

@@ -44,7 +44,8 @@ def test_no_frame_ends_on_a_64_byte_boundary(board):
     path = board.world.folder / "dotswarm.json"
     settings = json.loads(path.read_text())
     for length in range(1, 8):  # One of these names makes a HELLO of 128 bytes on the line.
-        path.write_text(json.dumps({**settings, "name": "b" * length}))
+        roles = ["store", "products"]
+        path.write_text(json.dumps({**settings, "name": "b" * length, "roles": roles}))
         board.reset()
         with connect(board) as fleet:
             assert fleet.boards[0].name == "b" * length

@@ -13,6 +13,7 @@ from .master.core import Traffic
 from .master.job import Arrival
 from .master.roster import Board
 from .matrix import CodedMatrix, Result
+from .pooling import Pooled
 
 __version__ = _version("dotswarm")
 
@@ -26,6 +27,7 @@ __all__ = [
     "Fleet",
     "InputError",
     "LinkError",
+    "Pooled",
     "Result",
     "Traffic",
     "connect",

@@ -57,7 +57,14 @@ class Backend(ABC):
 
     @abstractmethod
     def loaded(self) -> None:
-        """Hear that a matrix is on the boards."""
+        """Hear that a matrix or some values are on the boards."""
+
+    def air_use(self) -> tuple[int, int]:
+        """Return the frames and bytes on the air so far, headers included, as the host can tell."""
+        link, traffic = self.master.link, self.master.traffic
+        count = traffic.frames_sent + traffic.frames_received + traffic.copies
+        size = traffic.bytes_sent + traffic.bytes_received + traffic.copied_bytes
+        return count, size + count * link.header_bytes
 
     @abstractmethod
     def close(self) -> None: ...

@@ -17,6 +17,7 @@ from .master.roster import Board
 from .matrix import CodedMatrix
 from .numeric.arrays import as_matrix
 from .numeric.quantize import check_bits
+from .pooling import Pooled, Pooler
 
 
 class Fleet:
@@ -86,6 +87,15 @@ class Fleet:
             placement = Loader(backend, chosen, progress).load(matrix, bits)
             backend.loaded()
             return CodedMatrix(self._call, placement)
+
+    def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
+        """Find each feature's maximum over the boards. `values[n]` goes to board n first.
+
+        `mode` is `gather`, `overhear`, `bitwise`, or `auto` for whichever takes the least air.
+        With `confirm`, a roll call makes the maximum certain or names the missing boards.
+        """
+        with self._call() as backend:
+            return Pooler(backend, mode, confirm).pool(values)
 
     def close(self) -> None:
         """Free the boards' memory, and end the fleet's connection and processes."""

@@ -67,9 +67,9 @@ class Loader:
             total = sum(len(shard.data) for shard in shards.values())
             with byte_progress("Uploading", total, self._progress) as advance:
                 self._backend.run(upload, lambda uploaded: advance(uploaded.count))
-            if upload.failure is None:
+            if not upload.failures:
                 return Placement(quantized, self._code, layout, list(free), lease, total)
-            self._failures.update([upload.failure])
+            self._failures |= upload.failures
             free = self._find_room()
 
     def _find_room(self) -> dict[Member, int]:

@@ -34,6 +34,11 @@ def address_of(name: str) -> int:
     return crc32(name.encode()) % (EVERYONE - 1) + 1
 
 
+def is_newer(number: int, last: int) -> bool:
+    """Compare the numbers of jobs or rounds, which wrap. Any is newer than -1."""
+    return last < 0 or 0 < (number - last) & ID_MASK <= ID_MASK // 2
+
+
 def begin(frame: memoryview, kind: int, source: int, destination: int, run: int, boot: int) -> None:
     """Write the header at the start of `frame`."""
     struct.pack_into(HEADER, frame, 0, VERSION, 0, kind, source, destination, run, boot)
@@ -48,6 +53,11 @@ def seal(frame: memoryview, end: int) -> int:
 def source_of(frame: "bytes | memoryview") -> "int | None":
     """Read a frame's source, for routing alone: nothing is checked."""
     return int.from_bytes(frame[3:7], "little") if len(frame) > HEADER_BYTES else None
+
+
+def is_for_everyone(frame: "bytes | memoryview") -> bool:
+    """Read a whole frame's destination, without allocating."""
+    return frame[7] & frame[8] & frame[9] == 0xFF and frame[10] == EVERYONE >> 24
 
 
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":

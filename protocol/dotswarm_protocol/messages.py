@@ -20,6 +20,12 @@ RUN = 33
 RESULT = 34
 STOP = 35
 
+VALUES = 48
+POOL = 49
+BLOCK = 50
+OFFER = 51
+POLL = 52
+
 # A request's first field is its ticket or job, which a REPLY echoes.
 FIELDS = {
     DISCOVER: "<",  # tail: the addresses of boards that need not answer, u32 each
@@ -37,6 +43,13 @@ FIELDS = {
     RUN: "<IIBBH",  # job, shard, vectors, parts, rows a frame; tail: (first row, end row), u32 each
     RESULT: "<II",  # job, first row; tail: products, i32 each, one vector after another
     STOP: "<I",  # job
+    VALUES: "<IIHHHHB",  # ticket, data, rank, features, frame bytes, first, key bytes; tail: keys
+    # round, data, mode, confirm, passes, boards, then in µs: signal step, step, guard;
+    # tail: a bit for each rank that is left out
+    POOL: "<IIBBBHIII",
+    BLOCK: "<IB",  # round, bit from the top; tail: a bit for each feature
+    OFFER: "<IHHHHB",  # round, rank, first feature, end, keys withheld, form; tail: see offers.py
+    POLL: "<IIH",  # round, data, first feature
 }
 
 # The status of a REPLY.
@@ -49,6 +62,7 @@ NO_MEMORY = 5
 NO_SHARD = 6
 DAMAGED = 7
 NO_VECTOR = 8
+NO_VALUES = 9
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
 MAX_EXCUSED = 56
@@ -65,7 +79,9 @@ def tail_room(kind: int, frame_bytes: int) -> int:
     return frame_bytes - HEADER_BYTES - struct.calcsize(FIELDS[kind]) - CHECKSUM_BYTES
 
 
-def pack(frame: memoryview, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+def pack(
+    frame: memoryview, kind: int, fields: "tuple[int, ...]", tail: "bytes | bytearray" = b""
+) -> int:
     """Write a body after the header, and return where it ends."""
     struct.pack_into(FIELDS[kind], frame, HEADER_BYTES, *fields)
     start = HEADER_BYTES + struct.calcsize(FIELDS[kind])

@@ -26,9 +26,8 @@ def measure() -> dict[str, int]:
         # No Wi-Fi is configured, as its stand-in would allocate where the real driver does not.
         (group.folder / "network.py").touch()
         config = group.folder / "config.json"
-        config.write_text(
-            json.dumps({"version": 1, "name": "b0", "link": "mqtt", "mqtt": asdict(account)})
-        )
+        settings = {"version": 1, "name": "b0", "roles": ["store", "products"]}
+        config.write_text(json.dumps({**settings, "link": "mqtt", "mqtt": asdict(account)}))
         probe = group.spawn([micropython.path, _PROBE, config], {"MICROPYPATH": str(group.folder)})
         rng = np.random.default_rng(0)
         w = rng.integers(-128, 128, (64, 32))

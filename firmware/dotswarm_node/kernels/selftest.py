@@ -6,6 +6,8 @@ from binascii import crc32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from ..interfaces import Kernels, Platform
     from ..memory import Memory
 
@@ -15,7 +17,7 @@ _TIMED_ROWS = 32
 _TIMED_CALLS = 4
 
 
-def choose(candidates: "list[Kernels]") -> "Kernels":
+def choose(candidates: "Iterable[Kernels]") -> "Kernels":
     """Return the first kernels that give the right answers."""
     for kernels in candidates:
         if _passes(kernels, 1) and _passes(kernels, 2):

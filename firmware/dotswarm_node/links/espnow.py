@@ -30,14 +30,16 @@ class EspNowLink:
         return True
 
     def send(self, size: int) -> None:
-        self._radio.send(self._gateway, size)
+        self._radio.send(BROADCAST if frames.is_for_everyone(self.outbox) else self._gateway, size)
 
     def receive(self) -> "memoryview | None":
         frame = self._radio.receive()
         self.connections = 1 + self._radio.restarts
-        if frame is None or frames.source_of(frame) != frames.HOST:
-            return None  # Other boards' broadcasts are not for us.
-        self._gateway = self._radio.sender
+        source = None if frame is None else frames.source_of(frame)
+        if source == frames.HOST:
+            self._gateway = self._radio.sender
+        elif frame is None or source is None or not frames.is_for_everyone(frame):
+            return None
         return frame
 
     def wait(self) -> None:

@@ -41,6 +41,7 @@ class Emulator(Backend, Faults):
         self._posted: deque[Callable[[], None]] = deque()
         self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
         self._closed = False
+        self._fuses: list[tuple[int, float]] = []
         self._boards = [self._boot(spec, self._rng.randint(1, 0xFFFF)) for spec in specs]
         self._numbers = {board.node.address: n for n, board in enumerate(self._boards)}
 
@@ -72,10 +73,16 @@ class Emulator(Backend, Faults):
     def now(self) -> float:
         return self._clock.now
 
+    def air_use(self) -> tuple[int, int]:
+        return self._channel.frames, self._channel.air_bytes
+
     def post(self, action: Callable[[], None]) -> None:
         self._posted.append(action)
 
     def loaded(self) -> None:
+        while self._fuses:
+            number, seconds = self._fuses.pop()
+            self._clock.at(self._clock.now + seconds, self.kill, number)
         if not self._in_service:
             self._in_service = True
             for board, spec in zip(self._boards, self._specs, strict=True):
@@ -87,6 +94,10 @@ class Emulator(Backend, Faults):
 
     def kill(self, board: int) -> None:
         self._find(board).alive = False
+
+    def kill_later(self, board: int, seconds: float) -> None:
+        """Kill a board this long after the next values or matrix are on the boards."""
+        self._fuses.append((scenario.check_board(board, len(self._boards)), seconds))
 
     def restart(self, board: int) -> None:
         old = self._find(board)

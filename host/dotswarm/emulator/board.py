@@ -35,8 +35,9 @@ class VirtualBoard:
         self._clock = clock
         self._channel = channel
         self._to_host = to_host
-        self._worked = 0.0  # Seconds of work so far, at full speed.
+        self._worked = 0.0  # Seconds of work in this turn, at full speed.
         self._inbox: deque[bytes] = deque()
+        self._alarm_at = 0.0
         self._awake = False
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
@@ -49,9 +50,10 @@ class VirtualBoard:
             [kernels],
             roles.load(roles.DEFAULT),
         )
+        channel.listeners[self.node.address] = self.deliver
 
     def micros(self) -> int:
-        return round(self._worked * 1e6) & frames.ID_MASK
+        return round((self._clock.now + self._worked) * 1e6) & frames.ID_MASK
 
     def collect(self) -> None:
         pass
@@ -85,18 +87,25 @@ class VirtualBoard:
             self._awake = True
             self._clock.at(self._clock.now, self._turn)
 
+    def _set_alarm(self) -> None:
+        at = self._clock.now + self.node.wake_in * 1e-6
+        if self.node.wake_in and not self._clock.now < self._alarm_at < at + 1e-6:
+            self._alarm_at = at
+            self._clock.at(at, self._wake)
+
     def _turn(self) -> None:
         """Handle one frame or do one step, as the firmware's main loop does."""
         if self._paused or not self.alive:
             self._awake = False
             return
-        before = self._worked
+        self._worked = 0
         if self._inbox:
             size = self.node.receive(memoryview(self._inbox.popleft()))
         elif not (size := self.node.step()):
             self._awake = False
+            self._set_alarm()
             return
-        cost = self._worked - before + self._channel.interpreter_time
+        cost = self._worked + self._channel.interpreter_time
         self._clock.at(self._clock.now + cost / self.speed, self._finish_turn, size)
 
     def _finish_turn(self, size: int) -> None:

@@ -4,17 +4,19 @@ import random
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import TypeAlias
 
-from dotswarm_protocol import air, frames
+from dotswarm_protocol import air, frames, messages
 
-from ..master.profiles import ESPNOW, IDEAL, UART, WIFI, LinkProfile
+from ..master.profiles import ESPNOW, IDEAL, SLOTTED, UART, WIFI, LinkProfile
 from .clock import Clock
 
 Deliver: TypeAlias = Callable[[bytes], None]
 
-# At 1 Mbit/s, a packet has a preamble of 192 µs, 43 bytes of headers and the fleet's tag.
-_RADIO = LinkProfile(air.FRAME_BYTES, 0, 192e-6 + (43 + air.TAG_BYTES) * 8e-6, byte_time=8e-6)
+_RADIO = LinkProfile(air.FRAME_BYTES, 0, ESPNOW.header_bytes * 8e-6, byte_time=8e-6)
+_SLOT_TIME = 3e-6
 _RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
 
 
@@ -38,6 +40,8 @@ class Channel(ABC):
     interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
 
     def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
+        self.listeners: dict[int, Deliver] = {}  # Every board, by its address.
+        self.frames = self.air_bytes = 0
         self._loss = loss
         self._clock = clock
         self._rng = rng
@@ -51,6 +55,17 @@ class Channel(ABC):
     @abstractmethod
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
         """Take one frame for these boards, by their addresses."""
+
+    def _count(self, frame: bytes) -> None:
+        self.frames += 1
+        self.air_bytes += len(frame) + self.link.header_bytes
+
+    def _spread(self, source: int, sent: float, frame: bytes) -> None:
+        """Let the other boards overhear a frame, if it is for them."""
+        if frames.is_for_everyone(frame):
+            for address, deliver in self.listeners.items():
+                if address != source:
+                    self._arrive((source, address), sent, frame, deliver)
 
     def _delay(self) -> float:
         rng = self._rng
@@ -68,12 +83,14 @@ class Wifi(Channel):
     link = WIFI
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
         start, end = self._media["air"].take(frame)
         self._arrive((source, frames.HOST), end, frame, deliver)
         return start  # A board computes its next frame while this one is on the air.
 
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
         for address, deliver in boards.items():  # A broker sends each its own copy.
+            self._count(frame)
             self._arrive((frames.HOST, address), self._media["air"].take(frame)[1], frame, deliver)
 
 
@@ -83,6 +100,41 @@ class Ideal(Wifi):
 
     def _delay(self) -> float:
         return 0
+
+
+class Slotted(Ideal):
+    """The channel of FedOCS: everyone hears everything at once, and blocking signals merge."""
+
+    link = SLOTTED
+
+    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
+        super().__init__(loss, clock, rng)
+        self._signals: list[bytes] = []
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        if frames.parse(memoryview(frame))[0] != messages.BLOCK:
+            self._spread(source, self._clock.now, frame)
+            return super().to_host(source, frame, deliver)
+        if not self._signals:
+            self._clock.at(self._clock.now + _SLOT_TIME, self._end_slot)
+        self._signals.append(frame)
+        return self._clock.now
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._count(frame)
+        for address, deliver in boards.items():
+            self._arrive((frames.HOST, address), self._clock.now, frame, deliver)
+
+    def _end_slot(self) -> None:
+        merged = memoryview(bytearray(self._signals[0]))
+        body = slice(frames.HEADER_BYTES, len(merged) - frames.CHECKSUM_BYTES)
+        # Signals of one slot have the same fields, which the OR leaves as they are.
+        bodies = (int.from_bytes(signal[body]) for signal in self._signals)
+        merged[body] = reduce(or_, bodies).to_bytes(len(merged[body]))
+        frames.seal(merged, body.stop)
+        self._signals.clear()
+        self._count(bytes(merged))
+        self._spread(frames.HOST, self._clock.now, bytes(merged))
 
 
 class Uart(Channel):
@@ -98,6 +150,7 @@ class Uart(Channel):
             self._cross((frames.HOST, address), frame, deliver)
 
     def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
         end = self._media[pair].take(frame)[1]
         self._arrive(pair, end, frame, deliver)
         return end
@@ -117,7 +170,9 @@ class EspNow(Channel):
         self._queued = 0  # Bytes in the gateway, waiting for its line.
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
         end = self._air.take(frame)[1]
+        self._spread(source, end, frame)
         self._arrive((source, frames.HOST), end, frame, lambda _: self._enqueue(frame, deliver))
         return end  # A send waits for its acknowledgement.
 
@@ -125,6 +180,7 @@ class EspNow(Channel):
         self._clock.at(self._media["down"].take(frame)[1], self._transmit, boards, frame)
 
     def _transmit(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._count(frame)
         end = self._air.take(frame)[1]
         for address, deliver in boards.items():
             self._arrive((frames.HOST, address), end, frame, deliver)
@@ -142,4 +198,10 @@ class EspNow(Channel):
 
 
 # The first is the default.
-CHANNELS: dict[str, type[Channel]] = {"wifi": Wifi, "ideal": Ideal, "espnow": EspNow, "uart": Uart}
+CHANNELS: dict[str, type[Channel]] = {
+    "wifi": Wifi,
+    "ideal": Ideal,
+    "espnow": EspNow,
+    "uart": Uart,
+    "slotted": Slotted,
+}

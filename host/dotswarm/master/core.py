@@ -21,6 +21,8 @@ class Traffic:
     bytes_received: int = 0
     shard_bytes_sent: int = 0
     bad_frames: int = 0
+    copies: int = 0  # The further frames that a broker makes of those to all boards.
+    copied_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Message:
     kind: int
     fields: tuple[int, ...]
     tail: memoryview
+    to_everyone: bool
 
 
 class Task(ABC):
@@ -114,6 +117,10 @@ class Master:
         self.outgoing.append((address, bytes(self._buffer[:size])))
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
+        if member is None:
+            copies = max(0, self.link.copies(len(self.roster.members)) - 1)
+            self.traffic.copies += copies
+            self.traffic.copied_bytes += copies * size
         if kind == messages.WRITE:
             self.traffic.shard_bytes_sent += len(tail)
 
@@ -133,7 +140,8 @@ class Master:
     def _read(self, frame: bytes) -> Message | None:
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
         fields, tail = messages.unpack(kind, body)
-        if destination != frames.HOST or source in (frames.HOST, frames.EVERYONE):
+        ours = frames.HOST, frames.EVERYONE
+        if destination not in ours or source in ours:
             return None
         if kind == messages.HELLO:
             member = self.roster.greet(source, boot, fields, tail)
@@ -145,4 +153,8 @@ class Master:
                 member.mark(online=kind != messages.GOODBYE)
             elif kind != messages.REPLY or fields[2] != messages.REBOOTED:
                 return None
-        return None if member is None else Message(member, kind, fields, tail)
+        return (
+            None
+            if member is None
+            else Message(member, kind, fields, tail, destination == frames.EVERYONE)
+        )

@@ -1,8 +1,18 @@
 """What the master assumes of each kind of link, to size its frames and its waits."""
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from dotswarm_protocol import air, line, topics
+
+
+class Peers(Enum):
+    """How a board's frame can reach the other boards."""
+
+    NONE = auto()
+    RELAYED = auto()  # The host repeats it.
+    DIRECT = auto()
+    MERGED = auto()  # Directly, and blocking signals that meet become one.
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,8 @@ class LinkProfile:
     shared: bool = True  # All boards take turns on one medium.
     broadcasts: bool = False  # A frame to all boards crosses it once.
     in_flight: int | None = None  # The most bytes to ask for at once, where a queue can overflow.
+    peers: Peers = Peers.RELAYED
+    header_bytes: int = 0  # What the link adds to a frame on the air.
 
     def air_time(self, frame_count: float, byte_count: float) -> float:
         return frame_count * self.frame_time + byte_count * self.byte_time
@@ -34,7 +46,9 @@ class LinkProfile:
 
 
 # One 10 Mbit/s medium, where a frame costs 0.1 ms and 60 bytes of headers.
-WIFI = LinkProfile(topics.FRAME_BYTES, 0.014, frame_time=1e-4 + 60 * 8 / 10e6, byte_time=8 / 10e6)
+WIFI = LinkProfile(
+    topics.FRAME_BYTES, 0.014, frame_time=1e-4 + 60 * 8 / 10e6, byte_time=8 / 10e6, header_bytes=60
+)
 
 # A line to each board. A byte takes ten bits of it, and carries seven.
 _LINE_BYTE_TIME = 10 / line.BAUD
@@ -44,6 +58,8 @@ UART = LinkProfile(
     frame_time=3 * _LINE_BYTE_TIME,
     byte_time=_LINE_BYTE_TIME * 8 / 7,
     shared=False,
+    peers=Peers.NONE,
+    header_bytes=2,
 )
 
 # The gateway's line is the slowest part, and all boards share it.
@@ -54,6 +70,9 @@ ESPNOW = replace(
     shared=True,
     broadcasts=True,
     in_flight=4096,
+    peers=Peers.DIRECT,
+    header_bytes=24 + 43 + air.TAG_BYTES,  # The preamble takes as long as 24 bytes.
 )
 
 IDEAL = LinkProfile(topics.FRAME_BYTES, 0, frame_time=0, byte_time=0)
+SLOTTED = replace(IDEAL, broadcasts=True, peers=Peers.MERGED)

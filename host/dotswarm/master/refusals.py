@@ -5,10 +5,11 @@ from dotswarm_protocol import messages
 _REASONS = {
     messages.MALFORMED: "could not read a request",
     messages.UNSUPPORTED: "lacks the role for this work",
-    messages.REBOOTED: "restarted and lost its rows",
+    messages.REBOOTED: "restarted and lost its data",
     messages.NOT_CLAIMED: "was taken over by another program",
     messages.NO_MEMORY: "ran out of memory",
     messages.NO_SHARD: "no longer holds its rows",
+    messages.NO_VALUES: "no longer holds its values",
     messages.DAMAGED: "received damaged rows",
 }
 

@@ -21,7 +21,7 @@ def is_sparse(value: object) -> bool:
 
 def as_matrix(value: Any) -> Any:
     """Return a 2-D array, or a sparse matrix as it is. `as_finite` checks the entries."""
-    matrix = value if is_sparse(value) else _as_numbers(value, "matrix")
+    matrix = value if is_sparse(value) else as_numbers(value, "matrix")
     if len(matrix.shape) != 2:
         raise InputError(
             f"The matrix must have two dimensions; its shape is {matrix.shape}. "
@@ -49,7 +49,7 @@ def as_vectors(value: Any, columns: int) -> Array:
 
 def as_finite(value: Any, what: str) -> Array:
     """Return a dense array of integers or of float64, with every entry in range."""
-    array = _as_numbers(value.toarray() if is_sparse(value) else value, what)
+    array = as_numbers(value.toarray() if is_sparse(value) else value, what)
     if array.dtype.kind != "f":
         return array.astype(np.uint8) if array.dtype.kind == "b" else array
     with np.errstate(over="ignore"):
@@ -72,7 +72,7 @@ def is_whole(array: Array) -> bool:
     return array.dtype.kind != "f" or bool((np.rint(array) == array).all())
 
 
-def _as_numbers(value: Any, what: str) -> Array:
+def as_numbers(value: Any, what: str) -> Array:
     if np.ma.is_masked(value):
         raise InputError(f"The {what} has masked entries. Fill them in first, with its filled().")
     try:

@@ -1,0 +1,230 @@
+"""The pooling role: this board's part in finding each feature's maximum over the fleet.
+
+A feature stays `unbeaten` until the board hears a better key, or an equal one from a lower rank.
+So the true winner never gives one up, whatever is lost, and a report of the unbeaten features is
+all that the host needs from this board. The modes only decide how little that can be.
+
+A round is a series of passes, and in each the board's turn comes by its rank:
+
+| Mode | Passes |
+|---|---|
+| gather | The report |
+| overhear | The report, in the first pass whose threshold its best unbeaten key reaches |
+| bitwise | A blocking signal for each bit, then the features that it won, then the report |
+
+`bitwise` is Algorithm 1 of FedOCS (Achituve and others), for all features at once.
+"""
+
+import struct
+from array import array
+
+from dotswarm_protocol import frames, messages, offers
+
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .interfaces import Handler
+    from .node import Node
+
+_OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[messages.OFFER])
+
+
+class Pooling:
+    name = "pooling"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        self._keys = array("I", range(offers.MAX_FEATURES))
+        self._unbeaten = bytearray(offers.MAX_FEATURES)
+        # Not blocked in any bit so far. After a lost signal this can be wrong either way.
+        self._contending = bytearray(offers.MAX_FEATURES)
+        self._signalled = bytearray(offers.MAX_FEATURES // 8)  # By others, in this pass.
+        self.handlers: dict[int, Handler] = {
+            messages.VALUES: self._values,
+            messages.POOL: self._pool,
+            messages.POLL: self._poll,
+            messages.OFFER: self._overhear,
+            messages.BLOCK: self._blocked,
+        }
+        self._rank = self._width = self._ceiling = self._started_at = 0
+        self._mode = self._confirm = self._boards = self._signal_us = self._step_us = 0
+        self._guard_us = self._withheld = self._destination = self._frame_bytes = 0
+        self._chosen = self._unbeaten
+        self.reset()
+
+    def reset(self) -> None:
+        self._data = self._round = -1
+        self._features = 0
+        self._rest()
+
+    def step(self) -> int:
+        while self._next == self._features and self._pass < self._passes:
+            wait = self._turn_at() - (
+                self._node.platform.micros() - self._started_at & frames.ID_MASK
+            )
+            if wait > 0:
+                self._node.wake_in = wait
+                return 0
+            self._pass += 1
+            size = self._take_turn(self._pass - 1)
+            if size:
+                return size
+        return self._offer() if self._next < self._features else 0
+
+    def _rest(self) -> None:
+        self._next = self._features  # The first feature of the next OFFER.
+        self._pass = self._passes = 0
+
+    def _values(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, data, rank, features, frame_bytes, first, width = fields
+        if width not in offers.KEY_FORMATS or not (
+            first + len(tail) // width <= features <= offers.MAX_FEATURES
+        ):
+            raise RefusalError(messages.MALFORMED, 0)
+        if frames.is_newer(data, self._data):
+            self._data, self._rank, self._features, self._width = data, rank, features, width
+            self._frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
+            self._boards = 0  # No round is open.
+            self._rest()
+        if data == self._data:
+            for index in range(len(tail) // width):
+                key = struct.unpack_from(offers.KEY_FORMATS[width], tail, width * index)[0]
+                self._keys[first + index] = key
+        return True
+
+    def _enter(self, number: int, data: int) -> bool:
+        """Open a round if it is new; say whether it was."""
+        if data != self._data:
+            raise RefusalError(messages.NO_VALUES, 0)
+        if not frames.is_newer(number, self._round):
+            return False
+        self._round, self._boards, self._mode, self._ceiling = number, 1, offers.GATHER, 0
+        self._unbeaten[:] = self._contending[:] = b"\1" * offers.MAX_FEATURES
+        self._signalled[:] = bytes(len(self._signalled))
+        self._rest()
+        return True
+
+    def _pool(self, fields: "tuple[int, ...]", absent: memoryview) -> bool:
+        rank = self._rank
+        left_out = rank >> 3 < len(absent) and absent[rank >> 3] >> (rank & 7) & 1
+        if self._enter(fields[0], fields[1]) and not left_out:
+            self._mode, self._confirm, self._passes, self._boards = fields[2:6]
+            self._signal_us, self._step_us, self._guard_us = fields[6:]
+            self._started_at = self._node.platform.micros()
+        return False
+
+    def _poll(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        number, data, first = fields
+        self._enter(number, data)
+        if number == self._round and self._boards:
+            self._rest()
+            self._begin(self._unbeaten, 0, frames.HOST)
+            self._next = min(first, self._features)
+        return False
+
+    def _overhear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        number, rank, first, end, _, form = fields
+        if number == self._round and self._boards and end <= self._features:
+            keys, unbeaten, ceiling = self._keys, self._unbeaten, self._ceiling
+            wins_ties = rank < self._rank
+            for feature, key in offers.read(tail, self._width, first, end, form):
+                if key > keys[feature] or (wins_ties and key == keys[feature]):
+                    unbeaten[feature] = 0
+                if key > ceiling:
+                    ceiling = key
+            self._ceiling = ceiling
+        return False
+
+    def _blocked(self, fields: "tuple[int, ...]", signals: memoryview) -> bool:
+        number, index = fields
+        bits = 8 * self._width
+        if number == self._round and self._pass <= bits and index < bits:
+            for feature in range(min(self._features, 8 * len(signals))):
+                if signals[feature >> 3] >> (feature & 7) & 1:
+                    if not self._keys[feature] >> bits - 1 - index & 1:
+                        self._contending[feature] = 0
+                    elif index == self._pass:
+                        self._signalled[feature >> 3] |= 1 << (feature & 7)
+        return False
+
+    def _turn_at(self) -> int:
+        """Return when this board's turn in the coming pass is, in µs from the round's start."""
+        signals = min(self._pass, 8 * self._width) if self._mode == offers.BITWISE else 0
+        start = signals * (self._boards * self._signal_us + self._guard_us)
+        start += (self._pass - signals) * (self._boards * self._step_us + self._guard_us)
+        signalling = self._mode == offers.BITWISE and self._pass < 8 * self._width
+        return start + self._rank * (self._signal_us if signalling else self._step_us)
+
+    def _take_turn(self, index: int) -> int:
+        if self._mode == offers.BITWISE:
+            return self._contend(index)
+        best = self._best(self._unbeaten)
+        if best >= 0 and index < self._passes - 1:
+            # Each pass reaches four times as far below the highest key heard.
+            span = max(memoryview(self._keys)[: self._features])
+            span -= min(memoryview(self._keys)[: self._features])
+            if self._ceiling - best > (span >> 9 - 2 * min(index, 4) if index else 0):
+                return 0
+        self._rest()
+        if best >= 0 or self._confirm:
+            overheard = self._mode == offers.OVERHEAR and best >= 0
+            self._begin(self._unbeaten, 0, frames.EVERYONE if overheard else frames.HOST)
+        return 0
+
+    def _contend(self, index: int) -> int:
+        bits, contending, unbeaten = 8 * self._width, self._contending, self._unbeaten
+        if index < bits:
+            return self._signal(index)
+        if index == bits:
+            # Equal keys have contended to the end together. The lowest rank has spoken first.
+            for feature in range(self._features):
+                contending[feature] &= unbeaten[feature]
+            if self._best(contending) >= 0:
+                self._begin(contending, offers.PARTIAL, frames.EVERYONE)
+        else:
+            # From here on, `contending` is what the report must add to the won features.
+            won = sum(memoryview(contending)[: self._features])
+            for feature in range(self._features):
+                contending[feature] = unbeaten[feature] & (contending[feature] ^ 1)
+            self._begin(contending, won, frames.HOST)
+        return 0
+
+    def _signal(self, index: int) -> int:
+        shift, news = 8 * self._width - 1 - index, 0
+        signals = bytearray((self._features + 7) // 8)
+        for feature in range(self._features):
+            if self._contending[feature] and self._keys[feature] >> shift & 1:
+                signals[feature >> 3] |= 1 << (feature & 7)
+                news |= ~self._signalled[feature >> 3] >> (feature & 7) & 1
+        self._signalled[:] = bytes(len(self._signalled))
+        if not news:
+            return 0
+        self._node.begin(messages.BLOCK, frames.EVERYONE)
+        outbox = self._node.outbox
+        return frames.seal(
+            outbox, messages.pack(outbox, messages.BLOCK, (self._round, index), signals)
+        )
+
+    def _best(self, chosen: bytearray) -> int:
+        """Return the highest of the chosen keys, or -1."""
+        best = -1
+        for feature in range(self._features):
+            if chosen[feature] and self._keys[feature] > best:
+                best = self._keys[feature]
+        return best
+
+    def _begin(self, chosen: bytearray, withheld: int, destination: int) -> None:
+        self._chosen, self._withheld, self._destination = chosen, withheld, destination
+        self._next = 0
+
+    def _offer(self) -> int:
+        outbox, first = self._node.outbox, self._next
+        room = outbox[_OFFER_TAIL_AT : min(len(outbox), self._frame_bytes) - frames.CHECKSUM_BYTES]
+        self._next, form, size = offers.write(
+            room, self._keys, self._width, self._chosen, first, self._features
+        )
+        self._node.begin(messages.OFFER, self._destination)
+        fields = self._round, self._rank, first, self._next, self._withheld, form
+        struct.pack_into(messages.FIELDS[messages.OFFER], outbox, frames.HEADER_BYTES, *fields)
+        return frames.seal(outbox, _OFFER_TAIL_AT + size)

@@ -1,0 +1,148 @@
+"""Requests that each board must acknowledge, sent in stages and repeated until it does."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dotswarm_protocol import messages
+
+from ..wording import duration
+from . import refusals
+from .core import Master, Message, Task
+from .roster import Member
+
+# Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
+_WINDOW = 4
+_LANES = 8
+_MIN_WAIT = 0.005
+_MAX_BACKOFF = 0.25
+
+
+@dataclass(eq=False)
+class Request:
+    kind: int
+    fields: tuple[int, ...] = ()  # Those after the ticket.
+    tail: bytes = b""
+    sent_at: float = 0.0
+    tries: int = 0
+
+
+@dataclass
+class _Lane:
+    """One board's requests. A stage starts when every request of the one before is answered."""
+
+    stages: Iterator[list[Request]]
+    give_up_at: float
+    waiting: deque[Request] = field(default_factory=deque)
+    flying: list[Request] = field(default_factory=list)
+    # Each attempt has its own ticket, so that an answer times the attempt that it answers.
+    tickets: dict[int, tuple[Request, float]] = field(default_factory=dict)
+
+
+class Requests(Task):
+    def __init__(self, master: Master, members: Iterable[Member]) -> None:
+        super().__init__(master)
+        self.failures: dict[Member, str] = {}
+        self.fastest = float("inf")  # Of the round trips.
+        self._queue = deque(members)
+        self._lanes: dict[Member, _Lane] = {}
+        link = master.link
+        self._most_lanes = 1 if link.in_flight else _LANES if link.shared else len(self._queue)
+        self._mean = 2 * master.round_trip
+        self._deviation = master.round_trip
+
+    @abstractmethod
+    def _stages(self, member: Member) -> Iterator[list[Request]]: ...
+
+    def _patience(self, member: Member) -> float:
+        return self.master.timeout
+
+    def _acknowledged(self, request: Request) -> None:
+        """Hear that a request is done."""
+
+    def _fail(self, member: Member, cause: str, now: float) -> None:
+        self.failures[member] = cause
+        self._close_lane(member, now)
+
+    def start(self, now: float) -> None:
+        self._open_lanes(now)
+
+    def receive(self, message: Message, now: float) -> None:
+        member = message.sender
+        lane = self._lanes.get(member)
+        if lane is None or message.kind != messages.REPLY or message.fields[0] not in lane.tickets:
+            return
+        ticket, _, status, _ = message.fields
+        request, sent_at = lane.tickets.pop(ticket)
+        lane.give_up_at = now + self._patience(member)
+        self._time(now - sent_at)
+        if request not in lane.flying:
+            return
+        if status != messages.OK:
+            self._fail(member, refusals.reason(status), now)
+            return
+        lane.flying.remove(request)
+        self._acknowledged(request)
+        if not self._advance(member, lane, now):
+            self._close_lane(member, now)
+
+    def tick(self, now: float) -> None:
+        self.wake_at = float("inf")
+        for member, lane in list(self._lanes.items()):
+            if self.done:
+                return
+            if now >= lane.give_up_at:
+                cause = f"did not answer for {duration(self._patience(member))}"
+                member.mark(online=False)
+                self._fail(member, cause, now)
+                continue
+            self.wake_at = min(self.wake_at, lane.give_up_at)
+            for request in lane.flying:
+                if now >= self._due(request):
+                    self._send(member, lane, request, now)
+                self.wake_at = min(self.wake_at, self._due(request))
+
+    def _close_lane(self, member: Member, now: float) -> None:
+        del self._lanes[member]
+        self._open_lanes(now)
+
+    def _open_lanes(self, now: float) -> None:
+        while self._queue and len(self._lanes) < self._most_lanes:
+            self._open_lane(self._queue.popleft(), now)
+        self.done = not self._lanes
+
+    def _open_lane(self, member: Member, now: float) -> None:
+        lane = self._lanes[member] = _Lane(self._stages(member), now + self._patience(member))
+        self._advance(member, lane, now)
+
+    def _advance(self, member: Member, lane: _Lane, now: float) -> bool:
+        """Fill the lane's window; say whether it has anything left to do."""
+        if not lane.flying and not lane.waiting:
+            lane.waiting.extend(next(lane.stages, []))
+        while lane.waiting and len(lane.flying) < _WINDOW:
+            lane.flying.append(lane.waiting.popleft())
+            self._send(member, lane, lane.flying[-1], now)
+        return bool(lane.flying)
+
+    def _send(self, member: Member, lane: _Lane, request: Request, now: float) -> None:
+        ticket = self.master.serial()
+        lane.tickets[ticket] = request, now
+        request.sent_at = now
+        request.tries += 1
+        self.master.send(member, request.kind, (ticket, *request.fields), request.tail)
+        self.wake_at = min(self.wake_at, self._due(request))
+
+    def _due(self, request: Request) -> float:
+        # A full window queues behind the other lanes' before any answer can show it.
+        queued = _WINDOW * self.master.link.sharers(len(self._lanes))
+        air = self.master.link.air_time(2 * queued, queued * len(request.tail))
+        wait = max(self._mean + 4 * self._deviation, self.master.round_trip + air) + _MIN_WAIT
+        backoff = wait * 2.0 ** min(request.tries - 1, 16)
+        return request.sent_at + max(wait, min(backoff, _MAX_BACKOFF))
+
+    def _time(self, sample: float) -> None:
+        """Track the round trip and its spread, as TCP does."""
+        self.fastest = min(self.fastest, sample)
+        self._deviation += (abs(sample - self._mean) - self._deviation) / 4
+        self._mean += (sample - self._mean) / 8
