@@ -34,6 +34,7 @@ class Memory:
     def __init__(self, arena_bytes: int) -> None:
         self.arena = memoryview(bytearray(arena_bytes & ~3))
         self.vectors = array("i", range(VECTOR_ENTRIES))  # A range needs no temporary buffer.
+        self.vectors_for = -1  # The newest job or data to have used them.
         self.shards: dict[int, Shard] = {}
         self.used = 0
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-    from .interfaces import Handler, Kernels, Platform, RoleClass
+    from .interfaces import Handler, Kernels, Platform, Role, RoleClass
 
 
 class Node:
@@ -47,9 +47,11 @@ class Node:
         self._owner = 0  # The run that claimed this board last.
         self._bad_frames = 0
         self._refusals = 0
-        self._roles = [role_class(self) for role_class in role_classes]
+        self.roles: list[Role] = []
         self._handlers: dict[int, Handler] = {}
-        for role in self._roles:
+        for role_class in role_classes:
+            role = role_class(self)
+            self.roles.append(role)
             self._handlers.update(role.handlers)
 
     def receive(self, frame: memoryview) -> int:
@@ -84,7 +86,7 @@ class Node:
 
     def step(self) -> int:
         self.wake_in = 0
-        for role in self._roles:
+        for role in self.roles:
             size = role.step()
             if size:
                 return size
@@ -104,7 +106,7 @@ class Node:
             self._refusals,
             self.reconnects,
         )
-        roles = ",".join(role.name for role in self._roles)
+        roles = ",".join(role.name for role in self.roles)
         texts = (self.name, platform.chip, platform.runtime, __version__, self.kernels.NAME, roles)
         return self._frame(messages.HELLO, run, fields, ("\0".join(texts) + "\0").encode())
 
@@ -122,7 +124,7 @@ class Node:
             messages.unpack(kind, body)
             if run != self._owner:
                 self._owner = run
-                for role in self._roles:
+                for role in self.roles:
                     role.reset()
             return True
         if kind not in self._handlers:

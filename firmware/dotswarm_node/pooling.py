@@ -35,7 +35,7 @@ class Pooling:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._keys = array("I", range(offers.MAX_FEATURES))
+        self.keys = array("I", range(offers.MAX_FEATURES))
         self._unbeaten = bytearray(offers.MAX_FEATURES)
         # Not blocked in any bit so far. After a lost signal this can be wrong either way.
         self._contending = bytearray(offers.MAX_FEATURES)
@@ -54,7 +54,7 @@ class Pooling:
         self.reset()
 
     def reset(self) -> None:
-        self._data = self._round = -1
+        self.data = self._round = -1
         self._features = 0
         self._rest()
 
@@ -72,30 +72,36 @@ class Pooling:
                 return size
         return self._offer() if self._next < self._features else 0
 
+    def open(self, data: int, rank: int, features: int, width: int, frame_bytes: int) -> None:
+        """Make ready for new keys, unless `data` is the current ones or older."""
+        if features > offers.MAX_FEATURES:
+            raise RefusalError(messages.MALFORMED, 0)
+        if frames.is_newer(data, self.data):
+            self.data, self._rank, self._features, self._width = data, rank, features, width
+            self._frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
+            self._boards = 0  # No round is open.
+            for feature in range(features):
+                self.keys[feature] = 0  # An old key may be too wide.
+            self._rest()
+
     def _rest(self) -> None:
         self._next = self._features  # The first feature of the next OFFER.
         self._pass = self._passes = 0
 
     def _values(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, data, rank, features, frame_bytes, first, width = fields
-        if width not in offers.KEY_FORMATS or not (
-            first + len(tail) // width <= features <= offers.MAX_FEATURES
-        ):
+        if width not in offers.KEY_FORMATS or first + len(tail) // width > features:
             raise RefusalError(messages.MALFORMED, 0)
-        if frames.is_newer(data, self._data):
-            self._data, self._rank, self._features, self._width = data, rank, features, width
-            self._frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
-            self._boards = 0  # No round is open.
-            self._rest()
-        if data == self._data:
+        self.open(data, rank, features, width, frame_bytes)
+        if (data, features, width) == (self.data, self._features, self._width):
             for index in range(len(tail) // width):
                 key = struct.unpack_from(offers.KEY_FORMATS[width], tail, width * index)[0]
-                self._keys[first + index] = key
+                self.keys[first + index] = key
         return True
 
     def _enter(self, number: int, data: int) -> bool:
         """Open a round if it is new; say whether it was."""
-        if data != self._data:
+        if data != self.data:
             raise RefusalError(messages.NO_VALUES, 0)
         if not frames.is_newer(number, self._round):
             return False
@@ -126,7 +132,7 @@ class Pooling:
     def _overhear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         number, rank, first, end, _, form = fields
         if number == self._round and self._boards and end <= self._features:
-            keys, unbeaten, ceiling = self._keys, self._unbeaten, self._ceiling
+            keys, unbeaten, ceiling = self.keys, self._unbeaten, self._ceiling
             wins_ties = rank < self._rank
             for feature, key in offers.read(tail, self._width, first, end, form):
                 if key > keys[feature] or (wins_ties and key == keys[feature]):
@@ -142,7 +148,7 @@ class Pooling:
         if number == self._round and self._pass <= bits and index < bits:
             for feature in range(min(self._features, 8 * len(signals))):
                 if signals[feature >> 3] >> (feature & 7) & 1:
-                    if not self._keys[feature] >> bits - 1 - index & 1:
+                    if not self.keys[feature] >> bits - 1 - index & 1:
                         self._contending[feature] = 0
                     elif index == self._pass:
                         self._signalled[feature >> 3] |= 1 << (feature & 7)
@@ -162,8 +168,8 @@ class Pooling:
         best = self._best(self._unbeaten)
         if best >= 0 and index < self._passes - 1:
             # Each pass reaches four times as far below the highest key heard.
-            span = max(memoryview(self._keys)[: self._features])
-            span -= min(memoryview(self._keys)[: self._features])
+            span = max(memoryview(self.keys)[: self._features])
+            span -= min(memoryview(self.keys)[: self._features])
             if self._ceiling - best > (span >> 9 - 2 * min(index, 4) if index else 0):
                 return 0
         self._rest()
@@ -194,7 +200,7 @@ class Pooling:
         shift, news = 8 * self._width - 1 - index, 0
         signals = bytearray((self._features + 7) // 8)
         for feature in range(self._features):
-            if self._contending[feature] and self._keys[feature] >> shift & 1:
+            if self._contending[feature] and self.keys[feature] >> shift & 1:
                 signals[feature >> 3] |= 1 << (feature & 7)
                 news |= ~self._signalled[feature >> 3] >> (feature & 7) & 1
         self._signalled[:] = bytes(len(self._signalled))
@@ -210,8 +216,8 @@ class Pooling:
         """Return the highest of the chosen keys, or -1."""
         best = -1
         for feature in range(self._features):
-            if chosen[feature] and self._keys[feature] > best:
-                best = self._keys[feature]
+            if chosen[feature] and self.keys[feature] > best:
+                best = self.keys[feature]
         return best
 
     def _begin(self, chosen: bytearray, withheld: int, destination: int) -> None:
@@ -222,7 +228,7 @@ class Pooling:
         outbox, first = self._node.outbox, self._next
         room = outbox[_OFFER_TAIL_AT : min(len(outbox), self._frame_bytes) - frames.CHECKSUM_BYTES]
         self._next, form, size = offers.write(
-            room, self._keys, self._width, self._chosen, first, self._features
+            room, self.keys, self._width, self._chosen, first, self._features
         )
         self._node.begin(messages.OFFER, self._destination)
         fields = self._round, self._rank, first, self._next, self._withheld, form

@@ -81,12 +81,12 @@ class Products:
 
     def _enter(self, job: int) -> bool:
         """Make `job` the current one, unless it is over or older; say whether it is."""
-        if job == self._job:
-            return not self._stopped
-        if not is_newer(job, self._job):
+        if job == self._node.memory.vectors_for:
+            return job == self._job and not self._stopped
+        if not is_newer(job, self._node.memory.vectors_for):
             return False
         self.reset()
-        self._job = job
+        self._job = self._node.memory.vectors_for = job
         return True
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

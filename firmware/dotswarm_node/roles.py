@@ -5,8 +5,14 @@ if TYPE_CHECKING:
     from .interfaces import RoleClass
 
 # A role's module, and its class.
-ROLES = {"store": "Store", "products": "Products", "pooling": "Pooling", "gateway": "Gateway"}
-DEFAULT = ["store", "products", "pooling"]
+ROLES = {
+    "store": "Store",
+    "products": "Products",
+    "pooling": "Pooling",
+    "encoder": "Encoder",
+    "gateway": "Gateway",
+}
+DEFAULT = ["store", "products", "pooling", "encoder"]
 
 
 def load(names: "list[str]") -> "list[RoleClass]":

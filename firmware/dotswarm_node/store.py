@@ -28,7 +28,7 @@ class Store:
         }
 
     def reset(self) -> None:
-        self._released = 0
+        self._released, self._memory.vectors_for = 0, -1
         for number in list(self._memory.shards):
             self._memory.drop(number)
 

@@ -7,8 +7,9 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 from importlib.metadata import version as _version
 
 from .connection import connect
-from .errors import BoardError, CapacityError, Error, InputError, LinkError
+from .errors import BoardError, CapacityError, Error, InputError, LinkError, MissingBoardsWarning
 from .fleet import Fleet
+from .learn.fusion import FusionClassifier, FusionRegressor, load_model
 from .master.core import Traffic
 from .master.job import Arrival
 from .master.roster import Board
@@ -25,10 +26,14 @@ __all__ = [
     "CodedMatrix",
     "Error",
     "Fleet",
+    "FusionClassifier",
+    "FusionRegressor",
     "InputError",
     "LinkError",
+    "MissingBoardsWarning",
     "Pooled",
     "Result",
     "Traffic",
     "connect",
+    "load_model",
 ]

@@ -19,3 +19,14 @@ class LinkError(Error):
 
 class BoardError(Error):
     """Too few boards answered."""
+
+
+class MissingBoardsWarning(UserWarning):
+    """A prediction was made without these `boards`, given by name or by number."""
+
+    def __init__(self, boards: list[str | int]) -> None:
+        super().__init__(boards)
+        self.boards = boards
+
+    def __str__(self) -> str:
+        return f"Predicted without these boards: {self.boards}. Check their power and link."

@@ -60,7 +60,7 @@ class Fleet:
 
     def survey(self) -> list[Board]:
         """Ask every board to describe itself now."""
-        with self._call() as backend:
+        with self.turn() as backend:
             call = RollCall(backend.master)
             backend.run(call)
             return call.boards
@@ -83,10 +83,10 @@ class Fleet:
         """
         matrix, chosen = as_matrix(X), make_code(code, redundancy)
         check_bits(bits)
-        with self._call() as backend:
+        with self.turn() as backend:
             placement = Loader(backend, chosen, progress).load(matrix, bits)
             backend.loaded()
-            return CodedMatrix(self._call, placement)
+            return CodedMatrix(self.turn, placement)
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Find each feature's maximum over the boards. `values[n]` goes to board n first.
@@ -94,7 +94,7 @@ class Fleet:
         `mode` is `gather`, `overhear`, `bitwise`, or `auto` for whichever takes the least air.
         With `confirm`, a roll call makes the maximum certain or names the missing boards.
         """
-        with self._call() as backend:
+        with self.turn() as backend:
             return Pooler(backend, mode, confirm).pool(values)
 
     def close(self) -> None:
@@ -102,7 +102,8 @@ class Fleet:
         self._finalizer()
 
     @contextmanager
-    def _call(self) -> Iterator[Backend]:
+    def turn(self) -> Iterator[Backend]:
+        """For dotswarm's own algorithms: the backend, with no other call in between."""
         with self._lock:
             if not self._finalizer.alive:
                 raise Error("The fleet is closed. Connect again, and load the matrix again.")

@@ -1,17 +1,19 @@
 """`Fleet.pool`: each feature's maximum over the boards, found by contention."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dotswarm_protocol import offers
+from dotswarm_protocol import messages, offers
 
 from .backend import Backend
 from .coding.code import Ints
 from .errors import BoardError, InputError
-from .master.pooling import HandOut, Round
+from .master.pooling import HandOut, Round, Source
 from .master.profiles import Peers
+from .master.requests import Request
 from .master.roster import Member
 from .master.schedule import MODES, Contest, cheapest
 from .numeric.arrays import Array
@@ -34,6 +36,14 @@ class Pooled:
     elapsed: float
 
 
+@dataclass(frozen=True)
+class Part:
+    """One round's features, and how the boards come by them."""
+
+    contest: Contest
+    source: Source
+
+
 class Pooler:
     def __init__(self, backend: Backend, mode: str, confirm: bool) -> None:
         if not isinstance(mode, str) or mode not in ("auto", *MODES):
@@ -45,53 +55,58 @@ class Pooler:
         self._backend = backend
         self._mode = mode
         self._confirm = bool(confirm)
-        self._missing: dict[Member, str] = {}
-        self._rounds: list[Round] = []
-        self._frames = self._air_bytes = 0
+        self.missing: dict[Member, str] = {}
+        self._frames = self._air_bytes = self._keys_heard = 0
+        self._elapsed = 0.0
 
     def pool(self, given: Any) -> Pooled:
         values = as_poolable(given)
         members = self._backend.master.roster.members[: _count_boards(values, self._backend)]
         keys = to_keys(values).reshape(len(values), -1)
-        if self._mode == "auto":
-            self._mode = cheapest(
-                self._contest(keys[:, : offers.MAX_FEATURES]), self._backend.master.link
+        parts = [
+            Part(
+                Contest(len(part), part.shape[1], keys.itemsize, self._confirm),
+                partial(_hand_over, part),
             )
-        cuts = range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES)
-        # A board that drops out may have silenced others unheard, so all is done again without it.
-        while (rounds := self._try(members, np.hsplit(keys, cuts))) is None:
-            pass
+            for part in np.hsplit(
+                keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES)
+            )
+        ]
+        rounds = self.contest(members, parts)
         shape = values.shape[1:]
         return Pooled(
             max=from_keys(np.hstack([one.best for one in rounds]), values.dtype).reshape(shape),
             winners=np.hstack([one.winners for one in rounds]).reshape(shape),
-            confirmed=not self._missing and all(one.certain for one in rounds),
-            missing=sorted(member.board.number for member in self._missing),
+            confirmed=not self.missing and all(one.certain for one in rounds),
+            missing=sorted(member.board.number for member in self.missing),
             mode=self._mode,
             frames=self._frames,
             air_bytes=self._air_bytes,
-            values_sent=sum(one.keys_heard for one in self._rounds),
-            elapsed=sum(one.ended_at - one.started_at for one in self._rounds),
+            values_sent=self._keys_heard,
+            elapsed=self._elapsed,
         )
 
-    def _try(self, members: list[Member], parts: list[Array]) -> list[Round] | None:
+    def contest(self, members: list[Member], parts: list[Part]) -> list[Round]:
+        """Run a round for each part, all among the same boards."""
+        if self._mode == "auto":
+            self._mode = cheapest(parts[0].contest, self._backend.master.link)
+        # A board that drops out may have silenced others unheard, so all is done again without it.
+        while (rounds := self._try(members, parts)) is None:
+            pass
+        return rounds
+
+    def _try(self, members: list[Member], parts: list[Part]) -> list[Round] | None:
         backend = self._backend
         rounds: list[Round] = []
-        for keys in parts:
-            rows = {
-                member: keys[member.board.number].astype(f"<u{keys.itemsize}").tobytes()
-                for member in self._present(members)
-            }
-            hand_out = HandOut(backend.master, rows, keys.itemsize)
+        for part in parts:
+            hand_out = HandOut(backend.master, self.present(members), part.source)
             backend.run(hand_out)
             backend.loaded()
-            self._missing |= hand_out.failures
+            self.missing |= hand_out.failures
             if hand_out.failures and rounds:
                 return None
-            contest = self._contest(keys)
-            rounds.append(
-                Round(backend.master, hand_out.data, self._present(members), self._mode, contest)
-            )
+            present = self.present(members)
+            rounds.append(Round(backend.master, hand_out.data, present, self._mode, part.contest))
             self._run(rounds[-1])
             if rounds[-1].failures:
                 return None
@@ -103,17 +118,27 @@ class Pooler:
         frames_after, air_bytes_after = self._backend.air_use()
         self._frames += frames_after - frames
         self._air_bytes += air_bytes_after - air_bytes
-        self._rounds.append(one)
-        self._missing |= one.failures
+        self._keys_heard += one.keys_heard
+        self._elapsed += one.ended_at - one.started_at
+        self.missing |= one.failures
 
-    def _present(self, members: list[Member]) -> list[Member]:
-        if present := [member for member in members if member not in self._missing]:
+    def present(self, members: list[Member]) -> list[Member]:
+        if present := [member for member in members if member not in self.missing]:
             return present
-        told = listed(f"board {member} {cause}" for member, cause in self._missing.items())
+        told = listed(f"board {member} {cause}" for member, cause in self.missing.items())
         raise BoardError(f"No board is left to pool: {told}. Check their power and link.")
 
-    def _contest(self, keys: Array) -> Contest:
-        return Contest(len(keys), keys.shape[1], keys.itemsize, self._confirm)
+
+def _hand_over(keys: Array, member: Member, data: int, frame_bytes: int) -> list[Request]:
+    """Send a board its row of keys, in place of what its sensors would give."""
+    rank, width = member.board.number, keys.itemsize
+    row = keys[rank].astype(f"<u{width}")
+    room = messages.tail_room(messages.VALUES, frame_bytes) // width
+    shared = data, rank, len(row), frame_bytes
+    return [
+        Request(messages.VALUES, (*shared, first, width), row[first : first + room].tobytes())
+        for first in range(0, len(row), room)
+    ]
 
 
 def _count_boards(values: Array, backend: Backend) -> int:

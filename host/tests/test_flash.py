@@ -212,10 +212,10 @@ def test_a_missing_busy_or_forbidden_port_gets_its_remedy(cli, usb_board, monkey
     with serial.Serial(port, exclusive=True):
         assert "is in use; close the program" in explanations(port)
 
-    def forbid(path, *arguments, open=os.open):  # Tests may run as root, whom no mode stops.
+    def forbid(path, *arguments, open=os.open, **options):  # No mode would stop root.
         if path == port:
             raise PermissionError(errno.EACCES, "Permission denied")
-        return open(path, *arguments)
+        return open(path, *arguments, **options)
 
     monkeypatch.setattr(os, "open", forbid)
     assert "usermod -aG dialout" in explanations(port)

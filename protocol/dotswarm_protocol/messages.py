@@ -25,6 +25,7 @@ POOL = 49
 BLOCK = 50
 OFFER = 51
 POLL = 52
+ENCODE = 53
 
 # A request's first field is its ticket or job, which a REPLY echoes.
 FIELDS = {
@@ -50,6 +51,8 @@ FIELDS = {
     BLOCK: "<IB",  # round, bit from the top; tail: a bit for each feature
     OFFER: "<IHHHHB",  # round, rank, first feature, end, keys withheld, form; tail: see offers.py
     POLL: "<IIH",  # round, data, first feature
+    # ticket, data, rank, frame bytes, shard of the encoder, of the samples, first sample, count
+    ENCODE: "<IIHHIIIH",
 }
 
 # The status of a REPLY.

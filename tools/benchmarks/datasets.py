@@ -25,6 +25,10 @@ def mnist() -> Array:
     return table[:, :-1].astype(np.uint8)
 
 
+def labels(name: str, header_lines: int) -> Array:
+    return np.loadtxt(_find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
+
+
 def _find(name: str) -> Path:
     if not (FOLDER / name).exists():
         raise AbsentError(f"{name} is not in the data folder (set DOTSWARM_DATA)")

@@ -101,7 +101,7 @@ class VirtualBoard:
         self._worked = 0
         if self._inbox:
             size = self.node.receive(memoryview(self._inbox.popleft()))
-        elif not (size := self.node.step()):
+        elif not (size := self.node.step()) and not self._worked:
             self._awake = False
             self._set_alarm()
             return

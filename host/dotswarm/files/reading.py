@@ -28,7 +28,7 @@ def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     """Return the array, and a description of each part of the file that was skipped."""
     data = _read(path)
     if data.startswith(_NPY):
-        return _read_npy(data, path), []
+        return read_npy(data, path), []
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{path} is {kind}. Save its numbers as CSV or .npy.")
@@ -53,7 +53,7 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _read_npy(data: bytes, path: Path) -> Array:
+def read_npy(data: bytes, path: Path) -> Array:
     stream, npy = io.BytesIO(data), np.lib.format
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,17 +23,19 @@ _TRIES = 16
 _LEAST_WAIT = 0.05
 _POLLED_AT_ONCE = 4  # Where a queue can overflow.
 
+# Given a board, the number of the data and the largest frame that all can hear.
+Source: TypeAlias = Callable[[Member, int, int], list[Request]]
+
 
 class HandOut(Requests):
-    """Puts a row of keys on each board, in place of what its sensors would give."""
+    """Gets keys onto each board, by whatever requests `source` makes for it."""
 
-    def __init__(self, master: Master, keys: dict[Member, bytes], width: int) -> None:
-        super().__init__(master, keys)
+    def __init__(self, master: Master, members: list[Member], source: Source) -> None:
+        super().__init__(master, members)
         self.data = 0
-        self._keys = keys
-        self._width = width
+        self._source = source
         self._restarted: set[Member] = set()
-        self._frame_bytes = master.frame_bytes(list(keys))
+        self._frame_bytes = master.frame_bytes(members)
 
     def start(self, now: float) -> None:
         self.data = self.master.serial()
@@ -59,14 +62,8 @@ class HandOut(Requests):
         return self.master.timeout if member.board.online else min(glance, self.master.timeout)
 
     def _stages(self, member: Member) -> Iterator[list[Request]]:
-        keys, width = self._keys[member], self._width
-        room = messages.tail_room(messages.VALUES, self._frame_bytes) // width * width
-        shared = self.data, member.board.number, len(keys) // width, self._frame_bytes
         yield [Request(messages.CLAIM)]
-        yield [
-            Request(messages.VALUES, (*shared, at // width, width), keys[at : at + room])
-            for at in range(0, len(keys), room)
-        ]
+        yield self._source(member, self.data, self._frame_bytes)
 
 
 @dataclass(eq=False)
@@ -89,6 +86,7 @@ class Round(Task):
         self.best: Ints = np.full(contest.features, -1)
         self.winners: Ints = np.full(contest.features, -1)
         self.failures: dict[Member, str] = {}
+        self.offered = {member: np.zeros(contest.features, np.uint32) for member in members}
         self.keys_heard = 0
         self.started_at = self.ended_at = 0.0
         self._data = data
@@ -161,6 +159,7 @@ class Round(Task):
         pairs = list(offers.read(message.tail, self._contest.width, first, end, form))
         features, keys = np.array(pairs, np.int64).reshape(-1, 2).T
         self.keys_heard += len(pairs)
+        self.offered[member][features] = keys
         best, winners = self.best[features], self.winners[features]
         better = (keys > best) | ((keys == best) & (rank < winners))
         self.best[features[better]], self.winners[features[better]] = keys[better], rank

@@ -14,7 +14,7 @@ from .group import Child, ProcessGroup
 
 # The heap that a process gets beside its shards: for code, buffers and passing objects,
 # and for the stand-ins, which on a board are not Python.
-WORKING_HEAP = 96 * 1024
+WORKING_HEAP = 104 * 1024
 STAND_IN_HEAP = 40 * 1024
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
 

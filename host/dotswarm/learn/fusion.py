@@ -1,0 +1,242 @@
+"""FusionClassifier and FusionRegressor: one prediction from several boards' views of a thing."""
+
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from dotswarm_protocol import encoders
+
+from ..errors import Error, InputError, MissingBoardsWarning
+from ..fleet import Fleet
+from ..numeric.arrays import Array, Floats, as_finite
+from ..wording import listed
+from . import model_files
+from .inference import Duty, Inference
+from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Singles
+from .model_files import Fitted
+from .network import POOLINGS, Network, pool
+from .training import Regimen, softmax, train
+from .views import Scale, as_views, count_views
+
+
+@dataclass(eq=False)
+class _Fusion(ABC):
+    embedding: int = 32
+    pooling: str = "max"
+    hidden: Sequence[int] = (64,)
+    head: Sequence[int] = (128,)
+    steps: int = 2000
+    dropout: float = 0.15
+    noise: float = 0.3
+    seed: int = 0
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params():
+            raise InputError(
+                f"There is no parameter {unknown.pop()!r}. They are {listed(self.get_params())}."
+            )
+        vars(self).update(params)
+        return self
+
+    def fit(self, views: Any, y: Any) -> Self:
+        """Train on the host. `views` is a list by board number, or a dict by board name."""
+        self._check_params()
+        names = [str(name) for name in views] if isinstance(views, Mapping) else None
+        count = count_views(views)
+        given = as_views(list(views.values()) if names else views, None, count)
+        arrays = [view for view in given if view is not None and view.shape[1] <= MAX_INPUTS]
+        if len(arrays) != count:
+            raise InputError(f"Training needs every view, each of {MAX_INPUTS} inputs at most.")
+        targets, meaning = self._as_targets(y)
+        if len(targets) != len(arrays[0]):
+            raise InputError(
+                f"There are {len(arrays[0])} samples and {len(targets)} targets. Give one for each."
+            )
+        rng, scales = np.random.default_rng(self.seed), [Scale.fitted(view) for view in arrays]
+        network = Network.drawn(
+            [view.shape[1] for view in arrays],
+            [*self.hidden, self.embedding],
+            [*self.head, targets.shape[1]],
+            self.pooling,
+            rng,
+        )
+        inputs: list[Singles] = [
+            scale.to_integers(view) / np.float32(FINE_STEPS)
+            for scale, view in zip(scales, arrays, strict=True)
+        ]
+        train(
+            network, inputs, targets, self._link, Regimen(self.steps, self.dropout, self.noise), rng
+        )
+        self.fitted_ = Fitted(network, scales, names, meaning)
+        return self
+
+    def transform(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+        """Return the pooled embeddings, which are the same on a fleet and on the host."""
+        fitted = self._fitted()
+        count, pooling = len(fitted.scales), fitted.network.pooling
+        count_views(views)
+        duties = {}
+        for number, view in enumerate(as_views(views, fitted.names, count)):
+            if view is None:
+                continue
+            scale = fitted.scales[number]
+            if view.shape[1] != len(scale.unit):
+                raise InputError(
+                    f"View {number} has {view.shape[1]} inputs, and had {len(scale.unit)} in "
+                    "training. Check the order of the views."
+                )
+            encoder = IntegerEncoder(fitted.network.encoders[number])
+            board = fitted.names[number] if fitted.names else number
+            duties[number] = Duty(board, encoder, scale.to_integers(view))
+
+        if fleet is None:
+            encoded = {n: duty.encoder.encode(duty.samples) for n, duty in duties.items()}
+            blank = np.zeros_like(next(iter(encoded.values())))
+            embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
+            present = np.isin(np.arange(count), list(duties))[:, None].repeat(len(blank), axis=1)
+        else:
+            if pooling != "max" and mode not in ("auto", "gather"):
+                raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
+            with fleet.turn() as backend:
+                inference = Inference(backend, duties, mode if pooling == "max" else "gather")
+                embeddings, present = inference.run(count)
+            if missing := [duty.board for n, duty in duties.items() if not present[n].all()]:
+                warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
+        values = embeddings.astype(np.float32) / EMBEDDING_STEPS
+        return pool(values, present, pooling)[0].astype(np.float64)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file for `dotswarm.load_model`."""
+        model_files.write(Path(path), type(self).__name__, self.get_params(), self._fitted())
+
+    @abstractmethod
+    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
+        """Return what the outputs should be, and what turns them back, fit for JSON."""
+
+    @abstractmethod
+    def _link(self, outputs: Singles) -> Singles: ...
+
+    def _outputs(self, views: Any, fleet: Fleet | None, mode: str) -> Floats:
+        pooled = self.transform(views, fleet, mode).astype(np.float32)
+        return self._link(self._fitted().network.decide(pooled, {})[0]).astype(np.float64)
+
+    def _fitted(self) -> Fitted:
+        if not hasattr(self, "fitted_"):
+            raise Error("The model is not fitted. Call fit first.")
+        return self.fitted_
+
+    def _check_params(self) -> None:
+        def are_sizes(sizes: Any, most: int) -> bool:
+            return (
+                isinstance(sizes, Sequence)
+                and len(sizes) < encoders.MAX_LAYERS
+                and all(isinstance(size, Integral) and 0 < int(size) <= most for size in sizes)
+            )
+
+        units = encoders.MAX_UNITS
+        for name, valid, wanted in (
+            ("embedding", are_sizes([self.embedding], units), f"from 1 to {units}"),
+            ("pooling", self.pooling in POOLINGS, f"one of {listed(POOLINGS)}"),
+            ("hidden", are_sizes(self.hidden, units), f"up to 7 sizes of 1 to {units}, as (64,)"),
+            ("head", are_sizes(self.head, 4096), "up to 7 sizes of 1 to 4096, as (128,)"),
+            ("steps", are_sizes([self.steps], 10**9), "a positive whole number"),
+            (
+                "dropout",
+                isinstance(self.dropout, Real) and 0 <= self.dropout < 1,
+                "from 0 to under 1",
+            ),
+            ("noise", isinstance(self.noise, Real) and 0 <= self.noise <= 8, "from 0 to 8"),
+            ("seed", isinstance(self.seed, Integral) and self.seed >= 0, "a whole number from 0"),
+        ):
+            if not valid:
+                raise InputError(f"{name} must be {wanted}; got {getattr(self, name)!r}.")
+
+
+class FusionClassifier(_Fusion):
+    """An encoder on each board, pooling, and a head on the host. docs/fusion.md has the details."""
+
+    _MEANING: ClassVar = {"classes"}
+
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._fitted().meaning["classes"])
+
+    def predict_proba(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+        return self._outputs(views, fleet, mode)
+
+    def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Array:
+        labels: Array = self.classes_[self._outputs(views, fleet, mode).argmax(axis=1)]
+        return labels
+
+    def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
+        """Return the accuracy."""
+        return float(np.mean(self.predict(views, fleet, mode) == np.ravel(y)))
+
+    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
+        labels = np.array(np.asarray(y).tolist())
+        whole = labels.dtype.kind != "f" or bool((np.rint(labels) == labels).all())
+        if labels.ndim != 1 or labels.dtype.kind not in "biufU" or not whole:
+            raise InputError(
+                "The labels must be one text or whole number for each sample. "
+                "For other numbers, use FusionRegressor."
+            )
+        classes, numbers = np.unique(labels, return_inverse=True)
+        targets = numbers[:, None] == np.arange(len(classes))
+        return targets.astype(np.float32), {"classes": classes.tolist()}
+
+    def _link(self, outputs: Singles) -> Singles:
+        return softmax(outputs)
+
+
+@dataclass(eq=False)
+class FusionRegressor(_Fusion):
+    """As FusionClassifier, for a number or a row of numbers a sample."""
+
+    _MEANING: ClassVar = {"centre", "unit"}
+    noise: float = 0.0  # It would pull predictions towards the mean.
+
+    def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+        outputs, meaning = self._outputs(views, fleet, mode), self._fitted().meaning
+        centre, unit = np.array(meaning["centre"]), np.array(meaning["unit"])
+        predictions: Floats = outputs.reshape(-1, *centre.shape) * unit + centre
+        return predictions
+
+    def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
+        """Return R², averaged over the outputs."""
+        predictions = self.predict(views, fleet, mode)
+        truth = as_finite(y, "array of targets").reshape(predictions.shape)
+        errors, spread = np.square(predictions - truth).mean(axis=0), truth.var(axis=0)
+        return float(np.mean(1 - errors / np.where(spread > 0, spread, 1)))
+
+    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
+        values = as_finite(y, "array of targets").astype(np.float64)
+        if values.ndim not in (1, 2) or not values.size:
+            raise InputError(f"The targets' shape is {values.shape}. Give a row for each sample.")
+        centre, unit = values.mean(axis=0), values.std(axis=0)
+        targets = (values - centre) / np.where(unit > 0, unit, 1)
+        meaning = {"centre": centre.tolist(), "unit": unit.tolist()}
+        return targets.reshape(len(values), -1).astype(np.float32), meaning
+
+    def _link(self, outputs: Singles) -> Singles:
+        return outputs
+
+
+def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:
+    """Read what a model's `save` wrote. Nothing in the file is run."""
+    kinds = {kind.__name__: kind for kind in (FusionClassifier, FusionRegressor)}
+    meanings = {name: kind._MEANING for name, kind in kinds.items()}
+    kind, params, fitted = model_files.read(Path(path), meanings)
+    model: FusionClassifier | FusionRegressor = kinds[kind]().set_params(**params)
+    model.fitted_ = fitted
+    return model

@@ -1,0 +1,84 @@
+"""Test accuracy of max-pooled fusion through an emulated fleet, beside float concatenation."""
+
+import sys
+import warnings
+
+import numpy as np
+
+import dotswarm
+from dotswarm.learn.layers import FINE_STEPS
+from dotswarm.learn.network import Network
+from dotswarm.learn.training import Regimen, softmax, train
+from dotswarm.learn.views import Scale
+from dotswarm.numeric.arrays import Array
+
+from . import datasets
+from .targets import Targets
+
+_MFEAT_VIEWS = ("fac", "fou", "kar", "mor", "pix", "zer")
+
+
+def float_concatenation(
+    views: list[Array], labels: Array, test: Array, embedding: int, seed: int
+) -> float:
+    """The same layers and training, without rounding, pooling or missing boards."""
+    rng, model = np.random.default_rng(seed), dotswarm.FusionClassifier(embedding)
+    inputs = [Scale.fitted(v[~test]).to_integers(v) / np.float32(FINE_STEPS) for v in views]
+    sizes = [*model.hidden, embedding], [*model.head, 10]
+    network = Network.drawn([view.shape[1] for view in views], *sizes, "concat", rng)
+    regimen = Regimen(model.steps, 0, model.noise, quantize=False)
+    targets = np.eye(10, dtype=np.float32)[labels[~test]]
+    train(network, [view[~test] for view in inputs], targets, softmax, regimen, rng)
+    present = np.ones((len(views), test.sum()), bool)
+    outputs = network.forward([view[test] for view in inputs], present, quantize=False)[0]
+    return float(np.mean(outputs.argmax(axis=1) == labels[test]))
+
+
+def errors(views: list[Array], labels: Array, embedding: int, seed: int) -> list[float]:
+    """Return the percent wrong: for concatenation, the fleet, and each board dead in turn."""
+    test = np.random.default_rng(seed).permutation(len(labels)) < len(labels) // 5
+    model = dotswarm.FusionClassifier(embedding, seed=seed)
+    model.fit([view[~test] for view in views], labels[~test])
+    scores = [float_concatenation(views, labels, test, embedding, seed)]
+    for dead in ("", *range(len(views))):
+        url = f"emulator://?link=espnow&boards={len(views)}&dead={dead}&seed={seed}"
+        with dotswarm.connect(url) as fleet, warnings.catch_warnings():
+            warnings.simplefilter("error" if dead == "" else "ignore")
+            scores.append(model.score([view[test] for view in views], labels[test], fleet))
+    return [100 * (1 - score) for score in scores]
+
+
+def mfeat() -> tuple[list[Array], Array]:
+    return [datasets.mfeat(view) for view in _MFEAT_VIEWS], datasets.labels(
+        "mfeat/mfeat-mor.csv", 1
+    )
+
+
+def mnist() -> tuple[list[Array], Array]:
+    images = datasets.mnist().reshape(-1, 2, 14, 2, 14).astype(float)
+    views = [images[:, row, :, column].reshape(-1, 196) for row in (0, 1) for column in (0, 1)]
+    return views, datasets.labels("mnist_5k/mnist_5k.csv.gz", 0)
+
+
+def main(seeds: int) -> None:
+    targets = Targets()
+    print(f"Percent of test samples wrong: a random fifth held out, mean of {seeds} seeds")
+    for load, embedding, most, most_with_one_dead in ((mfeat, 32, 2.5, 5), (mnist, 64, 6, None)):
+        try:
+            views, labels = load()
+        except datasets.AbsentError as error:
+            print(f"Skipped: {error}")
+            continue
+        runs = [errors(views, labels, embedding, seed) for seed in range(seeds)]
+        concatenated, fleet, *dead = np.mean(runs, axis=0)
+        verdict = targets.at_most(max(dead), most_with_one_dead) if most_with_one_dead else ""
+        print(f"{load.__name__}: float concatenation {concatenated:.2f}")
+        print(
+            f"  through the fleet {fleet:.2f} {targets.at_most(fleet, min(most, concatenated + 1))}"
+        )
+        print(f"  with the most useful board dead {max(dead):.2f} {verdict}")
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 3)
