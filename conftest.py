@@ -1,6 +1,7 @@
 """Options and fixtures for every suite."""
 
 import os
+import random
 import time
 from contextlib import ExitStack, closing
 from itertools import count
@@ -10,6 +11,7 @@ import pytest
 
 import dotswarm
 from dotswarm.cli import main
+from dotswarm.emulator.channels import Channel
 from dotswarm.processes import programs
 from dotswarm.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
 from dotswarm.processes.broker import Broker
@@ -106,6 +108,23 @@ def usb_board(group):
 
     with ExitStack() as stack:
         yield plug
+
+
+@pytest.fixture
+def late_copies(monkeypatch):
+    """Have the emulator deliver each frame once more, this many seconds later on average."""
+    arrive = Channel._arrive
+
+    def start(seconds, seed=0):
+        rng = random.Random(seed)
+
+        def arrive_twice(self, pair, sent, frame, deliver):
+            self._clock.at(self._clock.now + rng.expovariate(1 / seconds), deliver, frame)
+            arrive(self, pair, sent, frame, deliver)
+
+        monkeypatch.setattr(Channel, "_arrive", arrive_twice)
+
+    return start
 
 
 @pytest.fixture(scope="session")

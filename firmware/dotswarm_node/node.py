@@ -66,10 +66,16 @@ class Node:
                 self.forward(frame, destination)
             if destination != frames.EVERYONE:
                 return 0
-        if kind == messages.DISCOVER:
-            return 0 if self.address in messages.unpack_words(body) else self.hello(run)
         status, detail = messages.OK, 0
         try:
+            if kind == messages.DISCOVER:
+                (mask, bits), tail = messages.unpack(kind, body)
+                asked = self.address & mask == bits
+                return (
+                    self.hello(run)
+                    if asked and self.address not in messages.unpack_words(tail)
+                    else 0
+                )
             # Another board's frame carries that board's boot.
             if not self._serve(kind, run, 0 if source else boot, body):
                 return 0

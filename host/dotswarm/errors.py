@@ -29,4 +29,4 @@ class MissingBoardsWarning(UserWarning):
         self.boards = boards
 
     def __str__(self) -> str:
-        return f"Predicted without these boards: {self.boards}. Check their power and link."
+        return f"Predicted without these boards: {self.boards}. Check their names and power."

@@ -8,7 +8,6 @@ import pytest
 import dotswarm
 from dotswarm import loading, progress
 from dotswarm.emulator.backend import open_backend
-from dotswarm.emulator.channels import Channel
 from dotswarm.emulator.kernels import NumpyKernels
 from dotswarm.master.rollcall import Discovery
 
@@ -52,14 +51,9 @@ def test_lost_frames_are_asked_for_again(code, link, seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_repeated_and_reordered_frames_do_no_harm(monkeypatch, seed):
-    rng, carry = np.random.default_rng(seed), Channel._arrive
-
-    def carry_twice(self, pair, sent, frame, deliver):
-        self._clock.at(self._clock.now + rng.exponential(0.1), deliver, frame)
-        carry(self, pair, sent, frame, deliver)
-
-    monkeypatch.setattr(Channel, "_arrive", carry_twice)
+def test_repeated_and_reordered_frames_do_no_harm(late_copies, seed):
+    rng = np.random.default_rng(seed)
+    late_copies(0.1, seed)
     with dotswarm.connect(f"emulator://?boards=4&loss=0.1&seed={seed}") as fleet:
         for _ in range(4):
             matrix = rng.integers(-128, 128, (50, 100))
@@ -148,6 +142,12 @@ def test_ctrl_c_just_after_an_upload_leaks_no_memory(monkeypatch):
 def test_a_large_fleet_is_found_on_a_slow_and_lossy_radio(seed):
     with dotswarm.connect(f"emulator://?link=espnow&boards=64&loss=0.3&seed={seed}") as fleet:
         assert len(fleet.boards) == 64
+
+
+@pytest.mark.parametrize(("boards", "loss"), [(600, 0), (200, 0.3)])
+def test_answers_that_overflow_the_gateway_are_asked_for_again(boards, loss):
+    with dotswarm.connect(f"emulator://?link=espnow&boards={boards}&loss={loss}&ram=256") as fleet:
+        assert all(board.online for board in fleet.survey())
 
 
 @pytest.mark.parametrize("early", [1, 3])

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import dotswarm
-from dotswarm.emulator.channels import Channel
 from dotswarm.learn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder
 from dotswarm.learn.network import Network
 
@@ -75,14 +74,9 @@ def test_a_regressor_learns_a_sum(outputs):
 
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
-def test_every_mode_gives_the_hosts_answer_under_loss_and_late_frames(model, mode, monkeypatch):
-    rng, arrive = np.random.default_rng(0), Channel._arrive
-
-    def arrive_twice(self, pair, sent, frame, deliver):
-        self._clock.at(self._clock.now + rng.exponential(1), deliver, frame)
-        arrive(self, pair, sent, frame, deliver)
-
-    monkeypatch.setattr(Channel, "_arrive", arrive_twice)
+def test_every_mode_gives_the_hosts_answer_under_loss_and_late_frames(model, mode, late_copies):
+    rng = np.random.default_rng(0)
+    late_copies(1)
     X, w = rng.integers(-128, 128, (2, 20, 20))
     # So little memory that the samples go in several lots.
     with dotswarm.connect("emulator://?boards=3&link=espnow&loss=0.1&ram=3000") as fleet:
@@ -175,6 +169,9 @@ def test_a_damaged_file_is_refused_or_unharmed(model, tmp_path):
         ({}, [VIEWS[0] * np.nan], LABELS, "view 0 has NaN"),
         ({}, [VIEWS[0], None], LABELS, "every view"),
         ({}, VIEWS, LABELS[:9], "400 samples and 9 targets"),
+        ({}, VIEWS, ["a", float("nan")] * 200, "none missing"),
+        ({}, VIEWS, [[1], [1, 2]] * 200, "one for each sample"),
+        ({}, dict(enumerate(VIEWS)), LABELS, "board names as its keys"),
         ({}, VIEWS, VIEWS[0][:, 0], "use FusionRegressor"),
     ],
 )
@@ -183,7 +180,21 @@ def test_a_bad_fit_is_named(params, views, labels, message):
         dotswarm.FusionClassifier(**params).fit(views, labels)
 
 
+def test_a_data_frame_must_keep_its_columns(tmp_path):
+    class Frame(np.ndarray):
+        columns = ("x", "y", "z")
+
+    frame = VIEWS[0].view(Frame)
+    dotswarm.FusionClassifier(steps=1).fit([frame], LABELS).save(tmp_path / "m")
+    frame.columns = ("z", "y", "x")
+    with pytest.raises(dotswarm.InputError, match="had x, y and z in training"):
+        dotswarm.load_model(tmp_path / "m").predict([frame])
+
+
 def test_a_bad_prediction_is_named(model):
+    for labels in (LABELS[:1], BITS[0]):
+        with pytest.raises(dotswarm.InputError, match="Give 400 labels, of the kind"):
+            model.score(VIEWS, labels)
     with pytest.raises(dotswarm.Error, match="Call fit first"):
         dotswarm.FusionClassifier().predict(VIEWS)
     for views, message in (

@@ -6,7 +6,6 @@ from hypothesis.extra import numpy as arrays
 
 import dotswarm
 from benchmarks.roll_call import play
-from dotswarm.emulator.channels import Channel
 from dotswarm.numeric.keys import as_poolable, from_keys, to_keys
 
 TYPES = st.sampled_from(["i1", "u1", ">i2", "u2", "i4", "u4", "f4", "f2", "?"])
@@ -42,14 +41,8 @@ def test_loss_and_deaths_never_make_a_result_wrong(seed):
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
 @pytest.mark.parametrize("link", ["espnow", "wifi"])
-def test_late_copies_of_earlier_rounds_do_no_harm(monkeypatch, mode, link):
-    rng, arrive = np.random.default_rng(0), Channel._arrive
-
-    def arrive_twice(self, pair, sent, frame, deliver):
-        self._clock.at(self._clock.now + rng.exponential(0.5), deliver, frame)
-        arrive(self, pair, sent, frame, deliver)
-
-    monkeypatch.setattr(Channel, "_arrive", arrive_twice)
+def test_late_copies_of_earlier_rounds_do_no_harm(late_copies, mode, link):
+    late_copies(0.5)
     with dotswarm.connect(f"emulator://?link={link}&boards=5&loss=0.1") as fleet:
         for seed in range(20):
             values = draw(5, 10 + seed % 3, seed)

@@ -29,7 +29,8 @@ ENCODE = 53
 
 # A request's first field is its ticket or job, which a REPLY echoes.
 FIELDS = {
-    DISCOVER: "<",  # tail: the addresses of boards that need not answer, u32 each
+    # An address answers if its bits under the mask are these; tail: those that need not, u32 each
+    DISCOVER: "<HH",  # mask, bits
     # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
     # bad frames, refusals, reconnects; tail: the texts of HELLO, each ended by a zero byte
     HELLO: "<HHIIBIIIII",
@@ -68,7 +69,7 @@ NO_VECTOR = 8
 NO_VALUES = 9
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
-MAX_EXCUSED = 56
+MAX_EXCUSED = 55
 MAX_SHARDS = 48
 MAX_BATCH = 32
 MAX_SPANS = 24

@@ -16,6 +16,7 @@ from dotswarm_protocol import encoders
 
 from ..errors import Error, InputError, MissingBoardsWarning
 from ..fleet import Fleet
+from ..master.schedule import MODES
 from ..numeric.arrays import Array, Floats, as_finite
 from ..wording import listed
 from . import model_files
@@ -24,7 +25,11 @@ from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Sin
 from .model_files import Fitted
 from .network import POOLINGS, Network, pool
 from .training import Regimen, softmax, train
-from .views import Scale, as_views, count_views
+from .views import Scale, as_labels, as_views, column_names, count_views
+
+
+class _NotFittedError(Error, AttributeError):
+    """As in scikit-learn, an unfitted model has no `classes_`."""
 
 
 @dataclass(eq=False)
@@ -52,7 +57,7 @@ class _Fusion(ABC):
     def fit(self, views: Any, y: Any) -> Self:
         """Train on the host. `views` is a list by board number, or a dict by board name."""
         self._check_params()
-        names = [str(name) for name in views] if isinstance(views, Mapping) else None
+        names = list(views) if isinstance(views, Mapping) else None
         count = count_views(views)
         given = as_views(list(views.values()) if names else views, None, count)
         arrays = [view for view in given if view is not None and view.shape[1] <= MAX_INPUTS]
@@ -78,7 +83,7 @@ class _Fusion(ABC):
         train(
             network, inputs, targets, self._link, Regimen(self.steps, self.dropout, self.noise), rng
         )
-        self.fitted_ = Fitted(network, scales, names, meaning)
+        self.fitted_ = Fitted(network, scales, names, column_names(views, names), meaning)
         return self
 
     def transform(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
@@ -86,6 +91,10 @@ class _Fusion(ABC):
         fitted = self._fitted()
         count, pooling = len(fitted.scales), fitted.network.pooling
         count_views(views)
+        if not isinstance(fleet, Fleet | None) or mode not in ("auto", *MODES):
+            raise InputError(
+                f"fleet is from dotswarm.connect, and mode one of {listed(['auto', *MODES])}."
+            )
         duties = {}
         for number, view in enumerate(as_views(views, fitted.names, count)):
             if view is None:
@@ -95,6 +104,12 @@ class _Fusion(ABC):
                 raise InputError(
                     f"View {number} has {view.shape[1]} inputs, and had {len(scale.unit)} in "
                     "training. Check the order of the views."
+                )
+            now, then = column_names(views, fitted.names)[number], fitted.columns[number]
+            if now and then and now != then:
+                raise InputError(
+                    f"View {number} has the columns {listed(now)}, and had {listed(then)} in "
+                    "training. Give the same, in the same order."
                 )
             encoder = IntegerEncoder(fitted.network.encoders[number])
             board = fitted.names[number] if fitted.names else number
@@ -133,7 +148,7 @@ class _Fusion(ABC):
 
     def _fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
-            raise Error("The model is not fitted. Call fit first.")
+            raise _NotFittedError("The model is not fitted. Call fit first.")
         return self.fitted_
 
     def _check_params(self) -> None:
@@ -141,7 +156,10 @@ class _Fusion(ABC):
             return (
                 isinstance(sizes, Sequence)
                 and len(sizes) < encoders.MAX_LAYERS
-                and all(isinstance(size, Integral) and 0 < int(size) <= most for size in sizes)
+                and all(
+                    np.issubdtype(type(size), np.integer) and 0 < int(size) <= most
+                    for size in sizes
+                )
             )
 
         units = encoders.MAX_UNITS
@@ -181,17 +199,17 @@ class FusionClassifier(_Fusion):
 
     def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
         """Return the accuracy."""
-        return float(np.mean(self.predict(views, fleet, mode) == np.ravel(y)))
+        predictions, labels = self.predict(views, fleet, mode), np.array(as_labels(y))
+        if len(labels) != len(predictions) or (labels.dtype.kind == "U") != (
+            predictions.dtype.kind == "U"
+        ):
+            raise InputError(
+                f"Give {len(predictions)} labels, of the kind in fit: {listed(self.classes_)}."
+            )
+        return float(np.mean(predictions == labels))
 
     def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
-        labels = np.array(np.asarray(y).tolist())
-        whole = labels.dtype.kind != "f" or bool((np.rint(labels) == labels).all())
-        if labels.ndim != 1 or labels.dtype.kind not in "biufU" or not whole:
-            raise InputError(
-                "The labels must be one text or whole number for each sample. "
-                "For other numbers, use FusionRegressor."
-            )
-        classes, numbers = np.unique(labels, return_inverse=True)
+        classes, numbers = np.unique(as_labels(y), return_inverse=True)
         targets = numbers[:, None] == np.arange(len(classes))
         return targets.astype(np.float32), {"classes": classes.tolist()}
 
@@ -215,7 +233,9 @@ class FusionRegressor(_Fusion):
     def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
         """Return R², averaged over the outputs."""
         predictions = self.predict(views, fleet, mode)
-        truth = as_finite(y, "array of targets").reshape(predictions.shape)
+        truth = as_finite(y, "array of targets")
+        if truth.shape != predictions.shape:
+            raise InputError(f"The targets' shape is {truth.shape}. Make it {predictions.shape}.")
         errors, spread = np.square(predictions - truth).mean(axis=0), truth.var(axis=0)
         return float(np.mean(1 - errors / np.where(spread > 0, spread, 1)))
 

@@ -38,6 +38,7 @@ class Fitted:
     network: Network
     scales: list[Scale]
     names: list[str] | None  # Of each view's board; without them, view n is board number n's.
+    columns: list[list[str] | None]  # Of each view that was a data frame.
     meaning: dict[str, Any]  # Of the outputs: classes, or a centre and a unit.
 
 
@@ -52,6 +53,7 @@ def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None
         "views": len(network.encoders),
         "layers": [len(network.encoders[0]), len(network.head)],
         "names": fitted.names,
+        "columns": fitted.columns,
         "meaning": fitted.meaning,
     }
     arrays: dict[str, Array] = {}
@@ -120,8 +122,9 @@ def _fitted(archive: zipfile.ZipFile, description: dict[str, Any], path: Path) -
     (embedding,) = {len(layers[-1].bias) for layers in encoders}
     head = stack("head", head_depth, embedding * (len(views) if pooling == "concat" else 1))
     _require(pooling in POOLINGS and (names is None or len(names) == len(views)))
+    _require(len(description["columns"]) == len(views))
     _require({np.size(values) for values in dict(meaning).values()} == {len(head[-1].bias)})
-    return Fitted(Network(encoders, head, pooling), scales, names, meaning)
+    return Fitted(Network(encoders, head, pooling), scales, names, description["columns"], meaning)
 
 
 def _require(condition: bool) -> None:

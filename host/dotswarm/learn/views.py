@@ -55,7 +55,30 @@ def as_views(given: Any, names: list[str] | None, count: int) -> list[Floats | N
     return views
 
 
+def column_names(given: Any, names: list[str] | None) -> list[list[str] | None]:
+    """Return each view's column names, where it is a data frame."""
+    views = [given.get(name) for name in names or ()] if isinstance(given, Mapping) else given
+    return [list(map(str, getattr(view, "columns", ()))) or None for view in views]
+
+
+def as_labels(y: Any) -> list[Any]:
+    """Return the labels as all text or all whole numbers; NumPy would quietly convert a mix."""
+    array = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    labels = [x.item() if isinstance(x, np.generic) else x for x in np.atleast_1d(array).tolist()]
+    text = all(isinstance(x, str) for x in labels)
+    whole = all(isinstance(x, int | float) and abs(x) < 2**53 and x == int(x) for x in labels)
+    if not (text or whole) or array.dtype.kind in "mM":
+        raise InputError(
+            "The labels must be all text or all whole numbers, one for each sample and none "
+            "missing. For other numbers, use FusionRegressor."
+        )
+    return labels
+
+
 def count_views(given: Any) -> int:
+    if isinstance(given, Mapping) and not (given and all(isinstance(name, str) for name in given)):
+        raise InputError("A dict of views has board names as its keys. For numbers, use a list.")
     if isinstance(given, list | tuple | Mapping) or getattr(given, "ndim", 0) == 3:
         return len(given)
     raise InputError(

@@ -49,7 +49,7 @@ class HandOut(Requests):
                 self._restarted.add(member)
                 self._open_lane(member, now)
             elif message.kind == messages.REPLY and message.fields[2] == messages.REBOOTED:
-                self.master.send(member, messages.DISCOVER, ())
+                self.master.send(member, messages.DISCOVER, (0, 0))
                 return
         super().receive(message, now)
 
@@ -185,12 +185,13 @@ class Round(Task):
             if (member := self._queue.popleft()) in self._open:
                 self._polled.append(member)
         reports = link.sharers(len(self._polled)) * link.air_time(2, self._contest.report_bytes())
+        least = max(_LEAST_WAIT, self.master.timeout / 200)  # For users with very slow boards.
         self.wake_at = math.inf
         for member in self._polled:
             witness = self._open[member]
             if now >= witness.due:
                 witness.tries += 1
-                witness.due = now + max(_LEAST_WAIT, 2 * self.master.round_trip + reports)
+                witness.due = now + max(least, 2 * self.master.round_trip + reports)
                 fields = self._id, self._data, int(witness.covered.argmin())
                 self.master.send(member, messages.POLL, fields)
             self.wake_at = min(self.wake_at, witness.due)

@@ -11,12 +11,14 @@ _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05
 _SETTLE_ROUNDS, _SETTLE_SECONDS = 3, 0.5
 _PATIENT_ROUNDS = 20
+_LOT = 40  # Boards, on average.
 
 
 class _Call(Task):
     def __init__(self, master: Master) -> None:
         super().__init__(master)
         self._answered: set[Member] = set()
+        self._give_up_at = 0.0
 
     def end(self) -> None:
         pass
@@ -25,6 +27,11 @@ class _Call(Task):
         link = self.master.link
         air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
         return max(_MIN_INTERVAL, 2 * (self.master.round_trip + air))
+
+    def _hear(self, now: float) -> None:
+        """While new answers keep coming, neither give up nor ask again."""
+        self._give_up_at = now + self.master.timeout
+        self.wake_at = min(now + self._interval(_LOT // 4), self._give_up_at)
 
     def _conclude(self) -> None:
         if clash := self.master.roster.clash:
@@ -59,7 +66,7 @@ class Discovery(_Call):
         if message.kind == messages.HELLO and message.sender not in self._answered:
             self._answered.add(message.sender)
             self._quiet_rounds, self._found_at = 0, now
-            self._give_up_at = now + self.master.timeout
+            self._hear(now)
             if len(self._answered) == self._expected:
                 self._conclude()
 
@@ -75,12 +82,18 @@ class Discovery(_Call):
             self._call(now)
 
     def _call(self, now: float) -> None:
-        # Asking fewer makes room for more rounds. Without a count to reach, all answer again,
-        # which shows two boards of one name.
-        found = self.master.roster.members if self._expected else []
-        excused = [member.address for member in found[: messages.MAX_EXCUSED]]
-        self.master.send(None, messages.DISCOVER, (), messages.pack_words(excused))
-        interval = self._interval((self._expected or len(self._answered)) - len(excused))
+        # Asking fewer makes room for more rounds. Without a count to reach, all answer again in
+        # the last rounds, which shows two boards of one name.
+        found = self.master.roster.members if self._expected or self._quiet_rounds < 2 else []
+        # Where answers can overflow a queue, the boards are asked in as many lots as it takes
+        # to excuse nearly all that are known.
+        lots = 1 << (len(found) // _LOT).bit_length() if self.master.link.in_flight else 1
+        excused = 0
+        for bits in range(lots):
+            known = [m.address for m in found if m.address % lots == bits][: messages.MAX_EXCUSED]
+            self.master.send(None, messages.DISCOVER, (lots - 1, bits), messages.pack_words(known))
+            excused += len(known)
+        interval = self._interval((self._expected or len(self._answered)) - excused + lots)
         self.wake_at = min(now + interval, self._give_up_at)
 
     def _conclude(self) -> None:
@@ -125,11 +138,13 @@ class RollCall(_Call):
         # Boards that are known to be gone are waited for only when no other is left.
         self._awaited = {member for member in members if member.board.online} or set(members)
         self._give_up_at = now + self.master.timeout
-        self.master.send(None, messages.DISCOVER, ())
-        self.wake_at = now + self._interval(len(members))
+        self.master.send(None, messages.DISCOVER, (0, 0))
+        self.wake_at = min(now + self._interval(len(members)), self._give_up_at)
 
     def receive(self, message: Message, now: float) -> None:
         if message.kind == messages.HELLO:
+            if message.sender not in self._answered:
+                self._hear(now)
             self._answered.add(message.sender)
             self._awaited.discard(message.sender)
             if not self._awaited:
@@ -142,7 +157,7 @@ class RollCall(_Call):
             return
         for member in self.master.roster.members:
             if member in self._awaited:
-                self.master.send(member, messages.DISCOVER, ())
+                self.master.send(member, messages.DISCOVER, (0, 0))
         self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
 
     def _conclude(self) -> None:
