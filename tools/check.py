@@ -31,7 +31,7 @@ STEPS = {
         [*_BOARD_MYPY, "--no-namespace-packages", "host/dotswarm/processes/board"],
     ],
     "mpy-cross": [["cross_compile"]],
-    "pytest": [["pytest"]],
+    "pytest": [["pytest", "--numprocesses=3", "--dist=worksteal"]],  # Most tests wait on a process.
     "benchmarks": [
         ["benchmarks.kernel"],
         ["benchmarks.heap"],
