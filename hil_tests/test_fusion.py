@@ -26,3 +26,21 @@ def test_a_prediction_goes_on_without_a_dead_board_and_says_so(open_fleet, rng):
         probabilities = model.predict_proba(views, open_fleet(boards=3, dead=1, timeout=3))
     assert caught[0].message.boards == [1]
     np.testing.assert_array_equal(probabilities, model.predict_proba([views[0], None, views[2]]))
+
+
+def test_boards_train_their_encoders_as_the_emulators_do(fleet, rng):
+    if not all("trainer" in board.roles for board in fleet.boards):
+        pytest.skip("the boards were not flashed with the trainer role")
+    views = [rng.normal(size=(80, 3 + n % 2)) for n in range(len(fleet.boards))]
+    labels = views[0][:, 0] > 0
+
+    def train(on):
+        return dotswarm.FusionClassifier(4, hidden=(9,), steps=12).fit(views, labels, on)
+
+    with dotswarm.connect(f"emulator://?boards={len(views)}&link=ideal") as twin:
+        expected = train(twin).transform(views)
+    untrained = dotswarm.FusionClassifier(4, hidden=(9,), steps=1).fit(views, labels)
+    moved = np.abs(expected - untrained.transform(views)).mean()
+    # They are equal, unless a frame of a gradient is lost.
+    assert np.abs(train(fleet).transform(views) - expected).mean() < moved / 4
+    assert not any(board.used for board in fleet.survey())

@@ -9,7 +9,6 @@ import time
 from dotswarm_protocol import frames
 
 from . import roles
-from .heap import grow_arena
 from .memory import Memory
 from .node import Node
 
@@ -40,6 +39,9 @@ class Machine:
     def micros(self) -> int:
         return time.ticks_us()  # type: ignore[return-value]
 
+    def pause(self, micros: int) -> None:
+        time.sleep_us(micros)
+
     def collect(self) -> None:
         gc.collect()
 
@@ -66,8 +68,12 @@ class Board:
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
         self.node = Node(config, Machine(), self.link.outbox, memory, _kernels(), role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
+        _unload("dotswarm_node.kernels", "selftest")
         if "store" in role_names:
+            from .heap import grow_arena
+
             grow_arena(memory, ram)
+            _unload("dotswarm_node", "heap")
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
@@ -116,6 +122,12 @@ def main() -> None:
 def read_config(path: str) -> "dict[str, Any]":
     with open(path) as file:
         return json.load(file)
+
+
+def _unload(package: str, module: str) -> None:
+    """Give back the heap of code that only start-up needs."""
+    del sys.modules[package + "." + module]
+    delattr(sys.modules[package], module)
 
 
 def _kernels() -> "Iterator[Any]":

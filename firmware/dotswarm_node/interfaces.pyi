@@ -6,8 +6,8 @@ from typing import Protocol, TypeAlias
 
 from .node import Node
 
-# Takes a message's fields and tail; returns whether success is acknowledged.
-Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool]
+# Takes a message's fields and tail; returns whether success is acknowledged, or the reply's tail.
+Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes]
 
 class Role(Protocol):
     """A family of messages that a board may serve."""
@@ -45,6 +45,25 @@ class Kernels(Protocol):
     def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None: ...
     def seal(self, frame: memoryview, end: int, /) -> int: ...
 
+class TrainingKernels(Protocol):
+    """`kernels/portable_training.py` defines what each must do."""
+
+    def perturb(self, vectors: array[int], count: int, seed: int, noise: int, /) -> None: ...
+    def descend(
+        self,
+        arena: memoryview,
+        vectors: array[int],
+        deltas: array[int],
+        back: array[int],
+        weights_at: int,
+        low_at: int,
+        inputs_at: int,
+        inputs: int,
+        units: int,
+        shift: int,
+        /,
+    ) -> None: ...
+
 class Platform(Protocol):
     """What a node knows of the machine under it."""
 
@@ -54,6 +73,9 @@ class Platform(Protocol):
 
     def micros(self) -> int:
         """Read a clock that may wrap at 2**30."""
+
+    def pause(self, micros: int) -> None:
+        """Wait, without serving the link."""
 
     def collect(self) -> None:
         """Collect garbage."""

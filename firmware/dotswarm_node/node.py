@@ -9,7 +9,6 @@ import struct
 from dotswarm_protocol import frames, messages
 
 from . import __version__
-from .kernels.selftest import choose, measure_speed
 from .memory import Memory
 from .refusal import RefusalError
 
@@ -32,6 +31,8 @@ class Node:
         role_classes: "list[RoleClass]",
     ) -> None:
         """Start with the first of the candidate kernels that passes the self-test."""
+        from .kernels.selftest import choose, measure_speed  # A board unloads it afterwards.
+
         self.config = config
         self.name: str = config["name"]
         self.address = frames.address_of(self.name)
@@ -67,6 +68,7 @@ class Node:
             if destination != frames.EVERYONE:
                 return 0
         status, detail = messages.OK, 0
+        answer: bool | bytes = True
         try:
             if kind == messages.DISCOVER:
                 (mask, bits), tail = messages.unpack(kind, body)
@@ -77,7 +79,8 @@ class Node:
                     else 0
                 )
             # Another board's frame carries that board's boot.
-            if not self._serve(kind, run, 0 if source else boot, body):
+            answer = self._serve(kind, run, 0 if source else boot, body)
+            if answer is False:
                 return 0
         except RefusalError as refusal:
             status, detail = refusal.args
@@ -88,7 +91,10 @@ class Node:
         if status != messages.OK:
             self._refusals += 1
         ticket = struct.unpack_from("<I", body, 0)[0] if len(body) >= 4 else 0
-        return self._frame(messages.REPLY, run, (ticket, kind, status, detail))
+        fields = ticket, kind, status, detail
+        return self._frame(
+            messages.REPLY, run, fields, answer if isinstance(answer, bytes) else b""
+        )
 
     def step(self) -> int:
         self.wake_in = 0
@@ -123,7 +129,11 @@ class Node:
         """Start a frame in the run that owns this board; a role writes the rest."""
         frames.begin(self.outbox, kind, self.address, destination, self._owner, self.platform.boot)
 
-    def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> bool:
+    def write(self, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+        """Write a whole frame to the host, for a role's `step` to return."""
+        return self._frame(kind, self._owner, fields, tail)
+
+    def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> "bool | bytes":
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .interfaces import Handler
     from .node import Node
 
-_OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[messages.OFFER])
+_OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
 
 
 class Pooling:
@@ -41,11 +41,11 @@ class Pooling:
         self._contending = bytearray(offers.MAX_FEATURES)
         self._signalled = bytearray(offers.MAX_FEATURES // 8)  # By others, in this pass.
         self.handlers: dict[int, Handler] = {
-            messages.VALUES: self._values,
-            messages.POOL: self._pool,
-            messages.POLL: self._poll,
-            messages.OFFER: self._overhear,
-            messages.BLOCK: self._blocked,
+            offers.VALUES: self._values,
+            offers.POOL: self._pool,
+            offers.POLL: self._poll,
+            offers.OFFER: self._overhear,
+            offers.BLOCK: self._blocked,
         }
         self._rank = self._width = self._ceiling = self._started_at = 0
         self._mode = self._confirm = self._boards = self._signal_us = self._step_us = 0
@@ -206,10 +206,10 @@ class Pooling:
         self._signalled[:] = bytes(len(self._signalled))
         if not news:
             return 0
-        self._node.begin(messages.BLOCK, frames.EVERYONE)
+        self._node.begin(offers.BLOCK, frames.EVERYONE)
         outbox = self._node.outbox
         return frames.seal(
-            outbox, messages.pack(outbox, messages.BLOCK, (self._round, index), signals)
+            outbox, messages.pack(outbox, offers.BLOCK, (self._round, index), signals)
         )
 
     def _best(self, chosen: bytearray) -> int:
@@ -230,7 +230,7 @@ class Pooling:
         self._next, form, size = offers.write(
             room, self.keys, self._width, self._chosen, first, self._features
         )
-        self._node.begin(messages.OFFER, self._destination)
+        self._node.begin(offers.OFFER, self._destination)
         fields = self._round, self._rank, first, self._next, self._withheld, form
-        struct.pack_into(messages.FIELDS[messages.OFFER], outbox, frames.HEADER_BYTES, *fields)
+        struct.pack_into(messages.FIELDS[offers.OFFER], outbox, frames.HEADER_BYTES, *fields)
         return frames.seal(outbox, _OFFER_TAIL_AT + size)

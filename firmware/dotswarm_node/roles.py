@@ -10,6 +10,8 @@ ROLES = {
     "products": "Products",
     "pooling": "Pooling",
     "encoder": "Encoder",
+    "trainer": "Trainer",
+    "sensors": "Sensors",
     "gateway": "Gateway",
 }
 DEFAULT = ["store", "products", "pooling", "encoder"]

@@ -1,4 +1,4 @@
-"""The store role: receives shards, and drops those that the master no longer needs."""
+"""The store role: receives shards, gives parts back, and drops those no longer needed."""
 
 from binascii import crc32
 
@@ -18,6 +18,7 @@ class Store:
 
     def __init__(self, node: "Node") -> None:
         self._memory = node.memory
+        self._room = messages.tail_room(messages.REPLY, len(node.outbox))
         self._collect = node.platform.collect
         self._released = 0  # No shard up to this number may be allocated again.
         self.handlers: dict[int, Handler] = {
@@ -25,6 +26,7 @@ class Store:
             messages.ALLOCATE: self._allocate,
             messages.WRITE: self._write,
             messages.COMMIT: self._commit,
+            messages.READ: self._read,
         }
 
     def reset(self) -> None:
@@ -74,6 +76,13 @@ class Store:
             raise RefusalError(messages.DAMAGED, 0)
         shard.ready = True
         return True
+
+    def _read(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
+        _, number, offset, count = fields
+        shard = self._find(number)
+        if not 0 < count <= min(self._room, shard.size - offset):
+            raise RefusalError(messages.MALFORMED, 0)
+        return bytes(self._memory.arena[shard.at + offset : shard.at + offset + count])
 
     def _find(self, number: int) -> Shard:
         if number not in self._memory.shards:

@@ -29,11 +29,11 @@ class Bench:
             micros=lambda: 0,
             free_heap=lambda: 0,
             collect=lambda: None,
+            pause=lambda micros: None,
         )
         outbox = memoryview(bytearray(250))
-        self.node = Node(
-            {"name": "b0"}, platform, outbox, Memory(256), kernels, roles.load(role_names)
-        )
+        config = {"name": "b0", "sensors": {"source": SimpleNamespace(read=lambda: (1, 2))}}
+        self.node = Node(config, platform, outbox, Memory(256), kernels, roles.load(role_names))
         self.send(m.CLAIM, 1)
 
     def frame(self, kind, *fields, tail=b"", run=RUN, boot=BOOT, to=None):
@@ -172,8 +172,23 @@ def test_a_kernel_that_fails_the_self_test_is_passed_over():
     assert Bench(kernels=[broken, portable]).node.kernels is portable
 
 
-def test_well_sealed_nonsense_crashes_nothing(bench):
-    rng = random.Random(0)
+def test_a_read_gives_a_shards_own_bytes_and_no_others(bench):
+    reply = bench.read(bench.node.receive(bench.frame(m.READ, 9, 1, 3, 6)))
+    assert reply == ((9, m.READ, m.OK, 0), (MATRIX[1:3] + 128).astype("u1").tobytes())
+    assert bench.send(m.READ, 9, 1, 8, 5) == m.MALFORMED
+
+
+def test_well_sealed_nonsense_crashes_nothing():
+    bench, rng = Bench([*roles.DEFAULT, "trainer", "sensors"]), random.Random(0)
+    # An encoder of one unit, so that nonsense gets past the checks of shards.
+    bench.upload(1, np.array([list(struct.pack("<IHHH2BiB3x", 1, 2, 1, 255, 200, 9, 99, 5))]) - 128)
+    bench.upload(3)
+    for _ in range(20000):
+        kind = rng.choice(sorted(m.FIELDS.keys() - {m.CLAIM, m.RELEASE}))
+        fields = [rng.choice([0, 1, 1, 1, 2, 3, 255]) for _ in m.FIELDS[kind][1:]]
+        bench.send(kind, *fields, tail=rng.randbytes(rng.choice([0, 2, 40])))
+        bench.node.step()
+        bench.node.memory.vectors_for = -1
     for _ in range(5000):
         frame = memoryview(bytearray(250))
         frames.begin(frame, rng.choice([*m.FIELDS, 99]), 0, bench.node.address, RUN, BOOT)

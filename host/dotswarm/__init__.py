@@ -15,6 +15,7 @@ from .master.job import Arrival
 from .master.roster import Board
 from .matrix import CodedMatrix, Result
 from .pooling import Pooled
+from .sensing.predictions import Prediction
 
 __version__ = _version("dotswarm")
 
@@ -32,6 +33,7 @@ __all__ = [
     "LinkError",
     "MissingBoardsWarning",
     "Pooled",
+    "Prediction",
     "Result",
     "Traffic",
     "connect",

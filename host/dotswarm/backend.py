@@ -1,5 +1,6 @@
 """What a fleet needs from whatever carries its frames."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -58,6 +59,10 @@ class Backend(ABC):
     @abstractmethod
     def loaded(self) -> None:
         """Hear that a matrix or some values are on the boards."""
+
+    def wall_time(self) -> float:
+        """Return the seconds since 1970."""
+        return time.time()
 
     def air_use(self) -> tuple[int, int]:
         """Return the frames and bytes on the air so far, headers included, as the host can tell."""

@@ -22,11 +22,11 @@ class BoardError(Error):
 
 
 class MissingBoardsWarning(UserWarning):
-    """A prediction was made without these `boards`, given by name or by number."""
+    """A prediction or a model was made without these `boards`, given by name or by number."""
 
     def __init__(self, boards: list[str | int]) -> None:
         super().__init__(boards)
         self.boards = boards
 
     def __str__(self) -> str:
-        return f"Predicted without these boards: {self.boards}. Check their names and power."
+        return f"Went on without these boards: {self.boards}. Check their names and power."

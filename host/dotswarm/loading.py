@@ -19,7 +19,7 @@ from .master.roster import Member
 from .master.upload import Upload
 from .numeric.arrays import as_finite
 from .numeric.quantize import Quantized
-from .progress import byte_progress
+from .progress import progress
 from .wording import counted, duration, listed, size
 
 _ROLES = {"store", "products"}
@@ -65,7 +65,7 @@ class Loader:
             lease = Lease(self._backend)
             upload = Upload(self._backend.master, lease.shard, shards)
             total = sum(len(shard.data) for shard in shards.values())
-            with byte_progress("Uploading", total, self._progress) as advance:
+            with progress("Uploading", total, self._progress, in_bytes=True) as advance:
                 self._backend.run(upload, lambda uploaded: advance(uploaded.count))
             if not upload.failures:
                 return Placement(quantized, self._code, layout, list(free), lease, total)

@@ -8,10 +8,10 @@ import numpy as np
 
 from dotswarm_protocol import messages, offers
 
-from .backend import Backend
+from .backend import Backend, Listener, ignore
 from .coding.code import Ints
 from .errors import BoardError, InputError
-from .master.pooling import HandOut, Round, Source
+from .master.pooling import Computation, HandOut, Round, Source
 from .master.profiles import Peers
 from .master.requests import Request
 from .master.roster import Member
@@ -56,6 +56,7 @@ class Pooler:
         self._mode = mode
         self._confirm = bool(confirm)
         self.missing: dict[Member, str] = {}
+        self.listener: Listener = ignore  # Gets the events of each round.
         self._frames = self._air_bytes = self._keys_heard = 0
         self._elapsed = 0.0
 
@@ -72,7 +73,7 @@ class Pooler:
                 keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES)
             )
         ]
-        rounds = self.contest(members, parts)
+        rounds = self._contest(members, parts)
         shape = values.shape[1:]
         return Pooled(
             max=from_keys(np.hstack([one.best for one in rounds]), values.dtype).reshape(shape),
@@ -86,10 +87,21 @@ class Pooler:
             elapsed=self._elapsed,
         )
 
-    def contest(self, members: list[Member], parts: list[Part]) -> list[Round]:
+    def compute(self, members: list[Member], part: Part) -> tuple[int, Round]:
+        """Have the boards compute their keys, and pool them. Return the data's number too."""
+        computation = Computation(self._backend.master, self.present(members), part.source)
+        self._backend.run(computation)
+        self.missing |= computation.failures
+        return computation.data, self.settle(members, computation.data, part.contest)
+
+    def settle(self, members: list[Member], data: int, contest: Contest) -> Round:
+        """Pool keys that the boards hold, again if one drops out."""
+        while (one := self._round(members, data, contest)).failures:
+            pass
+        return one
+
+    def _contest(self, members: list[Member], parts: list[Part]) -> list[Round]:
         """Run a round for each part, all among the same boards."""
-        if self._mode == "auto":
-            self._mode = cheapest(parts[0].contest, self._backend.master.link)
         # A board that drops out may have silenced others unheard, so all is done again without it.
         while (rounds := self._try(members, parts)) is None:
             pass
@@ -105,22 +117,25 @@ class Pooler:
             self.missing |= hand_out.failures
             if hand_out.failures and rounds:
                 return None
-            present = self.present(members)
-            rounds.append(Round(backend.master, hand_out.data, present, self._mode, part.contest))
-            self._run(rounds[-1])
+            rounds.append(self._round(members, hand_out.data, part.contest))
             if rounds[-1].failures:
                 return None
         return rounds
 
-    def _run(self, one: Round) -> None:
+    def _round(self, members: list[Member], data: int, contest: Contest) -> Round:
+        master = self._backend.master
+        if self._mode == "auto":
+            self._mode = cheapest(contest, master.link)
+        one = Round(master, data, self.present(members), self._mode, contest)
         frames, air_bytes = self._backend.air_use()
-        self._backend.run(one)
+        self._backend.run(one, self.listener)
         frames_after, air_bytes_after = self._backend.air_use()
         self._frames += frames_after - frames
         self._air_bytes += air_bytes_after - air_bytes
         self._keys_heard += one.keys_heard
         self._elapsed += one.ended_at - one.started_at
         self.missing |= one.failures
+        return one
 
     def present(self, members: list[Member]) -> list[Member]:
         if present := [member for member in members if member not in self.missing]:
@@ -133,10 +148,10 @@ def _hand_over(keys: Array, member: Member, data: int, frame_bytes: int) -> list
     """Send a board its row of keys, in place of what its sensors would give."""
     rank, width = member.board.number, keys.itemsize
     row = keys[rank].astype(f"<u{width}")
-    room = messages.tail_room(messages.VALUES, frame_bytes) // width
+    room = messages.tail_room(offers.VALUES, frame_bytes) // width
     shared = data, rank, len(row), frame_bytes
     return [
-        Request(messages.VALUES, (*shared, first, width), row[first : first + room].tobytes())
+        Request(offers.VALUES, (*shared, first, width), row[first : first + room].tobytes())
         for first in range(0, len(row), room)
     ]
 

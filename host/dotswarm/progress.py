@@ -8,8 +8,10 @@ QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def byte_progress(label: str, total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts bytes done."""
+def progress(
+    label: str, total: int, wanted: bool = True, in_bytes: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts the work done."""
     show_at = time.monotonic() + QUIET_SECONDS
     done = 0
     update: Callable[[int], None] | None = None
@@ -18,7 +20,7 @@ def byte_progress(label: str, total: int, wanted: bool) -> Iterator[Callable[[in
         nonlocal done, update
         done += count
         if update is None and wanted and time.monotonic() >= show_at:
-            update = _open_bar(stack, label, total)
+            update = _open_bar(stack, label, total, in_bytes)
         if update is not None:
             update(done)
 
@@ -26,7 +28,7 @@ def byte_progress(label: str, total: int, wanted: bool) -> Iterator[Callable[[in
         yield advance
 
 
-def _open_bar(stack: ExitStack, label: str, total: int) -> Callable[[int], None]:
+def _open_bar(stack: ExitStack, label: str, total: int, in_bytes: bool) -> Callable[[int], None]:
     # Rich is slow to import, and most uploads never show a bar.
     from rich import progress
     from rich.console import Console
@@ -35,7 +37,7 @@ def _open_bar(stack: ExitStack, label: str, total: int) -> Callable[[int], None]
     bar = progress.Progress(
         label,
         progress.BarColumn(),
-        progress.DownloadColumn(),
+        progress.DownloadColumn() if in_bytes else progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,

@@ -1,25 +1,41 @@
 """The boards of a simulated fleet, as its URL describes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from urllib.parse import SplitResult
 
+import numpy as np
+
+from dotswarm_protocol import sensing
+
 from .errors import InputError
+from .files.signals import read_signal
+from .numeric.arrays import Array
 from .url import Options
 from .wording import counted
 
-OPTIONS = ("boards", "speeds", "dead", "ram")
+OPTIONS = ("boards", "speeds", "dead", "ram", "replay", "case")
+REPEATABLE = ("replay",)
 DEFAULT_RAM = 65536
 MIN_RAM, MAX_RAM = 256, 32 * 2**20
 MIN_SPEED = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BoardSpec:
     name: str
     ram: int
     speed: float  # Relative to what the board reports.
     doomed: bool  # It dies once the first load is done.
+    signal: Array | None = None  # What its sensor plays back.
+
+    @property
+    def roles(self) -> list[str]:
+        return ["store", "products", "pooling", "encoder", "trainer"] + ["sensors"] * (
+            self.signal is not None
+        )
 
 
 def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:
@@ -27,7 +43,8 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
         raise InputError(
             f"{url.scheme}:// takes only options, after a question mark: {url.scheme}://?boards=4."
         )
-    count = options.number("boards", default, 1, most)
+    files = options.texts("replay")
+    count = options.number("boards", len(files) or default, 1, most)
     speeds = options.numbers("speeds", float, MIN_SPEED, 1)
     dead = options.numbers("dead", int, 0, count - 1)
     ram = options.numbers("ram", int, MIN_RAM, MAX_RAM) or [DEFAULT_RAM]
@@ -38,7 +55,32 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
             "Give one for each board."
         )
     speeds += [1.0] * (count - len(speeds))
-    return [BoardSpec(f"b{n}", ram[n % len(ram)], speeds[n], n in dead) for n in range(count)]
+    signals = _read_signals(files, next(iter(options.texts("case")), None), count)
+    return [
+        BoardSpec(f"b{n}", ram[n % len(ram)], speeds[n], n in dead, signals[n])
+        for n in range(count)
+    ]
+
+
+def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
+    """Give each board a file, or an equal share of the channels of one."""
+    signals = [read_signal(Path(file).expanduser(), case) for file in files]
+    if len(files) == 1 and signals[0].shape[1] % count == 0:
+        signals = np.hsplit(signals[0], count)
+    if files and len(signals) != count:
+        given = (
+            counted(len(files), "file") if files[1:] else counted(signals[0].shape[1], "channel")
+        )
+        raise InputError(
+            f"The fleet's URL replays {given} on {counted(count, 'board')}. Give a replay= for "
+            "each board, or one whose channels they can share equally."
+        )
+    if (widest := max((signal.shape[1] for signal in signals), default=0)) > sensing.MAX_CHANNELS:
+        raise InputError(
+            f"A board takes {sensing.MAX_CHANNELS} channels at most, and would get {widest:,}. "
+            "Give the file a row for each sample, and a column for each channel."
+        )
+    return signals or [None] * count
 
 
 def check_board(board: int, count: int) -> int:

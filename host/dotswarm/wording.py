@@ -24,3 +24,8 @@ def listed(words: Iterable[object], most: int = 8) -> str:
     if len(texts) > most + 1:
         texts[most:] = [f"{len(texts) - most} more"]
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def printable(text: str) -> str:
+    """Spell control characters out, as text from a board or a file ends up in terminals."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -87,7 +87,7 @@ def test_a_board_that_dies_mid_upload_is_left_out(monkeypatch):
         def __exit__(self, *exception):
             pass
 
-    monkeypatch.setattr(loading, "byte_progress", lambda *arguments: Saboteur())
+    monkeypatch.setattr(loading, "progress", lambda *arguments, **options: Saboteur())
     with dotswarm.connect() as fleet:
         A = fleet.load(X, "uncoded")
         np.testing.assert_array_equal(A @ W, X @ W)

@@ -100,7 +100,7 @@ def test_views_are_bound_to_board_names(model):
 def test_an_encoder_too_large_is_refused_with_both_sizes(model):
     with (
         dotswarm.connect("emulator://?boards=2&ram=256") as fleet,
-        pytest.raises(dotswarm.CapacityError, match=r"needs 318 B .* has 256 B free"),
+        pytest.raises(dotswarm.CapacityError, match=r"needs 318 B, .* has 256 B free"),
     ):
         model.predict(VIEWS, fleet)
 

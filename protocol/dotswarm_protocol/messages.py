@@ -1,4 +1,7 @@
-"""The body of each kind of message: fixed fields, then a tail of any length."""
+"""The body of each kind of message: fixed fields, then a tail of any length.
+
+The modules of other roles add their kinds to FIELDS, so a board pays only for those that it has.
+"""
 
 import struct
 
@@ -14,18 +17,12 @@ RELEASE = 16
 ALLOCATE = 17
 WRITE = 18
 COMMIT = 19
+READ = 20
 
 VECTOR = 32
 RUN = 33
 RESULT = 34
 STOP = 35
-
-VALUES = 48
-POOL = 49
-BLOCK = 50
-OFFER = 51
-POLL = 52
-ENCODE = 53
 
 # A request's first field is its ticket or job, which a REPLY echoes.
 FIELDS = {
@@ -41,19 +38,11 @@ FIELDS = {
     ALLOCATE: "<IIHII",  # ticket, shard, columns, narrow rows, wide rows
     WRITE: "<III",  # ticket, shard, byte offset; tail: entries
     COMMIT: "<III",  # ticket, shard, CRC-32 of its entries
+    READ: "<IIIH",  # ticket, shard, byte offset, bytes; the tail of the REPLY has them
     VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
     RUN: "<IIBBH",  # job, shard, vectors, parts, rows a frame; tail: (first row, end row), u32 each
     RESULT: "<II",  # job, first row; tail: products, i32 each, one vector after another
     STOP: "<I",  # job
-    VALUES: "<IIHHHHB",  # ticket, data, rank, features, frame bytes, first, key bytes; tail: keys
-    # round, data, mode, confirm, passes, boards, then in µs: signal step, step, guard;
-    # tail: a bit for each rank that is left out
-    POOL: "<IIBBBHIII",
-    BLOCK: "<IB",  # round, bit from the top; tail: a bit for each feature
-    OFFER: "<IHHHHB",  # round, rank, first feature, end, keys withheld, form; tail: see offers.py
-    POLL: "<IIH",  # round, data, first feature
-    # ticket, data, rank, frame bytes, shard of the encoder, of the samples, first sample, count
-    ENCODE: "<IIHHIIIH",
 }
 
 # The status of a REPLY.

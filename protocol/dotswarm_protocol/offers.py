@@ -1,4 +1,4 @@
-"""The tail of an OFFER: the keys of some features in a range, in the shortest of three forms.
+"""The messages of pooling, and the tail of an OFFER in the shortest of its three forms.
 
 A key is an unsigned integer of 1, 2 or 4 bytes that sorts as the value that it stands for.
 """
@@ -6,11 +6,26 @@ A key is an unsigned integer of 1, 2 or 4 bytes that sorts as the value that it 
 import struct
 
 from .frames import FrameError
+from .messages import FIELDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
     from collections.abc import Iterator
+
+VALUES = 48
+POOL = 49
+BLOCK = 50
+OFFER = 51
+POLL = 52
+
+FIELDS[VALUES] = "<IIHHHHB"  # ticket, data, rank, features, frame bytes, first, width; tail: keys
+# round, data, mode, confirm, passes, boards, then in µs: signal step, step, guard;
+# tail: a bit for each rank that is left out
+FIELDS[POOL] = "<IIBBBHIII"
+FIELDS[BLOCK] = "<IB"  # round, bit from the top; tail: a bit for each feature
+FIELDS[OFFER] = "<IHHHHB"  # round, rank, first feature, end, keys withheld, form; tail: keys
+FIELDS[POLL] = "<IIH"  # round, data, first feature
 
 MAX_FEATURES = 1024  # In one round. A bit for each fits the smallest frame.
 MAX_BOARDS = 1024  # Likewise.

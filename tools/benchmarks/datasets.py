@@ -25,6 +25,11 @@ def mnist() -> Array:
     return table[:, :-1].astype(np.uint8)
 
 
+def basic_motions(part: str) -> Path:
+    """Return the file of the TRAIN or TEST part of the UEA archive's smart-watch recordings."""
+    return _find(f"basic_motions/BasicMotions_{part}.ts")
+
+
 def labels(name: str, header_lines: int) -> Array:
     return np.loadtxt(_find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
 

@@ -48,6 +48,16 @@ def errors(views: list[Array], labels: Array, embedding: int, seed: int) -> list
     return [100 * (1 - score) for score in scores]
 
 
+def error_of_fleet_training(views: list[Array], labels: Array, seed: int) -> float:
+    """The boards need a megabyte for their samples, as those with PSRAM have."""
+    test = np.random.default_rng(seed).permutation(len(labels)) < len(labels) // 5
+    url = f"emulator://?link=espnow&boards={len(views)}&ram=1000000&seed={seed}"
+    with dotswarm.connect(url) as fleet, warnings.catch_warnings(action="error"):
+        model = dotswarm.FusionClassifier(seed=seed)
+        model.fit([view[~test] for view in views], labels[~test], fleet)
+        return 100 * (1 - model.score([view[test] for view in views], labels[test], fleet))
+
+
 def mfeat() -> tuple[list[Array], Array]:
     return [datasets.mfeat(view) for view in _MFEAT_VIEWS], datasets.labels(
         "mfeat/mfeat-mor.csv", 1
@@ -77,6 +87,9 @@ def main(seeds: int) -> None:
             f"  through the fleet {fleet:.2f} {targets.at_most(fleet, min(most, concatenated + 1))}"
         )
         print(f"  with the most useful board dead {max(dead):.2f} {verdict}")
+        if load is mfeat:
+            wrong = sum(error_of_fleet_training(views, labels, n) for n in range(seeds)) / seeds
+            print(f"  trained on the fleet {wrong:.2f} {targets.at_most(wrong, fleet + 2)}")
     targets.exit()
 
 

@@ -11,8 +11,7 @@ from dotswarm.provision.compiler import compile_module, sources
 
 from .mpy import viper_functions
 
-_MODULE = "dotswarm_node/kernels/viper.py"
-_FUNCTIONS = ("multiply", "widen", "seal")
+_FUNCTIONS = {"viper": ("multiply", "widen", "seal"), "viper_training": ("perturb", "descend")}
 _PAGE = 0x1000
 _RETURN = b"\x82\x80"  # c.ret
 
@@ -23,10 +22,11 @@ _STACK_TOP, _CODE, _DATA, _END = 0x10000, 0x10000, 0x20000, 0x100000
 
 
 class Rv32Kernels:
-    def __init__(self) -> None:
+    def __init__(self, module: str = "viper") -> None:
+        path, names = f"dotswarm_node/kernels/{module}.py", _FUNCTIONS[module]
         with tempfile.TemporaryDirectory() as folder:
-            compiled = compile_module(sources()[_MODULE], _MODULE, Path(folder), "rv32imc")
-            self._code = dict(zip(_FUNCTIONS, viper_functions(compiled.read_bytes()), strict=True))
+            compiled = compile_module(sources()[path], path, Path(folder), "rv32imc")
+            self._code = dict(zip(names, viper_functions(compiled.read_bytes()), strict=True))
 
     def call(self, name: str, *arguments: int | bytes | bytearray) -> int:
         """Call a kernel, and return how many instructions it took. Bytearrays are written back."""

@@ -2,16 +2,18 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from .. import __version__
-from ..errors import Error
-from . import boards, broker, demo, emulate, flash, matvec
+from ..errors import Error, MissingBoardsWarning
+from . import boards, broker, demo, emulate, flash, infer, matvec, record, train
+from .options import note, notes_from_log
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (demo, matvec, flash, boards, broker, emulate):
+for module in (demo, matvec, flash, boards, broker, emulate, record, train, infer):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 
@@ -34,7 +36,11 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A board's name may be any text.
     try:
-        app(arguments, prog_name="dotswarm")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", MissingBoardsWarning)
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            with notes_from_log():
+                app(arguments, prog_name="dotswarm")
     except Error as error:
         print(f"dotswarm: {error}", file=sys.stderr)
         sys.exit(1)

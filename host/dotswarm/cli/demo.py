@@ -2,13 +2,16 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Annotated
 
 import numpy as np
+import typer
 
 from ..connection import DEFAULT_TIMEOUT, connect
 from ..errors import BoardError, Error
 from ..master.job import Arrival
 from ..wording import counted, duration
+from . import demo_pool
 from .options import AsJson, FleetUrl, Timeout
 
 _SLOW, _DEAD = 2, 5
@@ -29,10 +32,18 @@ class _Run:
 
 
 def command(
-    fleet: FleetUrl = _ONE_DEAD, timeout: Timeout = DEFAULT_TIMEOUT, as_json: AsJson = False
+    pool: Annotated[
+        bool, typer.Option("--pool", help="Show max pooling by contention instead, bit by bit.")
+    ] = False,
+    fleet: FleetUrl = _ONE_DEAD,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
 ) -> None:
     """Race a coded product against an uncoded one, with one board slow and one dead."""
     staged = fleet == _ONE_DEAD
+    if pool:
+        demo_pool.run(demo_pool.FLEET if staged else fleet, timeout, as_json)
+        return
     runs = {"coded": _run(fleet, "layered", timeout), "uncoded": _run(fleet, "uncoded", timeout)}
     if staged:
         runs["uncoded, none dead"] = _run(_ALL_ALIVE, "uncoded", timeout)

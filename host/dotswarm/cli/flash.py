@@ -7,14 +7,16 @@ from typing import Annotated
 
 import typer
 
+from dotswarm_protocol import sensing
+
 from .. import records
 from ..errors import Error, InputError, LinkError
 from ..links import ports
-from ..provision import config
+from ..provision import config, sensors
 from ..provision.flashing import Flashed, Flasher
 from ..scenario import MAX_RAM, MIN_RAM
 from ..wording import counted, listed
-from .options import AsJson, note
+from .options import AsJson, note, whole_numbers
 from .setup import Setup
 
 
@@ -44,6 +46,16 @@ def command(
     ram: Annotated[
         int | None, typer.Option(min=MIN_RAM, max=MAX_RAM, help="The most bytes of matrix (65536).")
     ] = None,
+    adc: Annotated[
+        str | None, typer.Option(metavar="PINS", help="Sample these analog pins, as 0,1,2.")
+    ] = None,
+    sensor: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sample the read() of this Python file.")
+    ] = None,
+    roles: Annotated[
+        str | None,
+        typer.Option(help="Some of products, pooling, encoder, trainer and sensors, with commas."),
+    ] = None,
     image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this MicroPython if one is needed.")
     ] = None,
@@ -56,12 +68,26 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Set boards up over USB. Settings that you do not give stay as they are on the board."""
+    sensor_settings = _sensor_settings(adc, sensor)
+    files = {f"{sensors.MODULE}.py": sensors.read_source(sensor)} if sensor else {}
+    role_names = None if roles is None else roles.replace(",", " ").split()
     names = _choose_ports(port or [], every)
     if link == "gateway" and len(names) > 1:
         raise InputError("A fleet has one gateway; name its port with --port.")
-    setup = Setup(link, name, every or len(names) > 1, fleet, ssid, fleet_name, channel, ram)
+    setup = Setup(
+        link,
+        name,
+        every or len(names) > 1,
+        fleet,
+        ssid,
+        fleet_name,
+        channel,
+        ram,
+        role_names,
+        sensor_settings,
+    )
     flasher = Flasher(
-        setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout
+        setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout, files
     )
     records.read()  # If it is damaged, say so before any board is touched.
     done, failed = [], []
@@ -80,6 +106,17 @@ def command(
         print(json.dumps(done, indent=2))
     if failed:
         raise Error(f"{counted(len(failed), 'board')} failed, as said above: {listed(failed)}.")
+
+
+def _sensor_settings(adc: str | None, sensor: Path | None) -> config.Config | None:
+    if adc is None:
+        return {"module": sensors.MODULE} if sensor else None
+    if sensor:
+        raise InputError("Give --adc or --sensor, not both. A sensor's file can read pins too.")
+    pins = whole_numbers(adc, "--adc")
+    if not 0 < len(pins) <= sensing.MAX_CHANNELS or min(pins) < 0:
+        raise InputError(f"--adc takes 1 to {sensing.MAX_CHANNELS} GPIO numbers; got {adc!r}.")
+    return {"adc": list(pins)}
 
 
 def _choose_ports(named: list[str], every: bool) -> list[str]:

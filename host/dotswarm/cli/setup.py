@@ -36,6 +36,8 @@ class Setup:
     fleet_name: str | None
     channel: int | None
     ram: int | None
+    roles: list[str] | None
+    sensors: Config | None
     _typed: dict[str, str] = field(default_factory=dict, repr=False)  # So each is asked once.
 
     def __post_init__(self) -> None:
@@ -50,6 +52,8 @@ class Setup:
             raise InputError("--ssid takes the name of a Wi-Fi network, of 1 to 32 bytes.")
         if self.fleet_name is not None:
             check_fleet_name(self.fleet_name)
+        if self.roles is not None and not set() < set(self.roles) <= config.ROLES.keys():
+            raise InputError(f"--roles takes some of {listed(config.ROLES)}, between commas.")
 
     def configure(self, old: Config, found: Interpreter) -> Config:
         old_link = config.link_of(old) if old else "serial"
@@ -69,7 +73,21 @@ class Setup:
                 self.channel or radio.get("channel", _DEFAULT_CHANNEL),
             )
         ram = self.ram or old.get("ram", DEFAULT_RAM)
-        return config.updated(old, config.complete(self._name(old, found), ram, settings))
+        new = config.updated(old, config.complete(self._name(old, found), ram, settings))
+        return self._add_roles(new) if self.roles or self.sensors else new
+
+    def _add_roles(self, new: Config) -> Config:
+        if config.link_of(new) == "gateway":
+            raise InputError(
+                "A gateway only passes frames on; leave out --roles, --adc and --sensor."
+            )
+        roles = [*(self.roles or new.get("roles", config.DEFAULT_ROLES))]
+        if self.sensors:
+            new["sensors"] = self.sensors
+            roles.append("sensors")
+        if "sensors" in roles and "sensors" not in new:
+            raise InputError("The sensors role needs a sensor; give --adc or --sensor.")
+        return {**new, "roles": config.roles_for(roles)}
 
     def _name(self, old: Config, found: Interpreter) -> str:
         if self.name and not self.name_is_prefix:

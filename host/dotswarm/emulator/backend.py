@@ -1,6 +1,7 @@
 """The emulator:// fleet: a master and its boards on one virtual clock, with no thread."""
 
 import random
+import time
 from collections import deque
 from collections.abc import Callable
 from urllib.parse import SplitResult
@@ -36,7 +37,7 @@ class Emulator(Backend, Faults):
         self.expected_boards = len(specs)
         self.faults = self
         self._specs = specs
-        self._clock = Clock()
+        self._clock, self._opened_at = Clock(), time.time()
         self._channel = channel(loss, self._clock, self._rng)
         self._posted: deque[Callable[[], None]] = deque()
         self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
@@ -73,6 +74,9 @@ class Emulator(Backend, Faults):
     def now(self) -> float:
         return self._clock.now
 
+    def wall_time(self) -> float:
+        return self._opened_at + self._clock.now
+
     def air_use(self) -> tuple[int, int]:
         return self._channel.frames, self._channel.air_bytes
 
@@ -107,10 +111,10 @@ class Emulator(Backend, Faults):
         new.announce()
 
     def pause(self, board: int) -> None:
-        self._find(board).pause()
+        self._find(board).freeze()
 
     def resume(self, board: int) -> None:
-        self._find(board).resume()
+        self._find(board).thaw()
 
     def _find(self, board: int) -> VirtualBoard:
         return self._boards[scenario.check_board(board, len(self._boards))]
@@ -130,7 +134,7 @@ class Emulator(Backend, Faults):
 
 
 def open_backend(url: SplitResult, timeout: float) -> Emulator:
-    options = Options(url, (*scenario.OPTIONS, "link", "loss", "seed"))
+    options = Options(url, (*scenario.OPTIONS, "link", "loss", "seed"), scenario.REPEATABLE)
     return Emulator(
         scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
         CHANNELS[options.choice("link", list(CHANNELS))],

@@ -13,6 +13,7 @@ from ..scenario import BoardSpec
 from .channels import Channel
 from .clock import Clock
 from .kernels import NumpyKernels
+from .replay import Replay
 
 
 class VirtualBoard:
@@ -42,18 +43,22 @@ class VirtualBoard:
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
         kernels = NumpyKernels(self._spend)
+        source = None if spec.signal is None else Replay(spec.signal)
         self.node = Node(
-            {"name": spec.name},
+            {"name": spec.name, "sensors": {"source": source}},
             self,
             self._outbox,
             Memory(spec.ram),
             [kernels],
-            roles.load(roles.DEFAULT),
+            roles.load(spec.roles),
         )
         channel.listeners[self.node.address] = self.deliver
 
     def micros(self) -> int:
         return round((self._clock.now + self._worked) * 1e6) & frames.ID_MASK
+
+    def pause(self, micros: int) -> None:
+        self._spend(micros * 1e-6 * self.speed)  # A slow board's clock is no slower.
 
     def collect(self) -> None:
         pass
@@ -72,10 +77,10 @@ class VirtualBoard:
             self._inbox.append(frame)
             self._wake()
 
-    def pause(self) -> None:
+    def freeze(self) -> None:
         self._paused = True
 
-    def resume(self) -> None:
+    def thaw(self) -> None:
         self._paused = False
         self._wake()
 

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import TypeAlias
 
-from dotswarm_protocol import air, frames, messages
+from dotswarm_protocol import air, frames, offers
 
 from ..master.profiles import ESPNOW, IDEAL, SLOTTED, UART, WIFI, LinkProfile
 from .clock import Clock
@@ -112,11 +112,11 @@ class Slotted(Ideal):
         self._signals: list[bytes] = []
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
-        if frames.parse(memoryview(frame))[0] != messages.BLOCK:
+        if frames.parse(memoryview(frame))[0] != offers.BLOCK:
             self._spread(source, self._clock.now, frame)
             return super().to_host(source, frame, deliver)
         if not self._signals:
-            self._clock.at(self._clock.now + _SLOT_TIME, self._end_slot)
+            self._clock.at(self._clock.now + _SLOT_TIME, self._end_slot, deliver)
         self._signals.append(frame)
         return self._clock.now
 
@@ -125,7 +125,7 @@ class Slotted(Ideal):
         for address, deliver in boards.items():
             self._arrive((frames.HOST, address), self._clock.now, frame, deliver)
 
-    def _end_slot(self) -> None:
+    def _end_slot(self, to_host: Deliver) -> None:
         merged = memoryview(bytearray(self._signals[0]))
         body = slice(frames.HEADER_BYTES, len(merged) - frames.CHECKSUM_BYTES)
         # Signals of one slot have the same fields, which the OR leaves as they are.
@@ -135,6 +135,7 @@ class Slotted(Ideal):
         self._signals.clear()
         self._count(bytes(merged))
         self._spread(frames.HOST, self._clock.now, bytes(merged))
+        self._arrive((frames.EVERYONE, frames.HOST), self._clock.now, bytes(merged), to_host)
 
 
 class Uart(Channel):

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dotswarm_protocol import frames
+from dotswarm_protocol import encoders, frames
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
+_UPDATE_TIME = 8 * PRODUCT_TIME  # Of one weight: an assumption.
 
 
 class NumpyKernels:
@@ -16,6 +17,7 @@ class NumpyKernels:
 
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
+        self.training = _Training(spend)
 
     def multiply(
         self,
@@ -41,3 +43,43 @@ class NumpyKernels:
 
     def seal(self, frame: memoryview, end: int) -> int:
         return frames.seal(frame, end)
+
+
+class _Training:
+    def __init__(self, spend: Callable[[float], None]) -> None:
+        self._spend = spend
+
+    def perturb(self, vectors: "array[int]", count: int, seed: int, noise: int) -> None:
+        mixed = (seed + np.arange(count) & 0xFFFF) * 15797 & 0xFFFF
+        mixed = (mixed ^ mixed >> 7) * 11477 & 0xFFFF
+        values = np.frombuffer(vectors, np.intc, count)
+        noisy = values + ((2 * (mixed >> 8) - 255) * noise + 128 >> 8)
+        values[:] = np.minimum(np.maximum(noisy, -encoders.MAX_INPUT), encoders.MAX_INPUT)
+        self._spend(count * _UPDATE_TIME)
+
+    def descend(
+        self,
+        arena: memoryview,
+        vectors: "array[int]",
+        deltas: "array[int]",
+        back: "array[int]",
+        weights_at: int,
+        low_at: int,
+        inputs_at: int,
+        inputs: int,
+        units: int,
+        shift: int,
+    ) -> None:
+        high, low = (
+            np.frombuffer(arena, np.uint8, units * inputs, at).reshape(units, inputs)
+            for at in (weights_at, low_at)
+        )
+        (rows,) = np.frombuffer(deltas, np.intc, units).nonzero()
+        delta, weights = np.frombuffer(deltas, np.intc, units)[rows], high[rows].astype(np.intc)
+        if inputs_at:
+            np.frombuffer(back, np.intc, inputs)[:] = delta @ (weights - 128)
+        change = delta[:, None] * np.frombuffer(vectors, np.intc, inputs, 4 * inputs_at)
+        weights = (weights << 8 | low[rows]) - (change + (1 << shift >> 1) >> shift)
+        weights = np.minimum(np.maximum(weights, 0x100), 0xFFFF)
+        high[rows], low[rows] = weights >> 8, weights & 0xFF
+        self._spend(weights.size * _UPDATE_TIME)

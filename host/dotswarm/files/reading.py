@@ -26,7 +26,7 @@ _OTHER_FORMATS = {
 
 def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     """Return the array, and a description of each part of the file that was skipped."""
-    data = _read(path)
+    data = read_bytes(path)
     if data.startswith(_NPY):
         return read_npy(data, path), []
     for magic, kind in _OTHER_FORMATS.items():
@@ -36,7 +36,7 @@ def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     return read_table(rows, separator, str(path), hints)
 
 
-def _read(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             start = file.read(len(_NPY))

@@ -58,3 +58,19 @@ def _replace(path: Path, data: bytes, mode: int) -> None:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def append_file(path: Path, text: str) -> None:
+    """Add whole lines, and have them on the disk. A line that was cut short is ended first."""
+    try:
+        regular = path.is_file()
+        with path.open("a+b" if regular else "ab") as file:
+            if regular and file.seek(0, os.SEEK_END):
+                file.seek(-1, os.SEEK_END)
+                text = "\n" * (file.read(1) != b"\n") + text
+            file.write(text.encode())
+            file.flush()
+            if path.is_file():
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. What it held is kept.") from None

@@ -3,8 +3,8 @@
 import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -18,9 +18,13 @@ from ..errors import Error, InputError, MissingBoardsWarning
 from ..fleet import Fleet
 from ..master.schedule import MODES
 from ..numeric.arrays import Array, Floats, as_finite
+from ..sensing.predictions import Prediction, Predictor
+from ..sensing.sampling import Sampling
 from ..wording import listed
 from . import model_files
-from .inference import Duty, Inference
+from .crew import Crew
+from .fleet_training import FleetTraining
+from .inference import Duty, encode_on_fleet
 from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Singles
 from .model_files import Fitted
 from .network import POOLINGS, Network, pool
@@ -54,9 +58,15 @@ class _Fusion(ABC):
         vars(self).update(params)
         return self
 
-    def fit(self, views: Any, y: Any) -> Self:
-        """Train on the host. `views` is a list by board number, or a dict by board name."""
+    def fit(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> Self:
+        """`views` is a list by board number, or a dict by board name.
+
+        With a fleet, each board trains its own encoder, and the host only the head.
+        """
         self._check_params()
+        _check_fleet(fleet, mode)
+        if fleet is not None and self.pooling != "max":
+            raise InputError(f"A fleet trains by max pooling. Fit {self.pooling} without one.")
         names = list(views) if isinstance(views, Mapping) else None
         count = count_views(views)
         given = as_views(list(views.values()) if names else views, None, count)
@@ -76,13 +86,17 @@ class _Fusion(ABC):
             self.pooling,
             rng,
         )
-        inputs: list[Singles] = [
-            scale.to_integers(view) / np.float32(FINE_STEPS)
-            for scale, view in zip(scales, arrays, strict=True)
-        ]
-        train(
-            network, inputs, targets, self._link, Regimen(self.steps, self.dropout, self.noise), rng
-        )
+        samples = [scale.to_integers(view) for scale, view in zip(scales, arrays, strict=True)]
+        regimen = Regimen(self.steps, self.dropout, self.noise)
+        if fleet is None:
+            inputs: list[Singles] = [view / np.float32(FINE_STEPS) for view in samples]
+            train(network, inputs, targets, self._link, regimen, rng)
+        else:
+            with fleet.turn() as backend:
+                training = FleetTraining(Crew(backend, names or range(count), mode), network)
+                missing = training.run(samples, targets, self._link, regimen, rng)
+            if missing:
+                warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         self.fitted_ = Fitted(network, scales, names, column_names(views, names), meaning)
         return self
 
@@ -91,10 +105,7 @@ class _Fusion(ABC):
         fitted = self._fitted()
         count, pooling = len(fitted.scales), fitted.network.pooling
         count_views(views)
-        if not isinstance(fleet, Fleet | None) or mode not in ("auto", *MODES):
-            raise InputError(
-                f"fleet is from dotswarm.connect, and mode one of {listed(['auto', *MODES])}."
-            )
+        _check_fleet(fleet, mode)
         duties = {}
         for number, view in enumerate(as_views(views, fitted.names, count)):
             if view is None:
@@ -112,8 +123,7 @@ class _Fusion(ABC):
                     "training. Give the same, in the same order."
                 )
             encoder = IntegerEncoder(fitted.network.encoders[number])
-            board = fitted.names[number] if fitted.names else number
-            duties[number] = Duty(board, encoder, scale.to_integers(view))
+            duties[number] = Duty(encoder, scale.to_integers(view))
 
         if fleet is None:
             encoded = {n: duty.encoder.encode(duty.samples) for n, duty in duties.items()}
@@ -121,12 +131,10 @@ class _Fusion(ABC):
             embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
             present = np.isin(np.arange(count), list(duties))[:, None].repeat(len(blank), axis=1)
         else:
-            if pooling != "max" and mode not in ("auto", "gather"):
-                raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
             with fleet.turn() as backend:
-                inference = Inference(backend, duties, mode if pooling == "max" else "gather")
-                embeddings, present = inference.run(count)
-            if missing := [duty.board for n, duty in duties.items() if not present[n].all()]:
+                crew = Crew(backend, fitted.boards, mode, pooling)
+                embeddings, present = encode_on_fleet(crew, duties)
+            if missing := [fitted.boards[n] for n in duties if not present[n].all()]:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         values = embeddings.astype(np.float32) / EMBEDDING_STEPS
         return pool(values, present, pooling)[0].astype(np.float64)
@@ -190,6 +198,33 @@ class FusionClassifier(_Fusion):
     def classes_(self) -> Array:
         return np.array(self._fitted().meaning["classes"])
 
+    @property
+    def sampling_(self) -> Sampling | None:
+        """How the windows were sampled, for a model that `dotswarm train` made."""
+        return self._fitted().sampling
+
+    @sampling_.setter
+    def sampling_(self, sampling: Sampling) -> None:
+        self.fitted_ = replace(self._fitted(), sampling=sampling)
+
+    def infer(
+        self, fleet: Fleet, mode: str = "auto", min_boards: int = 1, min_confidence: float = 0
+    ) -> Generator[Prediction, None, None]:
+        """Yield a prediction for each window that the boards sample from their own sensors."""
+        fitted = self._fitted()
+        _check_fleet(fleet or "none", mode)
+        if fitted.sampling is None or fitted.names is None:
+            raise InputError("The model was not trained on recordings. Use `dotswarm train`.")
+        if min_boards not in range(1, len(fitted.names) + 1):
+            raise InputError(
+                f"The minimum of boards must be from 1 to the model's {len(fitted.names)}; "
+                f"got {min_boards!r}."
+            )
+        if not (isinstance(min_confidence, Real) and 0 <= min_confidence <= 1):
+            raise InputError(f"The minimum confidence must be from 0 to 1; got {min_confidence!r}.")
+        predictor = Predictor(fitted, fitted.sampling, self._link, min_boards, min_confidence)
+        return predictor.predictions(fleet, mode)
+
     def predict_proba(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
         return self._outputs(views, fleet, mode)
 
@@ -250,6 +285,13 @@ class FusionRegressor(_Fusion):
 
     def _link(self, outputs: Singles) -> Singles:
         return outputs
+
+
+def _check_fleet(fleet: object, mode: str) -> None:
+    if not isinstance(fleet, Fleet | None) or mode not in ("auto", *MODES):
+        raise InputError(
+            f"fleet is from dotswarm.connect, and mode one of {listed(['auto', *MODES])}."
+        )
 
 
 def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:

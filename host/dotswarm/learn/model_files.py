@@ -4,7 +4,8 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..errors import InputError
 from ..files.reading import read_npy
 from ..files.writing import as_npy, write_file
 from ..numeric.arrays import Array
+from ..sensing.sampling import Sampling
 from ..wording import size
 from .layers import Layer
 from .network import POOLINGS, Network
@@ -40,6 +42,11 @@ class Fitted:
     names: list[str] | None  # Of each view's board; without them, view n is board number n's.
     columns: list[list[str] | None]  # Of each view that was a data frame.
     meaning: dict[str, Any]  # Of the outputs: classes, or a centre and a unit.
+    sampling: Sampling | None = None  # If its inputs are the features of windows.
+
+    @property
+    def boards(self) -> Sequence[str | int]:
+        return self.names or range(len(self.scales))
 
 
 def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None:
@@ -55,6 +62,7 @@ def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None
         "names": fitted.names,
         "columns": fitted.columns,
         "meaning": fitted.meaning,
+        "sampling": fitted.sampling and asdict(fitted.sampling),
     }
     arrays: dict[str, Array] = {}
     for view, scale in enumerate(fitted.scales):
@@ -124,7 +132,10 @@ def _fitted(archive: zipfile.ZipFile, description: dict[str, Any], path: Path) -
     _require(pooling in POOLINGS and (names is None or len(names) == len(views)))
     _require(len(description["columns"]) == len(views))
     _require({np.size(values) for values in dict(meaning).values()} == {len(head[-1].bias)})
-    return Fitted(Network(encoders, head, pooling), scales, names, description["columns"], meaning)
+    sampling = Sampling(**description["sampling"]) if description.get("sampling") else None
+    _require(sampling is None or names is not None)
+    network = Network(encoders, head, pooling)
+    return Fitted(network, scales, names, description["columns"], meaning, sampling)
 
 
 def _require(condition: bool) -> None:

@@ -150,7 +150,10 @@ class MqttLink:
             raise
 
     def send(self, address: int, frame: bytes) -> None:
-        self._client.publish(topics.topic(self._account.fleet, address), frame)
+        self.publish(topics.topic(self._account.fleet, address), frame)
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        self._client.publish(topic, payload)
 
     def outage(self) -> LinkError | None:
         if self._client.is_connected():
@@ -172,8 +175,10 @@ class MqttLink:
         if reason.is_failure:
             self._refusal = f"the connection ({reason})"
             self._answered.set()
-        else:
+        elif self._topics:
             client.subscribe(self._topics)
+        else:
+            self._answered.set()
 
     def _subscribed(
         self, client: paho.Client, data: Any, mid: int, reasons: list[ReasonCode], properties: Any

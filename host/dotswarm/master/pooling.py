@@ -22,9 +22,18 @@ from .schedule import MODES, Contest, plan
 _TRIES = 16
 _LEAST_WAIT = 0.05
 _POLLED_AT_ONCE = 4  # Where a queue can overflow.
+_COMPUTING_AT_ONCE = 64  # Their replies fit a gateway's queue.
 
 # Given a board, the number of the data and the largest frame that all can hear.
 Source: TypeAlias = Callable[[Member, int, int], list[Request]]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An event: some board blocked these features, at this bit from the top."""
+
+    bit: int
+    features: Mask
 
 
 class HandOut(Requests):
@@ -53,9 +62,6 @@ class HandOut(Requests):
                 return
         super().receive(message, now)
 
-    def end(self) -> None:
-        pass
-
     def _patience(self, member: Member) -> float:
         # A board that is known to be gone gets a glance, in case it is back.
         glance = _LEAST_WAIT + 4 * self.master.round_trip
@@ -63,6 +69,18 @@ class HandOut(Requests):
 
     def _stages(self, member: Member) -> Iterator[list[Request]]:
         yield [Request(messages.CLAIM)]
+        yield self._source(member, self.data, self._frame_bytes)
+
+
+class Computation(HandOut):
+    """Has the boards compute their keys, all at once, from shards that they hold."""
+
+    def __init__(self, master: Master, members: list[Member], source: Source) -> None:
+        super().__init__(master, members, source)
+        self._most_lanes = max(self._most_lanes, _COMPUTING_AT_ONCE)
+        self._restarted = set(members)  # Their shards would be gone.
+
+    def _stages(self, member: Member) -> Iterator[list[Request]]:
         yield self._source(member, self.data, self._frame_bytes)
 
 
@@ -113,7 +131,7 @@ class Round(Task):
         passes = schedule.signal_passes + schedule.offer_passes
         fields = self._id, self._data, MODES[self._mode], contest.confirm, passes, contest.boards
         tail = np.packbits(absent, bitorder="little").tobytes().rstrip(b"\0")
-        master.send(None, messages.POOL, (*fields, *(round(t * 1e6) for t in times)), tail)
+        master.send(None, offers.POOL, (*fields, *(round(t * 1e6) for t in times)), tail)
         # After the last turn, as long again as the longest report takes.
         self._lull = 2 * master.round_trip + master.link.air_time(1, contest.report_bytes()) + 1e-4
         sending = master.link.copies(contest.boards) * master.link.air_time(1, 64)
@@ -125,15 +143,18 @@ class Round(Task):
             return
         if kind == messages.REPLY and member in self._open:
             self._give_up(member, refusals.reason(message.fields[2]))
-        elif kind == messages.OFFER:
+        elif kind == offers.OFFER:
             try:
                 self._merge(member, message)
             except frames.FrameError:
                 self.master.traffic.bad_frames += 1
                 return
+        elif kind == offers.BLOCK:
+            bits = np.unpackbits(np.frombuffer(message.tail, np.uint8), bitorder="little")
+            self.events.append(Signal(message.fields[1], bits[: self._contest.features] > 0))
         if self._queue is not None:
             self._poll(now)
-        elif kind in (messages.OFFER, messages.BLOCK):
+        elif kind in (offers.OFFER, offers.BLOCK):
             self.wake_at = max(self.wake_at, now + self._lull)
             if message.to_everyone and self.master.link.peers is Peers.RELAYED:
                 self.master.send(None, kind, message.fields, bytes(message.tail))
@@ -193,7 +214,7 @@ class Round(Task):
                 witness.tries += 1
                 witness.due = now + max(least, 2 * self.master.round_trip + reports)
                 fields = self._id, self._data, int(witness.covered.argmin())
-                self.master.send(member, messages.POLL, fields)
+                self.master.send(member, offers.POLL, fields)
             self.wake_at = min(self.wake_at, witness.due)
 
     def _give_up(self, member: Member, cause: str) -> None:

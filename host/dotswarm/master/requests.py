@@ -55,10 +55,13 @@ class Requests(Task):
     @abstractmethod
     def _stages(self, member: Member) -> Iterator[list[Request]]: ...
 
+    def end(self) -> None:
+        pass
+
     def _patience(self, member: Member) -> float:
         return self.master.timeout
 
-    def _acknowledged(self, request: Request) -> None:
+    def _acknowledged(self, request: Request, reply: Message) -> None:
         """Hear that a request is done."""
 
     def _fail(self, member: Member, cause: str, now: float) -> None:
@@ -83,7 +86,7 @@ class Requests(Task):
             self._fail(member, refusals.reason(status), now)
             return
         lane.flying.remove(request)
-        self._acknowledged(request)
+        self._acknowledged(request, message)
         if not self._advance(member, lane, now):
             self._close_lane(member, now)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from dotswarm_protocol import frames, messages
 
+from ..wording import printable
+
 _TEXTS = 6
 
 
@@ -90,10 +92,7 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         raise frames.FrameError("malformed HELLO")
     if vector_entries < messages.MAX_BATCH or not speed:
         raise frames.FrameError("malformed HELLO")
-    # Names end up in terminals and logs, so control characters are spelled out.
-    name, chip, runtime, firmware, kernel, roles = (
-        "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) for text in texts[:_TEXTS]
-    )
+    name, chip, runtime, firmware, kernel, roles = map(printable, texts[:_TEXTS])
     return Board(
         number=number,
         name=name,

@@ -11,7 +11,7 @@ from .profiles import LinkProfile, Peers
 MODES = {"gather": offers.GATHER, "overhear": offers.OVERHEAR, "bitwise": offers.BITWISE}
 
 _FRAME_BYTES = frames.HEADER_BYTES + frames.CHECKSUM_BYTES
-_OFFER_BYTES = _FRAME_BYTES + struct.calcsize(messages.FIELDS[messages.OFFER])
+_OFFER_BYTES = _FRAME_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
 _LEAST_STEP = 1e-5
 _LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
 

@@ -1,4 +1,4 @@
-"""Putting one shard on each of some boards."""
+"""Putting one shard on each of some boards, and reading one back."""
 
 from binascii import crc32
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dotswarm_protocol import messages
 
 from ..layout import Shard
-from .core import Master
+from .core import Master, Message
 from .requests import Request, Requests
 from .roster import Member
 
@@ -39,9 +39,11 @@ class Upload(Requests):
         yield [Request(messages.CLAIM)]
         keep = messages.pack_words(list(member.held))
         yield [Request(messages.RELEASE, (self.master.settled_shard,), keep)]
-        member.held[number] = len(shard.data)
         shape = shard.columns, shard.narrow_rows, shard.wide_rows
+        member.held[number] = messages.shard_bytes(*shape)
         yield [Request(messages.ALLOCATE, (number, *shape))]
+        if not shard.data:
+            return  # It is room for the board's own use.
         room = messages.tail_room(messages.WRITE, self.master.frame_bytes([member]))
         yield [
             Request(messages.WRITE, (number, offset), shard.data[offset : offset + room])
@@ -49,9 +51,30 @@ class Upload(Requests):
         ]
         yield [Request(messages.COMMIT, (number, crc32(shard.data)))]
 
-    def _acknowledged(self, request: Request) -> None:
+    def _acknowledged(self, request: Request, reply: Message) -> None:
         if request.kind == messages.WRITE:
             self.events.append(Uploaded(len(request.tail)))
 
     def _fail(self, member: Member, cause: str, now: float) -> None:
         self.failures[member], self.done = cause, True
+
+
+class Download(Requests):
+    """Reads the first bytes of a shard from each board. Those of `failures` are not whole."""
+
+    def __init__(self, master: Master, shard: int, sizes: dict[Member, int]) -> None:
+        super().__init__(master, sizes)
+        self.data = {member: bytearray(size) for member, size in sizes.items()}
+        self._shard = shard
+
+    def _stages(self, member: Member) -> Iterator[list[Request]]:
+        size = len(self.data[member])
+        room = messages.tail_room(messages.REPLY, self.master.frame_bytes([member]))
+        yield [
+            Request(messages.READ, (self._shard, offset, min(room, size - offset)))
+            for offset in range(0, size, room)
+        ]
+
+    def _acknowledged(self, request: Request, reply: Message) -> None:
+        _, offset, count = request.fields
+        self.data[reply.sender][offset : offset + count] = reply.tail

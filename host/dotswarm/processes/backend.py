@@ -74,24 +74,35 @@ class ProcessFleet(Driver, Faults):
         return self._boards.boards[scenario.check_board(board, self.expected_boards or 0)]
 
 
+def _start(
+    boards: BoardProcesses, spec: BoardSpec, link: config.Config, console: int | None = None
+) -> None:
+    settings = {**config.complete(spec.name, spec.ram, link), "roles": spec.roles}
+    files = {}
+    if spec.signal is not None:
+        settings["sensors"] = {"module": "replay"}
+        files["replay.bin"] = bytes([spec.signal.shape[1]]) + spec.signal.astype("<f4").tobytes()
+    boards.add(settings, spec.speed, console, files)
+
+
 def _on_mqtt(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
     account = Broker(group).account
     link = config.for_mqtt(account, SSID, WIFI_PASSWORD)
     for spec in specs:
-        boards.add(config.complete(spec.name, spec.ram, link), spec.speed)
+        _start(boards, spec, link)
     return MqttLink(account, WIFI.on_loopback())
 
 
 def _on_serial(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
     lines = [group.open_pty() for _ in specs]
     for spec, (console, _) in zip(specs, lines, strict=True):
-        boards.add(config.complete(spec.name, spec.ram, config.for_serial()), spec.speed, console)
+        _start(boards, spec, config.for_serial(), console)
     return SerialLink([name for _, name in lines], UART.on_loopback(), "serial", need_all=True)
 
 
 def _on_espnow(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
     for spec in specs:
-        boards.add(config.complete(spec.name, spec.ram, config.for_espnow(*_RADIO)), spec.speed)
+        _start(boards, spec, config.for_espnow(*_RADIO))
     console, name = group.open_pty()
     boards.add(
         config.complete("gateway", scenario.DEFAULT_RAM, config.for_gateway(*_RADIO)),
@@ -109,7 +120,7 @@ _WIRINGS: dict[str, Callable[[ProcessGroup, BoardProcesses, list[BoardSpec]], Li
 
 
 def open_backend(url: SplitResult, timeout: float) -> ProcessFleet:
-    options = Options(url, (*scenario.OPTIONS, "link"))
+    options = Options(url, (*scenario.OPTIONS, "link"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS)
     link = options.choice("link", list(_WIRINGS))
     if os.name != "posix":

@@ -16,6 +16,7 @@ from .group import Child, ProcessGroup
 # and for the stand-ins, which on a board are not Python.
 WORKING_HEAP = 104 * 1024
 STAND_IN_HEAP = 40 * 1024
+OPTIONAL_ROLE_HEAP = 20 * 1024
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
 
 _BOARD_CODE = Path(__file__).with_name("board")
@@ -76,15 +77,25 @@ class BoardProcesses:
         compile_stand_ins(group.folder / "lib")
 
     def add(
-        self, config: Config, speed: float = 1, console: int | None = None, **facts: Any
+        self,
+        config: Config,
+        speed: float = 1,
+        console: int | None = None,
+        files: dict[str, bytes] | None = None,
+        **facts: Any,
     ) -> BoardProcess:
         """Start a board. `console` is its USB line, and `facts` are of its world."""
         number = len(self.boards)
         world = World(self._group.folder / f"board{number}", number, **facts)
         (world.folder / "dotswarm.json").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
+        for name, data in (files or {}).items():
+            (world.folder / name).write_bytes(data)
         # The collector's tables grow with the heap.
         ram = config["ram"]
         heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
+        heap += OPTIONAL_ROLE_HEAP * len(
+            {"trainer", "sensors"}.intersection(config.get("roles", ()))
+        )
         start = f"import start; start.main({speed})"
         command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]
         self.boards.append(BoardProcess(self._group, command, world, console))

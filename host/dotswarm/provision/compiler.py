@@ -11,7 +11,7 @@ from ..errors import Error
 PACKAGES = ("dotswarm_protocol", "dotswarm_node")
 MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
-_NATIVE_MODULES = {"dotswarm_node/kernels/viper.py"}
+_NATIVE_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
 # By their number in MicroPython's `sys.implementation._mpy`.
 _ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
 
@@ -44,7 +44,7 @@ def sources() -> dict[str, Path]:
 def compile_firmware(folder: Path, arch: str | None) -> None:
     """Write the firmware under `folder`. Without an architecture, only bytecode is written."""
     for name, source in sources().items():
-        if arch is not None or name not in _NATIVE_MODULES:
+        if arch is not None or not name.startswith(_NATIVE_MODULES):
             compile_module(source, name, folder, arch)
 
 

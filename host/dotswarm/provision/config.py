@@ -1,5 +1,6 @@
 """A board's configuration, as `dotswarm_node.board` reads it. docs/boards.md lists the keys."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
@@ -9,6 +10,17 @@ from ..links.mqtt import Account
 
 VERSION = 1
 LINKS = ("serial", "mqtt", "espnow", "gateway")
+
+# Each role that a user may choose, after those that it needs.
+ROLES = {
+    "store": (),
+    "products": ("store",),
+    "pooling": (),
+    "encoder": ("store", "pooling"),
+    "trainer": ("store", "pooling", "encoder"),
+    "sensors": ("store", "pooling", "encoder"),
+}
+DEFAULT_ROLES = ("products", "encoder")
 
 Config: TypeAlias = dict[str, Any]
 
@@ -40,6 +52,12 @@ def for_gateway(fleet: str, channel: int) -> Config:
     return {**for_espnow(fleet, channel), **usb, "roles": ["gateway"]}
 
 
+def roles_for(wanted: Iterable[str]) -> list[str]:
+    """Add the roles that these need, and put all in the order in which a board must load them."""
+    needed = {role for one in wanted for role in (one, *ROLES.get(one, ()))}
+    return [role for role in ROLES if role in needed]
+
+
 def complete(name: str, ram: int, link: Config) -> Config:
     return {"version": VERSION, "name": name, "ram": ram, **link}
 
@@ -57,6 +75,7 @@ def is_sound(config: Config) -> bool:
         _has_shape(config, {**_SHAPE, **sections})
         and config["link"] in sections
         and isinstance(config.get("roles", []), list)
+        and isinstance(config.get("sensors", {}), dict)
     )
 
 

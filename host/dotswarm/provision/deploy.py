@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from ..errors import BoardError
-from ..progress import byte_progress
+from ..progress import progress
 from .compiler import PACKAGES, compile_firmware
 from .config import VERSION, Config, is_sound
 from .repl import Repl
@@ -69,13 +69,19 @@ def read_config(repl: Repl, note: Callable[[str], None]) -> Config:
     return {}
 
 
-def deploy(repl: Repl, arch: str | None, config: Config, note: Callable[[str], None]) -> list[str]:
-    """Return the files that differed."""
+def deploy(
+    repl: Repl,
+    arch: str | None,
+    config: Config,
+    files: dict[str, bytes],
+    note: Callable[[str], None],
+) -> list[str]:
+    """`files` are the user's own. Return the files that differed."""
     wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
-    wanted |= _firmware(arch) | {_MAIN_FILE: _MAIN}
+    wanted |= _firmware(arch) | files | {_MAIN_FILE: _MAIN}
     repl.run(_HELPERS)
     present: dict[str, str] = {}
-    for path in (CONFIG_FILE, _MAIN_FILE, _SCRATCH, *(f"lib/{name}" for name in PACKAGES)):
+    for path in (CONFIG_FILE, _MAIN_FILE, _SCRATCH, *files, *(f"lib/{name}" for name in PACKAGES)):
         present |= repl.evaluate(f"print(hashes({path!r}))")
     stale = sorted(present.keys() - wanted.keys())
     changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
@@ -89,7 +95,7 @@ def deploy(repl: Repl, arch: str | None, config: Config, note: Callable[[str], N
     for path in stale:
         repl.run(f"os.remove({path!r})")
     paths = list(dict.fromkeys([*changed, _MAIN_FILE]))
-    with byte_progress("Copying", sum(len(wanted[path]) for path in paths), True) as advance:
+    with progress("Copying", sum(len(wanted[path]) for path in paths), in_bytes=True) as advance:
         for path in paths:
             _copy(repl, path, wanted[path])
             advance(len(wanted[path]))

@@ -15,6 +15,7 @@ from .config import Config, link_of
 from .deploy import deploy, read_config
 from .network import check_network
 from .repl import Interpreter, Repl
+from .sensors import first_reading
 
 _PLATFORMS = ("esp32", "linux", "darwin")  # The unix port stands in for a board in tests.
 _FIRST_BOOT_SECONDS = 30
@@ -38,6 +39,7 @@ class Flasher:
     erase: bool
     test_network: bool
     timeout: float
+    files: dict[str, bytes]  # The user's own, by their path on the board.
 
     def flash(self, port: str) -> Flashed:
         with closing(Repl(port)) as repl:
@@ -88,16 +90,18 @@ class Flasher:
 
     def _set_up(self, repl: Repl, found: Interpreter, old: Config, config: Config) -> Flashed:
         port, arch = repl.port, architecture(found.mpy)
-        written = deploy(repl, arch, config, self.note)
+        written = deploy(repl, arch, config, self.files, self.note)
         done = f"{counted(len(written), 'file')} written and verified"
         self.note(f"{port}: {done if written else 'the files are up to date'}.")
+        if "sensors" in config.get("roles", ()):
+            self.note(f"{port}: its sensor reads {first_reading(repl, config.get('sensors', {}))}.")
         if link_of(config) == "mqtt" and self.test_network:
             self.note(f"{port}: testing the network.")
             try:
                 address = check_network(repl, config, self.timeout)
             except LinkError:
                 if old and old != config:
-                    deploy(repl, arch, old, self.note)
+                    deploy(repl, arch, old, {}, self.note)
                     self.note(f"{port}: its old settings are back; --no-test keeps the new ones.")
                 raise
             self.note(f"{port}: it has the address {address}, and reaches the broker.")

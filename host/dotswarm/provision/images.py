@@ -14,7 +14,7 @@ from urllib.request import urlopen
 from ..errors import InputError, LinkError
 from ..files.writing import write_file
 from ..folders import cache_folder
-from ..progress import byte_progress
+from ..progress import progress
 from .chips import FAMILIES, Chip, Family
 from .compiler import MICROPYTHON_VERSION
 
@@ -59,7 +59,7 @@ def _download(url: str) -> bytes:
     data = bytearray()
     with (
         urlopen(url, timeout=30) as response,
-        byte_progress("Downloading", response.length or _MAX_BYTES, True) as advance,
+        progress("Downloading", response.length or _MAX_BYTES, in_bytes=True) as advance,
     ):
         while len(data) < _MAX_BYTES and (block := response.read(65536)):
             data += block

@@ -13,3 +13,18 @@ def unique_id() -> bytes:
 def reset() -> None:
     """End the process. Whoever runs it plays the power, and may start it again."""
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.
+
+
+class ADC:
+    """The world's `adc` gives each pin that has a converter its reading, or null if it fails."""
+
+    def __init__(self, pin: int) -> None:
+        self._pin = str(pin)
+        if self._pin not in world.get("adc", {}):
+            raise ValueError("invalid pin")
+
+    def read_u16(self) -> int:
+        reading = world.get("adc")[self._pin]
+        if reading is None:
+            raise OSError(116)  # As from the converter that Wi-Fi uses.
+        return reading

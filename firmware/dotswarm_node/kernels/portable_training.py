@@ -1,0 +1,44 @@
+"""The trainer's kernels in plain Python, which faster ones must match."""
+
+from array import array
+
+from dotswarm_protocol.encoders import MAX_INPUT
+
+
+def perturb(vectors: "array[int]", count: int, seed: int, noise: int) -> None:
+    """Add to each input a number within ±`noise`, which its index and the seed decide."""
+    for i in range(count):
+        mixed = (seed + i & 0xFFFF) * 15797 & 0xFFFF
+        mixed = (mixed ^ mixed >> 7) * 11477 & 0xFFFF
+        value = vectors[i] + ((2 * (mixed >> 8) - 255) * noise + 128 >> 8)
+        vectors[i] = max(-MAX_INPUT, min(value, MAX_INPUT))
+
+
+def descend(
+    arena: memoryview,
+    vectors: "array[int]",
+    deltas: "array[int]",
+    back: "array[int]",
+    weights_at: int,
+    low_at: int,
+    inputs_at: int,
+    inputs: int,
+    units: int,
+    shift: int,
+) -> None:
+    """Take `delta × input >> shift` from each 16-bit weight, whose high byte stays within ±127.
+
+    Unless the inputs are the sample's own, at 0, `back` gets the old weights times the deltas.
+    """
+    if inputs_at:
+        for j in range(inputs):
+            back[j] = 0
+    for unit in range(units):
+        delta, at = deltas[unit], unit * inputs
+        for j in range(inputs if delta else 0):
+            high = arena[weights_at + at + j]
+            if inputs_at:
+                back[j] += (high - 128) * delta
+            change = delta * vectors[inputs_at + j] + (1 << shift >> 1) >> shift
+            weight = max(0x100, min((high << 8 | arena[low_at + at + j]) - change, 0xFFFF))
+            arena[weights_at + at + j], arena[low_at + at + j] = weight >> 8, weight & 0xFF

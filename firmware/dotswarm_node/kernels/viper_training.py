@@ -1,0 +1,57 @@
+"""The trainer's kernels in viper. Its loads are unsigned, so each sign is restored from 16 bits."""
+
+import micropython
+
+
+@micropython.viper
+def perturb(vectors: ptr32, count: int, seed: int, noise: int) -> object:
+    for i in range(count):
+        mixed = (seed + i & 0xFFFF) * 15797 & 0xFFFF
+        mixed = (mixed ^ mixed >> 7) * 11477 & 0xFFFF
+        value = (vectors[i] & 0xFFFF ^ 0x8000) - 0x8000
+        value += (2 * (mixed >> 8) - 255) * noise + 128 >> 8
+        if value > 2047:
+            value = 2047
+        elif value < -2047:
+            value = -2047
+        vectors[i] = value
+    return None
+
+
+@micropython.viper
+def descend(
+    high: ptr8,
+    vectors: ptr32,
+    deltas: ptr32,
+    back: ptr32,
+    weights_at: int,
+    low_at: int,
+    inputs_at: int,
+    inputs: int,
+    units: int,
+    shift: int,
+) -> object:
+    low = ptr8(int(high) + low_at)
+    high = ptr8(int(high) + weights_at)
+    vectors = ptr32(int(vectors) + 4 * inputs_at)
+    half = 1 << shift >> 1
+    if inputs_at:
+        for j in range(inputs):
+            back[j] = 0
+    for unit in range(units):
+        delta = (deltas[unit] & 0xFFFF ^ 0x8000) - 0x8000
+        if delta:
+            for j in range(inputs):
+                if inputs_at:
+                    back[j] = back[j] + (high[j] - 128) * delta
+                change = delta * ((vectors[j] & 0xFFFF ^ 0x8000) - 0x8000) + half >> shift
+                weight = (high[j] << 8 | low[j]) - change
+                if weight > 0xFFFF:
+                    weight = 0xFFFF
+                elif weight < 0x100:
+                    weight = 0x100
+                high[j] = weight >> 8
+                low[j] = weight
+        high = ptr8(int(high) + inputs)
+        low = ptr8(int(low) + inputs)
+    return None

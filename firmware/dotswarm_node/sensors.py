@@ -1,0 +1,188 @@
+"""The sensors role: samples a window when the host says, and computes its features.
+
+For inference it goes on to encode them, so that the window ends as keys for pooling.
+"""
+
+import struct
+
+from dotswarm_protocol import encoders, frames, messages, sensing
+
+from . import sources
+from .features import Features
+from .layers import Layers, ready_shard
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .interfaces import Handler
+    from .memory import Shard
+    from .node import Node
+
+_NEAR_US = 2000  # A sample that is due so soon is waited for: the main loop would make it late.
+_LONGEST_STEP_US = 500_000
+
+
+class Sensors:
+    """It needs the pooling and encoder roles, listed before it."""
+
+    name = "sensors"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        roles: dict[str, Any] = {role.name: role for role in node.roles}
+        self._pooling, self._sums = roles["pooling"], roles["encoder"].sums
+        self._features = Features(node.memory)
+        self._source: Any = None
+        self._channels = self._state = self._late = 0
+        self._shards: list[Shard] = []
+        self._trouble = b""
+        self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
+        self.reset()
+        self._try_source()  # Now, so that its drivers get their memory before the arena does.
+
+    def reset(self) -> None:
+        self._data = self._asked = -1
+        self._work: Iterator[None] | None = None
+
+    def step(self) -> int:
+        if self._asked >= 0:
+            data, self._asked = self._asked, -1
+            state = self._state if data == self._data else sensing.MISSED
+            return self._node.write(sensing.WINDOW, (data, state, self._late), self._trouble)
+        if self._work is None:
+            return 0
+        current = self._data == self._node.memory.vectors_for
+        if not (current and all(shard.ready for shard in self._shards)):
+            self.reset()  # The master has moved on.
+            return 0
+        self._node.wake_in = 1
+        try:
+            for _ in self._work:
+                return 0
+            self._state = sensing.READY
+        except EOFError:
+            self._state = sensing.ENDED
+        except Exception as error:  # From the user's code, which must not end the firmware.
+            self._state, self._trouble = sensing.FAILED, _describe(error)
+        self._work, self._asked = None, self._data
+        return 0
+
+    def _try_source(self) -> bytes:
+        self._channels = 0
+        try:
+            self._source = self._source or sources.open_source(self._node.config["sensors"])
+            self._begin(0)
+            values = [float(value) for value in sources.read(self._source)]
+            if not 0 < len(values) <= sensing.MAX_CHANNELS:
+                raise ValueError(f"read() must return 1 to {sensing.MAX_CHANNELS} numbers")
+        except Exception as error:
+            return b"\0" + _describe(error)
+        self._channels = len(values)
+        return bytes([self._channels])
+
+    def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
+        # A late copy must not take a sample from the middle of a window.
+        return self._try_source() if self._work is None else bytes([self._channels])
+
+    def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        data, number, rate, window, bands, start, frame_bytes, buffer, model, scales = fields
+        memory = self._node.memory
+        if buffer not in memory.shards:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if not start:
+            self._asked = data
+        if not start or not frames.is_newer(data, memory.vectors_for):
+            return False
+        shards = [memory.shards[buffer]]
+        inputs = self._channels * (sensing.STATISTICS + bands)
+        valid = (
+            inputs
+            and sensing.MIN_RATE <= rate <= sensing.MAX_RATE
+            and window
+            and 2 * bands <= sensing.segment_of(window)
+            and sensing.buffer_bytes(self._channels, window, bands) <= shards[0].size
+        )
+        layers = None
+        if model:
+            shards += [ready_shard(memory, model), ready_shard(memory, scales)]
+            layers = Layers(self._node, shards[1], self._sums)
+            valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
+        if not valid:
+            raise RefusalError(messages.MALFORMED, 0)
+        shards[0].ready = True
+        self._data = memory.vectors_for = data
+        self._shards, self._state, self._late, self._trouble = shards, sensing.BUSY, 0, b""
+        self._work = self._run(number, rate, window, bands, layers, frame_bytes)
+        return False
+
+    def _run(
+        self,
+        number: int,
+        rate: int,
+        window: int,
+        bands: int,
+        layers: "Layers | None",
+        frame_bytes: int,
+    ) -> "Iterator[None]":
+        each = 4 * (sensing.STATISTICS + bands)
+        samples_at = self._channels * each
+        self._begin(number * window)
+        self._node.platform.collect()  # Or it would come in the middle of the window.
+        yield from self._sample(rate, window, samples_at)
+        for channel in range(self._channels):
+            at = samples_at + 4 * window * channel
+            yield from self._features.compute(self._shards[0], at, window, bands, channel * each)
+        if layers is not None:
+            self._encode(layers, frame_bytes)
+
+    def _begin(self, index: int) -> None:
+        if hasattr(self._source, "begin"):
+            self._source.begin(index)
+
+    def _sample(self, rate: int, window: int, samples_at: int) -> "Iterator[None]":
+        node, platform, buffer = self._node, self._node.platform, self._shards[0]
+        period, remainder = divmod(1_000_000_000, rate)
+        due = served_at = platform.micros()
+        owed = 0  # Fractions of a µs, in parts of `rate`.
+        for index in range(window):
+            wait = _between(platform.micros(), due)
+            while wait > _NEAR_US or _between(served_at, platform.micros()) > _LONGEST_STEP_US:
+                node.wake_in = max(1, wait - _NEAR_US // 2)
+                yield
+                served_at = platform.micros()
+                wait = _between(served_at, due)
+            if wait > 0:
+                platform.pause(wait)
+            self._late += -wait > period // 2
+            values = sources.read(self._source)
+            if len(values) != self._channels:
+                raise ValueError("read() changed its count of numbers")
+            for channel in range(self._channels):
+                at = buffer.at + samples_at + 4 * (window * channel + index)
+                struct.pack_into("<f", node.memory.arena, at, values[channel])
+            owed += remainder
+            due, owed = due + period + owed // rate & frames.ID_MASK, owed % rate
+
+    def _encode(self, layers: Layers, frame_bytes: int) -> None:
+        memory, most = self._node.memory, encoders.MAX_INPUT
+        buffer, _, scales = self._shards
+        for i in range(layers.inputs):
+            (feature,) = struct.unpack_from("<f", memory.arena, buffer.at + 4 * i)
+            centre, steps = struct.unpack_from(sensing.SCALE, memory.arena, scales.at + 4 + 8 * i)
+            memory.vectors[i] = round(max(-most, min((feature - centre) * steps, most)))
+        (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
+        self._pooling.open(self._data, rank, layers.units, 1, frame_bytes)
+        layers.encode(self._pooling.keys, 0)
+
+
+def _between(earlier: int, later: int) -> int:
+    """Return the µs from one reading of the clock to another, across its wrap."""
+    ahead = later - earlier & frames.ID_MASK
+    return ahead if ahead <= frames.ID_MASK // 2 else ahead - frames.ID_MASK - 1
+
+
+def _describe(error: Exception) -> bytes:
+    return f"{type(error).__name__}: {error}".encode()[:160]

@@ -1,0 +1,30 @@
+"""Where a board's samples come from: anything with a `read()`, and perhaps a `begin(index)`."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _Pins:
+    def __init__(self, pins: "list[int]") -> None:
+        import machine
+
+        self._converters = [machine.ADC(pin) for pin in pins]
+
+    def read(self) -> "list[int]":
+        return [converter.read_u16() for converter in self._converters]
+
+
+def open_source(settings: "dict[str, Any]") -> "Any":
+    if settings.get("adc"):
+        return _Pins(settings["adc"])
+    # The emulator hands its source over as it is.
+    return settings.get("source") or __import__(settings["module"])
+
+
+def read(source: "Any") -> "Any":
+    """Return one sample, as a number for each channel."""
+    values = source.read()
+    if values is None or isinstance(values, (str, dict)):
+        raise TypeError("read() must return a number, or a tuple of them")
+    return (values,) if isinstance(values, (bool, int, float)) else values

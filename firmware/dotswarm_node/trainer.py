@@ -1,0 +1,177 @@
+"""The trainer role: this board's encoder learns from the features that it wins, as in FedOCS.
+
+A TRAIN first applies the gradient that has come for the last batch, and then encodes the next, a
+sample a step. A weight has 16 bits: the encoder's byte, and a low byte in a shard of the same size.
+"""
+
+import struct
+from array import array
+
+from dotswarm_protocol import encoders, frames, messages, offers
+
+from .kernels.families import family
+from .layers import UNIT_BYTES, Layers, load_sample, ready_shard
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .interfaces import Handler, TrainingKernels
+    from .memory import Shard
+    from .node import Node
+
+
+class _Batch:
+    def __init__(self, node: "Node", fields: "tuple[int, ...]", sums: memoryview) -> None:
+        memory = node.memory
+        self.layers = layers = Layers(node, ready_shard(memory, fields[0]), sums)
+        self.samples = ready_shard(memory, fields[1])
+        if fields[2] not in memory.shards:
+            raise RefusalError(messages.NO_SHARD, 0)
+        self.low = memory.shards[fields[2]]
+        self.held, self.first, self.stride, self.count, self.seed, self.noise = fields[3:]
+        if (
+            not 0 < 2 * layers.inputs * self.held <= self.samples.size
+            or self.low.size < layers.shard.size
+            or layers.inputs + sum(shape[2] for shape in layers.shapes) > len(memory.vectors)
+        ):
+            raise RefusalError(messages.MALFORMED, 0)
+
+    def is_held(self) -> bool:
+        return self.layers.shard.ready and self.samples.ready and self.low.ready
+
+
+class Trainer:
+    """It needs the pooling and encoder roles, listed before it."""
+
+    name = "trainer"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        roles: dict[str, Any] = {role.name: role for role in node.roles}
+        self._pooling, self._sums = roles["pooling"], roles["encoder"].sums
+        self._kernels: TrainingKernels = family(node.kernels, "training")
+        self._gradient = array("b", bytes(offers.MAX_FEATURES))  # Zero for features not won.
+        self._deltas = array("i", range(encoders.MAX_UNITS))
+        self._back = array("i", range(encoders.MAX_UNITS))
+        self.handlers: dict[int, Handler] = {
+            encoders.TRAIN: self._train,
+            encoders.GRADIENT: self._hear,
+        }
+        self._ticket = self._shift = 0
+        self.reset()
+
+    def reset(self) -> None:
+        self._data = -1
+        self._batch: _Batch | None = None
+        self._work: Iterator[None] | None = None
+
+    def step(self) -> int:
+        if self._work is None or self._batch is None:
+            return 0
+        current = self._data == self._pooling.data == self._node.memory.vectors_for
+        if not (current and self._batch.is_held()):
+            self.reset()  # The master has moved on.
+            return 0
+        for _ in self._work:
+            self._node.wake_in = 1
+            return 0
+        self._work = None
+        return self._node.write(messages.REPLY, (self._ticket, encoders.TRAIN, messages.OK, 0))
+
+    def _train(self, fields: "tuple[int, ...]", left_out: memoryview) -> bool:
+        ticket, data, rank, frame_bytes = fields[:4]
+        memory = self._node.memory
+        if data == self._data:
+            self._ticket = ticket
+            return self._work is None
+        batch = _Batch(self._node, fields[4:], self._sums)
+        if 8 * len(left_out) < batch.count:
+            raise RefusalError(messages.MALFORMED, 0)
+        if frames.is_newer(data, memory.vectors_for):
+            self._pooling.open(data, rank, batch.count * batch.layers.units, 1, frame_bytes)
+            last = self._batch if self._batch and self._batch.is_held() else None
+            if not batch.low.ready:
+                self._clear(batch.low)
+            self._ticket, self._data, memory.vectors_for = ticket, data, data
+            self._batch, self._work = batch, self._run(last, batch, bytes(left_out))
+        return False
+
+    def _hear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        data, first, shift = fields
+        count, keys = len(tail) // 2, self._pooling.keys
+        if first + count > offers.MAX_FEATURES or 127 << shift > encoders.MAX_DELTA:
+            raise RefusalError(messages.MALFORMED, 0)
+        if data == self._data == self._pooling.data and self._work is None:
+            self._shift = shift
+            for index in range(count):
+                if keys[first + index] == tail[2 * index] != 0:
+                    self._gradient[first + index] = (tail[2 * index + 1] ^ 0x80) - 0x80
+        return False
+
+    def _clear(self, low: "Shard") -> None:
+        """Start each weight in the middle of its step, so that its high byte rounds to nearest."""
+        for at in range(low.at, low.at + low.size, 256):
+            place = self._node.memory.arena[at : min(at + 256, low.at + low.size)]
+            place[:] = b"\x80" * len(place)
+        low.ready = True
+
+    def _run(self, last: "_Batch | None", batch: _Batch, left_out: bytes) -> "Iterator[None]":
+        if last is not None and last.low is batch.low:
+            units = last.layers.units
+            for place in range(last.count):
+                gradient = self._gradient[place * units : (place + 1) * units]
+                if any(gradient):
+                    self._load(last, place)
+                    self._learn(last, gradient)
+                    yield
+        for feature in range(offers.MAX_FEATURES):
+            self._gradient[feature] = 0
+        for place in range(batch.count):
+            if not left_out[place >> 3] >> (place & 7) & 1:
+                self._load(batch, place)
+                batch.layers.encode(self._pooling.keys, place)
+                yield
+
+    def _load(self, batch: _Batch, place: int) -> None:
+        index, inputs = (batch.first + place * batch.stride) % batch.held, batch.layers.inputs
+        load_sample(self._node, batch.samples, index, inputs)
+        seed = batch.seed + place * inputs & 0xFFFF
+        self._kernels.perturb(self._node.memory.vectors, inputs, seed, batch.noise)
+
+    def _learn(self, batch: _Batch, gradient: "array[int]") -> None:
+        """Take one step of gradient descent on the sample that is loaded."""
+        arena, vectors = self._node.memory.arena, self._node.memory.vectors
+        layers, deltas, back = batch.layers, self._deltas, self._back
+        outputs_at = layers.run(keep=True)
+        for unit in range(layers.units):
+            back[unit] = gradient[unit] << self._shift
+        exponent, coarser = 0, encoders.FINE_BITS - encoders.KEY_BITS
+        for start, inputs, units, top in reversed(layers.shapes):
+            for unit in range(units):
+                delta = back[unit] + (1 << exponent >> 1) >> exponent
+                deltas[unit] = _clip(delta, encoders.MAX_DELTA) * (
+                    0 < vectors[outputs_at + unit] < top
+                )
+            weights_at = layers.shard.at + start
+            units_at = weights_at + units * inputs
+            # In training, all of a layer's weights count in steps of one power of two.
+            exponent = max(0, min(arena[units_at + UNIT_BYTES - 1] - coarser, 14))
+            shift, coarser = encoders.DELTA_BITS - exponent, 0
+            for unit in range(units):
+                if deltas[unit]:
+                    at = units_at + UNIT_BYTES * unit
+                    change = (deltas[unit] << encoders.FINE_BITS) + (1 << shift >> 1) >> shift
+                    bias = struct.unpack_from("<i", arena, at)[0] - change
+                    struct.pack_into("<i", arena, at, _clip(bias, encoders.MAX_BIAS))
+            outputs_at -= inputs
+            low_at = batch.low.at + start
+            self._kernels.descend(
+                arena, vectors, deltas, back, weights_at, low_at, outputs_at, inputs, units, shift
+            )
+
+
+def _clip(value: int, most: int) -> int:
+    return most if value > most else -most if value < -most else value

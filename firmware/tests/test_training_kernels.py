@@ -1,0 +1,62 @@
+"""Every version of the trainer's kernels against the plain one, and that against NumPy."""
+
+from array import array
+
+import numpy as np
+import pytest
+
+from dotswarm.emulator.kernels import NumpyKernels
+from dotswarm_node.kernels import portable_training
+from rig.kernels import as_rv32, under_cpython, under_micropython
+
+
+def words(values):
+    return array("i", values.tolist())
+
+
+def make_calls():
+    rng = np.random.default_rng(0)
+    for inputs, units, inputs_at in ((1, 1, 0), (7, 5, 0), (19, 8, 3), (3, 512, 1)):
+        vectors = words(rng.choice([-2047, 2047, 0, 300, -5], inputs_at + inputs))
+        yield "perturb", vectors, inputs, int(rng.integers(65536)), int(rng.choice([0, 133, 3547]))
+        arena = bytearray(rng.choice([1, 255, 128, 77], 1 + 2 * inputs * units).astype("u1"))
+        deltas = words(rng.choice([-16383, 16383, 0, 41], units))
+        places = 1, 1 + inputs * units, inputs_at
+        for shift in (4, 11, 18):
+            back = words(np.full(inputs, 9))
+            yield "descend", arena, vectors, deltas, back, *places, inputs, units, shift
+
+
+CALLS = list(make_calls())
+EXPECTED = under_cpython(portable_training, CALLS)
+
+
+def test_a_step_moves_each_weight_by_its_delta_times_its_input():
+    high, inputs, deltas = np.array([[130, 100], [128, 255]]), np.array([256, -512]), [64, 8]
+    arena, back = bytearray([*high.ravel().tolist(), *[128] * 4]), array("i", [9, 9])
+    vectors = array("i", [0, *inputs.tolist()])
+    portable_training.descend(arena, vectors, array("i", deltas), back, 0, 4, 1, 2, 2, 4)
+    weights = np.array([256, 1]) @ np.array(arena).reshape(2, 4)
+    expected = np.minimum(256 * high + 128 - np.outer(deltas, inputs) // 16, 65535)
+    assert weights.tolist() == expected.ravel().tolist()
+    assert back.tolist() == (deltas @ (high - 128)).tolist()
+
+
+def test_the_noise_is_even_and_without_memory():
+    values = array("i", [0] * 20000)
+    portable_training.perturb(values, len(values), 5, 1000)
+    assert np.mean(values) == pytest.approx(0, abs=15)
+    assert np.std(values) == pytest.approx(1000 / 3**0.5, rel=0.02)
+    assert abs(np.corrcoef(values[1:], values[:-1])[0, 1]) < 0.03
+
+
+def test_the_numpy_twin():
+    assert under_cpython(NumpyKernels(lambda seconds: None).training, CALLS) == EXPECTED
+
+
+def test_viper_under_micropython(micropython, tmp_path):
+    assert under_micropython(micropython, tmp_path, "viper_training", CALLS) == EXPECTED
+
+
+def test_viper_as_rv32_machine_code():
+    assert as_rv32("viper_training", CALLS) == EXPECTED

@@ -1,0 +1,92 @@
+"""`dotswarm infer`."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..connection import DEFAULT_TIMEOUT, check_timeout, connect
+from ..errors import InputError
+from ..files.writing import append_file, check_output
+from ..learn.fusion import FusionClassifier, load_model
+from ..links.publisher import Publisher
+from ..sensing.predictions import Prediction
+from ..wording import counted
+from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, note, sensor_fleet
+
+
+def command(
+    model: Annotated[Path, typer.Argument(metavar="[MODEL]", help="From `train`.")] = DEFAULT_MODEL,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Append the lines here.")
+    ] = None,
+    publish: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TOPIC", help="Publish there: on the fleet's broker, or mqtt://HOST/TOPIC."
+        ),
+    ] = None,
+    fleet: SensorFleetUrl = None,
+    mode: Mode = "auto",
+    min_boards: Annotated[int, typer.Option(help="With fewer, the label is unknown.")] = 1,
+    min_confidence: Annotated[
+        float, typer.Option(help="Below this probability, the label is unknown.")
+    ] = 0,
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after so many.")] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+) -> None:
+    """Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C."""
+    if output is not None:
+        check_output(output, [model])
+    classifier, url, made = load_model(model), sensor_fleet(fleet), 0
+    if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
+        raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")
+    with (
+        _open_outlet(output, publish, url, check_timeout(timeout)) as write,
+        connect(url, timeout=timeout) as connected,
+        closing(classifier.infer(connected, mode, min_boards, min_confidence)) as predictions,
+        suppress(KeyboardInterrupt),
+    ):
+        for prediction in islice(predictions, count):
+            write(_as_json(prediction))
+            made += 1
+    note(f"Made {counted(made, 'prediction')}.")
+
+
+@contextmanager
+def _open_outlet(
+    output: Path | None, topic: str | None, fleet: str, timeout: float
+) -> Iterator[Callable[[str], None]]:
+    publisher = None if topic is None else Publisher(topic, fleet, timeout)
+
+    def write(line: str) -> None:
+        if publisher is not None:
+            publisher.publish(line)
+        if output is not None:
+            append_file(output, line + "\n")
+        elif publisher is None:
+            print(line, flush=True)
+
+    try:
+        yield write
+    finally:
+        if publisher is not None:
+            publisher.close()
+
+
+def _as_json(prediction: Prediction) -> str:
+    time = datetime.fromtimestamp(prediction.time, UTC).isoformat(timespec="milliseconds")
+    fields = {
+        "time": time,
+        "label": prediction.label,
+        "confidence": round(prediction.confidence, 4),
+        "probabilities": {label: round(p, 4) for label, p in prediction.probabilities.items()},
+        "missing": prediction.missing,
+    }
+    return json.dumps(fields)

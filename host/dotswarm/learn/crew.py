@@ -1,0 +1,120 @@
+"""The boards that stand for a model's views, and the shards that they hold for it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from ..backend import Backend
+from ..coding.code import Ints, Mask
+from ..errors import BoardError, CapacityError, InputError
+from ..layout import Shard
+from ..loading import Lease
+from ..master.pooling import Round
+from ..master.rollcall import RollCall
+from ..master.roster import Member
+from ..master.schedule import Contest
+from ..master.upload import Download, Upload
+from ..pooling import Pooler
+from ..wording import counted, size
+
+_REMEDIES = {"sensors": "--adc or --sensor", "trainer": "--roles products,trainer"}
+
+
+class Crew(ExitStack):
+    """As a context, it frees the shards that were placed in it."""
+
+    def __init__(
+        self, backend: Backend, boards: Sequence[str | int], mode: str, pooling: str = "max"
+    ) -> None:
+        """`boards` has each view's board, by name or by number."""
+        super().__init__()
+        if pooling != "max" and mode not in ("auto", "gather"):
+            raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
+        self.backend = backend
+        self.boards = boards
+        self.pooler = Pooler(backend, mode if pooling == "max" else "gather", confirm=True)
+        self.views: dict[Member, int] = {}
+        self._free: dict[Member, int] = {}
+
+    @property
+    def present(self) -> list[Member]:
+        return self.pooler.present(list(self.views))
+
+    def muster(self, views: Sequence[int], role: str) -> None:
+        """Find those of these views' boards that are online."""
+        call = RollCall(self.backend.master)
+        self.backend.run(call)
+        self._free = call.free
+        self.views = {
+            member: view
+            for view in views
+            for member in call.free
+            if self.boards[view] in (member.board.name, member.board.number)
+        }
+        for member in self.views:
+            if role not in member.board.roles:
+                remedy = _REMEDIES.get(role, f"--roles products,{role}")
+                raise BoardError(f"Board {member} lacks the {role} role; flash it with {remedy}.")
+        if not self.views:
+            raise BoardError(
+                f"None of the {counted(len(views), 'board')} of this model is online. "
+                "Compare its names with `dotswarm boards`."
+            )
+
+    def room(self, member: Member, needed: int, what: str, remedy: str) -> int:
+        """Return the bytes that are left beside `needed`, or raise if that does not fit."""
+        left = self._free[member] // 4 * 4 - needed
+        if left < 0:
+            raise CapacityError(
+                f"{what} needs {size(needed)}, and board {member} has {size(self._free[member])} "
+                f"free. {remedy}, or a board with more memory (ram)."
+            )
+        return left
+
+    def place(self, contents: Mapping[Member, bytes | int]) -> Lease:
+        """Give each board that is still there its bytes, or room for so many."""
+        while True:
+            lease = Lease(self.backend)
+            shards = {member: _as_shard(contents[member]) for member in self.present}
+            upload = Upload(self.backend.master, lease.shard, shards)
+            self.backend.run(upload)
+            if not upload.failures:
+                self.callback(lease.close)
+                return lease
+            self.pooler.missing |= upload.failures
+
+    def fetch(self, lease: Lease, sizes: Mapping[Member, int]) -> dict[Member, bytes]:
+        """Read the start of a shard from those boards that are still there."""
+        download = Download(self.backend.master, lease.shard, {m: sizes[m] for m in self.present})
+        self.backend.run(download)
+        self.pooler.missing |= download.failures
+        return {m: bytes(data) for m, data in download.data.items() if m not in download.failures}
+
+    def contest(self, features: int) -> Contest:
+        return Contest(1 + max(member.board.number for member in self.views), features, 1, True)
+
+    def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
+        """Return what each view gave, as views × samples × features, and which views took part.
+
+        Unless the mode is gather, a feature that another view has won is 0.
+        """
+        embeddings = np.zeros((len(self.boards), len(one.best) // units, units), np.int64)
+        present = np.zeros(embeddings.shape[:2], bool)
+        for member, keys in one.offered.items():
+            embeddings[self.views[member]] = keys.reshape(-1, units)
+            present[self.views[member]] = True
+        return embeddings, present
+
+
+def padded(count: int) -> int:
+    """Return the memory that a shard of so many bytes takes."""
+    return 4 * math.ceil(count / 4)
+
+
+def _as_shard(content: bytes | int) -> Shard:
+    """Bytes that are no matrix travel as rows of four."""
+    if isinstance(content, int):
+        return Shard(4, padded(content) // 4, 0, b"")
+    return Shard(4, padded(len(content)) // 4, 0, content.ljust(padded(len(content)), b"\0"))

@@ -1,0 +1,48 @@
+"""Publishes results to a topic of the user's choice."""
+
+import logging
+from urllib.parse import unquote
+
+from dotswarm_protocol import topics
+
+from ..errors import InputError
+from .mqtt import Account, MqttLink
+
+_log = logging.getLogger(__name__)
+
+
+class Publisher:
+    def __init__(self, target: str, fleet: str, timeout: float) -> None:
+        """`target` is mqtt://HOST/TOPIC, or a topic on the broker of the fleet at that URL."""
+        if "://" in target:
+            scheme, _, rest = target.partition("://")
+            broker, _, topic = rest.partition("/")
+            url, self._topic = f"{scheme}://{broker}", unquote(topic)
+        else:
+            url, self._topic = fleet, target
+        if not url.startswith("mqtt://"):
+            raise InputError("--publish needs a broker; give it as mqtt://HOST/TOPIC.")
+        account = Account.parse(url)
+        if not (
+            self._topic.isprintable()
+            and 0 < len(self._topic.encode()) <= 1024
+            and not set("+#") & set(self._topic)
+            and self._topic != topics.topic(account.fleet, 0)
+        ):
+            raise InputError(
+                "--publish takes a topic of your own, without + or #, as lab/activity."
+            )
+        self._link = MqttLink(account, addresses=())
+        self._link.open(lambda message: None, timeout)
+        self._down = False
+
+    def publish(self, text: str) -> None:
+        """While the broker is away, messages are dropped: a late prediction is of no use."""
+        outage = self._link.outage()
+        if outage and not self._down:
+            _log.warning("%s Until then, nothing is published.", outage)
+        self._down = outage is not None
+        self._link.publish(self._topic, text.encode())
+
+    def close(self) -> None:
+        self._link.close()

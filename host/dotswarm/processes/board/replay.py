@@ -1,0 +1,20 @@
+"""A process's sensor, written as a user's own would be: it plays replay.bin back.
+
+The file holds the count of channels in a byte, then each sample as float32.
+"""
+
+import struct
+
+_file = open("replay.bin", "rb")  # noqa: SIM115
+_format = "<" + "f" * _file.read(1)[0]
+_sample = bytearray(struct.calcsize(_format))
+
+
+def begin(index: int) -> None:
+    _file.seek(1 + index * len(_sample))
+
+
+def read() -> "tuple[float, ...]":
+    if _file.readinto(_sample) != len(_sample):
+        raise EOFError
+    return struct.unpack(_format, _sample)

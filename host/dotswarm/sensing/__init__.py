@@ -1,0 +1,1 @@
+"""Sampling the boards' sensors: to record them, and to predict from them."""
