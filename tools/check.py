@@ -36,6 +36,8 @@ STEPS = {
         ["benchmarks.kernel"],
         ["benchmarks.heap"],
         ["benchmarks.stragglers"],
+        ["benchmarks.deadlines"],
+        ["benchmarks.sparse"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.pooling"],

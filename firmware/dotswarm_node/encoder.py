@@ -2,7 +2,7 @@
 
 from dotswarm_protocol import encoders, frames, messages
 
-from .layers import Layers, load_sample, ready_shard
+from .layers import Layers, load_sample
 from .refusal import RefusalError
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ class Encoder:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._pooling: Any = {role.name: role for role in node.roles}["pooling"]
+        self._pooling: Any = node.role("pooling")
         self.sums = memoryview(bytearray(4 * encoders.MAX_UNITS))  # Other roles borrow it.
         self.handlers: dict[int, Handler] = {encoders.ENCODE: self._encode}
         self._ticket = self._first = self._count = self._done = 0
@@ -54,8 +54,8 @@ class Encoder:
         if data == self._data:
             self._ticket = ticket
             return self._done == self._count
-        samples = ready_shard(memory, samples_number)
-        layers = Layers(self._node, ready_shard(memory, model_number), self.sums)
+        samples = memory.ready_shard(samples_number)
+        layers = Layers(self._node, memory.ready_shard(model_number), self.sums)
         if not count or 2 * layers.inputs * (first + count) > samples.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.

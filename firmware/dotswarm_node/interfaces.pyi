@@ -1,13 +1,18 @@
 """What the node expects of its parts. For the type checker only: boards have no `typing`."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol, TypeAlias
 
+from .memory import Shard
 from .node import Node
 
 # Takes a message's fields and tail; returns whether success is acknowledged, or the reply's tail.
 Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes]
+
+# Takes a RUN's shard, spans, vectors, rows a frame, order and slices. It returns the steps of the
+# work, or None for whole rows in order.
+Slicer: TypeAlias = Callable[[Shard, tuple[int, ...], int, int, int, int], Iterator[int] | None]
 
 class Role(Protocol):
     """A family of messages that a board may serve."""
@@ -44,6 +49,11 @@ class Kernels(Protocol):
     ) -> None: ...
     def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None: ...
     def seal(self, frame: memoryview, end: int, /) -> int: ...
+
+class SparseKernels(Protocol):
+    """`kernels/portable_sparse.py` defines it."""
+
+    def multiply(self, arena: memoryview, out: memoryview, /, *numbers: int) -> None: ...
 
 class TrainingKernels(Protocol):
     """`kernels/portable_training.py` defines what each must do."""

@@ -10,17 +10,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
 
-    from .memory import Memory, Shard
+    from .memory import Shard
     from .node import Node
 
 UNIT_BYTES = struct.calcsize(encoders.UNIT)
-
-
-def ready_shard(memory: "Memory", number: int) -> "Shard":
-    shard = memory.shards.get(number)
-    if shard is None or not shard.ready:
-        raise RefusalError(messages.NO_SHARD, 0)
-    return shard
 
 
 def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None:

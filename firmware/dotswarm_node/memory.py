@@ -4,6 +4,8 @@ from array import array
 
 from dotswarm_protocol import messages
 
+from .refusal import RefusalError
+
 VECTOR_ENTRIES = 2048
 
 
@@ -46,6 +48,12 @@ class Memory:
         self.shards[number] = shard
         self.used += shard.size
         return True
+
+    def ready_shard(self, number: int) -> Shard:
+        shard = self.shards.get(number)
+        if shard is None or not shard.ready:
+            raise RefusalError(messages.NO_SHARD, 0)
+        return shard
 
     def drop(self, number: int) -> None:
         gone = self.shards.pop(number)

@@ -55,6 +55,10 @@ class Node:
             self.roles.append(role)
             self._handlers.update(role.handlers)
 
+    def role(self, name: str) -> "Any":
+        """Return a role that another needs, and that must be listed before it."""
+        return {role.name: role for role in self.roles}[name]
+
     def receive(self, frame: memoryview) -> int:
         try:
             kind, source, destination, run, boot, body = frames.parse(frame)

@@ -1,4 +1,7 @@
-"""The products role: multiplies spans of a shard's rows by a job's vectors, a frame a step."""
+"""The products role: multiplies spans of a shard's rows by a job's vectors, a frame a step.
+
+It owns the job. The roles for sparse rows, partial sums and injected faults work through it.
+"""
 
 import struct
 from array import array
@@ -10,7 +13,9 @@ from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .interfaces import Handler
+    from collections.abc import Callable, Iterator
+
+    from .interfaces import Handler, Slicer
     from .memory import Shard
     from .node import Node
 
@@ -21,11 +26,9 @@ class Products:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._sums = array("i", range(messages.MAX_BATCH))  # Of each vector's entries.
-        self._batch = 0
-        self._frame_rows = 0
-        self._spans: tuple[int, ...] = ()  # First row, end row, first row, ...
-        self._span = 0
-        self._row = 0
+        # Given a frame's multiply-accumulates, it says whether the board may do them yet.
+        self.gate: Callable[[int], bool] | None = None
+        self.slicer: Slicer | None = None
         self.handlers: dict[int, Handler] = {
             messages.VECTOR: self._vector,
             messages.RUN: self._run,
@@ -34,105 +37,112 @@ class Products:
         self.reset()
 
     def reset(self) -> None:
-        self._job = -1
+        self.job = -1
         self._stopped = False
         self._parts = 0  # A bit for each part of the vectors that has come.
-        self._shard: Shard | None = None  # None when there is nothing to do.
+        self.work: tuple[Shard, Iterator[int]] | None = None  # It yields each step's frame size.
 
     def step(self) -> int:
-        # This is the inner loop of a job, and must not allocate.
-        shard = self._shard
-        if shard is None or not shard.ready:
-            return 0
-        node, row, columns = self._node, self._row, shard.columns
-        end = min(row + self._frame_rows, self._spans[self._span + 1])
-        width = 2
-        if row < shard.narrow_rows:
-            width, end = 1, min(end, shard.narrow_rows)
+        if self.work is not None and self.work[0].ready:
+            for size in self.work[1]:
+                return size
+        self.work = None
+        return 0
 
-        node.begin(messages.RESULT)
-        struct.pack_into(
-            messages.FIELDS[messages.RESULT], node.outbox, HEADER_BYTES, self._job, row
-        )
-        at = messages.RESULT_VALUES_AT
-        for vector in range(self._batch):
-            node.kernels.multiply(
-                node.memory.arena,
-                node.memory.vectors,
-                node.outbox,
-                shard.row_at(row),
-                vector * columns,
-                at,
-                end - row,
-                columns,
-                width,
-                self._sums[vector],
-            )
-            at += 4 * (end - row)
-
-        self._row = end
-        if end == self._spans[self._span + 1]:
-            self._span += 2
-            if self._span < len(self._spans):
-                self._row = self._spans[self._span]
-            else:
-                self._shard = None
-        return node.kernels.seal(node.outbox, at)
-
-    def _enter(self, job: int) -> bool:
+    def enter(self, job: int) -> bool:
         """Make `job` the current one, unless it is over or older; say whether it is."""
         if job == self._node.memory.vectors_for:
-            return job == self._job and not self._stopped
+            return job == self.job and not self._stopped
         if not is_newer(job, self._node.memory.vectors_for):
             return False
         self.reset()
-        self._job = self._node.memory.vectors_for = job
+        self.job = self._node.memory.vectors_for = job
         return True
+
+    def spans(self, tail: memoryview, rows: int, values: int) -> "tuple[int, ...]":
+        """Kernels check no bounds, so a request's spans, and the values in a frame, are checked."""
+        words = messages.unpack_words(tail)
+        if not (
+            words
+            and len(words) % 2 == 0
+            and all(words[i] < words[i + 1] <= rows for i in range(0, len(words), 2))
+            and 0 < 4 * values <= messages.tail_room(messages.RESULT, len(self._node.outbox))
+        ):
+            raise RefusalError(messages.MALFORMED, 0)
+        return words
+
+    def begin_result(self, row: int) -> None:
+        self._node.begin(messages.RESULT)
+        fields = messages.FIELDS[messages.RESULT]
+        struct.pack_into(fields, self._node.outbox, HEADER_BYTES, self.job, row)
+
+    def _rows(
+        self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int
+    ) -> "Iterator[int]":
+        # This is the inner loop of a job, and must not allocate.
+        node, columns = self._node, shard.columns
+        for span in range(0, len(spans), 2):
+            row = spans[span]
+            while row < spans[span + 1]:
+                end, width = min(row + frame_rows, spans[span + 1]), 2
+                if row < shard.narrow_rows:
+                    end, width = min(end, shard.narrow_rows), 1
+                while self.gate is not None and not self.gate((end - row) * columns * batch):
+                    yield 0
+                self.begin_result(row)
+                at = messages.RESULT_VALUES_AT
+                for vector in range(batch):
+                    node.kernels.multiply(
+                        node.memory.arena,
+                        node.memory.vectors,
+                        node.outbox,
+                        shard.row_at(row),
+                        vector * columns,
+                        at,
+                        end - row,
+                        columns,
+                        width,
+                        self._sums[vector],
+                    )
+                    at += 4 * (end - row)
+                row = end
+                yield node.kernels.seal(node.outbox, at)
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, part, first = fields
         vectors, count = self._node.memory.vectors, len(tail) // 2
         if part >= messages.MAX_PARTS or first + count > len(vectors):
             raise RefusalError(messages.MALFORMED, 0)
-        if self._enter(job) and not self._parts >> part & 1:
+        if self.enter(job) and not self._parts >> part & 1:
             self._node.kernels.widen(vectors, first, tail, count)
             self._parts |= 1 << part
         return False
 
     def _run(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, batch, parts, frame_rows = fields
-        memory, spans = self._node.memory, messages.unpack_words(tail)
-        shard = memory.shards.get(number)
-        if shard is None or not shard.ready:
-            raise RefusalError(messages.NO_SHARD, 0)
-        # Kernels check no bounds, so everything that they index by is checked here.
-        if not (
-            0 < batch <= messages.MAX_BATCH
-            and 0 < parts <= messages.MAX_PARTS
-            and batch * shard.columns <= len(memory.vectors)
-            and 0 < 4 * batch * frame_rows
-            <= messages.tail_room(messages.RESULT, len(self._node.outbox))
-            and _are_spans(spans, shard.narrow_rows + shard.wide_rows)
-        ):  # fmt: skip
+        job, number, batch, parts, frame_rows, order, slices = fields
+        memory = self._node.memory
+        shard = memory.ready_shard(number)
+        spans = self.spans(tail, shard.narrow_rows + shard.wide_rows, batch * frame_rows)
+        if (
+            batch > messages.MAX_BATCH
+            or not 0 < parts <= messages.MAX_PARTS
+            or batch * shard.columns > len(memory.vectors)
+        ):
             raise RefusalError(messages.MALFORMED, 0)
-        if not self._enter(job):
+        if order and self.slicer is None:
+            raise RefusalError(messages.UNSUPPORTED, 0)
+        if not self.enter(job):
             return False
         if self._parts != (1 << parts) - 1:
             raise RefusalError(messages.NO_VECTOR, self._parts)
         vectors = memoryview(memory.vectors)
         for vector in range(batch):
             self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])
-        self._shard, self._batch, self._frame_rows = shard, batch, frame_rows
-        self._spans, self._span, self._row = spans, 0, spans[0]
+        steps = self.slicer and self.slicer(shard, spans, batch, frame_rows, order, slices)
+        self.work = shard, steps or self._rows(shard, spans, batch, frame_rows)
         return False
 
     def _stop(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        if self._enter(fields[0]):
-            self._stopped, self._shard = True, None
+        if self.enter(fields[0]):
+            self._stopped, self.work = True, None
         return False
-
-
-def _are_spans(words: "tuple[int, ...]", rows: int) -> bool:
-    if not words or len(words) % 2:
-        return False
-    return all(words[i] < words[i + 1] <= rows for i in range(0, len(words), 2))

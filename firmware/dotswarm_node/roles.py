@@ -8,6 +8,9 @@ if TYPE_CHECKING:
 ROLES = {
     "store": "Store",
     "products": "Products",
+    "sparse": "Sparse",
+    "slices": "Slices",
+    "faults": "Faults",
     "pooling": "Pooling",
     "encoder": "Encoder",
     "trainer": "Trainer",

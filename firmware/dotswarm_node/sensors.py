@@ -9,7 +9,7 @@ from dotswarm_protocol import encoders, frames, messages, sensing
 
 from . import sources
 from .features import Features
-from .layers import Layers, ready_shard
+from .layers import Layers
 from .refusal import RefusalError
 
 TYPE_CHECKING = False
@@ -32,8 +32,7 @@ class Sensors:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        roles: dict[str, Any] = {role.name: role for role in node.roles}
-        self._pooling, self._sums = roles["pooling"], roles["encoder"].sums
+        self._pooling, self._sums = node.role("pooling"), node.role("encoder").sums
         self._features = Features(node.memory)
         self._source: Any = None
         self._channels = self._state = self._late = 0
@@ -75,12 +74,9 @@ class Sensors:
         try:
             self._source = self._source or sources.open_source(self._node.config["sensors"])
             self._begin(0)
-            values = [float(value) for value in sources.read(self._source)]
-            if not 0 < len(values) <= sensing.MAX_CHANNELS:
-                raise ValueError(f"read() must return 1 to {sensing.MAX_CHANNELS} numbers")
+            self._channels = len(sources.try_out(self._source))
         except Exception as error:
             return b"\0" + _describe(error)
-        self._channels = len(values)
         return bytes([self._channels])
 
     def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
@@ -107,7 +103,7 @@ class Sensors:
         )
         layers = None
         if model:
-            shards += [ready_shard(memory, model), ready_shard(memory, scales)]
+            shards += [memory.ready_shard(model), memory.ready_shard(scales)]
             layers = Layers(self._node, shards[1], self._sums)
             valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
         if not valid:

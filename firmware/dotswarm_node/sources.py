@@ -1,5 +1,7 @@
 """Where a board's samples come from: anything with a `read()`, and perhaps a `begin(index)`."""
 
+from dotswarm_protocol.sensing import MAX_CHANNELS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -28,3 +30,13 @@ def read(source: "Any") -> "Any":
     if values is None or isinstance(values, (str, dict)):
         raise TypeError("read() must return a number, or a tuple of them")
     return (values,) if isinstance(values, (bool, int, float)) else values
+
+
+def try_out(source: "Any") -> "list[float]":
+    """Return a first sample, or raise if it is of no use."""
+    values = list(read(source))
+    if not 0 < len(values) <= MAX_CHANNELS or not all(
+        type(x) in (bool, int, float) for x in values
+    ):
+        raise ValueError(f"read() must return 1 to {MAX_CHANNELS} numbers")
+    return values

@@ -70,9 +70,9 @@ class Store:
         return True
 
     def _commit(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, number, checksum = fields
+        _, number, size, checksum = fields
         shard = self._find(number)
-        if crc32(self._memory.arena[shard.at : shard.at + shard.size]) != checksum:
+        if crc32(self._memory.arena[shard.at : shard.at + min(size, shard.size)]) != checksum:
             raise RefusalError(messages.DAMAGED, 0)
         shard.ready = True
         return True

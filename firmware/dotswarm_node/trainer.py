@@ -10,13 +10,12 @@ from array import array
 from dotswarm_protocol import encoders, frames, messages, offers
 
 from .kernels.families import family
-from .layers import UNIT_BYTES, Layers, load_sample, ready_shard
+from .layers import UNIT_BYTES, Layers, load_sample
 from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any
 
     from .interfaces import Handler, TrainingKernels
     from .memory import Shard
@@ -26,8 +25,8 @@ if TYPE_CHECKING:
 class _Batch:
     def __init__(self, node: "Node", fields: "tuple[int, ...]", sums: memoryview) -> None:
         memory = node.memory
-        self.layers = layers = Layers(node, ready_shard(memory, fields[0]), sums)
-        self.samples = ready_shard(memory, fields[1])
+        self.layers = layers = Layers(node, memory.ready_shard(fields[0]), sums)
+        self.samples = memory.ready_shard(fields[1])
         if fields[2] not in memory.shards:
             raise RefusalError(messages.NO_SHARD, 0)
         self.low = memory.shards[fields[2]]
@@ -50,8 +49,7 @@ class Trainer:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        roles: dict[str, Any] = {role.name: role for role in node.roles}
-        self._pooling, self._sums = roles["pooling"], roles["encoder"].sums
+        self._pooling, self._sums = node.role("pooling"), node.role("encoder").sums
         self._kernels: TrainingKernels = family(node.kernels, "training")
         self._gradient = array("b", bytes(offers.MAX_FEATURES))  # Zero for features not won.
         self._deltas = array("i", range(encoders.MAX_UNITS))

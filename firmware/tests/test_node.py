@@ -55,11 +55,11 @@ class Bench:
         data = (matrix + 128).astype("u1").tobytes()
         assert self.send(m.ALLOCATE, 1, shard, matrix.shape[1], len(matrix), 0) == m.OK
         assert self.send(m.WRITE, 1, shard, 0, tail=data) == m.OK
-        assert self.send(m.COMMIT, 1, shard, zlib.crc32(data)) == m.OK
+        assert self.send(m.COMMIT, 1, shard, len(data), zlib.crc32(data)) == m.OK
 
     def start(self, job, shard=1, spans=(0, 4), vector=VECTOR, frame_rows=1):
         self.send(m.VECTOR, job, 0, 0, tail=vector.astype("<i2").tobytes())
-        return self.send(m.RUN, job, shard, 1, 1, frame_rows, tail=m.pack_words(spans))
+        return self.send(m.RUN, job, shard, 1, 1, frame_rows, 0, 0, tail=m.pack_words(spans))
 
     def results(self):
         values = []
@@ -101,7 +101,7 @@ def test_a_late_frame_of_an_older_job_changes_nothing(bench, old, new):
 
 def test_a_run_without_its_vector_says_which_parts_came(bench):
     bench.send(m.VECTOR, 1, 1, 2, tail=b"\1\0")
-    frame = bench.frame(m.RUN, 1, 1, 1, 2, 1, tail=m.pack_words([0, 4]))
+    frame = bench.frame(m.RUN, 1, 1, 1, 2, 1, 0, 0, tail=m.pack_words([0, 4]))
     assert bench.read(bench.node.receive(frame))[0] == (1, m.RUN, m.NO_VECTOR, 0b10)
 
 
@@ -113,7 +113,7 @@ def test_a_late_write_cannot_alter_a_committed_shard(bench):
 
 def test_a_shard_with_a_missing_piece_is_never_used(bench):
     bench.send(m.ALLOCATE, 1, 2, 4, 1, 0)
-    assert bench.send(m.COMMIT, 1, 2, zlib.crc32(b"abcd")) == m.DAMAGED
+    assert bench.send(m.COMMIT, 1, 2, 4, zlib.crc32(b"abcd")) == m.DAMAGED
     assert bench.start(1, shard=2, spans=(0, 1)) == m.NO_SHARD
 
 
@@ -179,7 +179,7 @@ def test_a_read_gives_a_shards_own_bytes_and_no_others(bench):
 
 
 def test_well_sealed_nonsense_crashes_nothing():
-    bench, rng = Bench([*roles.DEFAULT, "trainer", "sensors"]), random.Random(0)
+    bench, rng = Bench(list(roles.ROLES)[:-1]), random.Random(0)
     # An encoder of one unit, so that nonsense gets past the checks of shards.
     bench.upload(1, np.array([list(struct.pack("<IHHH2BiB3x", 1, 2, 1, 255, 200, 9, 99, 5))]) - 128)
     bench.upload(3)

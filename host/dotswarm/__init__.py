@@ -6,6 +6,7 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 
 from importlib.metadata import version as _version
 
+from . import codes
 from .connection import connect
 from .errors import BoardError, CapacityError, Error, InputError, LinkError, MissingBoardsWarning
 from .fleet import Fleet
@@ -13,8 +14,9 @@ from .learn.fusion import FusionClassifier, FusionRegressor, load_model
 from .master.core import Traffic
 from .master.job import Arrival
 from .master.roster import Board
-from .matrix import CodedMatrix, Result
+from .matrix import CodedMatrix
 from .pooling import Pooled
+from .product import Result
 from .sensing.predictions import Prediction
 
 __version__ = _version("dotswarm")
@@ -36,6 +38,7 @@ __all__ = [
     "Prediction",
     "Result",
     "Traffic",
+    "codes",
     "connect",
     "load_model",
 ]

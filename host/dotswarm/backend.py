@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any, TypeAlias
 
 from .errors import Error
@@ -45,12 +46,23 @@ class Backend(ABC):
     expected_boards: int | None
     faults = Faults()
 
-    @abstractmethod
     def run(self, task: Task, listener: Listener = ignore) -> None:
-        """Run a task to its end, passing its events to `listener` in the caller's thread.
+        """Run a task to its end, passing its events to `listener` in the caller's thread."""
+        with closing(self.watch(task)) as events:
+            for event in events:
+                listener(event)
 
-        Any exception, Ctrl-C included, cancels the task and leaves the backend usable.
+    @abstractmethod
+    def watch(self, task: Task) -> Generator[object, None, None]:
+        """Run a task, and yield its events.
+
+        Closing the iterator or any exception, Ctrl-C included, cancels the task and leaves the
+        backend usable.
         """
+
+    def now(self) -> float:
+        """Read the master's clock."""
+        return time.perf_counter()
 
     @abstractmethod
     def post(self, action: Callable[[], None]) -> None:
@@ -59,6 +71,10 @@ class Backend(ABC):
     @abstractmethod
     def loaded(self) -> None:
         """Hear that a matrix or some values are on the boards."""
+
+    def diagnose(self) -> Error | None:
+        """Return a better explanation for silent boards than the boards themselves."""
+        return None
 
     def wall_time(self) -> float:
         """Return the seconds since 1970."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from .backend import Backend, Faults
-from .coding import make_code
+from .coding.code import Code
 from .errors import Error
 from .loading import Loader
 from .master.core import Traffic
@@ -16,8 +16,9 @@ from .master.rollcall import Discovery, RollCall
 from .master.roster import Board
 from .matrix import CodedMatrix
 from .numeric.arrays import as_matrix
-from .numeric.quantize import check_bits
+from .numeric.rounding import Rounding
 from .pooling import Pooled, Pooler
+from .stragglers import straggle
 
 
 class Fleet:
@@ -68,23 +69,23 @@ class Fleet:
     def load(
         self,
         X: Any,
-        code: str = "auto",
-        bits: int | None = None,
+        code: str | Code | type[Code] = "auto",
+        bits: int | tuple[int, int] | None = None,
         redundancy: float | None = None,
         *,
+        quantizer: str = "scaled",
         progress: bool = True,
     ) -> CodedMatrix:
         """Quantize and code a matrix, and put it on the boards that are online.
 
-        Whole numbers that span at most 16 bits are stored exactly; other data are rounded to
-        `bits` bits, 8 by default. `redundancy` is stored rows over the matrix's rows. By default
-        it is 1.5, or more if surviving one dead board takes more. An upload that lasts over a
-        second shows a bar on a terminal, unless `progress` is false.
+        `X` is an array, or a SciPy sparse matrix. docs/codes.md lists the codes and their
+        parameters. Whole numbers that span at most 16 bits are stored exactly; other data are
+        rounded to `bits` bits, 8 by default. `redundancy` is stored rows over the matrix's rows.
+        An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
         """
-        matrix, chosen = as_matrix(X), make_code(code, redundancy)
-        check_bits(bits)
+        matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
         with self.turn() as backend:
-            placement = Loader(backend, chosen, progress).load(matrix, bits)
+            placement = Loader(backend, code, redundancy, progress).load(matrix, rounding)
             backend.loaded()
             return CodedMatrix(self.turn, placement)
 
@@ -97,6 +98,23 @@ class Fleet:
         with self.turn() as backend:
             return Pooler(backend, mode, confirm).pool(values)
 
+    def straggle(
+        self,
+        boards: Any = None,
+        *,
+        speed: Any = 1,
+        chance: Any = 1,
+        unfinished: Any = 0,
+        seed: int = 0,
+    ) -> None:
+        """Have these boards, or all, straggle in each job with this `chance`, until the next call.
+
+        A straggler works at `speed`, where 0 is silence, and leaves a share of its rows
+        `unfinished`. Each takes one number, or one for each board. `straggle([])` ends it.
+        """
+        with self.turn() as backend:
+            straggle(backend, boards, speed, chance, unfinished, seed)
+
     def close(self) -> None:
         """Free the boards' memory, and end the fleet's connection and processes."""
         self._finalizer()
@@ -108,7 +126,10 @@ class Fleet:
             if not self._finalizer.alive:
                 raise Error("The fleet is closed. Connect again, and load the matrix again.")
             if self._in_call:
-                raise Error("A callback cannot use its own fleet. Wait until the call returns.")
+                raise Error(
+                    "A callback cannot use its own fleet, nor can a loop over `refine`. "
+                    "Let that call end first, or close its iterator."
+                )
             self._in_call = True
             try:
                 yield self._backend

@@ -10,18 +10,22 @@ import numpy as np
 from dotswarm_protocol import messages
 
 from .backend import Backend
+from .coding import make_code
 from .coding.code import Code, NoRoomError
+from .coding.replication import Replication
 from .errors import BoardError, CapacityError
-from .layout import Layout, Shard, lay_out
-from .master.job import vector_entries
+from .layout import Layout, Shard, dense
+from .master.feeds import vector_entries
 from .master.rollcall import RollCall
-from .master.roster import Member
+from .master.roster import Member, check_role
 from .master.upload import Upload
-from .numeric.arrays import as_finite
+from .numeric.arrays import is_sparse
 from .numeric.quantize import Quantized
+from .numeric.rounding import Rounding
 from .progress import progress
 from .wording import counted, duration, listed, size
 
+MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
 _ROLES = {"store", "products"}
 
 
@@ -43,23 +47,27 @@ class Placement:
     layout: Layout
     members: list[Member]
     lease: Lease
-    stored_bytes: int
+    board_bytes: dict[int, int]  # By board number.
 
 
 class Loader:
-    def __init__(self, backend: Backend, code: Code, progress: bool) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        code: str | Code | type[Code],
+        redundancy: float | None,
+        progress: bool,
+    ) -> None:
         self._backend = backend
-        self._code = code
+        self._is_auto = isinstance(code, str) and code == "auto"
+        self._code = make_code("layered" if self._is_auto else code, redundancy)
+        self._redundancy = redundancy
         self._progress = progress
         self._failures: dict[Member, str] = {}
 
-    def load(self, matrix: Any, bits: int | None) -> Placement:
+    def load(self, matrix: Any, rounding: Rounding) -> Placement:
         free = self._find_room()
-        # Checked first, so that a hopeless matrix is never copied or made dense.
-        entries = matrix.shape[0] * matrix.shape[1]
-        if entries > sum(free.values()):
-            raise self._too_large(f"at least {size(entries)} before redundancy", free)
-        quantized = Quantized(as_finite(matrix, "matrix"), bits)
+        quantized = self._quantize(matrix, rounding, free)
         while True:
             layout, shards = self._lay_out(quantized, free)
             lease = Lease(self._backend)
@@ -68,9 +76,31 @@ class Loader:
             with progress("Uploading", total, self._progress, in_bytes=True) as advance:
                 self._backend.run(upload, lambda uploaded: advance(uploaded.count))
             if not upload.failures:
-                return Placement(quantized, self._code, layout, list(free), lease, total)
+                sizes = {member.board.number: shard.size for member, shard in shards.items()}
+                return Placement(
+                    quantized, layout.bands[0].plan.code, layout, list(free), lease, sizes
+                )
             self._failures |= upload.failures
             free = self._find_room()
+
+    def _quantize(self, matrix: Any, rounding: Rounding, free: dict[Member, int]) -> Quantized:
+        """Sizes are checked first, so that a hopeless matrix is never copied or made dense."""
+        (rows, columns), room = matrix.shape, sum(free.values())
+        least, stays_sparse = rows * columns, False
+        if is_sparse(matrix) and rounding.keeps_zeros and 3 * matrix.nnz + 4 * rows < least:
+            if least > room // 2:  # Or boards without the role can have it dense.
+                for member in free:
+                    check_role(member, "sparse")
+            if stays_sparse := all("sparse" in member.board.roles for member in free):
+                least = 3 * matrix.nnz + 4 * rows
+        if least > room:
+            raise self._too_large(f"at least {size(least)} before redundancy", free)
+        if columns > MAX_COLUMNS:
+            raise CapacityError(
+                f"The matrix has {columns:,} columns, and {MAX_COLUMNS:,} is the most. "
+                "Drop the empty ones."
+            )
+        return rounding.sparse(matrix) if stays_sparse else rounding.dense(matrix)
 
     def _find_room(self) -> dict[Member, int]:
         call = RollCall(self._backend.master)
@@ -92,19 +122,36 @@ class Loader:
     def _lay_out(
         self, quantized: Quantized, free: dict[Member, int]
     ) -> tuple[Layout, dict[Member, Shard]]:
-        members = list(free)
-        width = vector_entries(self._backend.master, members)
-        # The same matrix on the same boards always gets the same code.
-        rng = np.random.default_rng(0)
-        room = np.array(list(free.values()), dtype=np.int64)
-        try:
-            layout, shards = lay_out(quantized.entries, self._code, room, width, rng)
-        except NoRoomError as error:
-            need = f"{size(error.needed)} with redundancy {error.redundancy:.2g}"
-            if error.needed <= room.sum():
-                need += ", spread in whole rows so that no board is indispensable"
-            raise self._too_large(need, free, redundancy=error.redundancy) from None
-        return layout, {members[place]: shard for place, shard in shards.items()}
+        members, room = list(free), np.array(list(free.values()), dtype=np.int64)
+        failures = []
+        for code in self._candidates(is_sparse(quantized.entries)):
+            # The same matrix on the same boards always gets the same code.
+            rng = np.random.default_rng(0)
+            try:
+                if is_sparse(quantized.entries):
+                    from .layout import sparse  # SciPy is slow to import.
+
+                    layout, shards = sparse.lay_out(quantized.entries, code, room, rng)
+                else:
+                    width = vector_entries(self._backend.master, members)
+                    layout, shards = dense.lay_out(quantized.entries, code, room, width, rng)
+            except NoRoomError as error:
+                failures.append(error)
+            else:
+                return layout, {members[place]: shard for place, shard in shards.items()}
+        least = min(failures, key=lambda failure: failure.needed)
+        need = f"{size(least.needed)} with redundancy {least.redundancy:.2g}"
+        if least.needed <= room.sum():
+            need += ", spread in whole rows so that no board is indispensable"
+        raise self._too_large(need, free, redundancy=least.redundancy)
+
+    def _candidates(self, sparse: bool) -> list[Code]:
+        """Mixing sparse rows adds up their entries, so copies cost them no more, and less work."""
+        if not (self._is_auto and sparse):
+            return [self._code]
+        if self._redundancy is None:
+            return [Replication(3), Replication(2), self._code]
+        return [self._code if 1 < self._redundancy < 2 else Replication(self._redundancy)]
 
     def _too_large(
         self, need: str, free: dict[Member, int], redundancy: float = 1

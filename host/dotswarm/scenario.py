@@ -13,6 +13,7 @@ from dotswarm_protocol import sensing
 from .errors import InputError
 from .files.signals import read_signal
 from .numeric.arrays import Array
+from .roles import ROLES
 from .url import Options
 from .wording import counted
 
@@ -33,9 +34,7 @@ class BoardSpec:
 
     @property
     def roles(self) -> list[str]:
-        return ["store", "products", "pooling", "encoder", "trainer"] + ["sensors"] * (
-            self.signal is not None
-        )
+        return [role for role in ROLES if role != "sensors" or self.signal is not None]
 
 
 def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:

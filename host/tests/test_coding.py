@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from dotswarm.coding import make_code, modular
 from dotswarm.coding.code import Group, NoRoomError, Room
 from dotswarm.coding.decoder import Decoder
+from dotswarm.coding.layered import Layered
 from dotswarm.coding.plan import Plan
 
 
@@ -38,7 +39,7 @@ def test_any_two_of_eight_boards_may_die(rows):
 
 
 def test_eight_boards_each_do_four_plain_layers_then_two_of_parity():
-    plan = Plan(layered(320, [10**6] * 8), 8)
+    plan = Plan(Layered(), layered(320, [10**6] * 8), 320, 8)
     for order in plan.orders:
         assert (order % 48 < 32).tolist() == [True] * 40 + [False] * 20
         assert (np.sort(plan.group_of[order].reshape(6, 10)) == np.arange(10)).all()
@@ -63,7 +64,7 @@ def test_shares_respect_each_board_and_waste_little(rows, free):
 def test_the_decoder_finishes_exactly_at_full_rank(rows, seed):
     rng = np.random.default_rng(seed)
     groups = layered(rows, [10**6] * 5, seed=seed)
-    plan = Plan(groups, 5)
+    plan = Plan(Layered(), groups, rows, 5)
     y = rng.choice([-(2**30) + 1, 2**30 - 1, 0, 12345], (rows, 2))
     coded = np.vstack([group.generator @ y[group.sources] for group in groups])
     decoder, order = Decoder(plan, 2), rng.permutation(plan.coded_rows)
@@ -71,7 +72,7 @@ def test_the_decoder_finishes_exactly_at_full_rank(rows, seed):
     while not decoder.complete():
         decoder.add(order[count : count + 1], coded[order[count : count + 1]])
         count += 1
-    np.testing.assert_array_equal(decoder.solve(), y)
+    np.testing.assert_array_equal(decoder.evidence().solve()[0], y)
     last = plan.group_of[order[count - 1]]
     before = [row for row in order[: count - 1] if plan.group_of[row] == last]
     generator = groups[last].generator[np.array(before, int) - np.argmax(plan.group_of == last)]
@@ -80,7 +81,9 @@ def test_the_decoder_finishes_exactly_at_full_rank(rows, seed):
 
 def test_enough_rows_of_too_low_a_rank_are_not_decoded():
     generator = np.array([[1, 2], [2, 4], [1, -1]])
-    decoder = Decoder(Plan([Group(np.arange(2), generator, np.arange(3), np.zeros(3))], 3), 1)
+    decoder = Decoder(
+        Plan(Layered(), [Group(np.arange(2), generator, np.arange(3), np.zeros(3))], 2, 3), 1
+    )
     products = generator @ [[5], [-7]]
     assert decoder.add(np.array([0, 1]), products[:2]) == 2
     assert decoder.add(np.array([1]), products[1:2]) == 0
@@ -88,10 +91,12 @@ def test_enough_rows_of_too_low_a_rank_are_not_decoded():
     assert decoder.wanted(np.arange(3)).tolist() == [False, False, True]
     decoder.add(np.array([2]), products[2:])
     assert decoder.complete()
-    assert decoder.solve().tolist() == [[5], [-7]]
+    assert decoder.evidence().solve()[0].tolist() == [[5], [-7]]
 
 
 def test_a_left_inverse_checks_out_in_python_integers():
     matrix = np.random.default_rng(0).integers(-3, 4, (20, 16))
-    product = modular.left_inverse(matrix).astype(object) @ matrix.astype(object) % modular.PRIME
+    product = (
+        modular.eliminate(matrix).transform.astype(object) @ matrix.astype(object) % modular.PRIME
+    )
     np.testing.assert_array_equal(product, np.eye(16))

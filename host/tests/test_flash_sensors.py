@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dotswarm.provision import config
+from dotswarm import roles as hosts
 from dotswarm_node import roles
 
 
@@ -27,6 +27,8 @@ def test_pins_and_then_a_users_file_are_sampled_and_a_bad_pin_is_named(cli, usb_
     assert "its sensor reads 65535, 1000" in cli(*flash, "--adc", "3,1")[2]
     assert means(cli, board) == [65535, 1000]
 
+    Path("mine.py").write_text("def read():\n    return ['1']\n")
+    assert "must return 1 to 30 numbers" in cli(*flash, "--sensor", "mine.py")[2]
     Path("mine.py").write_text("def read():\n    return -2.5\n")
     assert cli(*flash, "--sensor", "mine.py", "--roles", "trainer")[0] == 0
     assert "up to date" in cli(*flash)[2]
@@ -39,6 +41,7 @@ def test_pins_and_then_a_users_file_are_sampled_and_a_bad_pin_is_named(cli, usb_
     ("source", "cause"),
     [
         ("def sample(): pass", "has no read()"),
+        ("def read(): return 1\nwhile True: print(read())\n", "line 2: this loop"),
         ("def read(:\n", "line 1"),
         ("def read():\n    match 1:\n        case 1: pass\n", "MicroPython"),
         ("\0\1\2\3\0", "mine.py"),
@@ -52,5 +55,5 @@ def test_a_file_that_no_board_could_use_is_refused_before_any_is_touched(cli, so
 
 
 def test_the_hosts_table_of_roles_is_the_firmwares():
-    assert [*config.ROLES, "gateway"] == list(roles.ROLES)
-    assert config.roles_for(config.DEFAULT_ROLES) == roles.DEFAULT
+    assert [*hosts.ROLES, "gateway"] == list(roles.ROLES)
+    assert hosts.roles_for(hosts.DEFAULT_ROLES) == roles.DEFAULT

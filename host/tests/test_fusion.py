@@ -204,3 +204,11 @@ def test_a_bad_prediction_is_named(model):
     ):
         with pytest.raises(dotswarm.InputError, match=message):
             model.predict(views)
+
+
+def test_a_column_that_was_constant_in_training_counts_for_nothing():
+    view = np.column_stack([np.arange(300.0), np.full(300, 24.94)])
+    model = dotswarm.FusionClassifier(steps=5).fit([view], view[:, 0] > 99)
+    np.testing.assert_array_equal(
+        model.transform([view + np.array([0, 0.01])]), model.transform([view])
+    )

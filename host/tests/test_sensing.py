@@ -134,7 +134,7 @@ def test_what_cannot_be_recorded_says_why(cli, signals, options, cause):
 
 
 def test_a_column_of_times_is_no_channel(cli):
-    Path("t.csv").write_text("t,x\n" + "".join(f"{n / 10},{n % 3}\n" for n in range(32)))
+    Path("t.csv").write_text("t,x\n" + "".join(f"{n // 2},{n % 3}\n" for n in range(32)))
     notes = cli("record", "--label", "a", "--window", 16, "--fleet", "emulator://?replay=t.csv")[2]
     assert "(a clock)" in notes
     assert "b0 (1 channel)" in notes
@@ -196,6 +196,36 @@ def test_encoders_go_up_once_and_again_only_for_a_board_that_comes_back(model):
         assert missing(3)[-1] == []
         predictions.close()
         assert not any(board.used for board in boards.survey())
+
+
+def test_inference_outlives_boards_that_come_back_wrong_or_die_again(model, monkeypatch, caplog):
+    with dotswarm.connect(fleet()) as boards:
+        predictions = model.infer(boards)
+        next(predictions)
+        with monkeypatch.context() as patch:
+            patch.setattr("dotswarm.emulator.board.Replay", lambda _: Replay(np.ones((999, 2))))
+            boards.faults.restart(1)
+        assert [one.missing for one in islice(predictions, 3)] == [["b1"]] * 3
+        assert "has 2 channels" in caplog.text
+        assert "taken over" not in caplog.text
+        for fault in (boards.faults.restart, boards.faults.kill):
+            fault(0), fault(1), next(predictions)
+        assert [one.label for one in islice(predictions, 2)] == ["unknown"] * 2
+        predictions.close()
+
+
+def test_a_board_that_was_lost_in_training_is_always_missing(cli, model):
+    options = "--steps", 5, "--hidden", 4, "--on-fleet", "--fleet", fleet(options="dead=1")
+    assert "without these boards: ['b1']" in cli("train", *options)[2]
+    assert infer(cli, "--count", 1)[0]["missing"] == ["b1"]
+
+
+def test_recordings_are_neither_overwritten_nor_counted_twice(cli, model):
+    data = Path("recordings.jsonl").read_bytes()
+    Path("copy.jsonl").write_bytes(data[:-30] + data)
+    assert "holds recordings" in cli("train", "-o", "copy.jsonl")[2]
+    assert "holds recordings" in cli("infer", "-o", "copy.jsonl")[2]
+    assert "on 40 windows" in cli("train", "recordings.jsonl", "copy.jsonl", "--steps", 1)[2]
 
 
 def test_a_board_with_another_sensor_is_refused(cli, model):

@@ -37,10 +37,12 @@ FIELDS = {
     RELEASE: "<II",  # ticket, newest shard; tail: the shards to keep, u32 each
     ALLOCATE: "<IIHII",  # ticket, shard, columns, narrow rows, wide rows
     WRITE: "<III",  # ticket, shard, byte offset; tail: entries
-    COMMIT: "<III",  # ticket, shard, CRC-32 of its entries
+    COMMIT: "<IIII",  # ticket, shard, bytes written, their CRC-32
     READ: "<IIIH",  # ticket, shard, byte offset, bytes; the tail of the REPLY has them
     VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
-    RUN: "<IIBBH",  # job, shard, vectors, parts, rows a frame; tail: (first row, end row), u32 each
+    # job, shard, vectors, parts, rows a frame, order, a bit for each slice that is wanted;
+    # tail: (first row, end row), u32 each
+    RUN: "<IIBBHBH",
     RESULT: "<II",  # job, first row; tail: products, i32 each, one vector after another
     STOP: "<I",  # job
 }

@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.io
 
 from dotswarm.numeric.arrays import Array
 
@@ -28,6 +30,11 @@ def mnist() -> Array:
 def basic_motions(part: str) -> Path:
     """Return the file of the TRAIN or TEST part of the UEA archive's smart-watch recordings."""
     return _find(f"basic_motions/BasicMotions_{part}.ts")
+
+
+def suitesparse(name: str) -> Any:
+    """Return a matrix of the SuiteSparse collection."""
+    return scipy.io.mmread(_find(f"suitesparse/{name}.mtx")).tocsr()
 
 
 def labels(name: str, header_lines: int) -> Array:

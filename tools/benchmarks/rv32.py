@@ -11,7 +11,11 @@ from dotswarm.provision.compiler import compile_module, sources
 
 from .mpy import viper_functions
 
-_FUNCTIONS = {"viper": ("multiply", "widen", "seal"), "viper_training": ("perturb", "descend")}
+_FUNCTIONS = {
+    "viper": ("multiply", "widen", "seal"),
+    "viper_sparse": ("multiply",),
+    "viper_training": ("perturb", "descend"),
+}
 _PAGE = 0x1000
 _RETURN = b"\x82\x80"  # c.ret
 

@@ -13,10 +13,10 @@ from .targets import Targets
 BOARDS, ROWS, COLUMNS, DRAWS = 8, 3840, 64, 100
 
 
-def ratio(code: str, speeds: Floats, dead: int | None, seed: int) -> float:
+def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 65536) -> float:
     rng = np.random.default_rng(seed)
     X, w = rng.integers(-128, 128, (ROWS, COLUMNS)), rng.integers(-128, 128, COLUMNS)
-    url = f"emulator://?boards={BOARDS}&link=ideal&speeds={','.join(map(str, speeds))}"
+    url = f"emulator://?boards={BOARDS}&link=ideal&ram={ram}&speeds={','.join(map(str, speeds))}"
     with dotswarm.connect(url if dead is None else f"{url}&dead={dead}", timeout=1) as fleet:
         A = fleet.load(X, code)
         uploaded = fleet.traffic.shard_bytes_sent

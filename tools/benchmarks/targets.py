@@ -13,6 +13,11 @@ class Targets:
         self._missed += not met
         return f"(target {target:,g}{'' if met else ': MISSED'})"
 
+    def between(self, figure: float, low: float, high: float) -> str:
+        met = low <= figure <= high
+        self._missed += not met
+        return f"(target {low:,g} to {high:,g}{'' if met else ': MISSED'})"
+
     def exit(self) -> None:
         print()
         sys.exit(1 if self._missed else 0)

@@ -14,6 +14,7 @@ from ..errors import Error, InputError, LinkError
 from ..links import ports
 from ..provision import config, sensors
 from ..provision.flashing import Flashed, Flasher
+from ..roles import ROLES
 from ..scenario import MAX_RAM, MIN_RAM
 from ..wording import counted, listed
 from .options import AsJson, note, whole_numbers
@@ -54,7 +55,7 @@ def command(
     ] = None,
     roles: Annotated[
         str | None,
-        typer.Option(help="Some of products, pooling, encoder, trainer and sensors, with commas."),
+        typer.Option(help=f"Some of {listed(ROLES, 20)}, with commas."),
     ] = None,
     image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this MicroPython if one is needed.")

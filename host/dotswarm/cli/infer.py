@@ -16,6 +16,7 @@ from ..files.writing import append_file, check_output
 from ..learn.fusion import FusionClassifier, load_model
 from ..links.publisher import Publisher
 from ..sensing.predictions import Prediction
+from ..sensing.recordings import refuse_as_output
 from ..wording import counted
 from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, note, sensor_fleet
 
@@ -44,6 +45,7 @@ def command(
     """Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C."""
     if output is not None:
         check_output(output, [model])
+        refuse_as_output(output)
     classifier, url, made = load_model(model), sensor_fleet(fleet), 0
     if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
         raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from ..coding import CODES
@@ -13,8 +14,8 @@ from ..errors import InputError
 from ..files import writing
 from ..files.reading import read_array
 from ..files.tables import Hints
-from ..matrix import Result
 from ..numeric.arrays import Array, as_matrix, as_vectors
+from ..product import Result
 from ..wording import counted, duration, listed
 from .options import AsJson, FleetUrl, Timeout, note
 
@@ -30,7 +31,15 @@ def command(
         typer.Option("--output", "-o", metavar="FILE", help="Write here: .npy, .json or CSV."),
     ] = None,
     fleet: FleetUrl = DEFAULT_URL,
-    code: Annotated[str, typer.Option(help=f"One of auto, {', '.join(CODES)}.")] = "auto",
+    code: Annotated[
+        str, typer.Option(help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2.")
+    ] = "auto",
+    deadline: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Then estimate what is not yet exact.")
+    ] = None,
+    order: Annotated[
+        str, typer.Option(help="Of the boards' work: rows, columns or random.")
+    ] = "rows",
     bits: Annotated[
         int | None, typer.Option(help="Round data that are not whole to 2 to 16 bits (8).")
     ] = None,
@@ -57,7 +66,7 @@ def command(
     X = as_matrix(_read(matrix, Hints(header, decimal)))
     w = _read_vectors(vector, X.shape[1], decimal)
     with connect(fleet, timeout=timeout) as connected:
-        result = connected.load(X, code, bits, redundancy).compute(w)
+        result = connected.load(X, code, bits, redundancy).compute(w, deadline, order=order)
         boards = connected.boards
     _write(result, output, as_json)
 
@@ -66,6 +75,11 @@ def command(
     quality = f"quantized, each value within {worst:.3g}" if worst else "exact"
     if worst and bits is None:
         quality += " (--bits 16 is closer)"
+    if guesses := np.count_nonzero(~result.exact):
+        quality = (
+            f"{guesses:,} of {counted(result.y.size, 'value')} estimated, with standard errors up "
+            f"to {result.stderr.max():.3g} (--json gives each); the others {quality}"
+        )
     note(
         f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} on "
         f"{counted(len(boards), emulated + 'board')} in {duration(result.elapsed)}: {quality}."

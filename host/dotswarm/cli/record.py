@@ -59,7 +59,7 @@ def command(
     most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
     with connect(sensor_fleet(fleet), timeout=timeout) as connected, connected.turn() as backend:
         crew = Crew(backend, _boards(backend), "gather")
-        sampler = Sampler(crew, sampling)
+        sampler = Sampler(crew, range(len(crew.boards)), sampling)
         recording = Recording(
             label, sampling, {member.board.name: n for member, n in sampler.channels.items()}
         )

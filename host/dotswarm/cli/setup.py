@@ -19,6 +19,7 @@ from ..provision import config
 from ..provision.config import Config
 from ..provision.network import WIFI_PASSWORD_VARIABLE
 from ..provision.repl import Interpreter
+from ..roles import DEFAULT_ROLES, ROLES, roles_for
 from ..scenario import DEFAULT_RAM
 from ..wording import listed
 
@@ -52,8 +53,8 @@ class Setup:
             raise InputError("--ssid takes the name of a Wi-Fi network, of 1 to 32 bytes.")
         if self.fleet_name is not None:
             check_fleet_name(self.fleet_name)
-        if self.roles is not None and not set() < set(self.roles) <= config.ROLES.keys():
-            raise InputError(f"--roles takes some of {listed(config.ROLES)}, between commas.")
+        if self.roles is not None and not set() < set(self.roles) <= ROLES.keys():
+            raise InputError(f"--roles takes some of {listed(ROLES)}, between commas.")
 
     def configure(self, old: Config, found: Interpreter) -> Config:
         old_link = config.link_of(old) if old else "serial"
@@ -81,13 +82,13 @@ class Setup:
             raise InputError(
                 "A gateway only passes frames on; leave out --roles, --adc and --sensor."
             )
-        roles = [*(self.roles or new.get("roles", config.DEFAULT_ROLES))]
+        roles = [*(self.roles or new.get("roles", DEFAULT_ROLES))]
         if self.sensors:
             new["sensors"] = self.sensors
             roles.append("sensors")
         if "sensors" in roles and "sensors" not in new:
             raise InputError("The sensors role needs a sensor; give --adc or --sensor.")
-        return {**new, "roles": config.roles_for(roles)}
+        return {**new, "roles": roles_for(roles)}
 
     def _name(self, old: Config, found: Interpreter) -> str:
         if self.name and not self.name_is_prefix:

@@ -9,7 +9,6 @@ import numpy as np
 import typer
 
 from ..connection import DEFAULT_TIMEOUT, connect
-from ..errors import InputError
 from ..files.writing import check_output
 from ..learn.fusion import FusionClassifier
 from ..numeric.arrays import Array
@@ -54,9 +53,8 @@ def command(
     """Train a model on recordings, and test it on a part that is held out."""
     files = files or [DEFAULT_RECORDINGS]
     check_output(output, files)
-    found = [recording for file in files for recording in recordings.read(file)]
-    if len({file.resolve() for file in files}) < len(files):
-        raise InputError("A file is named twice, which would test on what was trained on.")
+    recordings.refuse_as_output(output)
+    found = recordings.read(*files)
     data = holdout.split(found)
     model = FusionClassifier(
         embedding, pooling, whole_numbers(hidden, "--hidden"), steps=steps, seed=seed

@@ -2,36 +2,49 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import InputError
+
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+MAX_REDUNDANCY = 16
+MAX_COEFFICIENT = 2**15 - 1
 
 
 @dataclass(frozen=True)
 class Room:
-    """The bytes free on each board, and the most that a plain and a coded row take."""
+    """The bytes free on each board, and what a plain and a coded row take.
+
+    A sparse matrix's rows differ, so for it those two are means, and `weights` has each row's.
+    """
 
     free: Ints
     plain_row: int
     coded_row: int
+    band: int = 0  # Which band of columns is being coded.
+    weights: Ints | None = None
 
 
 @dataclass(frozen=True)
 class Group:
     """Coded row `i` is `generator[i] @ matrix[sources]`, and lives on board `boards[i]`.
 
-    A board computes its rows in the order of their `turns`. Groups that share one generator
-    object are encoded and decoded together.
+    A board computes its rows in the order of their `turns`. With one more axis in front, `sources`
+    stands for many groups, and `boards` and `turns` are broadcast to them. Groups that share one
+    generator object are encoded and decoded together.
     """
 
     sources: Ints
     generator: Ints
     boards: Ints
     turns: Ints
+    survives: int | None = None  # Dead boards, if that is proved. Otherwise it is found by trial.
 
 
 class NoRoomError(Exception):
@@ -45,13 +58,40 @@ class NoRoomError(Exception):
 
 class Code(ABC):
     name: ClassVar[str]
-    # The largest sum of absolute coefficients in a coded row: how far coding widens an entry.
-    gain: int
+    # The most that a coded row's absolute coefficients can add up to.
+    gain: ClassVar[int] = MAX_COEFFICIENT
+    peels: ClassVar[bool] = False  # Its generators are sparse: decode by peeling and rooting.
+    steals: ClassVar[bool] = False  # Its groups are copies of one row, for idle boards to take.
 
-    @abstractmethod
-    def __init__(self, redundancy: float | None) -> None:
-        """`redundancy` is stored rows over source rows; None asks for the code's default."""
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def bands(self, boards: int) -> int:
+        """Return how many bands of columns it needs. Each gets its own call of `groups`."""
+        return 1
 
     @abstractmethod
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
-        """Put each source row in exactly one group, or raise NoRoomError."""
+        """Put each source row in exactly one group."""
+
+
+def check_redundancy(redundancy: float | None) -> None:
+    if redundancy is not None and not (
+        isinstance(redundancy, Real) and 1 <= redundancy <= MAX_REDUNDANCY
+    ):
+        raise InputError(
+            f"The redundancy is stored rows over matrix rows, from 1 to {MAX_REDUNDANCY}; "
+            f"got {redundancy!r}."
+        )
+
+
+def check_count(name: str, value: int | None, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and value >= least):
+        raise InputError(f"A code's {name} must be a whole number from {least}; got {value!r}.")
+
+
+def too_wide(code: Code) -> InputError:
+    return InputError(
+        f"The {code.name} code widens entries past the 16 bits that a board stores. "
+        "Choose fewer blocks or stragglers, fewer bits, or another code."
+    )

@@ -1,36 +1,79 @@
 """Exact decoding of one job, from coded rows in any order."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from numpy.typing import NDArray
 
 from .code import Ints, Mask
-from .plan import Family, Plan, Recipe
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What has come of a job. A row's value is its sum over the slices of columns in `slices`."""
+
+    plan: Plan
+    values: Ints
+    slices: Ints  # A bit for each.
+    usable: Mask  # The whole rows, but for those that came after their group was solved.
+
+    def solve(self) -> tuple[Ints, Mask]:
+        """Return source rows × vectors, and which rows are known. The others are 0."""
+        solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
+        known = np.zeros(len(solved), bool)
+        for kin in self.plan.kins:
+            patterns = self.usable[kin.coded]
+            firsts, numbers = distinct(np.packbits(patterns, axis=1))
+            alike = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+            for first, groups in zip(firsts, alike, strict=True):
+                recipe = kin.family.recipe(patterns[first])
+                solved[kin.sources[groups]] = recipe.solve(self.values[kin.coded[groups]])
+                known[kin.sources[groups]] = recipe.known
+        return solved, known
 
 
 class Decoder:
     """Every source value must lie within ±(2^30 - 1), for it is found modulo 2^31 - 1."""
 
-    def __init__(self, plan: Plan, vectors: int) -> None:
+    def __init__(self, plan: Plan, vectors: int, slices: int = 1) -> None:
+        self.whole = (1 << slices) - 1
+        self.slices = np.zeros(plan.coded_rows, np.int64)
         self._plan = plan
+        self._pieces = 0  # Slices of rows that came as partial sums.
         self._values = np.zeros((plan.coded_rows, vectors), np.int64)
-        self._arrived = np.zeros(plan.coded_rows, bool)
+        self._usable = np.zeros(plan.coded_rows, bool)
         # Elimination costs more than counting, so a group is tested only when it has enough rows
         # and someone asks. A group that fails is short of one more.
         self._short_of = plan.sizes.copy()
         self._short = int(self._short_of.sum())
         self._solved = np.zeros(len(plan.sizes), bool)
-        self._recipes: dict[tuple[Family, Recipe], list[int]] = {}
 
-    def add(self, rows: Ints, values: Ints) -> int:
-        """Take the products of some distinct coded rows; return how many were new."""
-        fresh = ~self._arrived[rows]
-        rows = rows[fresh]
-        self._arrived[rows] = True
-        self._values[rows] = values[fresh]
-        groups, counts = np.unique(self._plan.group_of[rows], return_counts=True)
+    @property
+    def progress(self) -> float:
+        """The share of the work that has come, counting partial sums."""
+        pieces = self._pieces / self.whole.bit_length() / self._plan.coded_rows
+        return max(1 - self._short / self._plan.source_rows, pieces)
+
+    def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
+        """Take distinct coded rows' sums over these slices, or all. Count those that are new."""
+        if slices is None or slices == self.whole:
+            fresh = self.slices[rows] != self.whole
+            whole = rows[fresh]
+            self._values[whole], self.slices[whole] = values[fresh], self.whole
+        else:
+            fresh = (self.slices[rows] & slices == 0) & (slices > 0)
+            rows = rows[fresh]
+            self._values[rows] += values[fresh]
+            self.slices[rows] |= slices
+            self._pieces += len(rows) * slices.bit_count()
+            whole = rows[self.slices[rows] == self.whole]
+        self._usable[whole] = ~self._solved[self._plan.group_of[whole]]
+        groups, counts = np.unique(self._plan.group_of[whole], return_counts=True)
         gained = np.minimum(counts, self._short_of[groups])
         self._short_of[groups] -= gained
         self._short -= int(gained.sum())
-        return len(rows)
+        return int(np.count_nonzero(fresh))
 
     def complete(self) -> bool:
         if not self._short:
@@ -40,25 +83,28 @@ class Decoder:
     def wanted(self, rows: Ints) -> Mask:
         """Say which of these coded rows could still help. One that cannot never will."""
         groups = self._plan.group_of[rows]
-        absent = ~self._arrived[rows]
+        absent = self.slices[rows] != self.whole
         self._test(np.unique(groups[absent & ~self._solved[groups]]))
         wanted: Mask = absent & ~self._solved[groups]
         return wanted
 
-    def solve(self) -> Ints:
-        """Return source rows × vectors, once `complete` has said yes."""
-        result = np.empty((self._plan.source_rows, self._values.shape[1]), np.int64)
-        for (family, recipe), rows in self._recipes.items():
-            result[family.sources[rows]] = family.solve(recipe, self._values[family.coded[rows]])
-        return result
+    def evidence(self) -> Evidence:
+        return Evidence(self._plan, self._values.copy(), self.slices.copy(), self._usable.copy())
 
     def _test(self, groups: Ints) -> None:
-        for group in groups[self._short_of[groups] == 0].tolist():
-            family, row = self._plan.places[group]
-            recipe = family.recipe(self._arrived[family.coded[row]])
-            if recipe is None:
-                self._short_of[group] = 1
-                self._short += 1
-            else:
-                self._solved[group] = True
-                self._recipes.setdefault((family, recipe), []).append(row)
+        groups = groups[self._short_of[groups] == 0]
+        for number in np.unique(self._plan.kin_of[groups]):
+            kin, own = self._plan.kins[number], groups[self._plan.kin_of[groups] == number]
+            patterns = self._usable[kin.coded[own - kin.first_group]]
+            firsts, numbers = distinct(np.packbits(patterns, axis=1))
+            solved = np.array([kin.family.decodes(pattern) for pattern in patterns[firsts]])[
+                numbers
+            ]
+            self._solved[own], self._short_of[own] = solved, ~solved
+            self._short += int(np.count_nonzero(~solved))
+
+
+def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:
+    """Return where each distinct row first is, and for every row which of those it is."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]

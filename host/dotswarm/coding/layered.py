@@ -7,20 +7,17 @@ same pace whichever boards are fast, and the only feedback that a job needs is "
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
-from numbers import Real
 
 import numpy as np
 
-from ..errors import InputError
-from .code import Code, Group, Ints, NoRoomError, Room
-from .modular import left_inverse
+from .code import Code, Group, Ints, NoRoomError, Room, check_redundancy
+from .modular import eliminate
 from .shares import level
 
 GROUP_ROWS = 32
 DEFAULT_REDUNDANCY = 1.5
-MAX_REDUNDANCY = 16
 
 _COEFFICIENTS = np.array([-3, -2, -1, 1, 2, 3], dtype=np.int64)
 _DRAWS = 200
@@ -30,19 +27,14 @@ _MOST_BOARDS_FOR_PAIRS = 16
 _Loss = tuple[tuple[int, ...], tuple[int, ...]]
 
 
+@dataclass
 class Layered(Code):
     name = "layered"
     gain = GROUP_ROWS * int(_COEFFICIENTS.max())
+    redundancy: float | None = None
 
-    def __init__(self, redundancy: float | None) -> None:
-        if redundancy is not None and not (
-            isinstance(redundancy, Real) and 1 <= redundancy <= MAX_REDUNDANCY
-        ):
-            raise InputError(
-                f"The redundancy is stored rows over matrix rows, from 1 to {MAX_REDUNDANCY}; "
-                f"got {redundancy!r}."
-            )
-        self._redundancy = redundancy
+    def __post_init__(self) -> None:
+        check_redundancy(self.redundancy)
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
         count = math.ceil(rows / GROUP_ROWS)
@@ -62,8 +54,8 @@ class Layered(Code):
 
     def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
         """Return how many plain and how many parity rows each board holds."""
-        parity = math.ceil(((self._redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
-        if self._redundancy is not None:
+        parity = math.ceil(((self.redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
+        if self.redundancy is not None:
             return _share(rows, parity * count, room)
         if len(room.free) == 1:
             return _share(rows, 0, room)
@@ -132,7 +124,9 @@ def _draw(
         pairs = {(lost, kept) for lost, kept in pairs if len(kept) - len(lost) < 3}
 
     def failures(mix: Ints, losses: set[_Loss]) -> int:
-        return sum(left_inverse(mix[np.ix_(kept, lost)]) is None for lost, kept in losses)
+        return sum(
+            len(eliminate(mix[np.ix_(kept, lost)]).pivots) < len(lost) for lost, kept in losses
+        )
 
     best: tuple[int, Ints] | None = None
     draws = 0

@@ -1,5 +1,7 @@
 """Linear algebra modulo 2^31 - 1: one elimination proves rank and solves, with no rounding."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .code import Ints
@@ -7,22 +9,32 @@ from .code import Ints
 PRIME = 2**31 - 1
 
 
-def left_inverse(matrix: Ints) -> Ints | None:
-    """Return L such that L @ matrix is the identity modulo PRIME, or None if there is none."""
+@dataclass(frozen=True)
+class Echelon:
+    """`transform @ matrix` is `reduced`, whose row i has its leading one in column `pivots[i]`."""
+
+    pivots: Ints
+    reduced: Ints
+    transform: Ints
+
+
+def eliminate(matrix: Ints) -> Echelon:
     rows, columns = matrix.shape
-    if rows < columns:
-        return None
     work = np.hstack([matrix % PRIME, np.eye(rows, dtype=np.int64)])
+    pivots: list[int] = []
     for column in range(columns):
-        pivot = column + int(work[column:, column].argmax())
-        if not work[pivot, column]:
-            return None
-        row = work[pivot] * pow(int(work[pivot, column]), -1, PRIME) % PRIME
-        work[pivot] = work[column]
-        work -= work[:, column, None] * row
-        work %= PRIME
-        work[column] = row
-    return work[:columns, columns:]
+        if (rank := len(pivots)) == rows:
+            break
+        pivot = rank + int(work[rank:, column].argmax())
+        if work[pivot, column]:
+            row = work[pivot] * pow(int(work[pivot, column]), -1, PRIME) % PRIME
+            work[pivot] = work[rank]
+            work -= work[:, column, None] * row
+            work %= PRIME
+            work[rank] = row
+            pivots.append(column)
+    work = work[: len(pivots)]
+    return Echelon(np.array(pivots, np.int64), work[:, :columns], work[:, columns:])
 
 
 def multiply(residues: Ints, values: Ints) -> Ints:
@@ -30,5 +42,8 @@ def multiply(residues: Ints, values: Ints) -> Ints:
     values = values % PRIME
     # Halves of 16 bits keep sums of up to 2^15 terms inside 64 bits.
     high = (residues >> 16) @ values % PRIME
-    product: Ints = ((high << 16) + (residues & 0xFFFF) @ values) % PRIME
-    return np.where(product > PRIME // 2, product - PRIME, product)
+    return centred((high << 16) + (residues & 0xFFFF) @ values)
+
+
+def centred(values: Ints) -> Ints:
+    return (values + PRIME // 2) % PRIME - PRIME // 2

@@ -1,98 +1,131 @@
-"""A code's groups, laid flat for encoding, placing and decoding."""
+"""A code's groups, checked and laid flat for encoding, placing and decoding."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import modular
-from .code import Group, Ints, Mask
-
-_CACHED_PATTERNS = 2048
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How a group's sources follow from one pattern of its coded rows."""
-
-    known: Ints  # The sources that came as they are,
-    plain: Ints  # and the coded rows that they came in.
-    missing: Ints  # The other sources,
-    parity: Ints  # the coded rows that give them,
-    inverse: Ints  # and the left inverse of those rows' coefficients.
+from ..errors import InputError
+from .code import Code, Group, Ints
+from .family import Family, as_generator
+from .tolerance import tolerance
 
 
-class Family:
-    """The groups that share a generator. Row `i` of `sources` and `coded` is the i-th group's."""
+@dataclass(frozen=True)
+class Kin:
+    """The groups that share a generator. Row `i` of `sources` and of `coded` is the i-th's."""
 
-    def __init__(self, generator: Ints, sources: Ints, coded: Ints) -> None:
-        self.generator = generator
-        self.sources = sources
-        self.coded = coded
-        self._is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
-        self._recipes: dict[bytes, Recipe | None] = {}
-
-    def recipe(self, arrived: Mask) -> Recipe | None:
-        """Return how to decode from these coded rows, or None if they fall short of full rank."""
-        pattern = arrived.tobytes()
-        if pattern not in self._recipes:
-            if len(self._recipes) == _CACHED_PATTERNS:
-                self._recipes.clear()
-            self._recipes[pattern] = self._eliminate(arrived)
-        return self._recipes[pattern]
-
-    def solve(self, recipe: Recipe, values: Ints) -> Ints:
-        """Turn groups × coded rows × vectors into groups × sources × vectors."""
-        solved = np.empty((len(values), self.generator.shape[1], values.shape[2]), np.int64)
-        known = solved[:, recipe.known] = values[:, recipe.plain]
-        if len(recipe.missing):
-            weights = self.generator[np.ix_(recipe.parity, recipe.known)]
-            rest = values[:, recipe.parity] - weights @ known
-            solved[:, recipe.missing] = modular.multiply(recipe.inverse, rest)
-        return solved
-
-    def _eliminate(self, arrived: Mask) -> Recipe | None:
-        plain = np.flatnonzero(arrived & self._is_plain)
-        known, first = np.unique(self.generator[plain].argmax(axis=1), return_index=True)
-        missing = np.delete(np.arange(self.generator.shape[1]), known)
-        parity = np.flatnonzero(arrived & ~self._is_plain)
-        inverse = modular.left_inverse(self.generator[np.ix_(parity, missing)])
-        return None if inverse is None else Recipe(known, plain[first], missing, parity, inverse)
+    family: Family
+    sources: Ints
+    coded: Ints
+    first_group: int
+    survives: int | None
 
 
 class Plan:
-    """Coded rows are numbered through all groups in order."""
+    """Groups are numbered through all kins in order, and coded rows through all groups."""
 
-    def __init__(self, groups: list[Group], boards: int) -> None:
-        lengths = [len(group.generator) for group in groups]
-        starts = np.cumsum([0, *lengths])
-        self.coded_rows = int(starts[-1])
-        self.sizes = np.array([len(group.sources) for group in groups], dtype=np.int64)
-        self.source_rows = int(self.sizes.sum())
-        self.group_of: Ints = np.repeat(np.arange(len(groups)), lengths)
+    def __init__(self, code: Code, groups: list[Group], rows: int, boards: int) -> None:
+        self.code = code
+        self.source_rows = rows
+        self.kins: list[Kin] = []
+        by_generator: dict[int, list[Group]] = {}
+        for group in groups:
+            by_generator.setdefault(id(group.generator), []).append(group)
+        places = [self._add(alike) for alike in by_generator.values()]
+        self._require(bool(places), "gives no groups")
+        self.holders, turns = (np.concatenate(column) for column in zip(*places, strict=True))
+        self._require(0 <= self.holders.min() <= self.holders.max() < boards, "names no such board")
+        sources = np.sort(np.concatenate([kin.sources.ravel() for kin in self.kins]))
+        self._require(np.array_equal(sources, np.arange(rows)), "must put each row in one group")
 
-        holders = np.concatenate([group.boards for group in groups])
-        order = np.lexsort((np.concatenate([group.turns for group in groups]), holders))
+        counts = [len(kin.sources) for kin in self.kins]
+        self.coded_rows = len(self.holders)
+        self.kin_of: Ints = np.repeat(np.arange(len(counts)), counts)
+        self.sizes: Ints = np.repeat([kin.sources.shape[1] for kin in self.kins], counts)
+        lengths = np.repeat([kin.coded.shape[1] for kin in self.kins], counts)
+        self.group_of: Ints = np.repeat(np.arange(len(lengths)), lengths)
         # The coded rows of each board, in the order in which it computes them.
         self.orders: list[Ints] = np.split(
-            order, np.cumsum(np.bincount(holders, minlength=boards))[:-1]
+            np.lexsort((turns, self.holders)),
+            np.cumsum(np.bincount(self.holders, minlength=boards))[:-1],
         )
 
-        kin: dict[int, list[int]] = {}
-        for number, group in enumerate(groups):
-            kin.setdefault(id(group.generator), []).append(number)
-        self.families: list[Family] = []
-        self.places: dict[int, tuple[Family, int]] = {}  # Each group's family, and its row there.
-        for numbers in kin.values():
-            generator = groups[numbers[0]].generator
-            sources = np.stack([groups[number].sources for number in numbers])
-            family = Family(generator, sources, starts[numbers, None] + np.arange(len(generator)))
-            self.families.append(family)
-            self.places.update({number: (family, row) for row, number in enumerate(numbers)})
+    @cached_property
+    def survives(self) -> int:
+        """The most boards that may be dead, whichever they are."""
+        found = []
+        for kin in self.kins:
+            if kin.survives is not None:
+                found.append(kin.survives)
+                continue
+            holders = np.unique(self.holders[kin.coded], axis=0)
+            for shape in {tuple(_renamed(boards)) for boards in holders.tolist()}:
+                found.append(tolerance(kin.family, np.array(shape), min(found, default=None)))
+        return min(found)
+
+    @property
+    def load(self) -> float:
+        """In how many coded rows a source row takes part, on average."""
+        terms = (np.count_nonzero(kin.family.generator) * len(kin.sources) for kin in self.kins)
+        return float(sum(terms) / self.source_rows)
 
     def encode(self, matrix: NDArray[np.int16]) -> NDArray[np.int32]:
+        """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
-        for family in self.families:
+        for kin in self.kins:
             # Floats reach BLAS, and are exact here: every sum is far below 2^53.
-            coded[family.coded] = family.generator.astype(float) @ matrix[family.sources]
+            sums = kin.family.generator.astype(float) @ matrix[kin.sources]
+            coded[kin.coded] = np.clip(sums, -(2**30), 2**30, out=sums)
         return coded
+
+    def terms(self) -> tuple[Ints, tuple[Ints, Ints]]:
+        """Return the whole code as a sparse matrix's values, and their rows and columns."""
+        parts = []
+        for kin in self.kins:
+            rows, columns = np.nonzero(kin.family.generator)
+            values = np.tile(kin.family.generator[rows, columns], len(kin.sources))
+            parts.append((values, kin.coded[:, rows].ravel(), kin.sources[:, columns].ravel()))
+        values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+        return values, (rows, columns)
+
+    def _add(self, groups: list[Group]) -> tuple[Ints, Ints]:
+        """Add groups of one generator; return the boards and turns of their coded rows."""
+        family = Family(as_generator(groups[0].generator, self.code), self.code.peels)
+        length, size = family.generator.shape
+        self._require(family.decodes(np.ones(length, bool)), "has a generator without full rank")
+        self._require(size == 1 or not self.code.steals, "can steal only groups of one row")
+        try:
+            parts = [_arrays(group, length, size) for group in groups]
+        except (ValueError, TypeError):
+            parts = []
+        self._require(bool(parts), "has a group whose arrays do not fit its generator")
+        sources, boards, turns = map(np.concatenate, zip(*parts, strict=True))
+        last = self.kins[-1] if self.kins else None
+        coded = np.arange(boards.size).reshape(boards.shape) + (last.coded.max() + 1 if last else 0)
+        proofs = [group.survives for group in groups if group.survives is not None]
+        survives = min(proofs) if len(proofs) == len(groups) else None
+        first = last.first_group + len(last.sources) if last else 0
+        self.kins.append(Kin(family, sources, coded, first, survives))
+        return boards.ravel(), turns.ravel()
+
+    def _require(self, condition: bool, fault: str) -> None:
+        if not condition:
+            raise InputError(f"The {self.code.name} code {fault}. docs/codes.md has the rules.")
+
+
+def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
+    sources = np.atleast_2d(group.sources).astype(np.int64, casting="same_kind")
+    if sources.shape[1:] != (size,):
+        raise ValueError
+    boards = np.asarray(group.boards).astype(np.int64, casting="same_kind")
+    shape = len(sources), length
+    return sources, np.broadcast_to(boards, shape), np.broadcast_to(group.turns, shape)
+
+
+def _renamed(boards: list[int]) -> list[int]:
+    """Number the boards by their first place, so that groups of one shape look the same."""
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(board, len(numbers)) for board in boards]

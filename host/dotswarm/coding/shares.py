@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .code import Ints
+from .code import Ints, Room
 
 
 def level(count: int, held: Ints, limits: Ints) -> Ints:
@@ -23,3 +23,13 @@ def level(count: int, held: Ints, limits: Ints) -> Ints:
     roomiest = takers[np.argsort(-limits[takers], kind="stable")]
     shares[roomiest[: count - shares.sum()]] += 1
     return shares
+
+
+def row_bytes(rows: int, room: Room) -> Ints:
+    return np.full(rows, room.plain_row) if room.weights is None else room.weights
+
+
+def cut(weights: Ints, shares: Ints) -> Ints:
+    """Cut a run of rows into parts whose weights are in proportion; return each row's part."""
+    middles = np.cumsum(weights) - weights / 2
+    return np.searchsorted(np.cumsum(shares) / shares.sum() * weights.sum(), middles)

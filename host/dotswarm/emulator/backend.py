@@ -3,13 +3,13 @@
 import random
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from urllib.parse import SplitResult
 
 from dotswarm_protocol import frames
 
 from .. import scenario
-from ..backend import Backend, Faults, Listener, ignore
+from ..backend import Backend, Faults
 from ..errors import Error
 from ..master.core import Master, Task
 from ..url import Options
@@ -46,30 +46,32 @@ class Emulator(Backend, Faults):
         self._boards = [self._boot(spec, self._rng.randint(1, 0xFFFF)) for spec in specs]
         self._numbers = {board.node.address: n for n, board in enumerate(self._boards)}
 
-    def run(self, task: Task, listener: Listener = ignore) -> None:
-        master, clock = self.master, self._clock
-        with InterruptGate() as gate:
-            try:
+    def watch(self, task: Task) -> Generator[object, None, None]:
+        try:
+            with InterruptGate():
                 while self._posted:
                     self._posted.popleft()()
-                master.start(task, clock.now)
-                while not task.done:
-                    if self._closed:
-                        raise Error("The fleet was closed during the call.")
-                    self._transmit()
-                    if clock.next_time() <= task.wake_at:
-                        clock.step()
-                    else:
-                        clock.now = max(clock.now, task.wake_at)
-                        task.tick(clock.now)
-                    if task.events or gate.pending:
-                        events, task.events = task.events, []
-                        with gate.opened():
-                            for event in events:
-                                listener(event)
-            finally:
-                master.finish()
+                self.master.start(task, self._clock.now)
+            while not task.done or task.events:
+                with InterruptGate() as gate:
+                    while not (task.done or task.events or gate.pending):
+                        self._advance(task)
+                events, task.events = task.events, []
+                yield from events
+        finally:
+            with InterruptGate():
+                self.master.finish()
                 self._transmit()
+
+    def _advance(self, task: Task) -> None:
+        if self._closed:
+            raise Error("The fleet was closed during the call.")
+        self._transmit()
+        if self._clock.next_time() <= task.wake_at:
+            self._clock.step()
+        else:
+            self._clock.now = max(self._clock.now, task.wake_at)
+            task.tick(self._clock.now)
 
     def now(self) -> float:
         return self._clock.now

@@ -2,8 +2,6 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
@@ -11,7 +9,6 @@ from typing import Any, Self
 class InterruptGate:
     def __init__(self) -> None:
         self.pending = False
-        self._open = False
         self._handler: Any = None
 
     def __enter__(self) -> Self:
@@ -23,24 +20,8 @@ class InterruptGate:
     def __exit__(self, *exception: object) -> None:
         if self._handler is not None:
             signal.signal(signal.SIGINT, self._handler)
-            self._let_through()
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Let an interrupt through, now or while the block runs."""
-        self._open = True
-        try:
-            self._let_through()
-            yield
-        finally:
-            self._open = False
+            if self.pending:
+                self._handler(signal.SIGINT, None)
 
     def _interrupted(self, number: int, frame: FrameType | None) -> None:
         self.pending = True
-        if self._open:
-            self._let_through()
-
-    def _let_through(self) -> None:
-        if self.pending:
-            self.pending = False
-            self._handler(signal.SIGINT, None)

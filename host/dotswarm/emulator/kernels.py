@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dotswarm_protocol import encoders, frames
+from dotswarm_protocol import encoders, frames, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
@@ -17,6 +17,7 @@ class NumpyKernels:
 
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
+        self.sparse = _Sparse(spend)
         self.training = _Training(spend)
 
     def multiply(
@@ -43,6 +44,24 @@ class NumpyKernels:
 
     def seal(self, frame: memoryview, end: int) -> int:
         return frames.seal(frame, end)
+
+
+class _Sparse:
+    def __init__(self, spend: Callable[[float], None]) -> None:
+        self._spend = spend
+
+    def multiply(self, arena: memoryview, out: memoryview, *numbers: int) -> None:
+        starts_at, columns_at, values_at, vector_at, out_at, rows, entries, columns, width = numbers
+        starts = np.minimum(np.frombuffer(arena, "<i4", rows + 1, starts_at) & 0xFFFFFFF, entries)
+        span = slice(starts.min(), starts.max())
+        used = np.frombuffer(arena, "<u2", entries, columns_at)[span]
+        values = np.frombuffer(arena, f"<u{width}", entries, values_at)[span].astype(np.int64)
+        terms, valid = np.zeros(1 + len(used), np.int64), used < columns
+        factors = np.frombuffer(arena, "<u2", columns, vector_at)[used[valid]].astype(np.int64)
+        terms[1:][valid] = (values[valid] - (1 << 8 * width - 1)) * (factors - 0x8000)
+        sums = np.diff(terms.cumsum()[starts - span.start]) * (np.diff(starts) > 0)
+        out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
+        self._spend((len(used) + rows) * sparse.ENTRY_COST * PRODUCT_TIME)
 
 
 class _Training:

@@ -35,7 +35,13 @@ def _read_table(path: Path) -> Array:
     if table.ndim not in (1, 2) or not table.size:
         raise InputError(f"{path} has the shape {table.shape}. Give it a row for each sample.")
     table = table.reshape(len(table), -1)
-    if min(table.shape) > 1 and (np.diff(table[:, 0]) > 0).all():
+    steps = np.diff(table[:, 0])
+    # A clock that is coarser than the samples repeats itself.
+    if (
+        min(table.shape) > 1
+        and (steps >= 0).all()
+        and np.count_nonzero(steps) >= min(len(steps), 8)
+    ):
         skipped, table = [*skipped, "the first numbers, which only rise (a clock)"], table[:, 1:]
     if skipped:
         _log.warning("%s: skipped %s.", path, listed(skipped, 4))

@@ -13,13 +13,11 @@ from ..layout import Shard
 from ..loading import Lease
 from ..master.pooling import Round
 from ..master.rollcall import RollCall
-from ..master.roster import Member
+from ..master.roster import Member, check_role
 from ..master.schedule import Contest
 from ..master.upload import Download, Upload
 from ..pooling import Pooler
 from ..wording import counted, size
-
-_REMEDIES = {"sensors": "--adc or --sensor", "trainer": "--roles products,trainer"}
 
 
 class Crew(ExitStack):
@@ -42,7 +40,7 @@ class Crew(ExitStack):
     def present(self) -> list[Member]:
         return self.pooler.present(list(self.views))
 
-    def muster(self, views: Sequence[int], role: str) -> None:
+    def find(self, views: Sequence[int]) -> None:
         """Find those of these views' boards that are online."""
         call = RollCall(self.backend.master)
         self.backend.run(call)
@@ -53,10 +51,12 @@ class Crew(ExitStack):
             for member in call.free
             if self.boards[view] in (member.board.name, member.board.number)
         }
+
+    def muster(self, views: Sequence[int], role: str) -> None:
+        """Find the boards, and raise if there is none, or one lacks the role."""
+        self.find(views)
         for member in self.views:
-            if role not in member.board.roles:
-                remedy = _REMEDIES.get(role, f"--roles products,{role}")
-                raise BoardError(f"Board {member} lacks the {role} role; flash it with {remedy}.")
+            check_role(member, role)
         if not self.views:
             raise BoardError(
                 f"None of the {counted(len(views), 'board')} of this model is online. "
@@ -93,7 +93,8 @@ class Crew(ExitStack):
         return {m: bytes(data) for m, data in download.data.items() if m not in download.failures}
 
     def contest(self, features: int) -> Contest:
-        return Contest(1 + max(member.board.number for member in self.views), features, 1, True)
+        last = max((member.board.number for member in self.views), default=0)
+        return Contest(1 + last, features, 1, True)
 
     def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
         """Return what each view gave, as views × samples × features, and which views took part.
@@ -114,7 +115,6 @@ def padded(count: int) -> int:
 
 
 def _as_shard(content: bytes | int) -> Shard:
-    """Bytes that are no matrix travel as rows of four."""
     if isinstance(content, int):
-        return Shard(4, padded(content) // 4, 0, b"")
-    return Shard(4, padded(len(content)) // 4, 0, content.ljust(padded(len(content)), b"\0"))
+        return Shard.of_bytes(b"", content)
+    return Shard.of_bytes(content, len(content))

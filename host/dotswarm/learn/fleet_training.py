@@ -53,7 +53,8 @@ class FleetTraining:
             leases = crew.place(blobs), crew.place(samples), crew.place(sizes)
             crew.backend.loaded()
             self._teach([lease.shard for lease in leases], targets[order], link, regimen, rng)
-            trained = {crew.views[m]: data for m, data in crew.fetch(leases[0], sizes).items()}
+            fetched = crew.fetch(leases[0], sizes)
+            trained = {crew.views[member]: fetched[member] for member in crew.present}
         for view, layers in enumerate(self._network.encoders):
             if view in trained:
                 layers[:] = self._encoders[view].layers_from(trained[view])

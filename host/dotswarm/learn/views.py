@@ -22,7 +22,8 @@ class Scale:
     def fitted(cls, view: Floats) -> "Scale":
         # A column that is nearly constant would, by its spread alone, have huge outliers.
         unit = np.maximum(view.std(axis=0), np.ptp(view, axis=0) / RANGE)
-        return cls(view.mean(axis=0), np.where(unit > 0, unit, np.inf))
+        varies = np.ptp(view, axis=0) > 1e-12 * np.abs(view).max(axis=0)  # Beyond rounding.
+        return cls(view.mean(axis=0), np.where(varies, unit, np.inf))
 
     def to_integers(self, view: Floats) -> NDArray[np.int16]:
         top = RANGE * FINE_STEPS - 1

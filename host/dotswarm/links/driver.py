@@ -4,7 +4,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from typing import Protocol
 
 from dotswarm_protocol import frames
 
-from ..backend import Backend, Listener, ignore
+from ..backend import Backend
 from ..errors import BoardError, Error
 from ..master.core import Master, Task
 from ..master.profiles import LinkProfile
@@ -58,14 +58,14 @@ class Driver(Backend):
         self._thread = threading.Thread(target=self._serve, name="dotswarm", daemon=True)
         self._thread.start()
 
-    def run(self, task: Task, listener: Listener = ignore) -> None:
+    def watch(self, task: Task) -> Generator[object, None, None]:
         if os.getpid() != self._process:
             raise Error("A fleet belongs to the process that connected. Connect again in this one.")
         events: SimpleQueue[object] = SimpleQueue()
         try:
             self.post(partial(self._start, task, events))
             while not isinstance(event := self._next(events), _End):
-                listener(event)
+                yield event
         except BaseException:
             self.post(partial(self._cancel, task))
             raise
@@ -81,7 +81,6 @@ class Driver(Backend):
         pass
 
     def diagnose(self) -> Error | None:
-        """Return a better explanation for silent boards than the boards themselves."""
         return self._link.outage()
 
     def close(self) -> None:

@@ -66,8 +66,9 @@ class Capture(Task):
         if member not in self._members or message.fields[:1] != (self.data,):
             return
         if message.kind == messages.REPLY:
-            self.failures[member] = refusals.reason(message.fields[2])
-            if message.fields[2] == messages.NOT_CLAIMED and member.held:
+            status = message.fields[2] if member.held else messages.REBOOTED
+            self.failures[member] = refusals.reason(status)
+            if status == messages.NOT_CLAIMED:
                 self.taken.append(member)
         elif message.kind != sensing.WINDOW or member in self.late:
             return

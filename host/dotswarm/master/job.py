@@ -2,7 +2,7 @@
 
 Every board streams its rows in the code's order until the master can decode. Nothing is
 acknowledged. A board that falls silent, or ends with gaps, is asked again for those of its rows
-that could still help.
+that could still help. With a deadline, the job ends on time with what it has.
 """
 
 import heapq
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dotswarm_protocol import frames, messages
+from dotswarm_protocol import frames, messages, slices
 
 from ..coding.code import Ints
 from ..coding.decoder import Decoder
@@ -20,7 +20,9 @@ from ..layout import Band, Share
 from ..wording import duration, listed
 from . import refusals
 from .core import Master, Message, Task
+from .feeds import Feed
 from .roster import Member
+from .stealing import Stealing
 
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
@@ -38,34 +40,39 @@ class Arrival:
     rows: int
 
 
+@dataclass(frozen=True)
+class Terms:
+    order: int
+    slices: int  # Of a row.
+    stop_at: float  # The deadline, on the master's clock.
+
+
 @dataclass(eq=False)
 class _Worker:
     member: Member
+    place: int  # In the layout.
     share: Share
     frame_rows: int
+    trip_rows: int  # That it does in a round trip.
     patience: float  # How long its silence means nothing.
     wait: float
     heard_at: float
     due: float = math.inf
     asked_to: int = 0  # The end of the last request, counted in the share's rows.
+    gained: bool = False  # Something new has come since that request.
     lost: str | None = None  # Why it cannot help, if that is for good.
 
 
 class Job(Task):
-    def __init__(
-        self, master: Master, shard: int, band: Band, members: list[Member], vectors: Ints
-    ) -> None:
-        """`members` are the boards by their place in the layout; `vectors` is columns × batch."""
+    def __init__(self, master: Master, band: Band, feed: Feed, terms: Terms) -> None:
         super().__init__(master)
-        self.decoder = Decoder(band.plan, vectors.shape[1])
+        self.decoder = Decoder(band.plan, feed.batch, terms.slices)
         self.started_at = self.ended_at = 0.0
-        self._shard = shard
-        self._shares = {members[place]: share for place, share in band.shares.items()}
-        self._columns, self._batch = vectors.shape
-        self._frame_bytes = master.frame_bytes(members)
-        data = vectors.T.astype("<i2").tobytes()
-        room = messages.tail_room(messages.VECTOR, self._frame_bytes) & ~1
-        self._parts = [(at // 2, data[at : at + room]) for at in range(0, len(data), room)]
+        self.show_at = math.inf  # At this progress, the evidence so far is an event, once.
+        self._feed = feed
+        self._terms = terms
+        self._places = list(band.shares)
+        self._stealing = Stealing(band.plan) if band.plan.code.steals else None
         self._most_asked: int | None = None  # Rows in one request, where the link needs pacing.
         self._workers: dict[Member, _Worker] = {}
         self._busy: set[_Worker] = set()
@@ -74,29 +81,28 @@ class Job(Task):
     def start(self, now: float) -> None:
         self._id = self.master.serial()
         self.started_at = now
-        self._send_vectors(None, have=0)
+        self._feed.broadcast(self._id)
         self._hire(now)
         for worker in self._workers.values():
             if worker.lost is None:
+                self._feed.send(self._id, worker.member, None)
                 self._ask(worker, now)
         self._review(now)
 
     def receive(self, message: Message, now: float) -> None:
-        worker = self._workers.get(message.sender)
+        worker, kind, fields = self._workers.get(message.sender), message.kind, message.fields
         if worker is None or worker.lost is not None:
             return
-        if message.kind == messages.HELLO:
+        if kind == messages.HELLO:
             self._greet(worker, now)
-        elif message.kind == messages.RESULT and message.fields[0] == self._id:
-            self._collect(worker, message.fields[1], message.tail, now)
-        elif message.kind == messages.REPLY and message.fields[:2] == (self._id, messages.RUN):
-            self._refused(worker, *message.fields[2:], now=now)
+        elif kind in (messages.RESULT, slices.PARTIAL) and fields[0] == self._id:
+            self._collect(worker, fields[1:], message.tail, now)
+        elif kind == messages.REPLY and fields[:2] == (self._id, self._feed.kind):
+            self._refused(worker, *fields[2:], now=now)
         self._review(now)
 
     def tick(self, now: float) -> None:
-        if now >= self._progress_at + self.master.timeout:
-            raise self._failure()
-        while self._timers and self._timers[0][0] <= now:
+        while self._timers and self._timers[0][0] <= now < self._give_up_at():
             worker = heapq.heappop(self._timers)[2]
             if worker in self._busy and now >= worker.due:
                 worker.wait = max(worker.wait, min(2 * worker.wait, _MAX_BACKOFF))
@@ -110,43 +116,54 @@ class Job(Task):
             self.master.send(None, messages.STOP, (self._id,))
 
     def _hire(self, now: float) -> None:
-        link, boards = self.master.link, self.master.link.sharers(len(self._shares))
-        most_rows = messages.tail_room(messages.RESULT, self._frame_bytes) // (4 * self._batch)
+        feed, link = self._feed, self.master.link
+        boards = link.sharers(len(feed.shares))
+        kind = slices.PARTIAL if self._terms.order else messages.RESULT
+        most_rows = messages.tail_room(kind, feed.frame_bytes) // (4 * feed.batch)
         if link.in_flight:
             each = max(_LEAST_ASKED_BYTES, link.in_flight // boards)
-            most_rows = self._most_asked = min(most_rows, each // (4 * self._batch))
+            most_rows = self._most_asked = min(most_rows, each // (4 * feed.batch))
         frame_cost = boards * link.air_time(1, _RESULT_OVERHEAD)
-        vector_air = link.air_time(len(self._parts), 2 * self._columns * self._batch)
-        first_air = link.copies(len(self.master.roster.members)) * vector_air + 2 * frame_cost
+        first_air = feed.air_time() + 2 * frame_cost
         self._progress_at = now + first_air
-        for member, share in self._shares.items():
-            row_time = self._columns * self._batch / member.board.speed
+        passes = self._terms.slices if self._terms.order else 1
+        for place, (member, share) in zip(self._places, feed.shares.items(), strict=True):
+            row_time = share.row_work * feed.batch / member.board.speed / passes
             # More frames let the job stop sooner, but each costs every board air time.
             count = math.sqrt(len(share.rows) * row_time / frame_cost) if frame_cost else math.inf
-            rows = math.ceil(len(share.rows) / min(max(count, 1), _MOST_FRAMES))
+            rows = math.ceil(len(share.rows) / min(max(count, 1), _MOST_FRAMES / passes))
             rows = max(1, min(rows, most_rows, int(_LONGEST_STEP / row_time)))
-            air = frame_cost + boards * link.air_time(0, 4 * self._batch * rows)
+            air = frame_cost + boards * link.air_time(0, 4 * feed.batch * rows)
             patience = 2 * self.master.round_trip + 4 * rows * row_time + 2 * air
-            worker = _Worker(member, share, rows, patience, patience + first_air, now)
-            if self._shard not in member.held:
-                worker.lost = refusals.reason(messages.NO_SHARD)
+            trip = int(self.master.round_trip / max(row_time * passes, air / rows))
+            worker = _Worker(member, place, share, rows, trip, patience, patience + first_air, now)
             self._workers[member] = worker
-
-    def _send_vectors(self, member: Member | None, have: int) -> None:
-        for part, (first, data) in enumerate(self._parts):
-            if not have >> part & 1:
-                self.master.send(member, messages.VECTOR, (self._id, part, first), data)
+            if feed.shard not in member.held:
+                self._lose(worker, messages.NO_SHARD)
 
     def _ask(self, worker: _Worker, now: float) -> None:
         """Replace the board's list of rows with those that could still help."""
-        wanted = np.flatnonzero(self.decoder.wanted(worker.share.rows))[: self._most_asked]
+        rows = worker.share.rows
+        wanted = np.flatnonzero(self.decoder.wanted(rows))
         if not len(wanted):
             self._busy.discard(worker)
             return
-        fields = self._id, self._shard, self._batch, len(self._parts), worker.frame_rows
+        if self._stealing:
+            least = 2 * worker.frame_rows
+            wanted = wanted[
+                self._stealing.pick(worker.place, rows[wanted], least, worker.trip_rows)
+            ]
+        lacking = self.decoder.whole & ~int(
+            np.bitwise_and.reduce(self.decoder.slices[rows[wanted]])
+        )
+        if self._most_asked and self._terms.order:
+            lacking &= -lacking  # One slice at a time.
+            wanted = wanted[self.decoder.slices[rows[wanted]] & lacking == 0]
+        wanted = wanted[: self._most_asked]
+        fields = self._feed.request(worker.member, worker.frame_rows, self._terms.order, lacking)
         spans = messages.pack_words(_spans(wanted, worker.share))
-        self.master.send(worker.member, messages.RUN, fields, spans)
-        worker.asked_to = int(wanted[-1]) + 1
+        self.master.send(worker.member, self._feed.kind, (self._id, *fields), spans)
+        worker.asked_to, worker.gained = int(wanted[-1]) + 1, False
         worker.due = now + worker.wait
         if worker not in self._busy:
             self._busy.add(worker)
@@ -157,7 +174,7 @@ class Job(Task):
         heapq.heappush(self._timers, (worker.due, worker.member.address, worker))
 
     def _greet(self, worker: _Worker, now: float) -> None:
-        if self._shard not in worker.member.held:
+        if self._feed.shard not in worker.member.held:
             self._lose(worker, messages.REBOOTED)
         elif worker in self._busy:
             self._ask(worker, now)  # It has reconnected, and may have missed its request.
@@ -166,44 +183,58 @@ class Job(Task):
         if status != messages.NO_VECTOR:
             self._lose(worker, status)
         elif worker in self._busy:
-            self._send_vectors(worker.member, have=detail)
+            self._feed.send(self._id, worker.member, detail)
             self._ask(worker, now)
 
     def _lose(self, worker: _Worker, status: int) -> None:
         worker.lost = refusals.reason(status)
-        worker.member.held.pop(self._shard, None)
+        worker.member.held.pop(self._feed.shard, None)
         self._busy.discard(worker)
 
-    def _collect(self, worker: _Worker, row: int, tail: memoryview, now: float) -> None:
-        share = worker.share
-        count, rest = divmod(len(tail), 4 * self._batch)
-        if row < share.wide_at:
+    def _collect(
+        self, worker: _Worker, fields: tuple[int, ...], tail: memoryview, now: float
+    ) -> None:
+        share, batch, decoder = worker.share, self._feed.batch, self.decoder
+        count, rest = divmod(len(tail), 4 * batch)
+        if (row := fields[0]) < share.wide_at:
             first, low, high = row - share.narrow_at, 0, share.narrow
         else:
             first, low, high = row - share.wide_at + share.narrow, share.narrow, len(share.rows)
-        if rest or not low <= first < first + count <= high:
+        done, is_last = fields[1:] or (decoder.whole, first + count == worker.asked_to)
+        if rest or not low <= first < first + count <= high or done > decoder.whole:
             self.master.traffic.bad_frames += 1
             return
-        values = np.frombuffer(tail, "<i4").reshape(self._batch, count).T.astype(np.int64)
-        if fresh := self.decoder.add(share.rows[first : first + count], values):
-            self._progress_at = now
+        rows = share.rows[first : first + count]
+        if self._stealing:
+            self._stealing.hear(worker.place, count, rows[decoder.wanted(rows)])
+        values = np.frombuffer(tail, "<i4").reshape(batch, count).T.astype(np.int64)
+        if fresh := decoder.add(rows, values, done):
+            self._progress_at, worker.gained = now, True
             self.events.append(Arrival(now - self.started_at, worker.member.board.number, fresh))
         # A slow board sets its own pace, and is not asked again for keeping it.
-        worker.wait = max(worker.patience, min(3 * (now - worker.heard_at), _MAX_BACKOFF))
+        if worker.gained:
+            worker.wait = max(worker.patience, min(3 * (now - worker.heard_at), _MAX_BACKOFF))
         worker.heard_at, worker.due = now, now + worker.wait
-        if first + count == worker.asked_to and worker in self._busy:
-            if self.decoder.complete():
+        if is_last and worker in self._busy:
+            if decoder.complete():
                 self._busy.discard(worker)
-            else:
+            elif worker.gained:
                 self._ask(worker, now)
 
+    def _give_up_at(self) -> float:
+        return min(self._terms.stop_at, self._progress_at + self.master.timeout)
+
     def _review(self, now: float) -> None:
-        if self.decoder.complete():
+        hopeless = not self._busy or now >= self._give_up_at()
+        if self.decoder.complete() or (hopeless and self._terms.stop_at < math.inf):
             self.done, self.ended_at = True, now
-        elif not self._busy:
+        elif hopeless:
             raise self._failure()
         else:
-            self.wake_at = min(self._timers[0][0], self._progress_at + self.master.timeout)
+            self.wake_at = min(self._timers[0][0], self._give_up_at())
+            if self.show_at < 1 and self.decoder.progress >= self.show_at:
+                self.show_at = math.inf
+                self.events.append(self.decoder.evidence())
 
     def _failure(self) -> BoardError:
         silent = f"sent nothing for {duration(self.master.timeout)}"
@@ -221,12 +252,6 @@ class Job(Task):
             f"Too few boards answered to decode the product: {told}. Check their power and "
             "link, then load the matrix again, with more redundancy if they may fail again."
         )
-
-
-def vector_entries(master: Master, members: list[Member]) -> int:
-    """Return the most entries that a job's vectors may have on these boards."""
-    part = messages.tail_room(messages.VECTOR, master.frame_bytes(members)) // 2
-    return min(part * messages.MAX_PARTS, *(member.board.vector_entries for member in members))
 
 
 def _spans(wanted: Ints, share: Share) -> list[int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dotswarm_protocol import frames, messages
 
+from ..errors import BoardError
 from ..wording import printable
 
 _TEXTS = 6
@@ -48,6 +49,13 @@ class Member:
     def mark(self, online: bool) -> None:
         if online != self.board.online:
             self.board = replace(self.board, online=online)
+
+
+def check_role(member: Member, role: str) -> None:
+    if role not in member.board.roles:
+        roles = ",".join([*member.board.roles, role]).removeprefix("store,")
+        remedy = "--adc or --sensor" if role == "sensors" else f"--roles {roles}"
+        raise BoardError(f"Board {member} lacks the {role} role; flash it with {remedy}.")
 
 
 class Roster:

@@ -40,7 +40,7 @@ class Upload(Requests):
         keep = messages.pack_words(list(member.held))
         yield [Request(messages.RELEASE, (self.master.settled_shard,), keep)]
         shape = shard.columns, shard.narrow_rows, shard.wide_rows
-        member.held[number] = messages.shard_bytes(*shape)
+        member.held[number] = shard.size
         yield [Request(messages.ALLOCATE, (number, *shape))]
         if not shard.data:
             return  # It is room for the board's own use.
@@ -49,7 +49,7 @@ class Upload(Requests):
             Request(messages.WRITE, (number, offset), shard.data[offset : offset + room])
             for offset in range(0, len(shard.data), room)
         ]
-        yield [Request(messages.COMMIT, (number, crc32(shard.data)))]
+        yield [Request(messages.COMMIT, (number, len(shard.data), crc32(shard.data)))]
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
         if request.kind == messages.WRITE:

@@ -4,16 +4,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..coding.code import Ints
+from .arrays import Array
+
+OFFSET = 128
 
 
 def split_matrix(entries: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Stack the high bytes on the low ones, both signed: entry = 256 * high + low + 128."""
-    return np.vstack([entries >> 8, (entries & 255) - 128]).astype(np.int16)
+    """Stack the high bytes on the low ones, both signed: entry = 256 * high + low + OFFSET."""
+    return np.vstack([entries >> 8, (entries & 255) - OFFSET]).astype(np.int16)
 
 
-def join_matrix(products: Ints, vectors: Ints) -> Ints:
+def join_matrix(products: Array) -> Array:
     high, low = np.split(products, 2)
-    joined: Ints = 256 * high + low + 128 * vectors.sum(axis=0)
+    joined: Array = 256 * high + low
     return joined
 
 
@@ -36,9 +39,9 @@ def split_vectors(vectors: Ints, limit: int) -> Ints:
     return np.hstack(digits)
 
 
-def join_vectors(products: Ints, vectors: int, limit: int) -> Ints:
+def join_vectors(products: Array, vectors: int, limit: int) -> Array:
     # A partial sum may wrap; the last is right all the same, as the true product fits 64 bits.
-    joined = np.zeros((len(products), vectors), np.int64)
+    joined = np.zeros((len(products), vectors), products.dtype)
     for digit in reversed(np.split(products, products.shape[1] // vectors, axis=1)):
         joined = joined * (2 * limit + 1) + digit
     return joined

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import LinkError
 from ..provision.compiler import compile_firmware, compile_module
 from ..provision.config import Config
+from ..roles import DEFAULT_ROLES, roles_for
 from . import programs
 from .group import Child, ProcessGroup
 
@@ -16,7 +17,7 @@ from .group import Child, ProcessGroup
 # and for the stand-ins, which on a board are not Python.
 WORKING_HEAP = 104 * 1024
 STAND_IN_HEAP = 40 * 1024
-OPTIONAL_ROLE_HEAP = 20 * 1024
+OPTIONAL_ROLE_HEAP = 12 * 1024
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
 
 _BOARD_CODE = Path(__file__).with_name("board")
@@ -93,9 +94,7 @@ class BoardProcesses:
         # The collector's tables grow with the heap.
         ram = config["ram"]
         heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
-        heap += OPTIONAL_ROLE_HEAP * len(
-            {"trainer", "sensors"}.intersection(config.get("roles", ()))
-        )
+        heap += OPTIONAL_ROLE_HEAP * len({*config.get("roles", ())} - {*roles_for(DEFAULT_ROLES)})
         start = f"import start; start.main({speed})"
         command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]
         self.boards.append(BoardProcess(self._group, command, world, console))

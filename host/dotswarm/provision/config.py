@@ -1,6 +1,5 @@
 """A board's configuration, as `dotswarm_node.board` reads it. docs/boards.md lists the keys."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
@@ -10,17 +9,6 @@ from ..links.mqtt import Account
 
 VERSION = 1
 LINKS = ("serial", "mqtt", "espnow", "gateway")
-
-# Each role that a user may choose, after those that it needs.
-ROLES = {
-    "store": (),
-    "products": ("store",),
-    "pooling": (),
-    "encoder": ("store", "pooling"),
-    "trainer": ("store", "pooling", "encoder"),
-    "sensors": ("store", "pooling", "encoder"),
-}
-DEFAULT_ROLES = ("products", "encoder")
 
 Config: TypeAlias = dict[str, Any]
 
@@ -50,12 +38,6 @@ def for_espnow(fleet: str, channel: int) -> Config:
 def for_gateway(fleet: str, channel: int) -> Config:
     usb = {"link": "serial", "serial": {"frame_bytes": air.FRAME_BYTES}}
     return {**for_espnow(fleet, channel), **usb, "roles": ["gateway"]}
-
-
-def roles_for(wanted: Iterable[str]) -> list[str]:
-    """Add the roles that these need, and put all in the order in which a board must load them."""
-    needed = {role for one in wanted for role in (one, *ROLES.get(one, ()))}
-    return [role for role in ROLES if role in needed]
 
 
 def complete(name: str, ram: int, link: Config) -> Config:

@@ -70,8 +70,19 @@ class Repl:
         return Interpreter(*self.evaluate(_DESCRIBE))
 
     def run(self, code: str, seconds: float = 20) -> str:
+        output, deadline = bytearray(), time.monotonic() + seconds
+
+        def collect(data: bytes) -> None:
+            # mpremote's own limit is on silence, which code that prints in a loop never meets.
+            output.extend(data.replace(b"\x04", b""))
+            if time.monotonic() > deadline:
+                raise BoardError(
+                    f"The code on {self.port} was still printing after {duration(seconds)}; "
+                    "take any endless loop out of the sensor's file, and run flash again."
+                )
+
         with self._guard():
-            output, error = self._transport.exec_raw(code, timeout=seconds)
+            _, error = self._transport.exec_raw(code, timeout=seconds, data_consumer=collect)
             if error:
                 raise TransportExecError(output, error.decode(errors="replace"))
         return str(output.decode(errors="replace"))

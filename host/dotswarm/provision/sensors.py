@@ -19,7 +19,7 @@ import json, sys
 from dotswarm_node import sources
 sys.modules.pop({module!r}, None)
 try:
-    result = [float(x) for x in sources.read(sources.open_source({settings!r}))]
+    result = sources.try_out(sources.open_source({settings!r}))
 except Exception as error:
     result = type(error).__name__ + ": " + str(error)
 print(repr(json.dumps(result if type(result) is str else ["%g" % x for x in result])))
@@ -37,12 +37,21 @@ def read_source(path: Path) -> bytes:
         raise InputError(f"{path} is over {size(MAX_BYTES)}, more than a board can compile.")
     try:
         text = decode(data, str(path))
-        nodes = list(ast.walk(ast.parse(text)))
+        tree = ast.parse(text)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend it.") from None
     except (ValueError, RecursionError, MemoryError):
         raise InputError(f"{path} is not a Python file. Give one that defines read().") from None
-    names = {getattr(node, key, None) for node in nodes for key in ("name", "asname", "id")}
+    for node in tree.body:
+        endless = isinstance(node, ast.While) and isinstance(node.test, ast.Constant)
+        if endless and not any(isinstance(inner, ast.Break) for inner in ast.walk(node)):
+            raise InputError(
+                f"{path}, line {node.lineno}: this loop would keep the firmware from starting. "
+                "Take it out; the board calls read() itself."
+            )
+    names = {
+        getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id")
+    }
     if not names & {"read", "*"}:
         raise InputError(f"{path} has no read(). Define one that returns a number, or a tuple.")
     with tempfile.TemporaryDirectory() as folder:

@@ -44,9 +44,11 @@ class Predictor:
         """Between two predictions, the fleet is free for other calls."""
         with fleet.turn() as backend:
             crew = Crew(backend, self.fitted.boards, mode, self.fitted.network.pooling)
+        # A board that was lost in training has an encoder of zeros, and nothing to say.
+        views = [n for n, own in enumerate(self.fitted.network.encoders) if own[0].weights.any()]
         with crew:
             with fleet.turn():
-                windows = Sampler(crew, self.sampling, self._outfit).windows()
+                windows = Sampler(crew, views, self.sampling, self._outfit).windows()
             while True:
                 with fleet.turn():
                     if (window := next(windows, None)) is None:

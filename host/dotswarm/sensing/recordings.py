@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -18,6 +19,7 @@ from .sampling import Sampling
 
 FORMAT, VERSION = "dotswarm recording", 1
 MAX_BYTES = 1_000_000_000
+_HEADER = json.dumps({"format": FORMAT}).encode()[:-1]
 _log = logging.getLogger(__name__)
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
@@ -59,8 +61,25 @@ class Recorder:
         self.windows += 1
 
 
-def read(path: Path) -> list[Recording]:
-    """Return the recordings that have a window. A line that was cut short is skipped."""
+def read(*paths: Path) -> list[Recording]:
+    """Return the recordings that have a window. Of copies of one, only the longest counts."""
+    found: dict[str, Recording] = {}
+    for path in paths:
+        for name, recording in _read_file(path).items():
+            if len(recording.windows) > (len(found[name].windows) if name in found else 0):
+                found[name] = recording
+    return list(found.values())
+
+
+def refuse_as_output(path: Path) -> None:
+    """Keep a slip of -o from destroying recordings."""
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            if _HEADER in file.read(100):
+                raise InputError(f"{path} holds recordings. Name another file for the output.")
+
+
+def _read_file(path: Path) -> dict[str, Recording]:
     recordings: dict[str, Recording] = {}
     for number, line in _lines(path):
         try:
@@ -85,7 +104,7 @@ def read(path: Path) -> list[Recording]:
                     f"{path} is not a file of recordings. Name one that `dotswarm record` wrote."
                 ) from None
             raise InputError(f"{path}, line {number} is damaged. Mend or delete it.") from None
-    return [recording for recording in recordings.values() if recording.windows]
+    return recordings
 
 
 class _VersionError(InputError):
@@ -101,8 +120,10 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     if data is None or len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {size(MAX_BYTES)}. Record to several files.")
     for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
-        if line.strip():
-            yield number, line.strip()
+        # After a line that was cut short, the first of a file that was joined on runs on.
+        for part in line.replace(_HEADER, b"\n" + _HEADER).split(b"\n"):
+            if part.strip():
+                yield number, part.strip()
 
 
 def _recording(header: dict[str, Any], path: Path) -> Recording:

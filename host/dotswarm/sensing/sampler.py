@@ -1,7 +1,7 @@
 """Has a crew sample one window after another."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -9,18 +9,18 @@ import numpy as np
 
 from dotswarm_protocol import messages, sensing
 
-from ..errors import BoardError
+from ..errors import BoardError, Error
 from ..learn.crew import Crew, padded
 from ..loading import Lease
 from ..master.capture import Capture, Probe
-from ..master.roster import Member
+from ..master.roster import Member, check_role
 from ..numeric.arrays import Array
-from ..wording import listed
 from .sampling import Sampling
 
 _log = logging.getLogger(__name__)
 _SEARCH_SECONDS = 5
 _LATE_SHARE = 0.1
+_MOST_NOTES = 1000
 
 # From a board and its channels to its encoder's shard and its scales', for inference.
 Outfit = Callable[[Member, int], tuple[bytes, ...]]
@@ -34,21 +34,22 @@ class Window:
 
 
 class Sampler:
-    def __init__(self, crew: Crew, sampling: Sampling, outfit: Outfit | None = None) -> None:
-        """Set the crew's boards up, or raise if one has a faulty sensor."""
+    def __init__(
+        self, crew: Crew, views: Sequence[int], sampling: Sampling, outfit: Outfit | None = None
+    ) -> None:
+        """Set these views' boards up, or raise if one has a faulty sensor."""
         self.channels: dict[Member, int] = {}
         self._crew = crew
+        self._views = views
         self._sampling = sampling
         self._outfit = outfit
         self._leases: list[Lease] = []
         self._tried: set[tuple[Member, int]] = set()  # With the boot.
-        self._told: set[tuple[Member, str]] = set()
+        self._told: set[str] = set()
         self._searched_at = crew.backend.wall_time()
+        crew.muster(views, "sensors")
         if faults := self._set_up():
-            told = listed(f"board {member} {cause}" for member, cause in faults.items())
-            raise BoardError(
-                f"Cannot sample: {told}. Check the wiring, and what `flash` was given."
-            )
+            raise faults[0]
         crew.backend.loaded()
 
     def windows(self) -> Iterator[Window]:
@@ -82,66 +83,77 @@ class Sampler:
         fetched = self._crew.fetch(self._leases[0], sizes) if sizes else {}
         return {member: np.frombuffer(data, "<f4") for member, data in fetched.items()}
 
-    def _set_up(self) -> dict[Member, str]:
-        crew, sampling = self._crew, self._sampling
+    def _set_up(self) -> list[Error]:
+        """Equip every board that can be; return what is wrong with the others."""
+        crew = self._crew
         for lease in self._leases:
             lease.close()
-        crew.muster(range(len(crew.boards)), "sensors")
         self._tried = {(member, member.boot) for member in crew.views}
         probe = Probe(crew.backend.master, list(crew.views))
         crew.backend.run(probe)
-        self.channels, crew.pooler.missing = probe.channels, dict(probe.failures)
-        buffers, outfits = {}, {}
-        for member, channels in self.channels.items():
-            buffers[member] = sensing.buffer_bytes(channels, sampling.window, sampling.bands)
-            outfits[member] = self._outfit(member, channels) if self._outfit else ()
-            needed = buffers[member] + sum(padded(len(shard)) for shard in outfits[member])
-            what = "A window with its encoder" if self._outfit else "A window"
-            crew.room(
-                member,
-                needed,
-                what,
-                "Choose a shorter --window" + ", a smaller model" * bool(self._outfit),
+        faults, contents = [], {}
+        for member in crew.views:
+            try:
+                contents[member] = self._contents(member, probe)
+            except Error as fault:
+                faults.append(fault)
+        self.channels = {member: probe.channels[member] for member in contents}
+        crew.pooler.missing = {m: "cannot sample" for m in crew.views if m not in contents}
+        try:
+            if contents:
+                shards = zip(*contents.values(), strict=True)
+                self._leases = [crew.place(dict(zip(contents, own, strict=True))) for own in shards]
+        except BoardError as fault:
+            faults.append(fault)
+        return faults
+
+    def _contents(self, member: Member, probe: Probe) -> tuple[int | bytes, ...]:
+        """Return the size of a board's buffer, and then its outfit."""
+        check_role(member, "sensors")
+        if member in probe.failures:
+            raise BoardError(
+                f"Board {member} {probe.failures[member]}. Check its wiring, and what `flash` "
+                "was given."
             )
-        if self.channels:
-            self._leases = [crew.place(buffers)]
-            for shards in zip(*outfits.values(), strict=True):
-                self._leases.append(crew.place(dict(zip(outfits, shards, strict=True))))
-        return probe.failures
+        channels, sampling = probe.channels[member], self._sampling
+        buffer = sensing.buffer_bytes(channels, sampling.window, sampling.bands)
+        outfit = self._outfit(member, channels) if self._outfit else ()
+        what, remedy = "A window", "Choose a shorter --window"
+        if outfit:
+            what, remedy = "A window with its encoder", "Train with smaller --hidden sizes"
+        self._crew.room(member, buffer + sum(padded(len(shard)) for shard in outfit), what, remedy)
+        return buffer, *outfit
 
     def _welcome_back(self) -> None:
         """Look for missing boards now and then, and set all up again if one has come."""
         crew, master = self._crew, self._crew.backend.master
-        wanted = [
-            m for m in master.roster.members if m.board.name in crew.boards and m.board.online
-        ]
-        if any((member, member.boot) not in self._tried for member in wanted):
-            try:
-                faults = self._set_up()
-            except BoardError as error:
-                _log.warning("%s", error)
-                self._tried |= {(member, member.boot) for member in wanted}
-                return
-            for member, cause in faults.items():
-                self._tell_once(member, cause)
+        names = {crew.boards[view] for view in self._views}
+        online = [m for m in master.roster.members if m.board.name in names and m.board.online]
+        if any((member, member.boot) not in self._tried for member in online):
+            crew.find(self._views)
+            for fault in self._set_up():
+                self._tell_once(str(fault))
         now = crew.backend.wall_time()
-        lacking = [m for m in wanted if self._leases[0].shard not in m.held]
-        if abs(now - self._searched_at) >= _SEARCH_SECONDS and len(wanted) - len(lacking) < len(
-            crew.boards
-        ):
+        working = [member for member in online if self._leases[0].shard in member.held]
+        if abs(now - self._searched_at) >= _SEARCH_SECONDS and len(working) < len(names):
             self._searched_at = now
-            self._tried -= {(member, member.boot) for member in lacking}
-            excused = messages.pack_words([m.address for m in wanted[: messages.MAX_EXCUSED]])
+            # A board that failed an upload gets another try, but not one that cannot sample.
+            self._tried -= {(m, m.boot) for m in self.channels if m not in working}
+            excused = messages.pack_words([m.address for m in online[: messages.MAX_EXCUSED]])
             crew.backend.post(lambda: master.send(None, messages.DISCOVER, (0, 0), excused))
 
     def _tell(self, capture: Capture) -> None:
-        for member, cause in capture.failures.items():
-            self._tell_once(member, cause)
+        if not capture.late and (cause := self._crew.backend.diagnose()):
+            self._tell_once(str(cause))
+        for member, failure in capture.failures.items():
+            self._tell_once(f"Board {member} {failure}.")
         for member, late in capture.late.items():
             if late > _LATE_SHARE * self._sampling.window:
-                self._tell_once(member, "takes samples late, which blurs its bands. Lower --rate")
+                self._tell_once(
+                    f"Board {member} samples late, which blurs its bands. Lower --rate."
+                )
 
-    def _tell_once(self, member: Member, cause: str) -> None:
-        if (member, cause) not in self._told:
-            self._told.add((member, cause))
-            _log.warning("Board %s %s.", member, cause)
+    def _tell_once(self, text: str) -> None:
+        if text not in self._told and len(self._told) < _MOST_NOTES:
+            self._told.add(text)
+            _log.warning("%s", text)

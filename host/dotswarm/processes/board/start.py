@@ -27,8 +27,22 @@ class SlowKernels:
         time.sleep_us(int(rows * columns * self._micros_each))
 
 
+class SlowSparseKernels:
+    def __init__(self, kernels: "Any", speed: float) -> None:
+        self._kernels, self._stretch = kernels, 1 / speed - 1
+
+    def multiply(self, *arguments: "Any") -> None:
+        start = time.ticks_us()
+        self._kernels.multiply(*arguments)
+        time.sleep_us(int((1 + time.ticks_diff(time.ticks_us(), start)) * self._stretch))
+
+
 def main(speed: float) -> None:
     board = Board(read_config(CONFIG_FILE))
     if speed < 1:
         board.node.kernels = SlowKernels(board.node, speed)
+        for role in board.node.roles:
+            if role.name == "sparse":
+                sparse = board.node.role(role.name)
+                sparse.kernels = SlowSparseKernels(sparse.kernels, speed)
     board.serve()

@@ -1,0 +1,76 @@
+"""The faults role: straggles on request, by a seed, so that an experiment can be repeated.
+
+It lasts until the next request, or until another master claims the board.
+"""
+
+from dotswarm_protocol import faults, frames
+from dotswarm_protocol.faults import ONE, draw
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .interfaces import Handler
+    from .node import Node
+
+_LONGEST_WAIT_US = 100_000_000  # Well inside the clock's wrap.
+
+
+class Faults:
+    name = "faults"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        self._products: Any = node.role("products")
+        node.role("slices").shirker = self._shirker
+        self.handlers: dict[int, Handler] = {faults.STRAGGLE: self._straggle}
+        self.reset()
+
+    def reset(self) -> None:
+        self._request = self._job = self._since = -1
+        self._seed = self._chance = self._speed = self._unfinished = self._jobs = 0
+        self._products.gate = None
+
+    def step(self) -> int:
+        return 0
+
+    def _straggle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        if frames.is_newer(fields[1], self._request):
+            self.reset()
+            self._request, self._seed, self._chance, self._speed, self._unfinished = fields[1:]
+            self._products.gate = self._gate if self._chance else None
+        return True
+
+    def _straggles(self) -> bool:
+        """Draw once for each job, by the count of jobs since the request."""
+        if self._job != self._products.job:
+            self._job, self._jobs, self._since = self._products.job, self._jobs + 1, -1
+        return draw(self._seed, self._jobs) < self._chance
+
+    def _gate(self, work: int) -> bool:
+        if not self._straggles() or self._speed >= ONE:
+            return True
+        if not self._speed:
+            return False
+        now = self._node.platform.micros()
+        self._since = now if self._since < 0 else self._since
+        delay = work * 1000 * (ONE - self._speed) // (self._speed * self._node.speed)
+        wait = min(delay, _LONGEST_WAIT_US) - (now - self._since & frames.ID_MASK)
+        if wait > 0:
+            self._node.wake_in = wait
+        else:
+            self._since = -1
+        return wait <= 0
+
+    def _shirker(self) -> "Callable[[int, int], int] | None":
+        return self._finished if self._unfinished and self._straggles() else None
+
+    def _finished(self, row: int, count: int) -> int:
+        """As in Coded Edge Computing: an unfinished row lacks from one to all of its slices."""
+        seed = draw(self._seed + 1, self._jobs) << 15 | draw(self._seed + 2, self._jobs)
+        left = list(range(count))
+        if draw(seed, 16 * row) < self._unfinished:
+            for n in range(1 + draw(seed, 16 * row + 1) % count):
+                left.pop(draw(seed, 16 * row + 2 + n) % len(left))
+        return sum(1 << number for number in left)

@@ -1,0 +1,55 @@
+"""Codes, sparse rows and deadlines. The boards play the faults, so physical ones can too."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from dotswarm.coding import CODES
+
+
+@pytest.fixture
+def fleet(open_fleet, url):
+    fleet = open_fleet(boards=6) if url.startswith(("emulator", "micropython")) else open_fleet()
+    if not all({"sparse", "faults"} <= set(board.roles) for board in fleet.boards):
+        pytest.skip("the boards were not flashed with the sparse and faults roles")
+    return fleet
+
+
+def test_every_code_is_exact_with_as_many_silent_boards_as_it_survives(fleet, rng):
+    dense, w = rng.integers(-128, 128, (50, 60)), rng.integers(-999, 999, 60)
+    for code in CODES:
+        for X in (dense, scipy.sparse.csr_array(dense * (rng.random(dense.shape) < 0.05))):
+            with fleet.load(X, code) as A:
+                silent, heard = rng.permutation(len(fleet.boards))[: A.survives], set()
+                fleet.straggle(silent, speed=0)
+                result = A.compute(w, on_rows=lambda arrival, heard=heard: heard.add(arrival.board))
+            np.testing.assert_array_equal(result.y, X @ w)
+            assert A.sparse == (X is not dense)
+            assert not heard & set(silent)
+
+
+@pytest.mark.parametrize("order", ["columns", "random"])
+def test_partial_sums_add_up_to_the_product(fleet, rng, order):
+    X, w = rng.integers(-128, 128, (60, 21)), rng.integers(-999, 999, (21, 2))
+    np.testing.assert_array_equal(fleet.load(X).compute(w, order=order).y, X @ w)
+
+
+def test_unfinished_rows_are_estimated_from_their_partial_sums(fleet, rng):
+    X, w = rng.integers(-128, 128, (40, 9)), rng.choice([-1, 1], 9)
+    A = fleet.load(X, "binary")
+    blind = A.compute(w, deadline=0)
+    fleet.straggle(unfinished=0.7)
+    result = A.compute(w, deadline=1, decoder="multistage")
+    assert 0 < result.exact.mean() < 1
+    np.testing.assert_array_equal(result.y[result.exact], (X @ w)[result.exact])
+    guessed = ~result.exact
+    assert np.linalg.norm(result.y - X @ w) < 0.9 * np.linalg.norm((blind.y - X @ w)[guessed])
+
+
+def test_the_iterator_gives_results_while_slow_boards_work(fleet, rng):
+    X, w = rng.integers(-128, 128, (300, 64)), rng.integers(-128, 128, (64, 16))
+    A = fleet.load(X)
+    fleet.straggle(speed=0.01)
+    shares = [result.exact.mean() for result in A.refine(w, steps=4)]
+    assert shares == sorted(shares)
+    assert 0 < shares[0] < shares[-1] == 1

@@ -1,0 +1,18 @@
+"""The polynomial code of Yu, Maddah-Ali and Avestimehr: blocks are a polynomial's coefficients."""
+
+import numpy as np
+
+from .blocks import BlockCode
+
+
+class Polynomial(BlockCode):
+    """Its points are ∞, 0, 1, -1, 2 and so on, which keeps the powers as small as can be."""
+
+    name = "polynomial"
+    is_mds = True
+    cluster = 8  # With more, 8-bit entries outgrow 16 bits.
+
+    def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> list[list[int]]:
+        points = [(n + 1) // 2 * (-1) ** (n + 1) for n in range(blocks + stragglers - 1)]
+        at_infinity = [0] * (blocks - 1) + [1]
+        return [at_infinity] + [[point**power for power in range(blocks)] for point in points]

@@ -1,0 +1,68 @@
+"""Where a quantized matrix lives: its limbs, its bands of columns, and each board's shard.
+
+Each band is coded alone. A board stacks its rows of every band in one shard.
+"""
+
+import math
+from dataclasses import dataclass
+
+from dotswarm_protocol import messages
+
+from ..anytime.priors import Prior
+from ..coding.code import Ints
+from ..coding.plan import Plan
+
+SUM_LIMIT = 2**30 - 1  # A board's largest small integer, and the decoder's largest value.
+ENTRY_LIMIT = 2**15 - 1
+
+
+@dataclass(frozen=True)
+class Share:
+    """A board's part of a band: `rows` of the plan, of which the first `narrow` take 8 bits.
+
+    In the shard, the narrow ones start at row `narrow_at` and the rest at `wide_at`.
+    """
+
+    rows: Ints
+    narrow: int
+    narrow_at: int
+    wide_at: int
+    row_work: float  # In multiply-accumulates, for one vector.
+    # If it is sparse: the band's columns that it uses, which the board numbers from `columns_at`.
+    columns: Ints | None = None
+    columns_at: int = 0
+
+
+@dataclass(frozen=True)
+class Band:
+    plan: Plan
+    shares: dict[int, Share]  # By the board's place in the layout; none is empty.
+    prior: Prior
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Whatever `data` leaves of it is room for the board's own use."""
+
+    columns: int
+    narrow_rows: int
+    wide_rows: int
+    data: bytes
+
+    @classmethod
+    def of_bytes(cls, data: bytes, size: int) -> "Shard":
+        """Bytes that are no dense matrix travel as rows of four."""
+        return cls(4, math.ceil(size / 4), 0, data)
+
+    @property
+    def size(self) -> int:
+        return messages.shard_bytes(self.columns, self.narrow_rows, self.wide_rows)
+
+
+@dataclass(frozen=True)
+class Layout:
+    bands: list[Band]
+    width: int
+    is_sparse: bool
+    limb_offset: int | None  # If it has limbs: an entry is 256 * high + low + this.
+    limb_limit: int  # The largest vector entry with which no row's sum can pass SUM_LIMIT.

@@ -1,0 +1,116 @@
+"""How a job's vectors and requests reach the boards, for dense rows and for sparse ones."""
+
+from abc import ABC, abstractmethod
+
+from dotswarm_protocol import messages, sparse
+
+from ..coding.code import Ints
+from ..layout import Share
+from .core import Master
+from .roster import Member
+
+
+class Feed(ABC):
+    kind: int  # Of its requests.
+
+    def __init__(
+        self, master: Master, shard: int, shares: dict[Member, Share], vectors: Ints
+    ) -> None:
+        """`vectors` is columns × batch."""
+        self.shard = shard
+        self.shares = shares
+        self.columns, self.batch = vectors.shape
+        self.frame_bytes = master.frame_bytes(list(shares))
+        self._master = master
+        self._cut(vectors)
+
+    @abstractmethod
+    def air_time(self) -> float:
+        """Return how long the last board waits for its vectors."""
+
+    def broadcast(self, job: int) -> None:  # noqa: B027
+        """Send what all boards need."""
+
+    @abstractmethod
+    def send(self, job: int, member: Member, detail: int | None) -> None:
+        """Send what this board alone needs at first, or what its refusal's detail says it lacks."""
+
+    @abstractmethod
+    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
+        """Return the fields of a request, after the job's."""
+
+    @abstractmethod
+    def _cut(self, vectors: Ints) -> None: ...
+
+
+class DenseFeed(Feed):
+    kind = messages.RUN
+
+    def air_time(self) -> float:
+        link = self._master.link
+        copies = link.copies(len(self._master.roster.members))
+        return copies * link.air_time(len(self._parts), 2 * self.columns * self.batch)
+
+    def broadcast(self, job: int) -> None:
+        self._send(job, None, 0)
+
+    def send(self, job: int, member: Member, detail: int | None) -> None:
+        if detail is not None:
+            self._send(job, member, detail)
+
+    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
+        return self.shard, self.batch, len(self._parts), frame_rows, order, slices
+
+    def _cut(self, vectors: Ints) -> None:
+        self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
+
+    def _send(self, job: int, member: Member | None, have: int) -> None:
+        for part, (first, data) in enumerate(self._parts):
+            if not have >> part & 1:
+                self._master.send(member, messages.VECTOR, (job, part, first), data)
+
+
+class SparseFeed(Feed):
+    """A board gets only the entries that its rows use, of one vector."""
+
+    kind = sparse.RUN_SPARSE
+
+    def air_time(self) -> float:
+        link = self._master.link
+        times = [
+            link.air_time(len(parts), sum(len(data) for _, data in parts))
+            for parts in self._parts.values()
+        ]
+        return sum(times) if link.shared else max(times)
+
+    def send(self, job: int, member: Member, detail: int | None) -> None:
+        parts = self._parts[member]
+        wanted = list(range(len(parts)))
+        if detail is not None:
+            nearby = wanted[detail >> sparse.REPORTED_PARTS :][: sparse.REPORTED_PARTS]
+            wanted = [part for bit, part in enumerate(nearby) if not detail >> bit & 1]
+        for part in wanted:
+            fields = job, self.shard, part, self.shares[member].columns_at + parts[part][0]
+            self._master.send(member, sparse.ENTRIES, fields, parts[part][1])
+
+    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
+        return self.shard, len(self._parts[member]), frame_rows
+
+    def _cut(self, vectors: Ints) -> None:
+        entries = (vectors[:, 0] + 0x8000).astype("<u2")
+        self._parts = {
+            member: _parts(entries[share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes)
+            for member, share in self.shares.items()
+        }
+
+
+def vector_entries(master: Master, members: list[Member]) -> int:
+    """Return the most entries that a dense job's vectors may have on these boards."""
+    part = messages.tail_room(messages.VECTOR, master.frame_bytes(members)) // 2
+    return min(part * messages.MAX_PARTS, *(member.board.vector_entries for member in members))
+
+
+def _parts(data: bytes, kind: int, frame_bytes: int) -> list[tuple[int, bytes]]:
+    """Cut 16-bit entries to fit frames; give each part with its first entry."""
+    room = messages.tail_room(kind, frame_bytes) & ~1
+    return [(at // 2, data[at : at + room]) for at in range(0, len(data), room)]

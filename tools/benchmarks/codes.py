@@ -1,0 +1,35 @@
+"""Every code with its defaults: what it stores, what it survives, and its time over the ideal."""
+
+import sys
+
+import numpy as np
+
+import dotswarm
+from dotswarm.coding import CODES
+
+from .stragglers import BOARDS, COLUMNS, ROWS, ratio
+
+
+def main(draws: int) -> None:
+    rng = np.random.default_rng(0)
+    speeds = 1 / (1 + rng.exponential(size=(draws, BOARDS)))
+    victims = rng.integers(BOARDS, size=draws).tolist()
+    X = rng.integers(-128, 128, (ROWS, COLUMNS))
+    print(f"Emulated, as for stragglers; mean of {draws} draws")
+    print("code         bytes   load  survives  all alive  one dead")
+    for code in CODES:
+        with dotswarm.connect(f"emulator://?boards={BOARDS}&link=ideal&ram={4 * 65536}") as fleet:
+            A = fleet.load(X, code)
+        times = (
+            np.mean([ratio(code, speeds[n], dead[n], n, ram=4 * 65536) for n in range(draws)])
+            for dead in ([None] * draws, victims)
+        )
+        print(
+            f"{code:<12}{A.stored_bytes / X.size:>6.2f}{A.computation_load:>7.1f}{A.survives:>10}",
+            *(f"{time:>9.2f}" for time in times),
+        )
+    print()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)
