@@ -40,10 +40,10 @@ def test_a_stopped_board_works_again_when_it_resumes(open_fleet, rng):
     np.testing.assert_array_equal(A @ -w, X @ -w)
 
 
-def test_a_restarted_board_is_left_out_until_the_next_load(open_fleet, rng):
+def test_without_repair_a_restarted_board_is_left_out_until_the_next_load(open_fleet, rng):
     fleet = open_fleet(boards=4)
     X, w = rng.integers(-128, 128, (64, 16)), rng.integers(-128, 128, 16)
-    coded, uncoded = fleet.load(X), fleet.load(X, "uncoded")
+    coded, uncoded = fleet.load(X, repair=False), fleet.load(X, "uncoded", repair=False)
     fleet.faults.restart(3)
     np.testing.assert_array_equal(coded @ w, X @ w)
     with pytest.raises(dotswarm.BoardError, match=r"board 3 \(b3\) (restarted|no longer holds)"):

@@ -67,7 +67,7 @@ def test_closing_a_matrix_frees_its_memory_and_spares_the_others(fleet, rng):
 
 
 def test_a_matrix_too_large_is_refused_and_the_fleet_goes_on(fleet):
-    room = sum(board.capacity for board in fleet.boards)
+    room = sum(max(board.capacity, board.flash) for board in fleet.boards)
     with pytest.raises(dotswarm.CapacityError, match="Add boards"):
         fleet.load(np.zeros((room // 64 + 1, 64), np.int8))
     assert (fleet.load([[1, 2]]) @ [3, 4]).tolist() == [11]

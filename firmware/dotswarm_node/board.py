@@ -8,7 +8,6 @@ import time
 
 from dotswarm_protocol import frames
 
-from . import roles
 from .memory import Memory
 from .node import Node
 
@@ -62,6 +61,8 @@ class Board:
         # The vectors need one piece of heap, which loading more code would break up.
         ram = config.get("ram", DEFAULT_RAM)
         memory = Memory(min(ram, _FIRST_ARENA_BYTES))
+        from . import roles
+
         role_names = config.get("roles", roles.DEFAULT)
         role_classes = roles.load(role_names)
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
@@ -69,10 +70,11 @@ class Board:
         self.node = Node(config, Machine(), self.link.outbox, memory, _kernels(), role_classes)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
         _unload("dotswarm_node.kernels", "selftest")
+        _unload("dotswarm_node", "roles")
         if "store" in role_names:
             from .heap import grow_arena
 
-            grow_arena(memory, ram)
+            grow_arena(memory, ram, bool(config[config["link"]].get("authority")))
             _unload("dotswarm_node", "heap")
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
@@ -96,9 +98,11 @@ class Board:
             link.send(size)
         return size > 0 or frame is not None
 
-    def serve(self) -> None:
+    def serve(self, watchdog: "Any" = None) -> None:
         worked_at = time.ticks_ms()
         while True:
+            if watchdog:
+                watchdog.feed()
             if self.turn():
                 worked_at = time.ticks_ms()
             elif self.node.wake_in:
@@ -108,15 +112,19 @@ class Board:
 
 
 def main() -> None:
-    """Serve until Ctrl-C, which leads to the REPL. Any other end restarts the board."""
-    try:
-        Board(read_config(CONFIG_FILE)).serve()
-    except Exception as error:
-        import machine
+    """Serve until Ctrl-C, which leads to the REPL. An error or a hang restarts the board."""
+    import machine
 
+    try:
+        config = read_config(CONFIG_FILE)
+        watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
+        Board(config).serve(watchdog)
+    except Exception as error:
         sys.print_exception(error)
         time.sleep(_RESTART_SECONDS)
         machine.reset()
+    finally:
+        machine.WDT(timeout=86_400_000)  # It cannot be stopped, but `flash` needs only a day.
 
 
 def read_config(path: str) -> "dict[str, Any]":

@@ -20,7 +20,8 @@ class Gateway:
         self._radio = Radio(node.config["espnow"], air.GATEWAY_QUEUE_BYTES)
         self._routes: dict[int, bytes] = {}  # The MAC address of each board that has spoken.
         # The HELLO of a gateway tells the host how large a frame can pass it.
-        self._outbox = node.outbox = node.outbox[: len(self._radio.outbox)]
+        self._outbox = node.buffer[: len(self._radio.outbox)]
+        node.outbox = node.outbox[: len(self._outbox) - len(node.buffer) + len(node.outbox)]
         node.forward = self._forward
 
     def reset(self) -> None:
@@ -32,7 +33,8 @@ class Gateway:
             if frame is None:
                 return 0
             source = frames.source_of(frame)
-            if source and len(frame) <= len(self._outbox):  # Not from another gateway's host.
+            # Not from another gateway's host, nor on its way to a relay.
+            if source and not frame[1] & frames.FLAG_RELAYED and len(frame) <= len(self._outbox):
                 break
         if source in self._routes or len(self._routes) < _MOST_ROUTES:
             self._routes[source] = self._radio.sender

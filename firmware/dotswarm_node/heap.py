@@ -11,15 +11,16 @@ from .memory import Memory
 
 _HEADROOM_BYTES = 8192  # For the short-lived objects of each received frame.
 _SYSTEM_BYTES = 24576  # For Wi-Fi's packets and a socket, which fail in odd ways without it.
+_TLS_BYTES = 36864  # At the peak of a handshake, which has not happened yet.
 _STEP_BYTES = 4096
 
 
-def grow_arena(memory: Memory, wanted: int) -> None:
+def grow_arena(memory: Memory, wanted: int, has_tls: bool) -> None:
     """Enlarge an empty arena towards `wanted` bytes, once all else has its memory."""
     gc.collect()
     size = min(wanted, gc.mem_free())
     # If the system is short already, the arena can still have what Python holds.
-    reserve = min(_SYSTEM_BYTES, _system_free() - _STEP_BYTES)
+    reserve = min(_SYSTEM_BYTES + _TLS_BYTES * has_tls, _system_free() - _STEP_BYTES)
     while size > len(memory.arena) and not _try(memory, size & ~3, reserve):
         gc.collect()
         size -= max(_STEP_BYTES, size // 16)

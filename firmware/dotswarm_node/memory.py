@@ -15,16 +15,19 @@ class Shard:
     In memory the wide rows come first, which keeps them aligned.
     """
 
-    def __init__(self, at: int, columns: int, narrow_rows: int, wide_rows: int) -> None:
-        self.at = at
+    most_rows = 0xFFFF  # That can be had at once.
+
+    def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:
+        self.at = 0
+        self.recipe = 0  # Which shuffle its rows are of.
         self.columns = columns
         self.narrow_rows = narrow_rows
         self.wide_rows = wide_rows
         self.size = messages.shard_bytes(columns, narrow_rows, wide_rows)
         self.ready = False  # Committed, and not yet dropped.
 
-    def row_at(self, row: int) -> int:
-        """Return where a row starts in the arena."""
+    def row_at(self, row: int, count: int) -> int:
+        """Return where `count` rows of one width start in the arena."""
         if row < self.narrow_rows:
             return self.at + (2 * self.wide_rows + row) * self.columns
         return self.at + 2 * (row - self.narrow_rows) * self.columns
@@ -40,12 +43,11 @@ class Memory:
         self.shards: dict[int, Shard] = {}
         self.used = 0
 
-    def allocate(self, number: int, columns: int, narrow_rows: int, wide_rows: int) -> bool:
+    def add(self, number: int, shard: Shard) -> bool:
         """Make room for a shard; return False if there is none."""
-        shard = Shard(self.used, columns, narrow_rows, wide_rows)
         if len(self.shards) >= messages.MAX_SHARDS or shard.size > len(self.arena) - self.used:
             return False
-        self.shards[number] = shard
+        self.shards[number], shard.at = shard, self.used
         self.used += shard.size
         return True
 

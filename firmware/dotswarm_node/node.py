@@ -36,9 +36,20 @@ class Node:
         self.config = config
         self.name: str = config["name"]
         self.address = frames.address_of(self.name)
-        # A gateway sets this, to get each frame that other boards should hear.
+        # A gateway or a relay sets this, to get each frame that other boards should hear.
         self.forward: Callable[[memoryview, int], None] | None = None
-        self.outbox = outbox
+        self.buffer = self.outbox = outbox  # Roles fill the outbox, which leaves a trailer room.
+        self._guard = None
+        if config.get("key"):
+            from .guard import Guard
+
+            self._guard, self.outbox = Guard(config["key"]), outbox[: -frames.TRAILER_BYTES]
+        self.flash = 0
+        self.hops = None
+        if "espnow" in config:
+            from .hops import Hops
+
+            self.hops = Hops()
         self.memory = memory
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
@@ -46,6 +57,7 @@ class Node:
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform
         self._owner = 0  # The run that claimed this board last.
+        self._heard_at = self._claim_ms = 0
         self._bad_frames = 0
         self._refusals = 0
         self.roles: list[Role] = []
@@ -60,12 +72,23 @@ class Node:
         return {role.name: role for role in self.roles}[name]
 
     def receive(self, frame: memoryview) -> int:
+        kind = source = 0
         try:
             kind, source, destination, run, boot, body = frames.parse(frame)
+            now, hops = self.platform.micros(), None if source else self.hops
+            if hops and hops.is_echo(frame, now):
+                return 0
+            if self._guard is not None:
+                self._guard.admit(frame, not source, run == self._owner)
         except frames.FrameError as error:
             self._bad_frames += 1
-            # A HELLO in our own version lets the other side name the mismatch.
-            return self.hello() if isinstance(error, frames.VersionError) else 0
+            # A HELLO in our own version and key lets the other side name the mismatch.
+            mismatch = isinstance(error, frames.VersionError) or kind == messages.DISCOVER
+            return self.hello() if mismatch else 0
+        if hops:
+            hops.hear(frame, now)
+        if not source and run == self._owner:
+            self._heard_at = now
         if destination != self.address:
             if self.forward is not None:
                 self.forward(frame, destination)
@@ -76,18 +99,15 @@ class Node:
         try:
             if kind == messages.DISCOVER:
                 (mask, bits), tail = messages.unpack(kind, body)
-                asked = self.address & mask == bits
-                return (
-                    self.hello(run)
-                    if asked and self.address not in messages.unpack_words(tail)
-                    else 0
-                )
+                excused = self.address in messages.unpack_words(tail)
+                return self.hello(run) if self.address & mask == bits and not excused else 0
             # Another board's frame carries that board's boot.
             answer = self._serve(kind, run, 0 if source else boot, body)
             if answer is False:
                 return 0
         except RefusalError as refusal:
             status, detail = refusal.args
+            answer = self._nonce() if status == messages.STALE else True
         except frames.FrameError:
             status = messages.MALFORMED
         if destination == frames.EVERYONE:
@@ -95,9 +115,9 @@ class Node:
         if status != messages.OK:
             self._refusals += 1
         ticket = struct.unpack_from("<I", body, 0)[0] if len(body) >= 4 else 0
-        fields = ticket, kind, status, detail
-        return self._frame(
-            messages.REPLY, run, fields, answer if isinstance(answer, bytes) else b""
+        tail_bytes = answer if isinstance(answer, bytes) else b""
+        return self._finish(
+            self._frame(messages.REPLY, run, (ticket, kind, status, detail), tail_bytes), run
         )
 
     def step(self) -> int:
@@ -105,7 +125,10 @@ class Node:
         for role in self.roles:
             size = role.step()
             if size:
-                return size
+                # A gateway's or a relay's frames are others', and go as they are.
+                return (
+                    size if role.name in ("gateway", "relay") else self._finish(size, self._owner)
+                )
         return 0
 
     def hello(self, run: int = 0) -> int:
@@ -121,13 +144,15 @@ class Node:
             self._bad_frames,
             self._refusals,
             self.reconnects,
+            sum(1 << messages.ROLES.index(role.name) for role in self.roles),
+            self.flash,
         )
-        roles = ",".join(role.name for role in self.roles)
-        texts = (self.name, platform.chip, platform.runtime, __version__, self.kernels.NAME, roles)
-        return self._frame(messages.HELLO, run, fields, ("\0".join(texts) + "\0").encode())
+        texts = (self.name, platform.chip, platform.runtime, __version__, self.kernels.NAME, "")
+        tail = "\0".join(texts).encode() + self._nonce()
+        return self._finish(self._frame(messages.HELLO, run, fields, tail), run)
 
     def goodbye(self) -> int:
-        return self._frame(messages.GOODBYE, 0, ())
+        return self._finish(self._frame(messages.GOODBYE, 0, ()), 0)
 
     def begin(self, kind: int, destination: int = frames.HOST) -> None:
         """Start a frame in the run that owns this board; a role writes the rest."""
@@ -141,17 +166,38 @@ class Node:
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
-            messages.unpack(kind, body)
-            if run != self._owner:
-                self._owner = run
-                for role in self.roles:
-                    role.reset()
+            self._claim(run, messages.unpack(kind, body)[1])
             return True
-        if kind not in self._handlers:
+        if kind != messages.KEEP and kind not in self._handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:
             raise RefusalError(messages.NOT_CLAIMED, 0)
+        if kind == messages.KEEP:
+            self._claim_ms = messages.CLAIM_MS if messages.unpack(kind, body)[0][0] else 0
+            return False
         return self._handlers[kind](*messages.unpack(kind, body))
+
+    def _claim(self, run: int, nonce: memoryview) -> None:
+        if run != self._owner:
+            # When the clock wraps, an expired claim seems to live once more, which only delays.
+            now = self.platform.micros()
+            left = self._claim_ms - (now - self._heard_at & frames.ID_MASK) // 1000
+            if left > 0:
+                raise RefusalError(messages.BUSY, left)
+            if self._guard is not None:
+                self._guard.claim(nonce)
+            self._owner, self._heard_at = run, now
+            for role in self.roles:
+                role.reset()
+        self._claim_ms = messages.CLAIM_MS
+
+    def _nonce(self) -> bytes:
+        return self._guard.nonce if self._guard else b""
+
+    def _finish(self, size: int, run: int) -> int:
+        if self.hops:
+            self.hops.address(self.buffer, size)
+        return self._guard.sign(self.buffer, size, run == self._owner) if self._guard else size
 
     def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
         frames.begin(self.outbox, kind, self.address, frames.HOST, run, self.platform.boot)

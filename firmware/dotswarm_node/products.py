@@ -71,10 +71,10 @@ class Products:
             raise RefusalError(messages.MALFORMED, 0)
         return words
 
-    def begin_result(self, row: int) -> None:
+    def begin_result(self, shard: "Shard", row: int) -> None:
         self._node.begin(messages.RESULT)
         fields = messages.FIELDS[messages.RESULT]
-        struct.pack_into(fields, self._node.outbox, HEADER_BYTES, self.job, row)
+        struct.pack_into(fields, self._node.outbox, HEADER_BYTES, self.job, row, shard.recipe)
 
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int
@@ -89,14 +89,14 @@ class Products:
                     end, width = min(end, shard.narrow_rows), 1
                 while self.gate is not None and not self.gate((end - row) * columns * batch):
                     yield 0
-                self.begin_result(row)
+                self.begin_result(shard, row)
                 at = messages.RESULT_VALUES_AT
                 for vector in range(batch):
                     node.kernels.multiply(
                         node.memory.arena,
                         node.memory.vectors,
                         node.outbox,
-                        shard.row_at(row),
+                        shard.row_at(row, end - row),
                         vector * columns,
                         at,
                         end - row,
@@ -135,7 +135,7 @@ class Products:
             return False
         if self._parts != (1 << parts) - 1:
             raise RefusalError(messages.NO_VECTOR, self._parts)
-        vectors = memoryview(memory.vectors)
+        vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, shard.most_rows)
         for vector in range(batch):
             self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])
         steps = self.slicer and self.slicer(shard, spans, batch, frame_rows, order, slices)

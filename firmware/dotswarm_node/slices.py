@@ -93,7 +93,7 @@ class Slices:
             while self._products.gate is not None and not self._products.gate(work):
                 yield 0
             node.begin(slices.PARTIAL)
-            fields = self._products.job, row, mask, turn == total - 1
+            fields = self._products.job, row, shard.recipe, mask, turn == total - 1
             messages.pack(node.outbox, slices.PARTIAL, fields)
             at = _VALUES_AT
             for vector in range(batch):
@@ -118,7 +118,7 @@ class Slices:
                 node.memory.arena,
                 node.memory.vectors,
                 node.outbox,
-                shard.row_at(row) + width * starts[n],
+                shard.row_at(row, 1) + width * starts[n],
                 vector * shard.columns + starts[n],
                 at,
                 1,

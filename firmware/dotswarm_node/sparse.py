@@ -105,7 +105,7 @@ class Sparse:
                 rows = min(frame_rows, spans[span + 1] - row)
                 while products.gate is not None and not products.gate(self._work(shard, row, rows)):
                     yield 0
-                products.begin_result(row)
+                products.begin_result(shard, row)
                 self.kernels.multiply(
                     node.memory.arena,
                     node.outbox,

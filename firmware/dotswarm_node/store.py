@@ -45,17 +45,24 @@ class Store:
                 self._memory.drop(number)
         return True
 
-    def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, number, columns, narrow_rows, wide_rows = fields
-        if number in self._memory.shards:
-            return True
+    def check_number(self, number: int) -> None:
         if number <= self._released:
             raise RefusalError(messages.NO_SHARD, 0)
-        if not 0 < columns <= len(self._memory.vectors) or not narrow_rows + wide_rows:
+
+    def check_shape(self, number: int, shape: "tuple[int, ...]") -> None:
+        """Make ready for a new shard of so many columns, narrow rows and wide rows."""
+        self.check_number(number)
+        if not 0 < shape[0] <= len(self._memory.vectors) or not shape[1] + shape[2]:
             raise RefusalError(messages.MALFORMED, 0)
+        if number in self._memory.shards:
+            self._memory.drop(number)
         self._collect()  # Or the shard's record lands among garbage, and splits the heap.
-        if not self._memory.allocate(number, columns, narrow_rows, wide_rows):
-            raise RefusalError(messages.NO_MEMORY, 0)
+
+    def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        if fields[1] not in self._memory.shards:
+            self.check_shape(fields[1], fields[2:])
+            if not self._memory.add(fields[1], Shard(*fields[2:])):
+                raise RefusalError(messages.NO_MEMORY, 0)
         return True
 
     def _write(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from dotswarm.emulator.files import Files
 from dotswarm_node import roles
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory
@@ -32,7 +33,11 @@ class Bench:
             pause=lambda micros: None,
         )
         outbox = memoryview(bytearray(250))
-        config = {"name": "b0", "sensors": {"source": SimpleNamespace(read=lambda: (1, 2))}}
+        config = {
+            "name": "b0",
+            "files": Files(20000),
+            "sensors": {"source": SimpleNamespace(read=lambda: (1, 2))},
+        }
         self.node = Node(config, platform, outbox, Memory(256), kernels, roles.load(role_names))
         self.send(m.CLAIM, 1)
 
@@ -131,8 +136,13 @@ def test_an_oversized_shard_is_refused_and_the_next_fits(bench):
     bench.upload(2)
 
 
-def test_only_the_last_claim_is_served(bench):
+def test_a_claim_holds_until_its_run_falls_silent(bench):
     assert bench.send(m.STOP, 1, run=6) == m.NOT_CLAIMED
+    for seconds in (0, 5, 10):
+        bench.node.platform.micros = lambda seconds=seconds: seconds * 10**6
+        assert bench.send(m.CLAIM, 1, run=6) == m.BUSY
+        bench.send(m.KEEP, 1)
+    bench.node.platform.micros = lambda: 16_100_000
     assert bench.send(m.CLAIM, 1, run=6) == m.OK
     assert bench.node.memory.used == 0
     assert bench.start(1) == m.NOT_CLAIMED
@@ -196,8 +206,9 @@ def test_well_sealed_nonsense_crashes_nothing():
         struct.pack_into(f"{len(body)}s", frame, frames.HEADER_BYTES, body)
         bench.node.receive(frame[: frames.seal(frame, frames.HEADER_BYTES + len(body))])
         bench.node.step()
-    bench.send(m.CLAIM, 1, run=6)
-    bench.send(m.CLAIM, 1)
+    for old, new in ((RUN, 6), (6, RUN)):
+        bench.send(m.KEEP, 0, run=old)
+        bench.send(m.CLAIM, 1, run=new)
     bench.upload(1)
     bench.start(1)
     assert bench.results() == (MATRIX @ VECTOR).tolist()

@@ -39,16 +39,19 @@ def connect(board, timeout=20):
     return dotswarm.connect(f"serial://?port={board.port}", timeout=timeout)
 
 
-def test_no_frame_ends_on_a_64_byte_boundary(board):
+def test_no_frame_ends_on_a_64_byte_boundary(board, monkeypatch):
     """Report 19651: the C3's and C6's USB holds such a write back."""
     path = board.world.folder / "dotswarm.json"
     settings = json.loads(path.read_text())
-    for length in range(1, 8):  # One of these names makes a HELLO of 128 bytes on the line.
+    monkeypatch.setenv("DOTSWARM_KEY", "none")
+    for length in range(1, 33):  # One of these names makes a HELLO of 128 bytes on the line.
         roles = ["store", "products"]
-        path.write_text(json.dumps({**settings, "name": "b" * length, "roles": roles}))
+        path.write_text(json.dumps({**settings, "name": "b" * length, "roles": roles, "key": ""}))
         board.reset()
         with connect(board) as fleet:
             assert fleet.boards[0].name == "b" * length
+        if re.search(rb"\x19[\x80-\xff]{126}\x19", board.heard):
+            break
     assert board.held_back == 0
     assert re.search(rb"\x19[\x80-\xff]{126}\x19\x19", board.heard)
 

@@ -8,7 +8,15 @@ from importlib.metadata import version as _version
 
 from . import codes
 from .connection import connect
-from .errors import BoardError, CapacityError, Error, InputError, LinkError, MissingBoardsWarning
+from .errors import (
+    BoardError,
+    CapacityError,
+    Error,
+    InputError,
+    LinkError,
+    MissingBoardsWarning,
+    WrongAnswerWarning,
+)
 from .fleet import Fleet
 from .learn.fusion import FusionClassifier, FusionRegressor, load_model
 from .master.core import Traffic
@@ -38,6 +46,7 @@ __all__ = [
     "Prediction",
     "Result",
     "Traffic",
+    "WrongAnswerWarning",
     "codes",
     "connect",
     "load_model",

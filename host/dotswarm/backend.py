@@ -4,10 +4,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from typing import Any, TypeAlias
 
 from .errors import Error
 from .master.core import Master, Task
+from .master.roster import Member
 
 Listener: TypeAlias = Callable[[Any], None]
 
@@ -24,7 +26,7 @@ class Faults:
         raise self._unable()
 
     def restart(self, board: int) -> None:
-        """Boot it afresh, without its shards."""
+        """Boot it afresh. Its flash stays."""
         raise self._unable()
 
     def pause(self, board: int) -> None:
@@ -32,6 +34,10 @@ class Faults:
         raise self._unable()
 
     def resume(self, board: int) -> None:
+        raise self._unable()
+
+    def join(self) -> None:
+        """Add a board like the last one. It gets the next number."""
         raise self._unable()
 
     def _unable(self) -> Error:
@@ -67,6 +73,10 @@ class Backend(ABC):
     @abstractmethod
     def post(self, action: Callable[[], None]) -> None:
         """Have an action done before the next task. Safe from any thread, and in a finalizer."""
+
+    def release(self, shard: int, member: Member) -> None:
+        """Free one board's copy of a shard."""
+        self.post(partial(self.master.release, shard, member))
 
     @abstractmethod
     def loaded(self) -> None:

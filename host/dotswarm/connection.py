@@ -17,6 +17,7 @@ _SCHEMES = {
     "emulator": ".emulator.backend",
     "micropython": ".processes.backend",
     "mqtt": ".links.mqtt",
+    "mqtts": ".links.mqtt",
     "serial": ".links.serial",
     "espnow": ".links.serial",
 }

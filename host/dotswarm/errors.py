@@ -1,5 +1,10 @@
 """Every error that dotswarm raises on purpose. Each message names the cause and the remedy."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .master.roster import Board
+
 
 class Error(Exception):
     """The base of dotswarm's errors."""
@@ -30,3 +35,17 @@ class MissingBoardsWarning(UserWarning):
 
     def __str__(self) -> str:
         return f"Went on without these boards: {self.boards}. Check their names and power."
+
+
+class WrongAnswerWarning(UserWarning):
+    """A board's results were wrong. They were not used, and nor is the board until it restarts."""
+
+    def __init__(self, board: "Board") -> None:
+        super().__init__(board)
+        self.board = board
+
+    def __str__(self) -> str:
+        return (
+            f"Board {self.board.number} ({self.board.name}) gave wrong results, and is left out "
+            "until it restarts. Check its power supply, and flash it again."
+        )

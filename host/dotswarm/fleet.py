@@ -19,6 +19,7 @@ from .numeric.arrays import as_matrix
 from .numeric.rounding import Rounding
 from .pooling import Pooled, Pooler
 from .stragglers import straggle
+from .upkeep import Keeper
 
 
 class Fleet:
@@ -74,6 +75,7 @@ class Fleet:
         redundancy: float | None = None,
         *,
         quantizer: str = "scaled",
+        repair: bool = True,
         progress: bool = True,
     ) -> CodedMatrix:
         """Quantize and code a matrix, and put it on the boards that are online.
@@ -81,13 +83,15 @@ class Fleet:
         `X` is an array, or a SciPy sparse matrix. docs/codes.md lists the codes and their
         parameters. Whole numbers that span at most 16 bits are stored exactly; other data are
         rounded to `bits` bits, 8 by default. `redundancy` is stored rows over the matrix's rows.
+        With `repair`, rows are placed anew as boards come and go.
         An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
         """
         matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
         with self.turn() as backend:
-            placement = Loader(backend, code, redundancy, progress).load(matrix, rounding)
+            loader = Loader(backend, code, redundancy, progress)
+            keeper = Keeper(backend, loader, loader.load(matrix, rounding))
             backend.loaded()
-            return CodedMatrix(self.turn, placement)
+            return CodedMatrix(self.turn, keeper, bool(repair))
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Find each feature's maximum over the boards. `values[n]` goes to board n first.

@@ -1,8 +1,7 @@
 """Loading a matrix: who is there, how much fits, and the upload, again if a board fails."""
 
-import weakref
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,43 +10,32 @@ from dotswarm_protocol import messages
 
 from .backend import Backend
 from .coding import make_code
-from .coding.code import Code, NoRoomError
+from .coding.code import Code, Ints, NoRoomError, Room
 from .coding.replication import Replication
 from .errors import BoardError, CapacityError
 from .layout import Layout, Shard, dense
+from .master import refusals
 from .master.feeds import vector_entries
+from .master.requests import Ask, Request
 from .master.rollcall import RollCall
 from .master.roster import Member, check_role
 from .master.upload import Upload
 from .numeric.arrays import is_sparse
 from .numeric.quantize import Quantized
 from .numeric.rounding import Rounding
+from .placement import Lease, Placement, Seat
 from .progress import progress
 from .wording import counted, duration, listed, size
 
 MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
-_ROLES = {"store", "products"}
+_MOST_RESTARTS = 2
+_WINDOW_BYTES = 8192  # Of RAM, for a shard that streams from flash.
+
+Free = dict[Member, int]  # Bytes of RAM.
 
 
-class Lease:
-    """A shard's number, taken before its upload. Closing or dropping it frees the shard."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.shard = next(backend.master.shard_numbers)
-        release = partial(backend.master.release, self.shard)
-        self.close = weakref.finalize(self, backend.post, release)
-
-
-@dataclass(frozen=True)
-class Placement:
-    """A matrix that is on the boards. `members` are the boards, by their place in the layout."""
-
-    quantized: Quantized
-    code: Code
-    layout: Layout
-    members: list[Member]
-    lease: Lease
-    board_bytes: dict[int, int]  # By board number.
+def can_multiply(member: Member) -> bool:
+    return member.board.trusted and {"store", "products"}.issubset(member.board.roles)
 
 
 class Loader:
@@ -58,32 +46,63 @@ class Loader:
         redundancy: float | None,
         progress: bool,
     ) -> None:
+        self.mixable = False  # Leave the entries room for shuffles.
         self._backend = backend
         self._is_auto = isinstance(code, str) and code == "auto"
         self._code = make_code("layered" if self._is_auto else code, redundancy)
         self._redundancy = redundancy
         self._progress = progress
+        self._restarts = Counter[Member]()
         self._failures: dict[Member, str] = {}
 
     def load(self, matrix: Any, rounding: Rounding) -> Placement:
-        free = self._find_room()
-        quantized = self._quantize(matrix, rounding, free)
+        free = self.survey()
+        return self.place(self._quantize(matrix, rounding, free), free)
+
+    def survey(self) -> Free:
+        """Find and claim the boards that can take rows."""
+        self._failures.clear()
+        self._restarts.clear()
+        return self._find_room()
+
+    def place(
+        self,
+        quantized: Quantized,
+        free: Free,
+        old: Placement | None = None,
+        code: Code | None = None,
+    ) -> Placement:
+        """Lay a matrix out and upload it. `old` is dropped once the new layout fits."""
         while True:
-            layout, shards = self._lay_out(quantized, free)
-            lease = Lease(self._backend)
-            upload = Upload(self._backend.master, lease.shard, shards)
-            total = sum(len(shard.data) for shard in shards.values())
-            with progress("Uploading", total, self._progress, in_bytes=True) as advance:
-                self._backend.run(upload, lambda uploaded: advance(uploaded.count))
-            if not upload.failures:
-                sizes = {member.board.number: shard.size for member, shard in shards.items()}
-                return Placement(
-                    quantized, layout.bands[0].plan.code, layout, list(free), lease, sizes
-                )
-            self._failures |= upload.failures
+            layout, shards = self._lay_out(quantized, free, old, code)
+            if old is not None:
+                old.close()
+            members, old = list(free), None
+            lease = self.upload({members[place]: shard for place, shard in shards.items()})
+            if lease is not None:
+                seats = {n: Seat(members[n], shard, lease) for n, shard in shards.items()}
+                idle = {member for place, member in enumerate(members) if place not in seats}
+                return Placement(quantized, layout, seats, idle)
             free = self._find_room()
 
-    def _quantize(self, matrix: Any, rounding: Rounding, free: dict[Member, int]) -> Quantized:
+    def upload(self, shards: dict[Member, Shard]) -> Lease | None:
+        """Return None if a board fails. It is then left out until the next survey."""
+        lease = Lease(self._backend)
+        upload = Upload(self._backend.master, lease.shard, shards, keep=True)
+        total = sum(len(shard.data) for shard in shards.values())
+        with progress("Uploading", total, self._progress, in_bytes=True) as advance:
+            self._backend.run(upload, lambda uploaded: advance(uploaded.count))
+        for member, cause in upload.failures.items():
+            # One that has restarted can go on from what its flash has, a few times.
+            self._restarts[member] += 1
+            if (
+                cause != refusals.reason(messages.REBOOTED)
+                or self._restarts[member] > _MOST_RESTARTS
+            ):
+                self._failures[member] = cause
+        return None if upload.failures else lease
+
+    def _quantize(self, matrix: Any, rounding: Rounding, free: Free) -> Quantized:
         """Sizes are checked first, so that a hopeless matrix is never copied or made dense."""
         (rows, columns), room = matrix.shape, sum(free.values())
         least, stays_sparse = rows * columns, False
@@ -93,8 +112,8 @@ class Loader:
                     check_role(member, "sparse")
             if stays_sparse := all("sparse" in member.board.roles for member in free):
                 least = 3 * matrix.nnz + 4 * rows
-        if least > room:
-            raise self._too_large(f"at least {size(least)} before redundancy", free)
+        if least > (room if stays_sparse else _with_flash(free, {}).sum()):
+            raise _too_large(f"at least {size(least)} before redundancy", free, not stays_sparse)
         if columns > MAX_COLUMNS:
             raise CapacityError(
                 f"The matrix has {columns:,} columns, and {MAX_COLUMNS:,} is the most. "
@@ -102,48 +121,83 @@ class Loader:
             )
         return rounding.sparse(matrix) if stays_sparse else rounding.dense(matrix)
 
-    def _find_room(self) -> dict[Member, int]:
-        call = RollCall(self._backend.master)
+    def _find_room(self) -> Free:
+        master = self._backend.master
+        call = RollCall(master)
         self._backend.run(call)
         for member in call.free:
-            if not _ROLES.issubset(member.board.roles):
-                self._failures[member] = "lacks the store or products role"
-        free = {member: room for member, room in call.free.items() if member not in self._failures}
-        if free:
+            if not can_multiply(member):
+                self._failures[member] = (
+                    "lacks the store or products role"
+                    if member.board.trusted
+                    else "gave wrong answers"
+                )
+        claims = Ask(
+            master, {m: [Request(messages.CLAIM)] for m in call.free if m not in self._failures}
+        )
+        self._backend.run(claims)
+        self._failures |= claims.failures
+        if free := {
+            member: room for member, room in call.free.items() if member not in self._failures
+        }:
             return free
         if self._failures:
             told = listed(f"board {member} {cause}" for member, cause in self._failures.items())
             raise BoardError(f"No board can take the matrix: {told}. Check them, and load again.")
-        raise BoardError(
+        raise self._backend.diagnose() or BoardError(
             f"None of the {counted(len(call.boards), 'board')} on {self._backend.place} answered "
-            f"within {duration(self._backend.master.timeout)}. Check their power and link."
+            f"within {duration(master.timeout)}. Check their power and link."
         )
 
     def _lay_out(
-        self, quantized: Quantized, free: dict[Member, int]
-    ) -> tuple[Layout, dict[Member, Shard]]:
-        members, room = list(free), np.array(list(free.values()), dtype=np.int64)
+        self, quantized: Quantized, free: Free, old: Placement | None, chosen: Code | None
+    ) -> tuple[Layout, dict[int, Shard]]:
+        own = {seat.member: seat.lease.shard for seat in old.seats.values()} if old else {}
+        free = {m: room + m.held.get(own.get(m, 0), 0) for m, room in free.items()}
+        ram, sparse = np.array(list(free.values()), np.int64), is_sparse(quantized.entries)
+        rooms = [ram]
+        if not (sparse or self.mixable) and (_with_flash(free, own) > ram).any():
+            rooms.append(_with_flash(free, own))
         failures = []
-        for code in self._candidates(is_sparse(quantized.entries)):
-            # The same matrix on the same boards always gets the same code.
-            rng = np.random.default_rng(0)
-            try:
-                if is_sparse(quantized.entries):
-                    from .layout import sparse  # SciPy is slow to import.
-
-                    layout, shards = sparse.lay_out(quantized.entries, code, room, rng)
-                else:
-                    width = vector_entries(self._backend.master, members)
-                    layout, shards = dense.lay_out(quantized.entries, code, room, width, rng)
-            except NoRoomError as error:
-                failures.append(error)
-            else:
-                return layout, {members[place]: shard for place, shard in shards.items()}
-        least = min(failures, key=lambda failure: failure.needed)
+        for code in [chosen] if chosen else self._candidates(sparse):
+            for room in rooms:
+                try:
+                    layout, shards = self._try(quantized, code, list(free), room, ram)
+                except NoRoomError as error:
+                    failures.append(error)
+                    continue
+                for place, shard in shards.items():
+                    if shard.size > ram[place]:
+                        shards[place] = replace(
+                            shard, window=min(int(ram[place]), _WINDOW_BYTES) & ~3
+                        )
+                return layout, shards
+        least = min(reversed(failures), key=lambda failure: failure.needed)
         need = f"{size(least.needed)} with redundancy {least.redundancy:.2g}"
-        if least.needed <= room.sum():
+        if least.needed <= rooms[-1].sum():
             need += ", spread in whole rows so that no board is indispensable"
-        raise self._too_large(need, free, redundancy=least.redundancy)
+            if least.place is not None:
+                member = list(free)[least.place]
+                raise CapacityError(
+                    f"The {code.name} code puts more on board {member} than its "
+                    f"{size(rooms[-1][least.place])}, though the fleet has room. Leave that board "
+                    "out, add boards, or choose the layered code, which shares by memory."
+                )
+        raise _too_large(need, free, not sparse, least.redundancy)
+
+    def _try(
+        self, quantized: Quantized, code: Code, members: list[Member], free: Ints, ram: Ints
+    ) -> tuple[Layout, dict[int, Shard]]:
+        # The same matrix on the same boards always gets the same code, so flash can keep it.
+        rng, room = np.random.default_rng(0), Room(free, 0, 0, paces=_paces(members))
+        if is_sparse(quantized.entries):
+            from .layout import sparse  # SciPy is slow to import.
+
+            return sparse.lay_out(quantized.entries, code, room, rng)
+        width = vector_entries(self._backend.master, members)
+        if (free > ram).any():
+            width = min(width, int(ram[free > ram].min()) // 4 * 2)  # A row must fit the window.
+        return dense.lay_out(quantized.entries, code, room, width, rng, self.mixable)
 
     def _candidates(self, sparse: bool) -> list[Code]:
         """Mixing sparse rows adds up their entries, so copies cost them no more, and less work."""
@@ -153,22 +207,41 @@ class Loader:
             return [Replication(3), Replication(2), self._code]
         return [self._code if 1 < self._redundancy < 2 else Replication(self._redundancy)]
 
-    def _too_large(
-        self, need: str, free: dict[Member, int], redundancy: float = 1
-    ) -> CapacityError:
-        room = sum(free.values())
-        remedies = ["Add boards"]
-        if redundancy > 1:
-            remedies.append("set a lower redundancy")
-        if room < sum(member.board.capacity for member in free):
-            remedies.append("close other matrices")
-        if any(len(member.held) >= messages.MAX_SHARDS for member in free):
-            return CapacityError(
-                f"A board holds {messages.MAX_SHARDS} matrices at most, and the others have no "
-                "room for this one. Close some, or stack them into one."
-            )
+
+def _paces(members: list[Member]) -> Ints:
+    """Return 4 for a fast board, 2 or 1 for a slow one. Finer steps would change at each load."""
+    fastest = max(member.board.speed for member in members)
+    # The timing at boot is rough, and only tells a board that has fallen back to plain Python.
+    paces = np.array([m.pace or (1 if 8 * m.board.speed > fastest else 0.125) for m in members])
+    return np.select([paces > 0.5 * paces.max(), paces > 0.25 * paces.max()], [4, 2], 1)
+
+
+def _with_flash(free: Free, own: dict[Member, int]) -> Ints:
+    """Return the largest shard that each board can take, in RAM or streamed."""
+    return np.array(
+        [
+            max(ram, member.free_flash(own.get(member, 0))) if ram >= 256 else ram
+            for member, ram in free.items()
+        ]
+    )
+
+
+def _too_large(need: str, free: Free, streams: bool, redundancy: float = 1) -> CapacityError:
+    if any(len(member.held) >= messages.MAX_SHARDS for member in free):
         return CapacityError(
-            f"The matrix needs {need}; the {counted(len(free), 'board')} online "
-            f"{'has' if len(free) == 1 else 'have'} {size(room)} free. "
-            f"{', '.join(remedies)}, or load a smaller matrix."
+            f"A board holds {messages.MAX_SHARDS} matrices at most, and the others have no "
+            "room for this one. Close some, or stack them into one."
         )
+    room = sum(free.values())
+    remedies = ["Add boards"]
+    if redundancy > 1:
+        remedies.append("set a lower redundancy")
+    if room < sum(member.board.capacity for member in free):
+        remedies.append("close other matrices")
+    flash = _with_flash(free, {}).sum()
+    return CapacityError(
+        f"The matrix needs {need}; the {counted(len(free), 'board')} online "
+        f"{'has' if len(free) == 1 else 'have'} {size(room)} free"
+        + f", or {size(flash)} in flash" * bool(streams and flash > room)
+        + f". {', '.join(remedies)}, or load a smaller matrix."
+    )

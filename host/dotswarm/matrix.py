@@ -1,17 +1,21 @@
 """A matrix on the boards."""
 
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from .backend import Backend
-from .errors import Error
-from .loading import Placement
-from .master.job import Arrival
+from .errors import Error, InputError
+from .master.job import Arrival, JobError
 from .numeric.arrays import Array, as_vectors
-from .product import Product, Result, Wishes
+from .product import Product, Result, Timing
+from .upkeep import Keeper
+from .wishes import Wishes
+
+_MOST_RESCUES = 8  # In one product.
 
 
 class CodedMatrix:
@@ -21,19 +25,18 @@ class CodedMatrix:
     __array_ufunc__ = None
 
     def __init__(
-        self, call: Callable[[], AbstractContextManager[Backend]], placement: Placement
+        self, call: Callable[[], AbstractContextManager[Backend]], keeper: Keeper, repair: bool
     ) -> None:
         self._call = call  # Also keeps the fleet open for as long as the matrix lives.
-        self._placement = placement
+        self._keeper = keeper
+        self._closed = False
         self._finishing_time = 0.0
-        rows, columns = placement.quantized.entries.shape
+        self.repair = repair
+        rows, columns = keeper.placement.quantized.entries.shape
         self.shape: tuple[int, int] = rows, columns
-        self.dtype = placement.quantized.dtype
-        self.bits = placement.quantized.bits  # None if the entries are stored exactly.
-        self.code = placement.code.name
-        self.sparse = placement.layout.is_sparse
-        self.board_bytes = dict(placement.board_bytes)  # By board number.
-        self.stored_bytes = sum(self.board_bytes.values())
+        self.dtype = keeper.placement.quantized.dtype
+        self.bits = keeper.placement.quantized.bits  # None if the entries are stored exactly.
+        self.sparse = keeper.placement.layout.is_sparse
 
     def __enter__(self) -> Self:
         return self
@@ -49,14 +52,28 @@ class CodedMatrix:
         return self.compute(w).y
 
     @property
+    def code(self) -> str:
+        return self._keeper.placement.layout.bands[0].plan.code.name
+
+    @property
+    def board_bytes(self) -> dict[int, int]:
+        """By board number."""
+        seats = self._keeper.placement.seats.values()
+        return {seat.member.board.number: seat.shard.size for seat in seats}
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(self.board_bytes.values())
+
+    @property
     def survives(self) -> int:
         """How many boards may be dead, whichever they are."""
-        return min(band.plan.survives for band in self._placement.layout.bands)
+        return min(band.plan.survives for band in self._keeper.placement.layout.bands)
 
     @property
     def computation_load(self) -> float:
         """In how many coded rows a row of the matrix takes part, on average."""
-        return float(np.mean([band.plan.load for band in self._placement.layout.bands]))
+        return float(np.mean([band.plan.load for band in self._keeper.placement.layout.bands]))
 
     def matvec(self, w: Any) -> Array:
         return self.compute(w).y
@@ -76,7 +93,7 @@ class CodedMatrix:
         `order` is that of the boards' work: by rows, by columns, or at random.
         `on_rows` is called with an `Arrival` for each frame of results.
         """
-        (result,) = self._results(*self._prepare(w, Wishes(deadline, order, decoder)), on_rows)
+        (result,) = self._results(*self._prepare(w, Wishes(deadline, order, decoder, 1, on_rows)))
         return result
 
     def refine(
@@ -92,26 +109,56 @@ class CodedMatrix:
 
         The fleet is busy until the iterator ends or is closed, which stops the boards.
         """
-        return self._results(*self._prepare(w, Wishes(deadline, order, decoder, steps)), None)
+        return self._results(*self._prepare(w, Wishes(deadline, order, decoder, steps)))
+
+    def rebalance(self) -> None:
+        """Code the matrix anew for the boards that are online, giving more to the faster."""
+        with self._turn():
+            self._keeper.rebalance()
+
+    def shuffle(self, seed: int | None = None) -> None:
+        """Change every parity row, by one multicast that each board adds to its own."""
+        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+            raise InputError(f"seed must be a whole number from 0; got {seed!r}.")
+        with self._turn():
+            self._keeper.shuffle(seed)
 
     def close(self) -> None:
-        self._placement.lease.close()
+        self._closed = True
+        self._keeper.placement.close()
+        self._keeper.shuffler = None
+
+    @contextmanager
+    def _turn(self) -> Iterator[Backend]:
+        with self._call() as backend:
+            if self._closed:
+                raise Error("The matrix is closed. Load it again.")
+            yield backend
 
     def _prepare(self, w: Any, wishes: Wishes) -> tuple[Array, Wishes]:
-        wishes.check(self._placement)
+        wishes.check(self._keeper.placement)
         return as_vectors(w, self.shape[1]), wishes
 
-    def _results(
-        self, vectors: Array, wishes: Wishes, on_rows: Callable[[Arrival], None] | None
-    ) -> Generator[Result, None, None]:
-        with self._call() as backend:
-            if not self._placement.lease.close.alive:
-                raise Error("The matrix is closed. Load it again.")
+    def _results(self, vectors: Array, wishes: Wishes) -> Generator[Result, None, None]:
+        with self._turn() as backend:
             if not vectors.size:
                 nothing = np.zeros((self.shape[0], 0))
                 yield Result(nothing.astype(self.dtype), nothing > 0, nothing, nothing, 0.0)
                 return
-            product = Product(backend, self._placement, vectors, wishes)
-            yield from product.results(on_rows, self._finishing_time)
+            timing = Timing()
             if wishes.deadline is not None:
-                self._finishing_time = product.finishing_time
+                # The boards stop early, to leave time for decoding.
+                reserve = min(self._finishing_time, wishes.deadline / 2)
+                timing.stop_at = backend.now() + wishes.deadline - reserve
+            elif self.repair:
+                self._keeper.tend()
+            for rescues_left in range(_MOST_RESCUES, -1, -1):
+                try:
+                    yield from Product(backend, self._keeper, vectors, wishes, timing).results()
+                    break
+                except JobError as failure:
+                    if not (self.repair and rescues_left):
+                        raise
+                    self._keeper.rescue(failure)
+            if wishes.deadline is not None and timing.began_at is not None and wishes.steps == 1:
+                self._finishing_time = backend.now() - timing.ended_at

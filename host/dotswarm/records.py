@@ -1,4 +1,4 @@
-"""What this computer remembers: the boards that it flashed, and its own broker's password."""
+"""What this computer remembers: the boards that it flashed, their keys, its broker's password."""
 
 import json
 import secrets
@@ -27,6 +27,7 @@ class Records:
     broker: str = ""  # The fleet's URL on the last `dotswarm broker`, likewise.
     broker_password: str = ""
     broker_logins: list[str] = field(default_factory=list)  # Each as USER@HOST:PORT.
+    keys: dict[str, str] = field(default_factory=dict)  # By fleet; empty for one that has none.
 
 
 def read() -> Records:
@@ -50,6 +51,12 @@ def remember_board(chip_id: str, name: str, link: str, port: str, fleet: str) ->
     records.boards[chip_id] = Known(name, link, port, usb)
     records.last_fleet = fleet
     _write(records)
+
+
+def remember_key(fleet: str, key: str) -> None:
+    records = read()
+    if records.keys.get(fleet) != key:
+        _write(replace(records, keys={**records.keys, fleet: key}))
 
 
 def remember_broker(url: str) -> None:

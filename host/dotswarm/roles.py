@@ -4,17 +4,20 @@ from collections.abc import Iterable
 
 # Each comes after those that it needs.
 ROLES = {
+    "relay": (),  # First, so that no board waits for its own work.
     "store": (),
+    "storage": ("store",),
     "products": ("store",),
     "sparse": ("store", "products"),
     "slices": ("store", "products"),
     "faults": ("store", "products", "slices"),
+    "mixer": ("store", "products"),
     "pooling": (),
     "encoder": ("store", "pooling"),
     "trainer": ("store", "pooling", "encoder"),
     "sensors": ("store", "pooling", "encoder"),
 }
-DEFAULT_ROLES = ("products", "encoder")
+DEFAULT_ROLES = ("storage", "products", "encoder")
 
 
 def roles_for(wanted: Iterable[str]) -> list[str]:

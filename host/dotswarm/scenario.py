@@ -8,7 +8,7 @@ from urllib.parse import SplitResult
 
 import numpy as np
 
-from dotswarm_protocol import sensing
+from dotswarm_protocol import sensing, storing
 
 from .errors import InputError
 from .files.signals import read_signal
@@ -17,10 +17,11 @@ from .roles import ROLES
 from .url import Options
 from .wording import counted
 
-OPTIONS = ("boards", "speeds", "dead", "ram", "replay", "case")
+OPTIONS = ("boards", "speeds", "dead", "wrong", "far", "ram", "flash", "key", "replay", "case")
 REPEATABLE = ("replay",)
 DEFAULT_RAM = 65536
 MIN_RAM, MAX_RAM = 256, 32 * 2**20
+MAX_FLASH = 2**30
 MIN_SPEED = 1e-6
 
 
@@ -31,10 +32,18 @@ class BoardSpec:
     speed: float  # Relative to what the board reports.
     doomed: bool  # It dies once the first load is done.
     signal: Array | None = None  # What its sensor plays back.
+    flash: int = storing.DEFAULT_BYTES
+    wrong: bool = False  # Its products are, once the first load is done.
+    far: bool = False  # It is out of the gateway's reach.
+    relays: bool = False
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in ROLES if role != "sensors" or self.signal is not None]
+        has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
+        return [role for role in ROLES if has.get(role, True)]
+
+    def successor(self, number: int) -> "BoardSpec":
+        return BoardSpec(f"b{number}", self.ram, 1, False, self.signal, self.flash)
 
 
 def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:
@@ -46,6 +55,11 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
     count = options.number("boards", len(files) or default, 1, most)
     speeds = options.numbers("speeds", float, MIN_SPEED, 1)
     dead = options.numbers("dead", int, 0, count - 1)
+    wrong, far = (options.numbers(name, int, 0, count - 1) for name in ("wrong", "far"))
+    relay = min(set(range(count)) - set(far), default=None) if far else None
+    if far and (relay is None or options.texts("link") != ["espnow"]):
+        raise InputError("far= needs link=espnow, and one board in reach to be the relay.")
+    flash = options.number("flash", storing.DEFAULT_BYTES, 0, MAX_FLASH)
     ram = options.numbers("ram", int, MIN_RAM, MAX_RAM) or [DEFAULT_RAM]
     if len(speeds) > count or len(ram) not in (1, count):
         name, values = ("speeds", speeds) if len(speeds) > count else ("ram", ram)
@@ -56,7 +70,17 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
     speeds += [1.0] * (count - len(speeds))
     signals = _read_signals(files, next(iter(options.texts("case")), None), count)
     return [
-        BoardSpec(f"b{n}", ram[n % len(ram)], speeds[n], n in dead, signals[n])
+        BoardSpec(
+            f"b{n}",
+            ram[n % len(ram)],
+            speeds[n],
+            n in dead,
+            signals[n],
+            flash,
+            n in wrong,
+            n in far,
+            n == relay,
+        )
         for n in range(count)
     ]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dotswarm_protocol import faults, frames
+from dotswarm_protocol import faults, frames, messages
 
 from .backend import Backend
 from .errors import BoardError, InputError
+from .master.requests import Ask, Request
 from .master.roster import check_role
-from .master.straggle import Straggle
 from .numeric.arrays import Array, as_finite
 from .scenario import check_board
 from .wording import counted, listed
@@ -35,7 +35,14 @@ def straggle(
     for number, own in zip(numbers, shares.tolist(), strict=True):
         check_role(members[number], "faults")
         orders[members[number]] = seeds[number], *own
-    task = Straggle(backend.master, orders)
+    serial = backend.master.serial()
+    task = Ask(
+        backend.master,
+        {
+            member: [Request(messages.CLAIM), Request(faults.STRAGGLE, (serial, *order))]
+            for member, order in orders.items()
+        },
+    )
     backend.run(task)
     if failed := [
         f"board {m} {cause}" for m, cause in task.failures.items() if m.board.number in numbers

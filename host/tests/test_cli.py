@@ -54,7 +54,7 @@ def test_matvec_writes_each_format(cli, files):
         (["X.csv", "X.csv"], "has 3 columns"),
         (["X.csv", "w.npy", "-o", "X.csv"], "also an input"),
         (["X.csv", "w.npy", "-o", "absent/y.csv"], "a folder that exists"),
-        (["X.csv", "w.npy", "--fleet", "emulator://?dead=0,1,2,3,4,5"], "Too few boards"),
+        (["X.csv", "w.npy", "--fleet", "emulator://?boards=2&dead=0,1"], "Too few boards"),
     ],
 )
 def test_a_mistake_gets_a_sentence_and_no_output(cli, files, arguments, message):

@@ -29,7 +29,7 @@ def full_rank(matrix, dead):
 @pytest.mark.parametrize("code", CODES)
 def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code, boards):
     with dotswarm.connect(f"emulator://?boards={boards}&link=ideal", timeout=0.001) as fleet:
-        A = fleet.load(X, code)
+        A = fleet.load(X, code, repair=False)
         uploaded, refused = fleet.traffic.shard_bytes_sent, []
         assert A.survives >= (code != "uncoded")
         for count in range(A.survives + 2):

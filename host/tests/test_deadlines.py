@@ -91,6 +91,19 @@ def test_columns_first_spreads_the_work_over_every_row(fleet):
     assert columns.stderr.max() < 0.8 * rows.stderr.max()
 
 
+def test_a_deadline_that_is_long_enough_for_all_its_jobs_is_met_exactly(fleet):
+    A, w = fleet.load(X[:64]), RNG.integers(-9, 9, (40, 33))
+    assert A.compute(w, 1.01 * A.compute(w).elapsed).exact.all()
+
+
+def test_rows_that_are_left_unfinished_on_request_are_not_waited_for(fleet):
+    A = fleet.load(X[:64])
+    fleet.straggle(unfinished=1)
+    assert A.compute(W, deadline=5).elapsed < 0.01
+    with pytest.raises(dotswarm.BoardError, match="left rows unfinished"):
+        A @ W
+
+
 def test_with_too_few_boards_a_deadline_still_gives_an_answer(fleet):
     A = fleet.load(X, "uncoded")
     fleet.faults.kill(0)

@@ -13,7 +13,7 @@ from dotswarm_protocol import frames
 
 @pytest.fixture
 def fleet():
-    with dotswarm.connect("emulator://?boards=4") as fleet:
+    with dotswarm.connect("emulator://?boards=4&flash=0") as fleet:
         yield fleet
 
 
@@ -72,15 +72,23 @@ def test_two_boards_are_told_what_surviving_one_of_them_takes():
     X = np.random.default_rng(0).integers(-128, 128, (640, 100))
     message = "needs 192 kB with redundancy 2;"
     with (
-        dotswarm.connect("emulator://?boards=2") as fleet,
+        dotswarm.connect("emulator://?boards=2&flash=0") as fleet,
         pytest.raises(dotswarm.CapacityError, match=message),
     ):
         fleet.load(X)
 
 
+def test_a_block_code_names_the_board_that_is_too_small():
+    with (
+        dotswarm.connect("emulator://?boards=3&ram=65536,300,65536&flash=0") as fleet,
+        pytest.raises(dotswarm.CapacityError, match=r"board 1 \(b1\).*layered"),
+    ):
+        fleet.load(np.arange(2400).reshape(100, 24) % 99, "diagonal")
+
+
 def test_the_default_code_never_quietly_drops_its_redundancy():
     X = np.random.default_rng(0).integers(-128, 128, (100, 300))
-    with dotswarm.connect("emulator://?boards=2&ram=65536,256") as fleet:
+    with dotswarm.connect("emulator://?boards=2&ram=65536,256&flash=0") as fleet:
         with pytest.raises(dotswarm.CapacityError, match="set a lower redundancy"):
             fleet.load(X)
         assert fleet.load(X, redundancy=1).stored_bytes >= X.size

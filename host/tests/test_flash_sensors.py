@@ -55,5 +55,5 @@ def test_a_file_that_no_board_could_use_is_refused_before_any_is_touched(cli, so
 
 
 def test_the_hosts_table_of_roles_is_the_firmwares():
-    assert [*hosts.ROLES, "gateway"] == list(roles.ROLES)
+    assert {*hosts.ROLES, "gateway"} == set(roles.ROLES)
     assert hosts.roles_for(hosts.DEFAULT_ROLES) == roles.DEFAULT

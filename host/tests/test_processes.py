@@ -73,16 +73,17 @@ def url(broker, start_mqtt_board):
     return broker.account.url
 
 
-def test_looking_at_a_fleet_disturbs_no_one_and_loading_takes_it_over(url):
+def test_a_second_master_may_look_but_must_wait_for_the_first_to_leave(url):
     with dotswarm.connect(url) as first, dotswarm.connect(url) as second:
         assert [board.name for board in first.boards] == ["[red]Küche\\x1b", "b2", "b10"]
         A = first.load(np.eye(6))
         assert sum(board.used for board in second.survey()) == A.stored_bytes
         assert (A @ np.arange(6)).tolist() == list(range(6))
-        B = second.load(2 * np.eye(6))
-        with pytest.raises(dotswarm.BoardError, match=r"another program|no longer holds"):
-            A @ np.arange(6)
+        with pytest.raises(dotswarm.BoardError, match="in use by another program"):
+            second.load(2 * np.eye(6))
+        assert (A @ np.arange(6)).tolist() == list(range(6))
         first.close()
+        B = second.load(2 * np.eye(6))
         assert (B @ np.ones(6)).tolist() == [2] * 6
     with dotswarm.connect(url) as third:
         assert not any(board.used for board in third.boards)

@@ -9,9 +9,12 @@ VERSION = 1
 HEADER = "<BBBIIIH"
 HEADER_BYTES = struct.calcsize(HEADER)
 CHECKSUM_BYTES = 4
-MIN_FRAME_BYTES = 246  # Every link carries this much: ESP-NOW's 250, less the fleet's tag.
+TRAILER_BYTES = 16
+# Every link carries this much: ESP-NOW's 250, less the fleet's tag and a trailer.
+MIN_FRAME_BYTES = 230
 
-FLAG_AUTHENTICATED = 1
+FLAG_AUTHENTICATED = 1  # A trailer comes before the checksum.
+FLAG_RELAYED = 2  # It is between a relay and a board beyond the gateway's reach.
 
 # Addresses and ids keep to 30 bits: a larger integer costs a board an allocation.
 ID_MASK = 0x3FFFFFFF
@@ -61,15 +64,19 @@ def is_for_everyone(frame: "bytes | memoryview") -> bool:
 
 
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
-    """Check a frame, and return its kind, source, destination, run, boot and body."""
+    """Check a frame, and return its kind, source, destination, run, boot and body.
+
+    A trailer is passed over; `signing` checks that.
+    """
     end = len(frame) - CHECKSUM_BYTES
     if end < 1 or crc32(frame[:end]) != struct.unpack_from("<I", frame, end)[0]:
         raise FrameError("bad checksum")
     if frame[0] != VERSION:
         raise VersionError(frame[0])
+    end -= TRAILER_BYTES * (frame[1] & FLAG_AUTHENTICATED)
     if end < HEADER_BYTES:
         raise FrameError("short header")
     _, flags, kind, source, destination, run, boot = struct.unpack_from(HEADER, frame, 0)
-    if flags:
+    if flags > FLAG_AUTHENTICATED | FLAG_RELAYED:
         raise FrameError("unsupported flags")
     return kind, source, destination, run, boot, frame[HEADER_BYTES:end]

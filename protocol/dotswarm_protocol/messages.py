@@ -12,6 +12,7 @@ HELLO = 2
 GOODBYE = 3
 CLAIM = 4
 REPLY = 5
+KEEP = 6
 
 RELEASE = 16
 ALLOCATE = 17
@@ -29,10 +30,12 @@ FIELDS = {
     # An address answers if its bits under the mask are these; tail: those that need not, u32 each
     DISCOVER: "<HH",  # mask, bits
     # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
-    # bad frames, refusals, reconnects; tail: the texts of HELLO, each ended by a zero byte
-    HELLO: "<HHIIBIIIII",
+    # bad frames, refusals, reconnects, a bit for each of its ROLES, bytes of flash for shards;
+    # tail: name, chip, runtime, firmware and kernel, each ended by a zero byte, then any nonce
+    HELLO: "<HHIIBIIIIIII",
     GOODBYE: "<",
-    CLAIM: "<I",  # ticket
+    CLAIM: "<I",  # ticket; tail: the board's nonce, if it has a key
+    KEEP: "<B",  # whether the run still wants its boards
     REPLY: "<IBBI",  # ticket or job, kind answered, status, detail
     RELEASE: "<II",  # ticket, newest shard; tail: the shards to keep, u32 each
     ALLOCATE: "<IIHII",  # ticket, shard, columns, narrow rows, wide rows
@@ -43,7 +46,8 @@ FIELDS = {
     # job, shard, vectors, parts, rows a frame, order, a bit for each slice that is wanted;
     # tail: (first row, end row), u32 each
     RUN: "<IIBBHBH",
-    RESULT: "<II",  # job, first row; tail: products, i32 each, one vector after another
+    # job, first row, the shard's recipe; tail: products, i32 each, one vector after another
+    RESULT: "<IIH",
     STOP: "<I",  # job
 }
 
@@ -58,9 +62,31 @@ NO_SHARD = 6
 DAMAGED = 7
 NO_VECTOR = 8
 NO_VALUES = 9
+BUSY = 10  # The detail is the ms until the other run's claim expires.
+STALE = 11  # The tail is the nonce to claim with.
+NO_FLASH = 12
+
+CLAIM_MS = 6000  # A claim lasts so long after the last frame of its run.
+
+# In the order of their bits in HELLO.
+ROLES = (
+    "store",
+    "storage",
+    "products",
+    "sparse",
+    "slices",
+    "faults",
+    "mixer",
+    "pooling",
+    "encoder",
+    "trainer",
+    "sensors",
+    "relay",
+    "gateway",
+)
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
-MAX_EXCUSED = 55
+MAX_EXCUSED = 50
 MAX_SHARDS = 48
 MAX_BATCH = 32
 MAX_SPANS = 24

@@ -4,8 +4,8 @@ from .messages import FIELDS
 
 PARTIAL = 36
 
-# job, first row, a bit for each slice, whether the RUN ends here; tail: sums, as in RESULT
-FIELDS[PARTIAL] = "<IIHB"
+# As RESULT, then a bit for each slice that the sums are over, and whether the RUN ends here.
+FIELDS[PARTIAL] = "<IIHHB"
 
 # The order of a RUN.
 BY_ROWS = 0

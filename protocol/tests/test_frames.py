@@ -16,8 +16,10 @@ def with_checksum(data):
 
 
 def test_version_1_has_the_documented_bytes():
-    expected = bytes.fromhex("01 00 22 44332211 00000000 07000000 efbe 05000000 09000000 ffffffff")
-    assert build(messages.RESULT, (5, 9), b"\xff" * 4) == with_checksum(expected)
+    expected = bytes.fromhex(
+        "01 00 22 44332211 00000000 07000000 efbe 05000000 09000000 0200 ffffffff"
+    )
+    assert build(messages.RESULT, (5, 9, 2), b"\xff" * 4) == with_checksum(expected)
 
 
 def test_version_1_has_the_documented_topics():
@@ -51,9 +53,9 @@ def test_another_version_is_named_whatever_its_header():
     assert caught.value.args == (2,)
 
 
-def test_an_authenticated_frame_is_not_mistaken_for_a_plain_one():
+def test_a_frame_with_an_unknown_flag_is_dropped():
     frame = bytearray(build(messages.STOP, (5,))[:-4])
-    frame[1] = frames.FLAG_AUTHENTICATED
+    frame[1] = 4
     with pytest.raises(frames.FrameError, match="flags"):
         frames.parse(with_checksum(bytes(frame)))
 

@@ -18,7 +18,7 @@ def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 655
     X, w = rng.integers(-128, 128, (ROWS, COLUMNS)), rng.integers(-128, 128, COLUMNS)
     url = f"emulator://?boards={BOARDS}&link=ideal&ram={ram}&speeds={','.join(map(str, speeds))}"
     with dotswarm.connect(url if dead is None else f"{url}&dead={dead}", timeout=1) as fleet:
-        A = fleet.load(X, code)
+        A = fleet.load(X, code, repair=False)
         uploaded = fleet.traffic.shard_bytes_sent
         try:
             result = A.compute(w)

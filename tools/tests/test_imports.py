@@ -18,7 +18,13 @@ def imported(folder, but=()):
 
 
 def test_the_protocol_needs_only_what_boards_have():
-    assert imported("protocol/dotswarm_protocol") <= {"array", "binascii", "collections", "struct"}
+    assert imported("protocol/dotswarm_protocol") <= {
+        "array",
+        "binascii",
+        "collections",
+        "hashlib",
+        "struct",
+    }
 
 
 def test_the_firmware_knows_nothing_of_the_host():

@@ -19,7 +19,7 @@ class EspNowLink:
         self._radio = Radio(settings, _QUEUE_BYTES)
         self.outbox = self._radio.outbox
         self.connections = 1
-        self._gateway = BROADCAST  # Until it has spoken.
+        self._gateway = self._relay = BROADCAST  # Until they have spoken.
         self._poller = select.poll()
         self._poller.register(self._radio.driver, select.POLLIN)
 
@@ -30,16 +30,26 @@ class EspNowLink:
         return True
 
     def send(self, size: int) -> None:
-        self._radio.send(BROADCAST if frames.is_for_everyone(self.outbox) else self._gateway, size)
+        frame = self.outbox
+        if frame[1] & frames.FLAG_RELAYED:
+            peer = self._relay if frames.source_of(frame) else BROADCAST
+        else:
+            peer = BROADCAST if frames.is_for_everyone(frame) else self._gateway
+        self._radio.send(peer, size)
 
     def receive(self) -> "memoryview | None":
         frame = self._radio.receive()
         self.connections = 1 + self._radio.restarts
         source = None if frame is None else frames.source_of(frame)
-        if source == frames.HOST:
-            self._gateway = self._radio.sender
-        elif frame is None or source is None or not frames.is_for_everyone(frame):
+        if frame is None or source is None:
             return None
+        relayed = frame[1] & frames.FLAG_RELAYED
+        if source != frames.HOST:
+            return frame if relayed or frames.is_for_everyone(frame) else None
+        if relayed:
+            self._relay = self._radio.sender
+        else:
+            self._gateway = self._radio.sender
         return frame
 
     def wait(self) -> None:

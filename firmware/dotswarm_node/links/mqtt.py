@@ -3,7 +3,7 @@
 `umqtt` blocks on a partial packet, never pings and does not resubscribe, so this stands in its
 place. One packet is written at a time, and none is read until it has gone: a reply always has
 room, and a slow network holds the node back instead of filling the heap.
-Only the look-up of a broker's host name can block.
+Only the look-up of a broker's host name, or for TLS of the time, can block.
 """
 
 import errno
@@ -45,13 +45,18 @@ class MqttLink:
     def __init__(self, settings: "dict[str, Any]", address: int) -> None:
         fleet = settings["fleet"]
         self.connections = 0
-        self.error: OSError | None = None  # What ended the last connection.
+        self.error: Exception | None = None  # What ended the last connection.
         self._settings = settings
         self._station: Station | None = None
         if settings.get("wifi"):
             from . import wifi
 
             self._station = wifi.Station(settings["wifi"])
+        self._tls: Any = None
+        if settings.get("authority"):
+            from . import tls
+
+            self._tls = tls
         self._keepalive_s: int = settings.get("keepalive_s", 10)
         self._client = f"{fleet}-{address:08x}"
         self._host_topic = topic(fleet, HOST)
@@ -79,13 +84,13 @@ class MqttLink:
         end = self._payload_at + size
         try:
             self._write(self._packet, packets.publish_header(self._packet, end), end)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # A bad certificate is the latter.
             self._hang_up(error)
 
     def receive(self) -> "memoryview | None":
         try:
             return self._advance()
-        except OSError as error:
+        except (OSError, ValueError) as error:  # A bad certificate is the latter.
             self._hang_up(error)
             return None
 
@@ -119,6 +124,10 @@ class MqttLink:
             self._dial()
         if self._state == _DIALLING and self._poller.poll(0):
             self._state = _GREETING
+            if self._tls is not None:
+                plain, self._socket = self._socket, self._tls.wrap(self._socket, self._settings)
+                self._poller.unregister(plain)
+                self._poller.register(self._socket, select.POLLOUT)
         if self._state < _GREETING or not self._flush():
             return None
         if self._state == _ONLINE and ticks_diff(now, self._ping_at) >= 0:
@@ -179,7 +188,7 @@ class MqttLink:
         self._state = _DIALLING
         self._expect_broker()
 
-    def _hang_up(self, error: OSError) -> None:
+    def _hang_up(self, error: Exception) -> None:
         print("mqtt:", error)
         self.error = error
         self.close()

@@ -21,13 +21,17 @@ DECODERS: dict[str, Callable[[Observations], Floats] | None] = {
 
 
 def estimate(
-    evidence: Evidence, believe: Callable[[int], Belief], slices: int, decoder: str
+    evidence: Evidence,
+    values: Ints,
+    exact: Mask,
+    believe: Callable[[int], Belief],
+    slices: int,
+    decoder: str,
 ) -> tuple[Ints, Mask, Floats]:
-    """Return source rows × vectors, which rows are exact, and each value's standard error.
+    """Fill in what the evidence leaves unsolved, and add each value's standard error.
 
     `believe` gives the prior for columns that are cut into so many slices.
     """
-    values, exact = evidence.solve()
     stderr = np.zeros(values.shape)
     if exact.all():
         return values, exact, stderr

@@ -11,6 +11,7 @@ from ..numeric.arrays import Floats
 from .priors import Belief
 
 _MOST_ENTRIES = 2**21  # Of a batch's covariances.
+_MOST_ROWS_WITH_PARTS = 256  # In a group. Partial sums take a solve for each vector.
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Observations:
 def observe(
     evidence: Evidence, exact: Mask, believe: Callable[[int], Belief], slices: int
 ) -> Iterator[Observations]:
-    bits = evidence.slices
-    if np.isin(bits, (0, (1 << slices) - 1)).all():
-        bits, slices = bits & 1, 1  # No row is partly done.
+    if max(kin.coded.shape[1] for kin in evidence.plan.kins) > _MOST_ROWS_WITH_PARTS:
+        evidence = evidence.of_rows(evidence.slices == (1 << slices) - 1)
+    bits, slices = evidence.coarsest(slices)
     belief = believe(slices)
     for kin in evidence.plan.kins:
         (groups,) = np.nonzero(~exact[kin.sources].all(axis=1))

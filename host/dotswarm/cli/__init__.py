@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..errors import Error, MissingBoardsWarning
+from ..errors import Error, MissingBoardsWarning, WrongAnswerWarning
 from . import boards, broker, demo, emulate, flash, infer, matvec, record, train
 from .options import note, notes_from_log
 
@@ -37,7 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A board's name may be any text.
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("default", MissingBoardsWarning)
+            for kind in (MissingBoardsWarning, WrongAnswerWarning):
+                warnings.simplefilter("default", kind)
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             with notes_from_log():
                 app(arguments, prog_name="dotswarm")

@@ -68,7 +68,7 @@ def _run(url: str, code: str, timeout: float) -> _Run:
         rng = np.random.default_rng(0)
         X = rng.integers(-128, 128, (rows, _COLUMNS))
         w = rng.integers(-128, 128, (_COLUMNS, _VECTORS))
-        A = fleet.load(X, code)
+        A = fleet.load(X, code, repair=False)
         try:
             result = A.compute(w, on_rows=arrivals.append)
         except BoardError:

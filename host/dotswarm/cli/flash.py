@@ -15,7 +15,7 @@ from ..links import ports
 from ..provision import config, sensors
 from ..provision.flashing import Flashed, Flasher
 from ..roles import ROLES
-from ..scenario import MAX_RAM, MIN_RAM
+from ..scenario import MAX_FLASH, MAX_RAM, MIN_RAM
 from ..wording import counted, listed
 from .options import AsJson, note, whole_numbers
 from .setup import Setup
@@ -57,6 +57,13 @@ def command(
         str | None,
         typer.Option(help=f"Some of {listed(ROLES, 20)}, with commas."),
     ] = None,
+    flash: Annotated[
+        int | None,
+        typer.Option(min=0, max=MAX_FLASH, help="The most bytes of shards in flash (1 MB)."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="new|none", help="Change the fleet's key, or do without.")
+    ] = None,
     image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this MicroPython if one is needed.")
     ] = None,
@@ -86,6 +93,8 @@ def command(
         ram,
         role_names,
         sensor_settings,
+        key,
+        flash,
     )
     flasher = Flasher(
         setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout, files
@@ -146,6 +155,10 @@ def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
     if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):
         note(f"Another board was flashed as {name!r} too. Two of one name cannot share a fleet.")
     records.remember_board(flashed.chip_id, name, link, flashed.port, fleet)
+    key_name, key = config.key_name(flashed.config), flashed.config["key"]
+    if records.read().keys.get(key_name, key) != key:
+        note("The fleet's key has changed, so its other boards must be flashed again too.")
+    records.remember_key(key_name, key)
     if not as_json:
         print(f"{name} on {flashed.port} is ready: dotswarm boards --fleet {fleet}")
     fields = {"name": name, "port": flashed.port, "link": link, "fleet": fleet}

@@ -1,6 +1,7 @@
 """`dotswarm infer`."""
 
 import json
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -49,6 +50,7 @@ def command(
     classifier, url, made = load_model(model), sensor_fleet(fleet), 0
     if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
         raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As a service manager stops it.
     with (
         _open_outlet(output, publish, url, check_timeout(timeout)) as write,
         connect(url, timeout=timeout) as connected,
@@ -56,7 +58,7 @@ def command(
         suppress(KeyboardInterrupt),
     ):
         for prediction in islice(predictions, count):
-            write(_as_json(prediction))
+            write(prediction)
             made += 1
     note(f"Made {counted(made, 'prediction')}.")
 
@@ -64,11 +66,13 @@ def command(
 @contextmanager
 def _open_outlet(
     output: Path | None, topic: str | None, fleet: str, timeout: float
-) -> Iterator[Callable[[str], None]]:
+) -> Iterator[Callable[[Prediction], None]]:
     publisher = None if topic is None else Publisher(topic, fleet, timeout)
 
-    def write(line: str) -> None:
+    def write(prediction: Prediction) -> None:
+        line = _as_json(prediction)
         if publisher is not None:
+            publisher.report(prediction.missing)
             publisher.publish(line)
         if output is not None:
             append_file(output, line + "\n")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from dotswarm_protocol import frames
 
-from .. import records
+from .. import keys, records
 from ..errors import InputError
 from ..links.mqtt import DEFAULT_FLEET, PASSWORD_VARIABLE, Account, check_fleet_name
 from ..provision import config
@@ -39,6 +39,8 @@ class Setup:
     ram: int | None
     roles: list[str] | None
     sensors: Config | None
+    key: str | None  # "new" or "none".
+    flash: int | None
     _typed: dict[str, str] = field(default_factory=dict, repr=False)  # So each is asked once.
 
     def __post_init__(self) -> None:
@@ -51,6 +53,11 @@ class Setup:
             raise InputError(f"--name takes 1 to {room} bytes of printable text.")
         if self.ssid is not None and not _fits(self.ssid, 1, 32):
             raise InputError("--ssid takes the name of a Wi-Fi network, of 1 to 32 bytes.")
+        if self.key not in (None, "new", "none"):
+            raise InputError(
+                f"--key takes new or none. For a key of your own, set {keys.VARIABLE}."
+            )
+        self._fresh_key = keys.new_key()
         if self.fleet_name is not None:
             check_fleet_name(self.fleet_name)
         if self.roles is not None and not set() < set(self.roles) <= ROLES.keys():
@@ -75,7 +82,18 @@ class Setup:
             )
         ram = self.ram or old.get("ram", DEFAULT_RAM)
         new = config.updated(old, config.complete(self._name(old, found), ram, settings))
+        new["key"] = self._key(old, config.key_name(new))
+        if self.flash is not None:
+            new["flash"] = self.flash
         return self._add_roles(new) if self.roles or self.sensors else new
+
+    def _key(self, old: Config, fleet: str) -> str:
+        if self.key is not None:
+            return self._fresh_key if self.key == "new" else ""
+        if (known := keys.known_key(fleet)) is not None:
+            return known
+        # A computer that is new to the fleet learns the key from its board.
+        return str(old["key"]) if keys.is_key(old.get("key")) else self._fresh_key
 
     def _add_roles(self, new: Config) -> Config:
         if config.link_of(new) == "gateway":
@@ -86,6 +104,8 @@ class Setup:
         if self.sensors:
             new["sensors"] = self.sensors
             roles.append("sensors")
+        if "relay" in roles and new["link"] != "espnow":
+            raise InputError("The relay role is for --link espnow.")
         if "sensors" in roles and "sensors" not in new:
             raise InputError("The sensors role needs a sensor; give --adc or --sensor.")
         return {**new, "roles": roles_for(roles)}
@@ -116,7 +136,10 @@ class Setup:
             )
         if not _fits(password, 0, 64):
             raise InputError("A Wi-Fi password has at most 64 bytes; check the one that you gave.")
-        return config.for_mqtt(account, ssid, password)
+        if not self.fleet and old.get("authority"):
+            return {"link": "mqtt", "mqtt": {**old, "wifi": {"ssid": ssid, "password": password}}}
+        ca = account.ca and os.path.abspath(account.ca)
+        return config.for_mqtt(replace(account, ca=ca), ssid, password)
 
     def _account(self, old: Config) -> Account:
         if old and not self.fleet:
@@ -143,7 +166,7 @@ class Setup:
 def _usual_broker() -> str:
     """For a board that has none yet. A board that has one is moved only by --fleet."""
     url = os.environ.get("DOTSWARM_FLEET", "")
-    return url if url.startswith("mqtt://") else records.read().broker
+    return url if url.startswith(("mqtt://", "mqtts://")) else records.read().broker
 
 
 def _fits(text: str, least: int, most: int) -> bool:

@@ -84,7 +84,10 @@ class BlockCode(Code):
         return blocks, boards - blocks
 
     def _checked(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
-        generator = as_generator(self.generator(blocks, stragglers, rng), self)
+        return self._shaped(self.generator(blocks, stragglers, rng), blocks, stragglers)
+
+    def _shaped(self, given: Any, blocks: int, stragglers: int) -> Ints:
+        generator = as_generator(given, self)
         if generator.shape != (blocks + stragglers, blocks):
             raise InputError(
                 f"The {self.name} code's generator has the shape {generator.shape}. "
@@ -121,7 +124,10 @@ class RandomCode(BlockCode):
         """Return one generator, which need not be a good one."""
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
-        draws = [as_generator(self.draw(blocks, stragglers, rng), self) for _ in range(_DRAWS)]
+        draws = [
+            self._shaped(self.draw(blocks, stragglers, rng), blocks, stragglers)
+            for _ in range(_DRAWS)
+        ]
         # Of equally good draws, the one whose fullest board mixes the fewest blocks is kept.
         draws.sort(key=lambda draw: np.count_nonzero(draw, axis=1).max())
         best, most = draws[0], -1

@@ -29,6 +29,7 @@ class Room:
     coded_row: int
     band: int = 0  # Which band of columns is being coded.
     weights: Ints | None = None
+    paces: Ints | None = None  # The boards' speeds, as small whole numbers.
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,9 @@ class Group:
 class NoRoomError(Exception):
     """The coded rows take `needed` bytes, which the boards cannot share among them."""
 
-    def __init__(self, needed: int, redundancy: float) -> None:
+    def __init__(self, needed: int, redundancy: float, place: int | None = None) -> None:
         super().__init__(needed, redundancy)
+        self.place = place  # The board that overflows, if the code takes no notice of memory.
         self.needed = needed
         self.redundancy = redundancy
 

@@ -18,6 +18,17 @@ class Evidence:
     slices: Ints  # A bit for each.
     usable: Mask  # The whole rows, but for those that came after their group was solved.
 
+    def coarsest(self, slices: int) -> tuple[Ints, int]:
+        """Return each row's bits and their count. If no row is partly done, one slice will do."""
+        if np.isin(self.slices, (0, (1 << slices) - 1)).all():
+            return self.slices & 1, 1
+        return self.slices, slices
+
+    def of_rows(self, kept: Mask) -> "Evidence":
+        return Evidence(
+            self.plan, self.values * kept[:, None], self.slices * kept, self.usable & kept
+        )
+
     def solve(self) -> tuple[Ints, Mask]:
         """Return source rows × vectors, and which rows are known. The others are 0."""
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
@@ -39,7 +50,7 @@ class Decoder:
     def __init__(self, plan: Plan, vectors: int, slices: int = 1) -> None:
         self.whole = (1 << slices) - 1
         self.slices = np.zeros(plan.coded_rows, np.int64)
-        self._plan = plan
+        self.plan = plan
         self._pieces = 0  # Slices of rows that came as partial sums.
         self._values = np.zeros((plan.coded_rows, vectors), np.int64)
         self._usable = np.zeros(plan.coded_rows, bool)
@@ -52,8 +63,8 @@ class Decoder:
     @property
     def progress(self) -> float:
         """The share of the work that has come, counting partial sums."""
-        pieces = self._pieces / self.whole.bit_length() / self._plan.coded_rows
-        return max(1 - self._short / self._plan.source_rows, pieces)
+        pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
+        return max(1 - self._short / self.plan.source_rows, pieces)
 
     def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
         """Take distinct coded rows' sums over these slices, or all. Count those that are new."""
@@ -68,12 +79,17 @@ class Decoder:
             self.slices[rows] |= slices
             self._pieces += len(rows) * slices.bit_count()
             whole = rows[self.slices[rows] == self.whole]
-        self._usable[whole] = ~self._solved[self._plan.group_of[whole]]
-        groups, counts = np.unique(self._plan.group_of[whole], return_counts=True)
+        self._usable[whole] = ~self._solved[self.plan.group_of[whole]]
+        groups, counts = np.unique(self.plan.group_of[whole], return_counts=True)
         gained = np.minimum(counts, self._short_of[groups])
         self._short_of[groups] -= gained
         self._short -= int(gained.sum())
         return int(np.count_nonzero(fresh))
+
+    def add_evidence(self, evidence: Evidence) -> None:
+        for slices in np.unique(evidence.slices).tolist():
+            (rows,) = np.nonzero(evidence.slices == slices)
+            self.add(rows, evidence.values[rows], slices)
 
     def complete(self) -> bool:
         if not self._short:
@@ -82,19 +98,19 @@ class Decoder:
 
     def wanted(self, rows: Ints) -> Mask:
         """Say which of these coded rows could still help. One that cannot never will."""
-        groups = self._plan.group_of[rows]
+        groups = self.plan.group_of[rows]
         absent = self.slices[rows] != self.whole
         self._test(np.unique(groups[absent & ~self._solved[groups]]))
         wanted: Mask = absent & ~self._solved[groups]
         return wanted
 
     def evidence(self) -> Evidence:
-        return Evidence(self._plan, self._values.copy(), self.slices.copy(), self._usable.copy())
+        return Evidence(self.plan, self._values.copy(), self.slices.copy(), self._usable.copy())
 
     def _test(self, groups: Ints) -> None:
         groups = groups[self._short_of[groups] == 0]
-        for number in np.unique(self._plan.kin_of[groups]):
-            kin, own = self._plan.kins[number], groups[self._plan.kin_of[groups] == number]
+        for number in np.unique(self.plan.kin_of[groups]):
+            kin, own = self.plan.kins[number], groups[self.plan.kin_of[groups] == number]
             patterns = self._usable[kin.coded[own - kin.first_group]]
             firsts, numbers = distinct(np.packbits(patterns, axis=1))
             solved = np.array([kin.family.decodes(pattern) for pattern in patterns[firsts]])[

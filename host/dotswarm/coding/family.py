@@ -22,7 +22,7 @@ class Recipe(Protocol):
 class Family:
     def __init__(self, generator: Ints, peels: bool = False) -> None:
         self.generator = generator
-        self._is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
+        self.is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
         self._terms = [(np.flatnonzero(row), row[row != 0]) for row in generator] if peels else None
         self._recipes: dict[bytes, Recipe] = {}
 
@@ -32,7 +32,7 @@ class Family:
             if len(self._recipes) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
                 self._recipes.clear()
             if self._terms is None:
-                recipe = Elimination(self.generator, self._is_plain, arrived)
+                recipe = Elimination(self.generator, self.is_plain, arrived)
             else:
                 recipe = Peeling(self._terms, self.generator.shape[1], arrived)
             self._recipes[pattern] = recipe

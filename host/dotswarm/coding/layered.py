@@ -82,9 +82,9 @@ def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
     needed = plain * room.plain_row + parity * room.coded_row
     # Parity takes its proportion of each board, so that every board keeps plain rows too.
     limits = np.minimum(-(-room.free * parity // needed), room.free // room.coded_row)
-    parity_shares = level(parity, np.zeros_like(limits), limits)
+    parity_shares = level(parity, np.zeros_like(limits), limits, room.paces)
     left = (room.free - parity_shares * room.coded_row) // room.plain_row
-    plain_shares = level(plain, parity_shares, left)
+    plain_shares = level(plain, parity_shares, left, room.paces)
     if plain_shares.sum() < plain or parity_shares.sum() < parity:
         raise _no_room(plain, parity, room)
     return plain_shares, parity_shares

@@ -45,7 +45,7 @@ class Lt(Code):
         count = math.ceil(size * (self.redundancy or 2))
         wanted = int(len(limits) > 1)
         while True:
-            shares = level(count, np.zeros_like(limits), limits)
+            shares = level(count, np.zeros_like(limits), limits, room.paces)
             if shares.sum() < count:
                 raise NoRoomError(count * groups * room.coded_row, count / size)
             boards = np.repeat(np.arange(len(shares)), shares)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .code import Code, Group, Ints
+from .code import Code, Group, Ints, Mask
 from .family import Family, as_generator
 from .tolerance import tolerance
 
@@ -31,6 +31,8 @@ class Plan:
         self.code = code
         self.source_rows = rows
         self.kins: list[Kin] = []
+        is_list = isinstance(groups, list | tuple) and all(isinstance(one, Group) for one in groups)
+        self._require(is_list, "must give a list of Group")
         by_generator: dict[int, list[Group]] = {}
         for group in groups:
             by_generator.setdefault(id(group.generator), []).append(group)
@@ -56,14 +58,17 @@ class Plan:
     @cached_property
     def survives(self) -> int:
         """The most boards that may be dead, whichever they are."""
-        found = []
+        return self.tolerance(len(self.orders))
+
+    def tolerance(self, most: int) -> int:
+        found = [most]
         for kin in self.kins:
             if kin.survives is not None:
                 found.append(kin.survives)
                 continue
             holders = np.unique(self.holders[kin.coded], axis=0)
             for shape in {tuple(_renamed(boards)) for boards in holders.tolist()}:
-                found.append(tolerance(kin.family, np.array(shape), min(found, default=None)))
+                found.append(tolerance(kin.family, np.array(shape), min(found)))
         return min(found)
 
     @property
@@ -72,7 +77,11 @@ class Plan:
         terms = (np.count_nonzero(kin.family.generator) * len(kin.sources) for kin in self.kins)
         return float(sum(terms) / self.source_rows)
 
-    def encode(self, matrix: NDArray[np.int16]) -> NDArray[np.int32]:
+    def is_plain(self) -> Mask:
+        """Say which coded rows are source rows as they are."""
+        return np.concatenate([np.tile(kin.family.is_plain, len(kin.coded)) for kin in self.kins])
+
+    def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
         """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
         for kin in self.kins:
@@ -121,8 +130,9 @@ def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
     if sources.shape[1:] != (size,):
         raise ValueError
     boards = np.asarray(group.boards).astype(np.int64, casting="same_kind")
+    turns = np.asarray(group.turns).astype(np.float64, casting="same_kind")
     shape = len(sources), length
-    return sources, np.broadcast_to(boards, shape), np.broadcast_to(group.turns, shape)
+    return sources, np.broadcast_to(boards, shape), np.broadcast_to(turns, shape)
 
 
 def _renamed(boards: list[int]) -> list[int]:

@@ -27,7 +27,7 @@ class Replication(Code):
         redundancy = min(self.redundancy or 2, len(room.free))
         weights, count = row_bytes(rows, room), len(room.free)
         needed = math.ceil(weights.sum() * redundancy)
-        shares = level(needed, np.zeros_like(room.free), room.free)
+        shares = level(needed, np.zeros_like(room.free), room.free, room.paces)
         if shares.sum() < needed:
             raise NoRoomError(needed, redundancy)
         copies = math.ceil(redundancy)

@@ -5,21 +5,24 @@ import numpy as np
 from .code import Ints, Room
 
 
-def level(count: int, held: Ints, limits: Ints) -> Ints:
-    """Share out `count` rows so that the boards end as even as their limits allow.
+def level(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> Ints:
+    """Share out `count` rows so that the boards end as even, for their paces, as limits allow.
 
     A board starts with `held` rows and takes at most `limits` more. The result falls short of
     `count` only if the limits do.
     """
-    low, high = 0, int(held.max()) + count
+    paces = np.ones_like(held) if paces is None else paces
+
+    def up_to(height: int) -> Ints:
+        shares: Ints = np.clip(height * paces // paces.max() - held, 0, limits)
+        return shares
+
+    low, high = 0, (int(held.max()) + count) * int(paces.max())
     while low < high:
         middle = (low + high + 1) // 2
-        if np.clip(middle - held, 0, limits).sum() <= count:
-            low = middle
-        else:
-            high = middle - 1
-    shares: Ints = np.clip(low - held, 0, limits)
-    takers = np.flatnonzero(np.clip(low + 1 - held, 0, limits) > shares)
+        low, high = (middle, high) if up_to(middle).sum() <= count else (low, middle - 1)
+    shares = up_to(low)
+    takers = np.flatnonzero(up_to(low + 1) > shares)
     roomiest = takers[np.argsort(-limits[takers], kind="stable")]
     shares[roomiest[: count - shares.sum()]] += 1
     return shares

@@ -23,7 +23,7 @@ class Uncoded(Code):
             )
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
-        shares = level(rows, np.zeros_like(room.free), room.free // room.plain_row)
+        shares = level(rows, np.zeros_like(room.free), room.free // room.plain_row, room.paces)
         if shares.sum() < rows:
             raise NoRoomError(rows * room.plain_row, 1)
         sources, boards = np.arange(rows)[:, None], cut(row_bytes(rows, room), shares)[:, None]

@@ -6,16 +6,19 @@ from collections import deque
 from collections.abc import Callable, Generator
 from urllib.parse import SplitResult
 
+from dotswarm_node.node import Node
 from dotswarm_protocol import frames
 
 from .. import scenario
 from ..backend import Backend, Faults
 from ..errors import Error
+from ..keys import new_key
 from ..master.core import Master, Task
 from ..url import Options
 from .board import VirtualBoard
 from .channels import CHANNELS, Channel
 from .clock import Clock
+from .files import Files
 from .interrupts import InterruptGate
 
 MAX_BOARDS = 4096
@@ -28,22 +31,28 @@ class Emulator(Backend, Faults):
         self,
         specs: list[scenario.BoardSpec],
         channel: type[Channel],
-        loss: float,
+        odds: tuple[float, float],
+        key: str,
         seed: int,
         timeout: float,
     ) -> None:
+        """`odds` are those of loss and of jumble."""
         self._rng = random.Random(seed)
-        self.master = Master(channel.link, self._rng.randint(1, frames.ID_MASK), timeout)
+        self.master = Master(channel.link, self._rng.randint(1, frames.ID_MASK), timeout, key)
         self.expected_boards = len(specs)
         self.faults = self
         self._specs = specs
         self._clock, self._opened_at = Clock(), time.time()
-        self._channel = channel(loss, self._clock, self._rng)
+        self._channel = channel(self._clock, self._rng, *odds)
+        self._key = key
+        self.tap: Callable[[bytes], None] | None = None  # Gets the frames that pass the host.
+        self.files = [Files(spec.flash) for spec in specs]
         self._posted: deque[Callable[[], None]] = deque()
         self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
         self._closed = False
         self._fuses: list[tuple[int, float]] = []
-        self._boards = [self._boot(spec, self._rng.randint(1, 0xFFFF)) for spec in specs]
+        self._boards = [self._boot(n, self._rng.randint(1, 0xFFFF)) for n in range(len(specs))]
+        self._channel.far = {frames.address_of(spec.name) for spec in specs if spec.far}
         self._numbers = {board.node.address: n for n, board in enumerate(self._boards)}
 
     def watch(self, task: Task) -> Generator[object, None, None]:
@@ -92,7 +101,7 @@ class Emulator(Backend, Faults):
         if not self._in_service:
             self._in_service = True
             for board, spec in zip(self._boards, self._specs, strict=True):
-                board.speed = spec.speed
+                board.speed, board.kernels.error = spec.speed, int(spec.wrong)
                 board.alive &= not spec.doomed
 
     def close(self) -> None:
@@ -108,9 +117,27 @@ class Emulator(Backend, Faults):
     def restart(self, board: int) -> None:
         old = self._find(board)
         old.alive = False
-        new = self._boards[board] = self._boot(self._specs[board], old.boot % 0xFFFF + 1)
+        new = self._boards[board] = self._boot(board, old.boot % 0xFFFF + 1)
         new.speed = old.speed
         new.announce()
+
+    def join(self) -> None:
+        number = len(self._boards)
+        self._specs.append(self._specs[-1].successor(number))
+        self.files.append(Files(self._specs[-1].flash))
+        self._boards.append(self._boot(number, self._rng.randint(1, 0xFFFF)))
+        self._numbers[self._boards[-1].node.address] = number
+        self._boards[-1].announce()
+
+    def corrupt(self, board: int, error: int = 1) -> None:
+        """Have a board add this to its products, until it restarts."""
+        self._find(board).kernels.error = error
+
+    def node(self, board: int) -> Node:
+        return self._find(board).node
+
+    def later(self, seconds: float, fault: Callable[[], None]) -> None:
+        self._clock.at(self._clock.now + seconds, fault)
 
     def pause(self, board: int) -> None:
         self._find(board).freeze()
@@ -121,26 +148,35 @@ class Emulator(Backend, Faults):
     def _find(self, board: int) -> VirtualBoard:
         return self._boards[scenario.check_board(board, len(self._boards))]
 
-    def _boot(self, spec: scenario.BoardSpec, boot: int) -> VirtualBoard:
-        return VirtualBoard(spec, boot, self._clock, self._channel, self._to_host)
+    def _boot(self, number: int, boot: int) -> VirtualBoard:
+        spec, files = self._specs[number], self.files[number]
+        return VirtualBoard(spec, boot, self._clock, self._channel, self._to_host, files, self._key)
 
     def _to_host(self, frame: bytes) -> None:
+        if self.tap:
+            self.tap(frame)
         self.master.receive(frame, self._clock.now)
 
     def _transmit(self) -> None:
         for address, frame in self.master.outgoing:
+            if self.tap:
+                self.tap(frame)
             everyone = address == frames.EVERYONE
-            boards = self._boards if everyone else [self._boards[self._numbers[address]]]
+            known = [self._boards[self._numbers[address]]] if address in self._numbers else []
+            boards = self._boards if everyone else known
             self._channel.to_boards({board.node.address: board.deliver for board in boards}, frame)
         self.master.outgoing.clear()
 
 
 def open_backend(url: SplitResult, timeout: float) -> Emulator:
-    options = Options(url, (*scenario.OPTIONS, "link", "loss", "seed"), scenario.REPEATABLE)
+    options = Options(
+        url, (*scenario.OPTIONS, "link", "loss", "jumble", "seed"), scenario.REPEATABLE
+    )
     return Emulator(
         scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
         CHANNELS[options.choice("link", list(CHANNELS))],
-        options.number("loss", 0.0, 0, 1),
+        (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1)),
+        new_key() if options.choice("key", ["off", "on"]) == "on" else "",
         options.number("seed", 0, 0, float("inf")),
         timeout,
     )

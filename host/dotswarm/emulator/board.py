@@ -9,9 +9,11 @@ from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
 from dotswarm_protocol import frames
 
+from ..master.profiles import ESPNOW
 from ..scenario import BoardSpec
 from .channels import Channel
 from .clock import Clock
+from .files import Files
 from .kernels import NumpyKernels
 from .replay import Replay
 
@@ -29,6 +31,8 @@ class VirtualBoard:
         clock: Clock,
         channel: Channel,
         to_host: Callable[[bytes], None],
+        files: Files,
+        key: str,
     ) -> None:
         self.boot = boot
         self.speed = 1.0
@@ -42,14 +46,23 @@ class VirtualBoard:
         self._awake = False
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
-        kernels = NumpyKernels(self._spend)
+        self.kernels = NumpyKernels(self._spend)
+        if channel.interpreter_time:
+            files.spend = self._spend
         source = None if spec.signal is None else Replay(spec.signal)
         self.node = Node(
-            {"name": spec.name, "sensors": {"source": source}},
+            {
+                "name": spec.name,
+                "key": key,
+                "sensors": {"source": source},
+                "files": files,
+                "flash": spec.flash,
+            }
+            | ({"espnow": {}} if channel.link is ESPNOW else {}),
             self,
             self._outbox,
             Memory(spec.ram),
-            [kernels],
+            [self.kernels],
             roles.load(spec.roles),
         )
         channel.listeners[self.node.address] = self.deliver

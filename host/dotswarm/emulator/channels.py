@@ -17,6 +17,7 @@ Deliver: TypeAlias = Callable[[bytes], None]
 
 _RADIO = LinkProfile(air.FRAME_BYTES, 0, ESPNOW.header_bytes * 8e-6, byte_time=8e-6)
 _SLOT_TIME = 3e-6
+_JUMBLE_TIME = 0.05
 _RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
 
 
@@ -39,10 +40,14 @@ class Channel(ABC):
     link: LinkProfile
     interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
 
-    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
+    def __init__(
+        self, clock: Clock, rng: random.Random, loss: float = 0, jumble: float = 0
+    ) -> None:
+        self.far: set[int] = set()  # The addresses that are out of the gateway's reach.
         self.listeners: dict[int, Deliver] = {}  # Every board, by its address.
         self.frames = self.air_bytes = 0
         self._loss = loss
+        self._jumble = jumble
         self._clock = clock
         self._rng = rng
         self._last_arrival: dict[tuple[int, int], float] = {}
@@ -62,7 +67,7 @@ class Channel(ABC):
 
     def _spread(self, source: int, sent: float, frame: bytes) -> None:
         """Let the other boards overhear a frame, if it is for them."""
-        if frames.is_for_everyone(frame):
+        if frames.is_for_everyone(frame) or frame[1] & frames.FLAG_RELAYED:
             for address, deliver in self.listeners.items():
                 if address != source:
                     self._arrive((source, address), sent, frame, deliver)
@@ -72,7 +77,11 @@ class Channel(ABC):
         return rng.uniform(0.05, 0.1) if rng.random() < 0.01 else rng.uniform(0.005, 0.007)
 
     def _arrive(self, pair: tuple[int, int], sent: float, frame: bytes, deliver: Deliver) -> None:
-        """Lose a frame or delay it. Frames between one pair keep their order."""
+        """Lose a frame or delay it. Frames between one pair keep their order, but for jumble."""
+        if self._jumble and self._rng.random() < self._jumble:
+            self._clock.at(sent + self._rng.expovariate(1 / _JUMBLE_TIME), deliver, frame)
+            if self._rng.random() < 0.5:
+                return  # It is late, and not repeated.
         if not self._loss or self._rng.random() >= self._loss:
             arrival = max(sent + self._delay(), self._last_arrival.get(pair, 0.0))
             self._last_arrival[pair] = arrival
@@ -107,8 +116,8 @@ class Slotted(Ideal):
 
     link = SLOTTED
 
-    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
-        super().__init__(loss, clock, rng)
+    def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
+        super().__init__(clock, rng, *odds)
         self._signals: list[bytes] = []
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
@@ -165,16 +174,19 @@ class EspNow(Channel):
 
     link = ESPNOW
 
-    def __init__(self, loss: float, clock: Clock, rng: random.Random) -> None:
-        super().__init__(loss, clock, rng)
+    def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
+        super().__init__(clock, rng, *odds)
         self._air = _Medium(_RADIO, clock)
+        self._routes: dict[int | None, int] = {}  # From whom the gateway had each board's frames.
         self._queued = 0  # Bytes in the gateway, waiting for its line.
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         self._count(frame)
         end = self._air.take(frame)[1]
         self._spread(source, end, frame)
-        self._arrive((source, frames.HOST), end, frame, lambda _: self._enqueue(frame, deliver))
+        if source not in self.far and not frame[1] & frames.FLAG_RELAYED:
+            self._routes[frames.source_of(frame)] = source
+            self._arrive((source, frames.HOST), end, frame, lambda _: self._enqueue(frame, deliver))
         return end  # A send waits for its acknowledgement.
 
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
@@ -183,8 +195,12 @@ class EspNow(Channel):
     def _transmit(self, boards: dict[int, Deliver], frame: bytes) -> None:
         self._count(frame)
         end = self._air.take(frame)[1]
+        if len(boards) == 1 and (address := next(iter(boards))) in self.far:
+            relay = self._routes.get(address)
+            boards = self.listeners if relay is None else {relay: self.listeners[relay]}
         for address, deliver in boards.items():
-            self._arrive((frames.HOST, address), end, frame, deliver)
+            if address not in self.far:
+                self._arrive((frames.HOST, address), end, frame, deliver)
 
     def _enqueue(self, frame: bytes, deliver: Deliver) -> None:
         size = len(frame) + _RADIO_QUEUE_OVERHEAD

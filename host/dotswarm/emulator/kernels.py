@@ -17,7 +17,8 @@ class NumpyKernels:
 
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
-        self.sparse = _Sparse(spend)
+        self.error = 0  # Added to every product, on a faulty board.
+        self.sparse = _Sparse(spend, self)
         self.training = _Training(spend)
 
     def multiply(
@@ -35,7 +36,7 @@ class NumpyKernels:
     ) -> None:
         block = np.frombuffer(entries, "u1" if width == 1 else "<u2", rows * columns, entries_at)
         vector = np.frombuffer(vectors, np.intc, columns, 4 * vector_at).astype(np.int64)
-        sums = block.reshape(rows, columns) @ vector - (vector_sum << 8 * width - 1)
+        sums = block.reshape(rows, columns) @ vector - (vector_sum << 8 * width - 1) + self.error
         out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
         self._spend(rows * columns * PRODUCT_TIME)
 
@@ -47,7 +48,8 @@ class NumpyKernels:
 
 
 class _Sparse:
-    def __init__(self, spend: Callable[[float], None]) -> None:
+    def __init__(self, spend: Callable[[float], None], dense: NumpyKernels) -> None:
+        self._dense = dense
         self._spend = spend
 
     def multiply(self, arena: memoryview, out: memoryview, *numbers: int) -> None:
@@ -59,7 +61,9 @@ class _Sparse:
         terms, valid = np.zeros(1 + len(used), np.int64), used < columns
         factors = np.frombuffer(arena, "<u2", columns, vector_at)[used[valid]].astype(np.int64)
         terms[1:][valid] = (values[valid] - (1 << 8 * width - 1)) * (factors - 0x8000)
-        sums = np.diff(terms.cumsum()[starts - span.start]) * (np.diff(starts) > 0)
+        sums = (
+            np.diff(terms.cumsum()[starts - span.start]) * (np.diff(starts) > 0) + self._dense.error
+        )
         out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
         self._spend((len(used) + rows) * sparse.ENTRY_COST * PRODUCT_TIME)
 

@@ -9,12 +9,14 @@ from queue import Empty, SimpleQueue
 
 from dotswarm_protocol import frames
 
+from ..keys import known_key
 from ..links.mqtt import Account, MqttLink
 from ..master.profiles import WIFI
 from ..scenario import BoardSpec
 from .board import VirtualBoard
 from .channels import Channel, Deliver
 from .clock import Clock
+from .files import Files
 
 _POLL_SECONDS = 0.1
 
@@ -37,15 +39,22 @@ class LiveBoards:
     """All share one connection. Products take as long as the emulator says that a board's would."""
 
     def __init__(self, account: Account, specs: list[BoardSpec], timeout: float) -> None:
+        key = known_key(account.key_name) or ""
         rng = random.SystemRandom()
         self._clock = Clock()
         self._started_at = time.perf_counter()
         self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._channel = _RealAir(0, self._clock, rng)
+        self._channel = _RealAir(self._clock, rng)
         self._boards: dict[int, VirtualBoard] = {}
         for spec in specs:
             board = VirtualBoard(
-                spec, rng.randint(1, 0xFFFF), self._clock, self._channel, self._send
+                spec,
+                rng.randint(1, 0xFFFF),
+                self._clock,
+                self._channel,
+                self._send,
+                Files(spec.flash),
+                key,
             )
             board.speed = spec.speed
             self._boards[board.node.address] = board

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dotswarm_protocol import messages
 
 from ..anytime.priors import Prior
+from ..coding.checker import Checker
 from ..coding.code import Ints
 from ..coding.plan import Plan
 
@@ -38,6 +39,7 @@ class Band:
     plan: Plan
     shares: dict[int, Share]  # By the board's place in the layout; none is empty.
     prior: Prior
+    checker: Checker
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Shard:
     narrow_rows: int
     wide_rows: int
     data: bytes
+    window: int = 0  # If it streams from flash: its bytes of RAM.
 
     @classmethod
     def of_bytes(cls, data: bytes, size: int) -> "Shard":
@@ -55,8 +58,12 @@ class Shard:
         return cls(4, math.ceil(size / 4), 0, data)
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.columns, self.narrow_rows, self.wide_rows
+
+    @property
     def size(self) -> int:
-        return messages.shard_bytes(self.columns, self.narrow_rows, self.wide_rows)
+        return messages.shard_bytes(*self.shape)
 
 
 @dataclass(frozen=True)
@@ -65,4 +72,9 @@ class Layout:
     width: int
     is_sparse: bool
     limb_offset: int | None  # If it has limbs: an entry is 256 * high + low + this.
-    limb_limit: int  # The largest vector entry with which no row's sum can pass SUM_LIMIT.
+    reach: int  # No row's product with a vector of ±1 is larger.
+
+    @property
+    def limb_limit(self) -> int:
+        """The largest vector entry with which no row's sum can pass SUM_LIMIT."""
+        return min(ENTRY_LIMIT, SUM_LIMIT // self.reach)

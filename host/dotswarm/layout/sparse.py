@@ -10,20 +10,22 @@ from scipy.sparse import csr_array, vstack
 from dotswarm_protocol import sparse
 
 from ..anytime.priors import SparsePrior
-from ..coding.code import Code, Ints, NoRoomError, Room, too_wide
+from ..coding.checker import Checker
+from ..coding.code import Code, NoRoomError, Room, too_wide
 from ..coding.plan import Plan
 from ..errors import CapacityError
 from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Shard, Share
 
 
 def lay_out(
-    entries: csr_array, code: Code, free: Ints, rng: np.random.Generator
+    entries: csr_array, code: Code, room: Room, rng: np.random.Generator
 ) -> tuple[Layout, dict[int, Shard]]:
-    """Code a matrix for boards with `free` bytes each, or raise NoRoomError."""
+    """Code a matrix for the boards of `room`, or raise NoRoomError."""
+    free = room.free
     width, offset = math.ceil(entries.shape[1] / code.bands(len(free))), None
     while True:
         parts = [entries[:, first : first + width] for first in range(0, entries.shape[1], width)]
-        plans = [_plan(part, band, code, free, rng) for band, part in enumerate(parts)]
+        plans = [_plan(part, band, code, room, rng) for band, part in enumerate(parts)]
         coded = [_encode(plan, part) for plan, part in zip(plans, parts, strict=True)]
         reach = max(1, *(int(abs(rows).sum(axis=1).max()) for rows in parts + coded))
         if reach <= SUM_LIMIT and all(_fits(rows, ENTRY_LIMIT) for rows in coded):
@@ -32,7 +34,10 @@ def lay_out(
             raise too_wide(code)
         entries, offset = _split(entries), 0
 
-    bands = [Band(plan, {}, SparsePrior(part)) for plan, part in zip(plans, parts, strict=True)]
+    bands = [
+        Band(plan, {}, SparsePrior(part), Checker(part))
+        for plan, part in zip(plans, parts, strict=True)
+    ]
     shards = {}
     for board in range(len(free)):
         if any(len(plan.orders[board]) for plan in plans):
@@ -40,14 +45,14 @@ def lay_out(
     if any(shard.size > free[board] for board, shard in shards.items()):
         needed = sum(shard.size for shard in shards.values())
         raise NoRoomError(needed, plans[0].coded_rows / plans[0].source_rows)
-    return Layout(bands, width, True, offset, min(ENTRY_LIMIT, SUM_LIMIT // reach)), shards
+    return Layout(bands, width, True, offset, reach), shards
 
 
-def _plan(part: csr_array, band: int, code: Code, free: Ints, rng: np.random.Generator) -> Plan:
+def _plan(part: csr_array, band: int, code: Code, room: Room, rng: np.random.Generator) -> Plan:
     weights = 4 + np.diff(part.indptr).astype(np.int64) * (3 if _fits(part, 127) else 4)
     mean = max(1, int(weights.mean()))
-    groups = code.groups(len(weights), Room(free, mean, mean, band, weights), rng)
-    return Plan(code, groups, len(weights), len(free))
+    groups = code.groups(len(weights), Room(room.free, mean, mean, band, weights, room.paces), rng)
+    return Plan(code, groups, len(weights), len(room.free))
 
 
 def _encode(plan: Plan, part: csr_array) -> csr_array:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 
 import numpy as np
 
@@ -10,24 +9,23 @@ from ..backend import Backend
 from ..coding.code import Ints, Mask
 from ..errors import BoardError, CapacityError, InputError
 from ..layout import Shard
-from ..loading import Lease
 from ..master.pooling import Round
 from ..master.rollcall import RollCall
 from ..master.roster import Member, check_role
 from ..master.schedule import Contest
 from ..master.upload import Download, Upload
+from ..placement import Lease
 from ..pooling import Pooler
 from ..wording import counted, size
 
 
-class Crew(ExitStack):
+class Crew:
     """As a context, it frees the shards that were placed in it."""
 
     def __init__(
         self, backend: Backend, boards: Sequence[str | int], mode: str, pooling: str = "max"
     ) -> None:
         """`boards` has each view's board, by name or by number."""
-        super().__init__()
         if pooling != "max" and mode not in ("auto", "gather"):
             raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
         self.backend = backend
@@ -35,6 +33,14 @@ class Crew(ExitStack):
         self.pooler = Pooler(backend, mode if pooling == "max" else "gather", confirm=True)
         self.views: dict[Member, int] = {}
         self._free: dict[Member, int] = {}
+        self._leases: list[Lease] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        for lease in self._leases:
+            lease.close()
 
     @property
     def present(self) -> list[Member]:
@@ -81,7 +87,7 @@ class Crew(ExitStack):
             upload = Upload(self.backend.master, lease.shard, shards)
             self.backend.run(upload)
             if not upload.failures:
-                self.callback(lease.close)
+                self._leases = [old for old in self._leases if old.close.alive] + [lease]
                 return lease
             self.pooler.missing |= upload.failures
 

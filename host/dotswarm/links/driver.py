@@ -1,5 +1,6 @@
 """One daemon thread owns the master. Links and callers only post to its queue."""
 
+import math
 import os
 import secrets
 import threading
@@ -44,8 +45,8 @@ class _End:
 
 
 class Driver(Backend):
-    def __init__(self, link: Link, expected_boards: int | None, timeout: float) -> None:
-        self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout)
+    def __init__(self, link: Link, expected_boards: int | None, timeout: float, key: str) -> None:
+        self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout, key)
         self.place = link.place
         self.expected_boards = expected_boards
         self._link = link
@@ -125,14 +126,17 @@ class Driver(Backend):
             raise error
 
     def _act(self) -> None:
-        task = self.master.task
-        wait = task.wake_at - time.perf_counter() if task else None
+        master, task, now = self.master, self.master.task, time.perf_counter()
+        if now >= master.keep_at:
+            master.keep(now)
+            return
+        wait = min(task.wake_at if task else math.inf, master.keep_at) - now
         # Frames that have come are read before timers, unless they never stop coming.
-        if wait is None or wait > -_POLL_SECONDS:
+        if wait > -_POLL_SECONDS:
             with suppress(Empty):
-                self._queue.get(timeout=None if wait is None else min(max(wait, 0), 60))()
+                self._queue.get(timeout=min(max(wait, 0), 60))()
                 return
-        if task is not None:
+        if task is not None and time.perf_counter() >= task.wake_at:
             task.tick(time.perf_counter())
 
     def _start(self, task: Task, events: SimpleQueue[object]) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import socket
+import ssl
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,12 +19,13 @@ from dotswarm_protocol import frames, topics
 
 from .. import records
 from ..errors import InputError, LinkError
+from ..keys import known_key
 from ..master.profiles import WIFI, LinkProfile
 from ..url import Options
 from ..wording import duration
 from .driver import Driver
 
-DEFAULT_PORT = 1883
+DEFAULT_PORT, DEFAULT_TLS_PORT = 1883, 8883
 DEFAULT_FLEET = "default"
 PASSWORD_VARIABLE = "DOTSWARM_MQTT_PASSWORD"
 _KEEPALIVE_SECONDS = 10  # As the boards': a broker may cap it.
@@ -37,6 +39,15 @@ def check_fleet_name(name: str) -> str:
     return name
 
 
+class _TlsSocket(ssl.SSLSocket):
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()  # paho would leave it open.
+            raise
+
+
 @dataclass(frozen=True)
 class Account:
     """A fleet on a broker, and how to log in."""
@@ -46,6 +57,8 @@ class Account:
     fleet: str
     user: str = ""
     password: str = field(default="", repr=False)
+    tls: bool = False
+    ca: str = ""  # The file of the authority that signed the broker's certificate.
 
     @classmethod
     def parse(cls, text: str) -> "Account":
@@ -53,7 +66,7 @@ class Account:
             url = urlsplit(text)
         except ValueError:
             url = None
-        if url is None or url.scheme != "mqtt":
+        if url is None or url.scheme not in ("mqtt", "mqtts"):
             raise InputError(
                 "This needs a broker; give --fleet mqtt://HOST/NAME, or first start one with "
                 "`dotswarm broker --lan`."
@@ -62,8 +75,10 @@ class Account:
 
     @classmethod
     def from_url(cls, url: SplitResult) -> "Account":
+        tls = url.scheme == "mqtts"
+        ca = Options(url, ["boards", "ca"] if tls else ["boards"]).texts("ca")
         try:
-            port = DEFAULT_PORT if url.port is None else url.port
+            port = (DEFAULT_TLS_PORT if tls else DEFAULT_PORT) if url.port is None else url.port
         except ValueError:
             port = 0
         if not url.hostname or not port or "@" in url.path + url.query + url.fragment:
@@ -72,7 +87,7 @@ class Account:
                 "mqtt://192.168.1.5:1883/lab. In a password, write / ? # as %2F %3F %23."
             )
         fleet = check_fleet_name(url.path.strip("/") or DEFAULT_FLEET)
-        account = cls(url.hostname, port, fleet, unquote(url.username or ""))
+        account = cls(url.hostname, port, fleet, unquote(url.username or ""), "", tls, "".join(ca))
         if not account.user:
             return account
         # Our own broker's password is for it alone, and so comes before one for any broker.
@@ -80,12 +95,34 @@ class Account:
         return replace(account, password=password or os.environ.get(PASSWORD_VARIABLE, ""))
 
     @property
+    def scheme(self) -> str:
+        return "mqtts" if self.tls else "mqtt"
+
+    @property
+    def key_name(self) -> str:
+        """One broker may have several addresses, so a key goes by the fleet's name alone."""
+        return f"mqtt/{self.fleet}"
+
+    def tls_context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ca or None)
+        except OSError as error:
+            cause = (
+                "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            )
+            raise InputError(
+                f"Cannot use ca={self.ca}: {cause}. Name the authority's file."
+            ) from None
+        context.sslsocket_class = _TlsSocket
+        return context
+
+    @property
     def broker(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
     def place(self) -> str:
-        return f"mqtt://{self.broker}/{self.fleet}"
+        return f"{self.scheme}://{self.broker}/{self.fleet}"
 
     @property
     def login(self) -> str:
@@ -96,7 +133,8 @@ class Account:
         """The fleet's URL, password included."""
         secret = f":{quote(self.password, safe='')}" if self.password else ""
         login = f"{quote(self.user, safe='')}{secret}@" if self.user else ""
-        return f"mqtt://{login}{self.broker}/{self.fleet}"
+        options = f"?ca={quote(self.ca)}" if self.ca else ""
+        return f"{self.scheme}://{login}{self.broker}/{self.fleet}{options}"
 
 
 class MqttLink:
@@ -109,6 +147,7 @@ class MqttLink:
         """It receives the frames that are sent to `addresses`."""
         self.profile = profile
         self.place = account.place
+        self.on_connect: Callable[[], None] = lambda: None  # If it only publishes.
         self._account = account
         self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses]
         self._answered = threading.Event()
@@ -119,6 +158,8 @@ class MqttLink:
         account, client = self._account, self._client
         if account.user:
             client.username_pw_set(account.user, account.password or None)
+        if account.tls:
+            client.tls_set_context(account.tls_context())
         client.connect_timeout = timeout
         client.reconnect_delay_set(1, 2)
         client.on_socket_open = _send_at_once
@@ -127,6 +168,12 @@ class MqttLink:
         client.on_message = lambda client, data, message: deliver(bytes(message.payload))
         try:
             client.connect(account.host, account.port, _KEEPALIVE_SECONDS)
+        except ssl.SSLCertVerificationError as error:
+            raise LinkError(
+                f"The broker at {account.broker} is not to be trusted: "
+                f"{error.verify_message.rstrip('.')}. "
+                "Name its authority with ?ca=FILE, and the broker as its certificate does."
+            ) from None
         except (OSError, UnicodeError) as error:
             raise LinkError(
                 f"Cannot reach a broker at {account.broker}: "
@@ -152,8 +199,12 @@ class MqttLink:
     def send(self, address: int, frame: bytes) -> None:
         self.publish(topics.topic(self._account.fleet, address), frame)
 
-    def publish(self, topic: str, payload: bytes) -> None:
-        self._client.publish(topic, payload)
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self._client.publish(topic, payload, retain=retain)
+
+    def set_will(self, topic: str, payload: bytes) -> None:
+        """Call it before `open`. The broker retains it."""
+        self._client.will_set(topic, payload, retain=True)
 
     def outage(self) -> LinkError | None:
         if self._client.is_connected():
@@ -178,6 +229,7 @@ class MqttLink:
         elif self._topics:
             client.subscribe(self._topics)
         else:
+            self.on_connect()
             self._answered.set()
 
     def _subscribed(
@@ -195,5 +247,5 @@ def _send_at_once(client: paho.Client, data: Any, connection: Any) -> None:
 
 def open_backend(url: SplitResult, timeout: float) -> Driver:
     account = Account.from_url(url)
-    expected = Options(url, ["boards"]).number("boards", 0, 1, 100_000)
-    return Driver(MqttLink(account), expected or None, timeout)
+    expected = Options(url, ["boards", "ca"]).number("boards", 0, 1, 100_000)
+    return Driver(MqttLink(account), expected or None, timeout, known_key(account.key_name) or "")

@@ -1,5 +1,6 @@
-"""Publishes results to a topic of the user's choice."""
+"""Publishes results to a topic of the user's choice, and its own health below that."""
 
+import json
 import logging
 from urllib.parse import unquote
 
@@ -16,11 +17,12 @@ class Publisher:
         """`target` is mqtt://HOST/TOPIC, or a topic on the broker of the fleet at that URL."""
         if "://" in target:
             scheme, _, rest = target.partition("://")
+            rest, _, options = rest.partition("?")
             broker, _, topic = rest.partition("/")
-            url, self._topic = f"{scheme}://{broker}", unquote(topic)
+            url, self._topic = f"{scheme}://{broker}?{options}", unquote(topic)
         else:
             url, self._topic = fleet, target
-        if not url.startswith("mqtt://"):
+        if not url.startswith(("mqtt://", "mqtts://")):
             raise InputError("--publish needs a broker; give it as mqtt://HOST/TOPIC.")
         account = Account.parse(url)
         if not (
@@ -33,6 +35,9 @@ class Publisher:
                 "--publish takes a topic of your own, without + or #, as lab/activity."
             )
         self._link = MqttLink(account, addresses=())
+        self._status = b'{"state": "starting"}'
+        self._link.set_will(f"{self._topic}/status", b'{"state": "lost"}')
+        self._link.on_connect = self._announce
         self._link.open(lambda message: None, timeout)
         self._down = False
 
@@ -44,5 +49,19 @@ class Publisher:
         self._down = outage is not None
         self._link.publish(self._topic, text.encode())
 
+    def report(self, missing: list[str]) -> None:
+        """Keep the retained status up to date."""
+        self._set_status({"state": "degraded" if missing else "online", "missing": missing})
+
+    def _set_status(self, status: dict[str, object]) -> None:
+        old, self._status = self._status, json.dumps(status).encode()
+        if self._status != old:
+            self._announce()
+
+    def _announce(self) -> None:
+        self._link.publish(f"{self._topic}/status", self._status, retain=True)
+
     def close(self) -> None:
+        self._set_status({"state": "stopped"})
+        self._link.on_connect = lambda: None
         self._link.close()

@@ -9,6 +9,7 @@ from dotswarm_protocol import frames, line
 
 from .. import records
 from ..errors import InputError, LinkError
+from ..keys import known_key
 from ..master.profiles import ESPNOW, UART, LinkProfile
 from ..url import Options
 from ..wording import duration, listed
@@ -106,4 +107,4 @@ def open_backend(url: SplitResult, timeout: float) -> Driver:
             f"espnow:// takes one gateway, not {listed(names)}; choose with espnow://?port=PORT."
         )
     link = SerialLink(names, profile, kind, need_all=bool(named) and not expected)
-    return Driver(link, expected or None, timeout)
+    return Driver(link, expected or None, timeout, known_key(url.scheme) or "")

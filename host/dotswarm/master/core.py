@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import count
 
-from dotswarm_protocol import frames, messages
+from dotswarm_protocol import frames, messages, signing, storing
 
+from .envelopes import Envelopes
 from .profiles import LinkProfile
 from .roster import Member, Roster
+
+_KEEP_SECONDS = messages.CLAIM_MS / 4000
 
 
 @dataclass
@@ -59,7 +62,7 @@ class Task(ABC):
 
 
 class Master:
-    def __init__(self, link: LinkProfile, run: int, timeout: float) -> None:
+    def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
         self.link = link
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
@@ -68,10 +71,13 @@ class Master:
         self.outgoing: list[tuple[int, bytes]] = []  # Address and frame; the driver drains it.
         self.task: Task | None = None
         self.foreign_version: int | None = None  # Of the last frame that was not in ours.
+        self.foreign_key: str | None = None  # What was wrong with the last that was not signed so.
+        self.keep_at = math.inf  # When `keep` is due.
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
-        self._serial = 0
+        self._envelopes = Envelopes(key)
+        self._serials = count(1)
         self._buffer = memoryview(bytearray(link.frame_bytes))
 
     def start(self, task: Task, now: float) -> None:
@@ -93,55 +99,79 @@ class Master:
             self.traffic.bad_frames += 1
             if isinstance(error, frames.VersionError):
                 self.foreign_version = error.args[0]
+            elif isinstance(error, signing.ForgeryError):
+                self.foreign_key = error.args[0]
             return
+        if message is not None:
+            message.sender.heard_at = now
+            if message.kind == messages.REPLY and message.fields[1] == messages.CLAIM:
+                self.keep_at = min(self.keep_at, now + _KEEP_SECONDS)
         if message is not None and self.task is not None and not self.task.done:
             self.task.receive(message, now)
 
     def frame_bytes(self, members: list[Member]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
         path = [member.board for member in members] + [self.roster.gateway]
-        return min(self.link.frame_bytes, *(board.frame_bytes for board in path if board))
+        own = self.link.frame_bytes - self._envelopes.trailer_bytes
+        return min([own, *(board.frame_bytes for board in path if board)])
 
     def serial(self) -> int:
         """Return a fresh number for a ticket or a job."""
-        self._serial = (self._serial + 1) & frames.ID_MASK
-        return self._serial
+        return next(self._serials) & frames.ID_MASK
 
     def send(
         self, member: Member | None, kind: int, fields: tuple[int, ...], tail: bytes = b""
     ) -> None:
         """Queue a frame for one board, or with None for all."""
         address, boot = (member.address, member.boot) if member else (frames.EVERYONE, 0)
+        self._send(address, boot, kind, fields, tail)
+
+    def keep(self, now: float) -> None:
+        """Renew our claims, which expire if this program dies."""
+        self.send(None, messages.KEEP, (1,))
+        self.keep_at = now + _KEEP_SECONDS
+
+    def _send(
+        self, address: int, boot: int, kind: int, fields: tuple[int, ...], tail: bytes
+    ) -> None:
         frames.begin(self._buffer, kind, frames.HOST, address, self._run, boot)
         size = frames.seal(self._buffer, messages.pack(self._buffer, kind, fields, tail))
+        size = self._envelopes.close(self._buffer, size)
         self.outgoing.append((address, bytes(self._buffer[:size])))
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
-        if member is None:
+        if address == frames.EVERYONE:
             copies = max(0, self.link.copies(len(self.roster.members)) - 1)
             self.traffic.copies += copies
             self.traffic.copied_bytes += copies * size
-        if kind == messages.WRITE:
+        if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
-    def release(self, shard: int) -> None:
+    def release(self, shard: int, only: Member | None = None) -> None:
         """Free a shard. Should the frame be lost, the board's next upload repeats it."""
-        for member in self.roster.members:
+        for member in [only] if only else self.roster.members:
             if member.held.pop(shard, None) is not None:
                 keep = messages.pack_words(list(member.held))
                 self.send(member, messages.RELEASE, (self.serial(), self.settled_shard), keep)
 
     def leave(self) -> None:
-        """Free all our shards."""
+        """Free all our shards, and the boards for the next program."""
         self.finish()
         if any(member.held for member in self.roster.members):
             self.send(None, messages.RELEASE, (self.serial(), self.settled_shard))
+        for _ in range(2 * (self.keep_at < math.inf)):
+            self.send(None, messages.KEEP, (0,))
 
     def _read(self, frame: bytes) -> Message | None:
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
+        self._envelopes.check(memoryview(frame), source, run == self._run)
         fields, tail = messages.unpack(kind, body)
         ours = frames.HOST, frames.EVERYONE
         if destination not in ours or source in ours:
+            return None
+        if kind == messages.HELLO and self._envelopes.signer and run != self._run:
+            if not run:  # It may be a recording, so it is only a reason to ask.
+                self._send(source, 0, messages.DISCOVER, (0, 0), b"")
             return None
         if kind == messages.HELLO:
             member = self.roster.greet(source, boot, fields, tail)
@@ -151,7 +181,9 @@ class Master:
                 return None
             if boot == member.boot:
                 member.mark(online=kind != messages.GOODBYE)
-            elif kind != messages.REPLY or fields[2] != messages.REBOOTED:
+            elif kind == messages.REPLY and fields[2] == messages.REBOOTED:
+                self.send(member, messages.DISCOVER, (0, 0))  # Its hello has been lost.
+            else:
                 return None
         return (
             None

@@ -1,6 +1,7 @@
 """How a job's vectors and requests reach the boards, for dense rows and for sparse ones."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from dotswarm_protocol import messages, sparse
 
@@ -10,17 +11,24 @@ from .core import Master
 from .roster import Member
 
 
+@dataclass(frozen=True)
+class Holding:
+    """A board's rows of one band, and where it has them."""
+
+    place: int
+    share: Share
+    shard: int
+    recipe: int
+
+
 class Feed(ABC):
     kind: int  # Of its requests.
 
-    def __init__(
-        self, master: Master, shard: int, shares: dict[Member, Share], vectors: Ints
-    ) -> None:
+    def __init__(self, master: Master, holdings: dict[Member, Holding], vectors: Ints) -> None:
         """`vectors` is columns × batch."""
-        self.shard = shard
-        self.shares = shares
+        self.holdings = holdings
         self.columns, self.batch = vectors.shape
-        self.frame_bytes = master.frame_bytes(list(shares))
+        self.frame_bytes = master.frame_bytes(list(holdings))
         self._master = master
         self._cut(vectors)
 
@@ -59,7 +67,7 @@ class DenseFeed(Feed):
             self._send(job, member, detail)
 
     def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
-        return self.shard, self.batch, len(self._parts), frame_rows, order, slices
+        return self.holdings[member].shard, self.batch, len(self._parts), frame_rows, order, slices
 
     def _cut(self, vectors: Ints) -> None:
         self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
@@ -84,23 +92,25 @@ class SparseFeed(Feed):
         return sum(times) if link.shared else max(times)
 
     def send(self, job: int, member: Member, detail: int | None) -> None:
-        parts = self._parts[member]
+        parts, holding = self._parts[member], self.holdings[member]
         wanted = list(range(len(parts)))
         if detail is not None:
             nearby = wanted[detail >> sparse.REPORTED_PARTS :][: sparse.REPORTED_PARTS]
             wanted = [part for bit, part in enumerate(nearby) if not detail >> bit & 1]
         for part in wanted:
-            fields = job, self.shard, part, self.shares[member].columns_at + parts[part][0]
+            fields = job, holding.shard, part, holding.share.columns_at + parts[part][0]
             self._master.send(member, sparse.ENTRIES, fields, parts[part][1])
 
     def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
-        return self.shard, len(self._parts[member]), frame_rows
+        return self.holdings[member].shard, len(self._parts[member]), frame_rows
 
     def _cut(self, vectors: Ints) -> None:
         entries = (vectors[:, 0] + 0x8000).astype("<u2")
         self._parts = {
-            member: _parts(entries[share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes)
-            for member, share in self.shares.items()
+            member: _parts(
+                entries[holding.share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes
+            )
+            for member, holding in self.holdings.items()
         }
 
 

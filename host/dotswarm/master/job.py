@@ -7,7 +7,7 @@ that could still help. With a deadline, the job ends on time with what it has.
 
 import heapq
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,19 +16,25 @@ from dotswarm_protocol import frames, messages, slices
 from ..coding.code import Ints
 from ..coding.decoder import Decoder
 from ..errors import BoardError
-from ..layout import Band, Share
+from ..layout import Share
 from ..wording import duration, listed
 from . import refusals
 from .core import Master, Message, Task
-from .feeds import Feed
+from .feeds import Feed, Holding
 from .roster import Member
 from .stealing import Stealing
 
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
 _MAX_BACKOFF = 0.25
+_LEAST_ROUND_TRIPS = 4  # A shorter job times the link, not the boards.
+_TRUST = 0.3
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
+
+
+class JobError(BoardError):
+    """The boards that answered do not hold enough."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Terms:
 @dataclass(eq=False)
 class _Worker:
     member: Member
-    place: int  # In the layout.
+    holding: Holding
     share: Share
     frame_rows: int
     trip_rows: int  # That it does in a round trip.
@@ -58,21 +64,23 @@ class _Worker:
     wait: float
     heard_at: float
     due: float = math.inf
+    rows: float = 0  # That it has done.
+    shirked: set[int] = field(default_factory=set)  # Coded rows that it has left unfinished.
     asked_to: int = 0  # The end of the last request, counted in the share's rows.
     gained: bool = False  # Something new has come since that request.
     lost: str | None = None  # Why it cannot help, if that is for good.
 
 
 class Job(Task):
-    def __init__(self, master: Master, band: Band, feed: Feed, terms: Terms) -> None:
+    def __init__(self, master: Master, decoder: Decoder, feed: Feed, terms: Terms) -> None:
         super().__init__(master)
-        self.decoder = Decoder(band.plan, feed.batch, terms.slices)
+        self.decoder = decoder
         self.started_at = self.ended_at = 0.0
         self.show_at = math.inf  # At this progress, the evidence so far is an event, once.
+        self.recipes: dict[int, int] = {}  # By place, any that was not expected. It ends the job.
         self._feed = feed
         self._terms = terms
-        self._places = list(band.shares)
-        self._stealing = Stealing(band.plan) if band.plan.code.steals else None
+        self._stealing = Stealing(decoder.plan) if decoder.plan.code.steals else None
         self._most_asked: int | None = None  # Rows in one request, where the link needs pacing.
         self._workers: dict[Member, _Worker] = {}
         self._busy: set[_Worker] = set()
@@ -96,7 +104,10 @@ class Job(Task):
         if kind == messages.HELLO:
             self._greet(worker, now)
         elif kind in (messages.RESULT, slices.PARTIAL) and fields[0] == self._id:
-            self._collect(worker, fields[1:], message.tail, now)
+            if fields[2] != worker.holding.recipe:
+                self.recipes[worker.holding.place], self.done, self.ended_at = fields[2], True, now
+                return
+            self._collect(worker, (fields[1], *fields[3:]), message.tail, now)
         elif kind == messages.REPLY and fields[:2] == (self._id, self._feed.kind):
             self._refused(worker, *fields[2:], now=now)
         self._review(now)
@@ -114,10 +125,26 @@ class Job(Task):
     def end(self) -> None:
         if self._busy:
             self.master.send(None, messages.STOP, (self._id,))
+        if (
+            self.done
+            and self.ended_at - self.started_at > _LEAST_ROUND_TRIPS * self.master.round_trip
+        ):
+            self._note_paces()
+
+    def _note_paces(self) -> None:
+        rates = {
+            worker.member: worker.rows * worker.share.row_work / (worker.heard_at - self.started_at)
+            for worker in self._workers.values()
+            if worker.heard_at > self.started_at and worker.rows
+        }
+        fastest = max(rates.values(), default=0)
+        for member, rate in rates.items():
+            # One job may be a fluke.
+            member.pace = (member.pace or 1) ** (1 - _TRUST) * (rate / fastest) ** _TRUST
 
     def _hire(self, now: float) -> None:
         feed, link = self._feed, self.master.link
-        boards = link.sharers(len(feed.shares))
+        boards = link.sharers(len(feed.holdings))
         kind = slices.PARTIAL if self._terms.order else messages.RESULT
         most_rows = messages.tail_room(kind, feed.frame_bytes) // (4 * feed.batch)
         if link.in_flight:
@@ -127,7 +154,8 @@ class Job(Task):
         first_air = feed.air_time() + 2 * frame_cost
         self._progress_at = now + first_air
         passes = self._terms.slices if self._terms.order else 1
-        for place, (member, share) in zip(self._places, feed.shares.items(), strict=True):
+        for member, holding in feed.holdings.items():
+            share = holding.share
             row_time = share.row_work * feed.batch / member.board.speed / passes
             # More frames let the job stop sooner, but each costs every board air time.
             count = math.sqrt(len(share.rows) * row_time / frame_cost) if frame_cost else math.inf
@@ -136,22 +164,28 @@ class Job(Task):
             air = frame_cost + boards * link.air_time(0, 4 * feed.batch * rows)
             patience = 2 * self.master.round_trip + 4 * rows * row_time + 2 * air
             trip = int(self.master.round_trip / max(row_time * passes, air / rows))
-            worker = _Worker(member, place, share, rows, trip, patience, patience + first_air, now)
+            worker = _Worker(
+                member, holding, share, rows, trip, patience, patience + first_air, now
+            )
             self._workers[member] = worker
-            if feed.shard not in member.held:
+            if not member.board.trusted:
+                worker.lost = "gave wrong results"
+            elif holding.shard not in member.held:
                 self._lose(worker, messages.NO_SHARD)
 
     def _ask(self, worker: _Worker, now: float) -> None:
         """Replace the board's list of rows with those that could still help."""
         rows = worker.share.rows
         wanted = np.flatnonzero(self.decoder.wanted(rows))
+        if worker.shirked:
+            wanted = wanted[~np.isin(rows[wanted], list(worker.shirked))]
         if not len(wanted):
             self._busy.discard(worker)
             return
         if self._stealing:
             least = 2 * worker.frame_rows
             wanted = wanted[
-                self._stealing.pick(worker.place, rows[wanted], least, worker.trip_rows)
+                self._stealing.pick(worker.holding.place, rows[wanted], least, worker.trip_rows)
             ]
         lacking = self.decoder.whole & ~int(
             np.bitwise_and.reduce(self.decoder.slices[rows[wanted]])
@@ -174,7 +208,7 @@ class Job(Task):
         heapq.heappush(self._timers, (worker.due, worker.member.address, worker))
 
     def _greet(self, worker: _Worker, now: float) -> None:
-        if self._feed.shard not in worker.member.held:
+        if worker.holding.shard not in worker.member.held:
             self._lose(worker, messages.REBOOTED)
         elif worker in self._busy:
             self._ask(worker, now)  # It has reconnected, and may have missed its request.
@@ -188,7 +222,7 @@ class Job(Task):
 
     def _lose(self, worker: _Worker, status: int) -> None:
         worker.lost = refusals.reason(status)
-        worker.member.held.pop(self._feed.shard, None)
+        worker.member.held.pop(worker.holding.shard, None)
         self._busy.discard(worker)
 
     def _collect(
@@ -205,8 +239,12 @@ class Job(Task):
             self.master.traffic.bad_frames += 1
             return
         rows = share.rows[first : first + count]
+        worker.rows += count * done.bit_count() / self._terms.slices
+        if not done or (done != decoder.whole and not self._terms.order):
+            worker.shirked.update(rows.tolist())
+            worker.gained = True
         if self._stealing:
-            self._stealing.hear(worker.place, count, rows[decoder.wanted(rows)])
+            self._stealing.hear(worker.holding.place, count, rows[decoder.wanted(rows)])
         values = np.frombuffer(tail, "<i4").reshape(batch, count).T.astype(np.int64)
         if fresh := decoder.add(rows, values, done):
             self._progress_at, worker.gained = now, True
@@ -236,21 +274,21 @@ class Job(Task):
                 self.show_at = math.inf
                 self.events.append(self.decoder.evidence())
 
-    def _failure(self) -> BoardError:
+    def _failure(self) -> JobError:
         silent = f"sent nothing for {duration(self.master.timeout)}"
         causes: dict[str, list[Member]] = {}
         for worker in self._workers.values():
             if self.decoder.wanted(worker.share.rows).any():
-                causes.setdefault(worker.lost or silent, []).append(worker.member)
+                shirked = "left rows unfinished, as `straggle` asked" if worker.shirked else None
+                causes.setdefault(worker.lost or shirked or silent, []).append(worker.member)
         told = "; ".join(
             f"board {members[0]} {cause}"
             if len(members) == 1
             else f"each of boards {listed(members)} {cause}"
             for cause, members in causes.items()
         )
-        return BoardError(
-            f"Too few boards answered to decode the product: {told}. Check their power and "
-            "link, then load the matrix again, with more redundancy if they may fail again."
+        return JobError(
+            f"Too few boards answered to decode the product: {told}. Check their power and link."
         )
 
 

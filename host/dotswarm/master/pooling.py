@@ -14,7 +14,7 @@ from ..coding.code import Ints, Mask
 from . import refusals
 from .core import Master, Message, Task
 from .profiles import Peers
-from .requests import Request, Requests
+from .requests import SMALL_LANES, Request, Requests
 from .roster import Member
 from .schedule import MODES, Contest, plan
 
@@ -22,7 +22,6 @@ from .schedule import MODES, Contest, plan
 _TRIES = 16
 _LEAST_WAIT = 0.05
 _POLLED_AT_ONCE = 4  # Where a queue can overflow.
-_COMPUTING_AT_ONCE = 64  # Their replies fit a gateway's queue.
 
 # Given a board, the number of the data and the largest frame that all can hear.
 Source: TypeAlias = Callable[[Member, int, int], list[Request]]
@@ -58,8 +57,7 @@ class HandOut(Requests):
                 self._restarted.add(member)
                 self._open_lane(member, now)
             elif message.kind == messages.REPLY and message.fields[2] == messages.REBOOTED:
-                self.master.send(member, messages.DISCOVER, (0, 0))
-                return
+                return  # The master asks for its hello.
         super().receive(message, now)
 
     def _patience(self, member: Member) -> float:
@@ -77,7 +75,7 @@ class Computation(HandOut):
 
     def __init__(self, master: Master, members: list[Member], source: Source) -> None:
         super().__init__(master, members, source)
-        self._most_lanes = max(self._most_lanes, _COMPUTING_AT_ONCE)
+        self._most_lanes = max(self._most_lanes, SMALL_LANES)
         self._restarted = set(members)  # Their shards would be gone.
 
     def _stages(self, member: Member) -> Iterator[list[Request]]:

@@ -10,6 +10,8 @@ _REASONS = {
     messages.NO_MEMORY: "ran out of memory",
     messages.NO_SHARD: "no longer holds its rows",
     messages.NO_VALUES: "no longer holds its values",
+    messages.BUSY: "is in use by another program",
+    messages.NO_FLASH: "has no room in its flash",
     messages.DAMAGED: "received damaged rows",
 }
 

@@ -1,5 +1,6 @@
 """Requests that each board must acknowledge, sent in stages and repeated until it does."""
 
+import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,8 @@ _WINDOW = 4
 _LANES = 8
 _MIN_WAIT = 0.005
 _MAX_BACKOFF = 0.25
+_RENEWED = 0.5  # A claim that has gained so many seconds is alive.
+SMALL_LANES = 64  # For short requests, whose replies fit a gateway's queue.
 
 
 @dataclass(eq=False)
@@ -24,6 +27,9 @@ class Request:
     kind: int
     fields: tuple[int, ...] = ()  # Those after the ticket.
     tail: bytes = b""
+    excused: tuple[int, ...] = ()  # Refusals that do not fail the board.
+    status: int | None = None  # Of the reply,
+    answer: bytes = b""  # and its tail.
     sent_at: float = 0.0
     tries: int = 0
 
@@ -34,6 +40,8 @@ class _Lane:
 
     stages: Iterator[list[Request]]
     give_up_at: float
+    boot: int
+    free_at: float = math.inf  # When another run's claim would expire, as first heard.
     waiting: deque[Request] = field(default_factory=deque)
     flying: list[Request] = field(default_factory=list)
     # Each attempt has its own ticket, so that an answer times the attempt that it answers.
@@ -76,15 +84,30 @@ class Requests(Task):
         lane = self._lanes.get(member)
         if lane is None or message.kind != messages.REPLY or message.fields[0] not in lane.tickets:
             return
-        ticket, _, status, _ = message.fields
+        ticket, _, status, detail = message.fields
         request, sent_at = lane.tickets.pop(ticket)
         lane.give_up_at = now + self._patience(member)
         self._time(now - sent_at)
         if request not in lane.flying:
             return
-        if status != messages.OK:
+        if status == messages.STALE and member.nonce != bytes(message.tail):
+            member.nonce = bytes(message.tail)
+            self._send(member, lane, request, now)
+        if status == messages.BUSY:
+            # A claim that runs down is a dead program's, and is waited for.
+            lane.free_at = min(lane.free_at, now + detail / 1000)
+        if status == messages.STALE or (
+            status == messages.BUSY and sent_at + detail / 1000 < lane.free_at + _RENEWED
+        ):
+            return
+        if status == messages.NOT_CLAIMED and member.boot != lane.boot:
+            status = messages.REBOOTED
+        if status not in (messages.OK, *request.excused):
             self._fail(member, refusals.reason(status), now)
             return
+        if request.kind == messages.CLAIM:
+            member.claimed_boot = member.boot
+        request.status, request.answer = status, bytes(message.tail)
         lane.flying.remove(request)
         self._acknowledged(request, message)
         if not self._advance(member, lane, now):
@@ -116,7 +139,9 @@ class Requests(Task):
         self.done = not self._lanes
 
     def _open_lane(self, member: Member, now: float) -> None:
-        lane = self._lanes[member] = _Lane(self._stages(member), now + self._patience(member))
+        lane = self._lanes[member] = _Lane(
+            self._stages(member), now + self._patience(member), member.boot
+        )
         self._advance(member, lane, now)
 
     def _advance(self, member: Member, lane: _Lane, now: float) -> bool:
@@ -133,7 +158,8 @@ class Requests(Task):
         lane.tickets[ticket] = request, now
         request.sent_at = now
         request.tries += 1
-        self.master.send(member, request.kind, (ticket, *request.fields), request.tail)
+        tail = member.nonce if request.kind == messages.CLAIM else request.tail
+        self.master.send(member, request.kind, (ticket, *request.fields), tail)
         self.wake_at = min(self.wake_at, self._due(request))
 
     def _due(self, request: Request) -> float:
@@ -149,3 +175,15 @@ class Requests(Task):
         self.fastest = min(self.fastest, sample)
         self._deviation += (abs(sample - self._mean) - self._deviation) / 4
         self._mean += (sample - self._mean) / 8
+
+
+class Ask(Requests):
+    """A few small requests for each board, one after another. Each is left with its reply."""
+
+    def __init__(self, master: Master, requests: dict[Member, list[Request]]) -> None:
+        super().__init__(master, requests)
+        self._most_lanes = max(self._most_lanes, SMALL_LANES)
+        self._requests = requests
+
+    def _stages(self, member: Member) -> Iterator[list[Request]]:
+        return ([request] for request in self._requests[member])

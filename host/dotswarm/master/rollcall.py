@@ -11,7 +11,13 @@ _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05
 _SETTLE_ROUNDS, _SETTLE_SECONDS = 3, 0.5
 _PATIENT_ROUNDS = 20
-_LOT = 40  # Boards, on average.
+_FETCH_KEY = "set DOTSWARM_KEY, or run `dotswarm flash` on it here"
+_KEY_FAULTS = {
+    "signed": f"has a key that this computer lacks; {_FETCH_KEY}",
+    "another key": f"has another key than this computer; {_FETCH_KEY}",
+    "unsigned": "lacks its fleet's key; run `dotswarm flash` on it, or set DOTSWARM_KEY=none",
+}
+_LOT = 36  # Boards, on average.
 
 
 class _Call(Task):
@@ -107,6 +113,8 @@ class Discovery(_Call):
                 f"A board on {self._place} speaks protocol {version}, and this host protocol "
                 f"{frames.VERSION}; run `dotswarm flash` on it from this host."
             )
+        if fault := self.master.foreign_key:
+            return f"A board on {self._place} {_KEY_FAULTS[fault]}."
         if not self._answered and (gateway := self.master.roster.gateway):
             return (
                 f"The gateway {gateway.name} heard no board on {waited}. Check that the boards "

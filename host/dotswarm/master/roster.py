@@ -1,14 +1,15 @@
 """Which boards there are, and what the master has put on them."""
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 
-from dotswarm_protocol import frames, messages
+from dotswarm_protocol import frames, messages, storing
 
 from ..errors import BoardError
 from ..wording import printable
 
-_TEXTS = 6
+_TEXTS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Board:
     bad_frames: int
     refusals: int
     reconnects: int
+    flash: int  # For shards.
+    trusted: bool = True  # It has given no wrong results since it started.
 
 
 @dataclass(eq=False)
@@ -42,6 +45,11 @@ class Member:
     board: Board
     held: dict[int, int] = field(default_factory=dict)  # The size of each shard of ours.
     earlier_boot: int = -1  # If it speaks again, two boards have this name.
+    streamed: dict[int, int] = field(default_factory=dict)  # The flash of those that stream.
+    nonce: bytes = b""  # To claim it with.
+    claimed_boot: int = -1
+    heard_at: float = -math.inf
+    pace: float | None = None  # In recent jobs, over the fastest board's.
 
     def __str__(self) -> str:
         return f"{self.board.number} ({self.board.name})"
@@ -49,6 +57,15 @@ class Member:
     def mark(self, online: bool) -> None:
         if online != self.board.online:
             self.board = replace(self.board, online=online)
+
+    def distrust(self) -> None:
+        self.board = replace(self.board, trusted=False)
+
+    def free_flash(self, but: int = 0) -> int:
+        """Return the largest shard that its flash can take, beside all that stream but one."""
+        self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
+        left = self.board.flash - sum(size for n, size in self.streamed.items() if n != but)
+        return storing.largest(left)
 
 
 def check_role(member: Member, role: str) -> None:
@@ -83,7 +100,10 @@ class Roster:
         if member.boot != boot:
             member.held.clear()
             member.earlier_boot = member.boot
+        else:
+            board = replace(board, trusted=member.board.trusted)
         member.boot, member.board = boot, board
+        member.nonce = bytes(tail).split(b"\0", _TEXTS)[-1]
         return member
 
     def renumber(self) -> None:
@@ -100,7 +120,7 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         raise frames.FrameError("malformed HELLO")
     if vector_entries < messages.MAX_BATCH or not speed:
         raise frames.FrameError("malformed HELLO")
-    name, chip, runtime, firmware, kernel, roles = map(printable, texts[:_TEXTS])
+    name, chip, runtime, firmware, kernel = map(printable, texts[:_TEXTS])
     return Board(
         number=number,
         name=name,
@@ -109,7 +129,7 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         runtime=runtime,
         firmware=firmware,
         kernel=kernel,
-        roles=tuple(filter(None, roles.split(","))),
+        roles=tuple(role for bit, role in enumerate(messages.ROLES) if counters[3] >> bit & 1),
         speed=speed * 1000,
         capacity=capacity,
         used=used,
@@ -120,6 +140,7 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         bad_frames=counters[0],
         refusals=counters[1],
         reconnects=counters[2],
+        flash=counters[4],
     )
 
 

@@ -1,15 +1,20 @@
 """Putting one shard on each of some boards, and reading one back."""
 
+import struct
 from binascii import crc32
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 
-from dotswarm_protocol import messages
+from dotswarm_protocol import messages, storing
 
 from ..layout import Shard
 from .core import Master, Message
 from .requests import Request, Requests
 from .roster import Member
+
+_LEAST_KEPT_BYTES = 1024  # A smaller shard is sent again sooner than it is looked for.
+_FLASH_FAULTS = messages.NO_FLASH, messages.NO_SHARD, messages.DAMAGED
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,14 @@ class Uploaded:
 class Upload(Requests):
     """Ends at the first board that fails: the matrix must then be coded anew for the rest."""
 
-    def __init__(self, master: Master, shard: int, shards: dict[Member, Shard]) -> None:
+    def __init__(
+        self, master: Master, shard: int, shards: dict[Member, Shard], keep: bool = False
+    ) -> None:
+        """With `keep`, the boards have just been claimed, and keep their shards in flash too."""
         super().__init__(master, shards)
         self.shard = shard
         self._shards = shards
+        self._keep = keep
 
     def end(self) -> None:
         self.master.settled_shard = self.shard
@@ -36,23 +45,53 @@ class Upload(Requests):
 
     def _stages(self, member: Member) -> Iterator[list[Request]]:
         shard, number = self._shards[member], self.shard
-        yield [Request(messages.CLAIM)]
+        if not (self._keep and member.claimed_boot == member.boot):
+            yield [Request(messages.CLAIM)]
         keep = messages.pack_words(list(member.held))
         yield [Request(messages.RELEASE, (self.master.settled_shard,), keep)]
-        shape = shard.columns, shard.narrow_rows, shard.wide_rows
-        member.held[number] = shard.size
-        yield [Request(messages.ALLOCATE, (number, *shape))]
-        if not shard.data:
-            return  # It is room for the board's own use.
-        room = messages.tail_room(messages.WRITE, self.master.frame_bytes([member]))
-        yield [
-            Request(messages.WRITE, (number, offset), shard.data[offset : offset + room])
-            for offset in range(0, len(shard.data), room)
+        member.held[number] = shard.window or shard.size
+        if shard.window:
+            member.streamed[number] = storing.footprint(len(shard.data))
+            if not (yield from self._through_flash(member, shard, _FLASH_FAULTS)):
+                yield from self._through_flash(member, shard, ())
+            return
+        if self._keep and _LEAST_KEPT_BYTES <= len(shard.data) <= member.free_flash():
+            for _ in range(2):  # A file that has rotted is gone after the first try.
+                if (yield from self._through_flash(member, shard, _FLASH_FAULTS)):
+                    return
+        yield [Request(messages.ALLOCATE, (number, *shard.shape))]
+        if shard.data:  # Or it is room for the board's own use.
+            yield self._pieces(member, messages.WRITE, 0, ())
+            yield [Request(messages.COMMIT, (number, len(shard.data), crc32(shard.data)))]
+
+    def _through_flash(
+        self, member: Member, shard: Shard, excused: tuple[int, ...]
+    ) -> Generator[list[Request], None, bool]:
+        name = sha256(shard.data).digest()[: storing.DIGEST_BYTES]
+        opening = Request(storing.OPEN, (self.shard, len(shard.data)), name, excused)
+        yield [opening]
+        if opening.status != messages.OK:
+            return False
+        (held,) = struct.unpack("<I", opening.answer.ljust(4, b"\0")[:4])
+        self.events.append(Uploaded(held))
+        if held < len(shard.data):
+            yield self._pieces(member, storing.APPEND, held, excused)
+        attaching = Request(storing.ATTACH, (self.shard, shard.window, *shard.shape), name, excused)
+        yield [attaching]
+        return attaching.status == messages.OK
+
+    def _pieces(
+        self, member: Member, kind: int, first: int, excused: tuple[int, ...]
+    ) -> list[Request]:
+        data = self._shards[member].data
+        room = messages.tail_room(kind, self.master.frame_bytes([member]))
+        return [
+            Request(kind, (self.shard, offset), data[offset : offset + room], excused)
+            for offset in range(first, len(data), room)
         ]
-        yield [Request(messages.COMMIT, (number, len(shard.data), crc32(shard.data)))]
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
-        if request.kind == messages.WRITE:
+        if request.kind in (messages.WRITE, storing.APPEND):
             self.events.append(Uploaded(len(request.tail)))
 
     def _fail(self, member: Member, cause: str, now: float) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult
 from .. import scenario
 from ..backend import Faults
 from ..errors import Error, LinkError
+from ..keys import new_key
 from ..links.driver import Driver, Link
 from ..links.mqtt import MqttLink
 from ..links.serial import SerialLink
@@ -15,7 +16,7 @@ from ..master.profiles import ESPNOW, UART, WIFI
 from ..provision import config
 from ..scenario import BoardSpec
 from ..url import Options
-from .boards import SSID, WIFI_PASSWORD, BoardProcess, BoardProcesses
+from .boards import SSID, WIFI_PASSWORD, BoardProcess, BoardProcesses, mac_of
 from .broker import Broker
 from .group import ProcessGroup
 
@@ -23,18 +24,43 @@ MAX_BOARDS = 256
 _RADIO = "local", 1  # The fleet's name and channel.
 
 
+class _Starter:
+    """Starts the boards of one fleet."""
+
+    def __init__(self, group: ProcessGroup, key: str) -> None:
+        self.group = group
+        self.boards = BoardProcesses(group)
+        self.link: config.Config | None = None  # On which more boards can join.
+        self._key = key
+
+    def start(
+        self, spec: BoardSpec, link: config.Config, console: int | None = None, **facts: object
+    ) -> BoardProcess:
+        settings = {"roles": spec.roles, **config.complete(spec.name, spec.ram, link)}
+        settings |= {"key": self._key, "flash": spec.flash}
+        files = {}
+        if spec.signal is not None:
+            settings["sensors"] = {"module": "replay"}
+            files["replay.bin"] = (
+                bytes([spec.signal.shape[1]]) + spec.signal.astype("<f4").tobytes()
+            )
+        return self.boards.add(settings, spec.speed, console, files, wrong=spec.wrong, **facts)
+
+
 class ProcessFleet(Driver, Faults):
     def __init__(
-        self, group: ProcessGroup, specs: list[BoardSpec], link: str, timeout: float
+        self, group: ProcessGroup, specs: list[BoardSpec], link: str, key: str, timeout: float
     ) -> None:
         self.faults = self
-        self._boards = BoardProcesses(group)
+        self._starter = _Starter(group, key)
+        self._boards, self._last_spec = self._starter.boards, specs[-1]
         self._group = group
         self._doomed = [number for number, spec in enumerate(specs) if spec.doomed]
         try:
-            super().__init__(_WIRINGS[link](group, self._boards, specs), len(specs), timeout)
+            super().__init__(_WIRINGS[link](self._starter, specs), len(specs), timeout, key)
         except LinkError as error:
             raise self._boards.crash() or error from None
+        self._numbered = self._boards.boards[: len(specs)]  # Without the gateway.
         self.place = "MicroPython processes"
 
     def loaded(self) -> None:
@@ -48,9 +74,21 @@ class ProcessFleet(Driver, Faults):
         """Return once the board has said hello again."""
         self.kill(board)
         member = self.master.roster.members[board]
-        boot, deadline = member.boot, time.monotonic() + self.master.timeout
+        boot = member.boot
         self._find(board).start()
-        while member.boot == boot and time.monotonic() < deadline:
+        self._await(lambda: member.boot != boot)
+
+    def join(self) -> None:
+        """Return once the board has said hello."""
+        if self._starter.link is None:
+            raise Error("No board can join on serial lines. Use link=mqtt or link=espnow.")
+        spec = self._last_spec.successor(len(self._numbered))
+        self._numbered.append(self._starter.start(spec, self._starter.link))
+        self._await(lambda: len(self.master.roster.members) == len(self._numbered))
+
+    def _await(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + self.master.timeout
+        while not condition() and time.monotonic() < deadline:
             time.sleep(0.005)
 
     def pause(self, board: int) -> None:
@@ -71,48 +109,37 @@ class ProcessFleet(Driver, Faults):
     def _find(self, board: int) -> BoardProcess:
         if self._ended:
             raise Error("The fleet is closed. Connect again.")
-        return self._boards.boards[scenario.check_board(board, self.expected_boards or 0)]
+        return self._numbered[scenario.check_board(board, len(self._numbered))]
 
 
-def _start(
-    boards: BoardProcesses, spec: BoardSpec, link: config.Config, console: int | None = None
-) -> None:
-    settings = {**config.complete(spec.name, spec.ram, link), "roles": spec.roles}
-    files = {}
-    if spec.signal is not None:
-        settings["sensors"] = {"module": "replay"}
-        files["replay.bin"] = bytes([spec.signal.shape[1]]) + spec.signal.astype("<f4").tobytes()
-    boards.add(settings, spec.speed, console, files)
-
-
-def _on_mqtt(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
-    account = Broker(group).account
-    link = config.for_mqtt(account, SSID, WIFI_PASSWORD)
+def _on_mqtt(starter: _Starter, specs: list[BoardSpec]) -> Link:
+    account = Broker(starter.group).account
+    starter.link = config.for_mqtt(account, SSID, WIFI_PASSWORD)
     for spec in specs:
-        _start(boards, spec, link)
+        starter.start(spec, starter.link)
     return MqttLink(account, WIFI.on_loopback())
 
 
-def _on_serial(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
-    lines = [group.open_pty() for _ in specs]
+def _on_serial(starter: _Starter, specs: list[BoardSpec]) -> Link:
+    lines = [starter.group.open_pty() for _ in specs]
     for spec, (console, _) in zip(specs, lines, strict=True):
-        _start(boards, spec, config.for_serial(), console)
+        starter.start(spec, config.for_serial(), console)
     return SerialLink([name for _, name in lines], UART.on_loopback(), "serial", need_all=True)
 
 
-def _on_espnow(group: ProcessGroup, boards: BoardProcesses, specs: list[BoardSpec]) -> Link:
+def _on_espnow(starter: _Starter, specs: list[BoardSpec]) -> Link:
+    starter.link = config.for_espnow(*_RADIO)
     for spec in specs:
-        _start(boards, spec, config.for_espnow(*_RADIO))
-    console, name = group.open_pty()
-    boards.add(
-        config.complete("gateway", scenario.DEFAULT_RAM, config.for_gateway(*_RADIO)),
-        console=console,
-    )
+        starter.start(spec, starter.link, out_of_range=[mac_of(len(specs))] * spec.far)
+    console, name = starter.group.open_pty()
+    far = [mac_of(number) for number, spec in enumerate(specs) if spec.far]
+    gateway = BoardSpec("gateway", scenario.DEFAULT_RAM, 1, False)
+    starter.start(gateway, config.for_gateway(*_RADIO), console, out_of_range=far)
     return SerialLink([name], ESPNOW.on_loopback(), "gateway", need_all=True)
 
 
 # Each starts the boards, and returns the host's link to them. The first is the default.
-_WIRINGS: dict[str, Callable[[ProcessGroup, BoardProcesses, list[BoardSpec]], Link]] = {
+_WIRINGS: dict[str, Callable[[_Starter, list[BoardSpec]], Link]] = {
     "mqtt": _on_mqtt,
     "serial": _on_serial,
     "espnow": _on_espnow,
@@ -123,11 +150,12 @@ def open_backend(url: SplitResult, timeout: float) -> ProcessFleet:
     options = Options(url, (*scenario.OPTIONS, "link"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS)
     link = options.choice("link", list(_WIRINGS))
+    key = new_key() if options.choice("key", ["on", "off"]) == "on" else ""
     if os.name != "posix":
         raise LinkError("micropython:// needs Linux or macOS. On Windows, use WSL or emulator://.")
     group = ProcessGroup()
     try:
-        return ProcessFleet(group, specs, link, timeout)
+        return ProcessFleet(group, specs, link, key, timeout)
     except BaseException:
         group.close()
         raise

@@ -15,9 +15,10 @@ from .group import Child, ProcessGroup
 
 # The heap that a process gets beside its shards: for code, buffers and passing objects,
 # and for the stand-ins, which on a board are not Python.
-WORKING_HEAP = 104 * 1024
+WORKING_HEAP = 116 * 1024
 STAND_IN_HEAP = 40 * 1024
 OPTIONAL_ROLE_HEAP = 12 * 1024
+TLS_HEAP = 96 * 1024  # On a board, the system's heap holds it.
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
 
 _BOARD_CODE = Path(__file__).with_name("board")
@@ -26,6 +27,10 @@ _BOARD_CODE = Path(__file__).with_name("board")
 def compile_stand_ins(folder: Path) -> None:
     for source in _BOARD_CODE.glob("*.py"):
         compile_module(source, source.name, folder, None)
+
+
+def mac_of(number: int) -> str:
+    return f"02{number:010x}"
 
 
 class World:
@@ -38,7 +43,7 @@ class World:
         air.mkdir(parents=True, exist_ok=True)
         folder.mkdir()
         networks = {SSID: {"password": WIFI_PASSWORD}}
-        self.change(**{"mac": f"02{number:010x}", "air": str(air), "networks": networks, **facts})
+        self.change(**{"mac": mac_of(number), "air": str(air), "networks": networks, **facts})
 
     def change(self, **facts: Any) -> None:
         self._facts.update(facts)
@@ -95,6 +100,7 @@ class BoardProcesses:
         ram = config["ram"]
         heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
         heap += OPTIONAL_ROLE_HEAP * len({*config.get("roles", ())} - {*roles_for(DEFAULT_ROLES)})
+        heap += TLS_HEAP * bool(config.get("mqtt", {}).get("authority"))
         start = f"import start; start.main({speed})"
         command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]
         self.boards.append(BoardProcess(self._group, command, world, console))

@@ -53,9 +53,14 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     target = (folder / name).with_suffix(".mpy")
     target.parent.mkdir(parents=True, exist_ok=True)
     arguments = [f"-march={arch}"] if arch else []
-    arguments += ["-s", name, "-o", str(target), str(source)]
-    with mpy_cross.run(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as compiler:
-        output = compiler.communicate()[0].decode(errors="replace")
+    arguments += ["-s", name, "-o", str(target), "-"]
+    # mpy-cross then leaves out what only mypy reads, which would take heap. No line moves.
+    text = source.read_bytes().replace(b"\nif TYPE_CHECKING:", b"\nif False:")
+    if text.count(b"TYPE_CHECKING") == 1:
+        text = text.replace(b"\nTYPE_CHECKING = False", b"\n")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with mpy_cross.run(*arguments, **pipes) as compiler:
+        output = compiler.communicate(text)[0].decode(errors="replace")
     if compiler.returncode:
         raise Error(f"mpy-cross could not compile {name}: {' '.join(output.split())}")
     return target

@@ -1,10 +1,12 @@
 """A board's configuration, as `dotswarm_node.board` reads it. docs/boards.md lists the keys."""
 
+import base64
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
 from dotswarm_protocol import air
 
+from ..errors import InputError
 from ..links.mqtt import Account
 
 VERSION = 1
@@ -28,7 +30,30 @@ def for_serial() -> Config:
 
 def for_mqtt(account: Account, ssid: str, password: str) -> Config:
     wifi = {"ssid": ssid, "password": password}
-    return {"link": "mqtt", "mqtt": {**asdict(account), "wifi": wifi}}
+    return {
+        "link": "mqtt",
+        "mqtt": {**asdict(account), "authority": _authority(account), "wifi": wifi},
+    }
+
+
+def _authority(account: Account) -> str:
+    """Return the one certificate that the board will trust, as DER in base 64."""
+    if not account.tls:
+        return ""
+    found = account.tls_context().get_ca_certs(binary_form=True) if account.ca else []
+    if len(found) != 1:
+        raise InputError(
+            "A board trusts one authority, and knows none by itself; add ?ca=FILE to the URL, "
+            "with just the root certificate of the broker's."
+        )
+    return base64.b64encode(found[0]).decode()
+
+
+def key_name(config: Config) -> str:
+    """Return what the key of this board's fleet is known by."""
+    if config["link"] == "mqtt":
+        return account_of(config["mqtt"]).key_name
+    return "serial" if link_of(config) == "serial" else "espnow"
 
 
 def for_espnow(fleet: str, channel: int) -> Config:
@@ -67,7 +92,7 @@ def link_of(config: Config) -> str:
 
 
 def account_of(mqtt: Config) -> Account:
-    return Account(**{key: mqtt[key] for key in _ACCOUNT})
+    return Account(**{key: mqtt[key] for key in (*_ACCOUNT, "tls", "ca") if key in mqtt})
 
 
 def fleet_url(config: Config) -> str:

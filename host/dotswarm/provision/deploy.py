@@ -127,7 +127,9 @@ def _copy(repl: Repl, path: str, data: bytes) -> None:
 
 
 def _read(repl: Repl, path: str) -> bytes:
-    code = f"try:\n with open({path!r}, 'rb') as f: print(f.read(8192))\nexcept OSError: print(b'')"
+    code = (
+        f"try:\n with open({path!r}, 'rb') as f: print(f.read(16384))\nexcept OSError: print(b'')"
+    )
     return bytes(repl.evaluate(code))
 
 

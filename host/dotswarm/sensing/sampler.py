@@ -11,10 +11,10 @@ from dotswarm_protocol import messages, sensing
 
 from ..errors import BoardError, Error
 from ..learn.crew import Crew, padded
-from ..loading import Lease
 from ..master.capture import Capture, Probe
 from ..master.roster import Member, check_role
 from ..numeric.arrays import Array
+from ..placement import Lease
 from .sampling import Sampling
 
 _log = logging.getLogger(__name__)

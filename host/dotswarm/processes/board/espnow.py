@@ -164,6 +164,8 @@ class _Driver(io.IOBase):
             asleep = station.associated and station.power_save and os.urandom(1)[0] > 25
             if not self._on or asleep or world.has_fault("deaf") or len(packet) > 6 + MAX_DATA_LEN:
                 continue
+            if packet[:6].hex() in world.get("out_of_range", ()):
+                continue
             size = _RING_OVERHEAD + len(packet) - 6
             if size >= self._free:
                 self._counts[4] += 1

@@ -1,6 +1,7 @@
 """A stand-in for what dotswarm uses of the ESP32 port's machine."""
 
 import os
+import time
 
 from world import world
 
@@ -28,3 +29,19 @@ class ADC:
         if reading is None:
             raise OSError(116)  # As from the converter that Wi-Fi uses.
         return reading
+
+
+class WDT:
+    """Notes its timeout, and in how many seconds it was fed, in a file beside the board's."""
+
+    def __init__(self, *, timeout: int) -> None:
+        self._timeout, self._second, self._count = timeout, -1, 0
+        self.feed()
+
+    def feed(self) -> None:
+        if self._second != int(time.time()):
+            self._second, self._count = int(time.time()), self._count + 1
+            path = "../watchdog" + world.get("mac")
+            with open(path + ".new", "w") as file:
+                file.write(f"{self._timeout} {self._count}")
+            os.rename(path + ".new", path)

@@ -1,6 +1,8 @@
-"""Runs under MicroPython: boots the firmware as one board, which may be slowed down."""
+"""Runs under MicroPython: boots the firmware as one board, which may be slow or wrong."""
 
 import time
+
+from world import world
 
 from dotswarm_node.board import CONFIG_FILE, Board, read_config
 
@@ -24,6 +26,7 @@ class SlowKernels:
     def multiply(self, *arguments: "Any") -> None:
         self._kernels.multiply(*arguments)
         rows, columns = arguments[6:8]
+        arguments[2][arguments[5]] ^= world.get("wrong", 0)
         time.sleep_us(int(rows * columns * self._micros_each))
 
 
@@ -34,12 +37,13 @@ class SlowSparseKernels:
     def multiply(self, *arguments: "Any") -> None:
         start = time.ticks_us()
         self._kernels.multiply(*arguments)
+        arguments[1][arguments[6]] ^= world.get("wrong", 0)
         time.sleep_us(int((1 + time.ticks_diff(time.ticks_us(), start)) * self._stretch))
 
 
 def main(speed: float) -> None:
     board = Board(read_config(CONFIG_FILE))
-    if speed < 1:
+    if speed < 1 or world.get("wrong"):
         board.node.kernels = SlowKernels(board.node, speed)
         for role in board.node.roles:
             if role.name == "sparse":

@@ -1,0 +1,26 @@
+"""On the radio: whether this board hears the gateway itself, or only through a relay."""
+
+from dotswarm_protocol import frames
+
+_DIRECT_US = 3_000_000  # After so long without a frame from the gateway, a relay is heeded.
+
+
+class Hops:
+    def __init__(self) -> None:
+        self.is_far = False
+        self._direct_at = -1
+
+    def is_echo(self, frame: memoryview, now: int) -> bool:
+        """Say whether a frame of the host's is a relay's copy that this board has no need of."""
+        is_near = self._direct_at >= 0 and now - self._direct_at & frames.ID_MASK < _DIRECT_US
+        return is_near and frame[1] & frames.FLAG_RELAYED > 0
+
+    def hear(self, frame: memoryview, now: int) -> None:
+        self.is_far = frame[1] & frames.FLAG_RELAYED > 0
+        self._direct_at = -1 if self.is_far else now & frames.ID_MASK
+
+    def address(self, frame: memoryview, size: int) -> None:
+        """Flag one of the board's own frames for the relay, if it needs one."""
+        if self.is_far:
+            frame[1] = frames.FLAG_RELAYED
+            frames.seal(frame, size - frames.CHECKSUM_BYTES)

@@ -1,0 +1,127 @@
+"""The mixer role: coded shuffling. It adds multicast rows into a shard's wide rows, in place.
+
+A table says which of them each row takes, and with what weight. Until every part has come, the
+shard's recipe is TORN.
+"""
+
+import struct
+
+from dotswarm_protocol import frames, messages, mixing
+
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .interfaces import Handler
+    from .memory import Shard
+    from .node import Node
+
+
+class Mixer:
+    name = "mixer"
+
+    def __init__(self, node: "Node") -> None:
+        self._memory = node.memory
+        self._products: Any = node.role("products")
+        self._have = bytearray()  # A bit for each part that has been added.
+        self._recipe = self._part_entries = self._count = 0
+        self.handlers: dict[int, Handler] = {
+            mixing.SHUFFLE: self._shuffle,
+            mixing.MIX: self._mix,
+            mixing.SETTLE: self._settle,
+        }
+        self.reset()
+
+    def reset(self) -> None:
+        self._exchange = -1
+        self._shards: tuple[Shard, Shard] | None = None  # The rows and the table, until settled.
+
+    def step(self) -> int:
+        return 0
+
+    def _shuffle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, exchange, number, table_number, count, old, new, parts, part_entries = fields
+        if not frames.is_newer(exchange, self._exchange):
+            return True
+        shard, table = self._memory.ready_shard(number), self._memory.ready_shard(table_number)
+        if shard.recipe != old:
+            raise RefusalError(messages.DAMAGED, 0)
+        whole = shard.size == messages.shard_bytes(
+            shard.columns, shard.narrow_rows, shard.wide_rows
+        )
+        if not (
+            whole
+            and part_entries
+            and parts <= mixing.MAX_PARTS
+            and count * mixing.ENTRY_BYTES <= table.size
+        ):
+            raise RefusalError(messages.MALFORMED, 0)
+        self._have = bytearray((parts + 7) // 8)
+        self._exchange, self._shards, self._count = exchange, (shard, table), count
+        self._recipe, self._part_entries = new, part_entries
+        shard.recipe, self._products.work = mixing.TORN, None
+        return True
+
+    def _entry(self, table: "Shard", index: int) -> "tuple[int, ...]":
+        at = table.at + mixing.ENTRY_BYTES * index
+        return struct.unpack_from(mixing.ENTRY, self._memory.arena, at)
+
+    def _mix(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        exchange, part = fields
+        if exchange != self._exchange or self._shards is None or self._has(part):
+            return False
+        shard, table = self._shards
+        if not (shard.ready and table.ready):
+            return False
+        self._have[part >> 3] |= 1 << (part & 7)
+        first, columns = part * self._part_entries, shard.columns
+        end = first + len(tail) // 2
+        low, high = 0, self._count
+        while low < high:
+            middle = (low + high) // 2
+            if self._entry(table, middle)[0] < first // columns:
+                low = middle + 1
+            else:
+                high = middle
+        for index in range(low, self._count):
+            source, row, weight = self._entry(table, index)
+            start, stop = max(first, source * columns), min(end, (source + 1) * columns)
+            if start >= stop or row >= shard.wide_rows:
+                break
+            at = shard.at + 2 * (row * columns + start - source * columns)
+            for offset in range(0, stop - start, 64):  # Short pieces spare the heap.
+                count = min(64, stop - start - offset)
+                old = struct.unpack_from(f"<{count}H", self._memory.arena, at + 2 * offset)
+                added = struct.unpack_from(f"<{count}h", tail, 2 * (start - first + offset))
+                new = [old[i] + weight * added[i] & 0xFFFF for i in range(count)]
+                struct.pack_into(f"<{count}H", self._memory.arena, at + 2 * offset, *new)
+        return False
+
+    def _has(self, part: int) -> bool:
+        return part >> 3 >= len(self._have) or self._have[part >> 3] >> (part & 7) & 1 > 0
+
+    def _settle(self, fields: "tuple[int, ...]", tail: memoryview) -> "bool | bytes":
+        if fields[1] != self._exchange:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if self._shards is None:
+            return True
+        shard, table = self._shards
+        if not (shard.ready and table.ready):
+            raise RefusalError(messages.NO_SHARD, 0)
+        lacking: list[int] = []
+        for index in range(self._count):
+            start = self._entry(table, index)[0] * shard.columns
+            last = (start + shard.columns - 1) // self._part_entries
+            for part in range(start // self._part_entries, last + 1):
+                if (
+                    not self._has(part)
+                    and part not in lacking[-20:]
+                    and len(lacking) < mixing.MAX_ASKED
+                ):
+                    lacking.append(part)
+        if lacking:
+            return struct.pack(f"<{len(lacking)}H", *lacking)
+        shard.recipe, self._shards, self._have = self._recipe, None, bytearray()
+        return True

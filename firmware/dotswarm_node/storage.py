@@ -1,0 +1,180 @@
+"""The storage role: keeps shards in flash, named by their content, and streams large ones.
+
+A file is appended to under a temporary name, and gets its own once its hash is right. That is
+checked again whenever it is attached, so a file that is torn or has rotted is never used.
+"""
+
+import struct
+from hashlib import sha256
+
+from dotswarm_protocol import messages, storing
+
+from .memory import Shard
+from .refusal import RefusalError
+from .shelf import Shelf
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from typing import Any
+
+    from .interfaces import Handler
+    from .memory import Memory
+    from .node import Node
+
+_FLUSH_BYTES = 8192  # Each flush costs a block's erasure, and bounds what a power cut loses.
+_STEP_BYTES = 4096
+
+
+class Streamed(Shard):
+    """Its rows are read into a window of the arena as they are needed."""
+
+    def __init__(self, shape: "tuple[int, ...]", window: int, memory: "Memory") -> None:
+        super().__init__(*shape)
+        self.size, self.most_rows = window, window // (2 * self.columns)
+        self._memory, self._held = memory, (0, 0)
+        self.file: Any = None
+
+    def row_at(self, row: int, count: int) -> int:
+        if self._held != (row, count):
+            self.file.seek(super().row_at(row, count) - self.at)
+            size = count * self.columns * (1 if row < self.narrow_rows else 2)
+            self.file.readinto(self._memory.arena[self.at : self.at + size])
+            self._held = row, count
+        return self.at
+
+
+class Storage:
+    name = "storage"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        self._store: Any = node.role("store")
+        self._shelf = Shelf(
+            node.config.get("files"), node.config.get("flash", storing.DEFAULT_BYTES)
+        )
+        node.flash = self._shelf.capacity
+        self._streams: list[tuple[Streamed, str]] = []
+        self._file: Any = None  # The one that is being written.
+        self._work: Generator[int, None, None] | None = None
+        self._ticket = self._length = self._written = 0
+        self.handlers: dict[int, Handler] = {
+            storing.OPEN: self._open,
+            storing.APPEND: self._append,
+            storing.ATTACH: self._attach,
+        }
+        self.reset()
+
+    def reset(self) -> None:
+        self._close()
+        if self._work is not None:
+            self._work.close()
+        self._number, self._attaching, self._work = -1, -1, None
+
+    def step(self) -> int:
+        if self._work is None:
+            return 0
+        status = next(self._work)
+        if status < 0:
+            self._node.wake_in = 1
+            return 0
+        self._work, self._attaching = None, -1
+        return self._node.write(messages.REPLY, (self._ticket, storing.ATTACH, status, 0))
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            try:
+                file.close()
+            except OSError:
+                pass  # What it lost is asked for again.
+
+    def _open(self, fields: "tuple[int, ...]", digest: memoryview) -> bytes:
+        _, number, length = fields
+        self._store.check_number(number)
+        if len(digest) != storing.DIGEST_BYTES or number < self._number:
+            raise RefusalError(messages.MALFORMED, 0)
+        if number > self._number:
+            self.reset()
+            for stream in [stream for stream in self._streams if not stream[0].ready]:
+                stream[0].file.close()
+                self._streams.remove(stream)
+            try:
+                in_use = [stream[1] for stream in self._streams]
+                self._file, self._written = self._shelf.begin(bytes(digest).hex(), length, in_use)
+            except OSError:
+                raise RefusalError(messages.NO_FLASH, 0) from None
+            self._number, self._length = number, length
+        return struct.pack("<I", self._written)
+
+    def _append(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, number, offset = fields
+        if number != self._number or offset + len(tail) > self._length:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if offset == self._written and self._file is not None:
+            try:
+                self._file.write(tail)
+                self._written += len(tail)
+                if offset // _FLUSH_BYTES != self._written // _FLUSH_BYTES:
+                    self._file.flush()
+            except OSError:
+                self.reset()
+                raise RefusalError(messages.NO_FLASH, 0) from None
+        return offset + len(tail) <= self._written  # One that comes after a gap is sent again.
+
+    def _attach(self, fields: "tuple[int, ...]", digest: memoryview) -> bool:
+        ticket, number, window = fields[:3]
+        shape, memory = fields[3:], self._node.memory
+        if number in memory.shards and memory.shards[number].ready:
+            return True
+        if number != self._number or self._written != self._length:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if number != self._attaching:
+            self._store.check_shape(number, shape)
+            size = messages.shard_bytes(*shape)
+            if self._length > size or (window and (window & 3 or window < 2 * shape[0])):
+                raise RefusalError(messages.MALFORMED, 0)
+            self._close()
+            self._attaching, self._work = number, self._load(number, shape, window, bytes(digest))
+        self._ticket = ticket
+        return False
+
+    def _load(
+        self, number: int, shape: "tuple[int, ...]", window: int, digest: bytes
+    ) -> "Generator[int, None, None]":
+        """Yield -1 between steps, and at last a status."""
+        memory, name, file = self._node.memory, digest.hex(), None
+        status = messages.DAMAGED
+        try:
+            file = self._shelf.open(name)
+            shard = Streamed(shape, window, memory) if window else Shard(*shape)
+            if memory.add(number, shard):
+                hashed, step = sha256(), min(window or _STEP_BYTES, _STEP_BYTES)
+                for offset in range(0, self._length, step):
+                    if memory.shards.get(number) is shard:
+                        at = shard.at + (0 if window else offset)
+                        place = memory.arena[at : at + min(step, self._length - offset)]
+                        hashed.update(place[: file.readinto(place)])
+                        yield -1
+                file.close()
+                if memory.shards.get(number) is not shard:
+                    status = messages.NO_SHARD
+                elif hashed.digest()[: storing.DIGEST_BYTES] == digest:
+                    self._shelf.keep(name)
+                    status, shard.ready = messages.OK, True
+                    if isinstance(shard, Streamed):
+                        shard.file = self._shelf.open(name)
+                        self._streams.append((shard, name))
+            else:
+                status = messages.NO_MEMORY
+        except OSError:
+            status = messages.DAMAGED
+        finally:
+            if file is not None:
+                file.close()
+        if status != messages.OK and number in memory.shards:
+            memory.drop(number)
+        if status == messages.DAMAGED:
+            self._shelf.remove(name)
+            self._number = -1
+        yield status

@@ -1,0 +1,76 @@
+"""A virtual board's flash. It outlives the board, but for what was written and not flushed."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from dotswarm_protocol import storing
+
+# Seconds a byte: assumptions.
+WRITE_TIME, READ_TIME = 1 / 100e3, 1 / 2e6
+
+
+class Files:
+    def __init__(self, capacity: int) -> None:
+        self.contents: dict[str, bytearray] = {}
+        self.spend: Callable[[float], None] = lambda seconds: None
+        self._capacity = capacity
+
+    def sizes(self) -> dict[str, int]:
+        return {name: len(data) for name, data in self.contents.items()}
+
+    def free(self) -> int:
+        return (
+            self._capacity
+            + storing.BLOCK_BYTES
+            - sum(map(storing.footprint, self.sizes().values()))
+        )
+
+    def open(self, name: str, mode: str) -> "_File":
+        if mode == "wb" or (mode == "ab" and name not in self.contents):
+            self.contents[name] = bytearray()
+        if name not in self.contents:
+            raise FileNotFoundError(name)
+        return _File(self.contents[name], self.spend)
+
+    def rename(self, old: str, new: str) -> None:
+        self.contents[new] = self.contents.pop(old)
+
+    def remove(self, name: str) -> None:
+        del self.contents[name]
+
+
+class _File:
+    def __init__(self, data: bytearray, spend: Callable[[float], None]) -> None:
+        self._data = data
+        self._spend = spend
+        self._unflushed = io.BytesIO()
+        self._at = 0
+
+    def __enter__(self) -> "_File":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def write(self, data: Any) -> None:
+        self._spend(self._unflushed.write(data) * WRITE_TIME)
+
+    def flush(self) -> None:
+        self._data += self._unflushed.getvalue()
+        self._unflushed = io.BytesIO()
+
+    close = flush
+
+    def seek(self, at: int) -> None:
+        self._at = at
+
+    def read(self) -> bytes:
+        return bytes(self._data)
+
+    def readinto(self, buffer: memoryview) -> int:
+        data = self._data[self._at : self._at + len(buffer)]
+        buffer[: len(data)] = data
+        self._at += len(data)
+        self._spend(len(data) * READ_TIME)
+        return len(data)

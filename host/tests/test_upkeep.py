@@ -1,0 +1,164 @@
+"""Churn, wrong answers and shards in flash, on the emulator."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import dotswarm
+from benchmarks import chaos
+from dotswarm.coding.checker import Checker
+
+RNG = np.random.default_rng(0)
+X, W = RNG.integers(-128, 128, (960, 128)), RNG.integers(-999, 999, 128)
+
+
+def connect(options=""):
+    return dotswarm.connect(f"emulator://?{options}")
+
+
+def exact(A, matrix=X):
+    np.testing.assert_array_equal(A @ W, matrix @ W)
+
+
+def uploads(fleet, action):
+    before = fleet.traffic.shard_bytes_sent
+    action()
+    return fleet.traffic.shard_bytes_sent - before
+
+
+def wait(fleet, seconds):
+    with fleet.turn() as backend:
+        backend.run(chaos.Pause(backend.master, seconds))
+
+
+@pytest.mark.parametrize("code", ["auto", "uncoded", "diagonal:blocks=6,stragglers=2"])
+def test_with_more_dead_than_the_code_absorbs_the_survivors_take_the_rows(code):
+    with connect("dead=0,2,3,7") as fleet:
+        A = fleet.load(X, code)
+        exact(A)
+        assert set(A.board_bytes) == {1, 4, 5, 6}
+        assert uploads(fleet, lambda: exact(A)) == 0
+
+
+def test_survivors_that_lack_room_drop_the_redundancy_or_say_that_they_cannot():
+    with connect("ram=40000&flash=0&dead=0,2,3,7") as fleet:
+        A = fleet.load(X)
+        exact(A)
+        assert A.code == "uncoded"
+        fleet.faults.kill(1)
+        with pytest.raises(dotswarm.BoardError, match=r"\(b1\).*cannot hold.*120 kB free"):
+            A @ W
+        for board in (0, 1, 2, 3, 7):
+            fleet.faults.restart(board)
+        exact(A)
+        wait(fleet, 60)
+        exact(A)
+        assert (A.code, A.survives) == ("layered", 2)
+
+
+def test_a_board_that_joins_gets_work_and_one_that_replaces_another_gets_just_its_share():
+    with connect("boards=4") as fleet:
+        A, heard = fleet.load(X), set()
+        fleet.faults.join()
+        exact(A)  # Its hello is heard during this one.
+        A.compute(W, on_rows=lambda arrival: heard.add(arrival.board))
+        assert heard == set(A.board_bytes) == {0, 1, 2, 3, 4}
+        share = A.board_bytes[1]
+        fleet.faults.kill(1)
+        fleet.faults.join()
+        wait(fleet, 60)
+        assert uploads(fleet, lambda: exact(A)) == share == A.board_bytes[5]
+
+
+def test_a_silent_boards_share_is_rebuilt_but_not_at_once():
+    with connect("boards=4&dead=2&flash=0&ram=131072") as fleet:
+        A = fleet.load(X)
+        assert uploads(fleet, lambda: [exact(A) for _ in range(5)]) == 0
+        wait(fleet, 11)
+        exact(A)
+        fleet.faults.kill(0)
+        assert uploads(fleet, lambda: exact(A)) == 0
+
+
+def test_faster_boards_get_more():
+    with connect("link=ideal&boards=4&speeds=1,1,0.1,0.1&ram=200000") as fleet:
+        A = fleet.load(X, "uncoded")
+        before = [A.compute(W).elapsed for _ in range(5)][-1]
+        A.rebalance()
+        assert A.board_bytes[0] == 4 * A.board_bytes[3]
+        assert A.compute(W).elapsed < before / 2
+
+
+@pytest.mark.parametrize("matrix", [X, scipy.sparse.csr_array(X * (RNG.random(X.shape) < 0.05))])
+@pytest.mark.parametrize("code", ["auto", "uncoded", "mds"])
+def test_a_wrong_board_is_found_named_and_left_out_until_it_restarts(matrix, code):
+    with connect("wrong=3&dead=5") as fleet:
+        A = fleet.load(matrix, code)
+        with pytest.warns(dotswarm.WrongAnswerWarning, match=r"3 \(b3\)") as caught:
+            exact(A, matrix)
+        exact(A, matrix)
+        assert (len(caught), 3 in A.board_bytes) == (1, False)
+        assert [board.trusted for board in fleet.survey()] == [n != 3 for n in range(8)]
+        fleet.faults.restart(3)
+        wait(fleet, 300)
+        exact(A, matrix)
+        assert 3 in A.board_bytes
+
+
+@pytest.mark.parametrize("order", ["rows", "columns"])
+def test_a_wrong_board_spoils_no_estimate(order):
+    with connect("link=ideal&wrong=3") as fleet:
+        A = fleet.load(X)
+        with pytest.warns(dotswarm.WrongAnswerWarning):
+            result = A.compute(W, deadline=5e-4, order=order)
+        np.testing.assert_array_equal(result.y[result.exact], (X @ W)[result.exact])
+
+
+def test_the_check_catches_errors_that_cancel_or_vanish_modulo_its_prime():
+    checker, y = Checker(X.astype(np.int16)), (X @ W)[:, None]
+    assert checker.passes(y, W[:, None])
+    for errors in ([1, -1], [2**31 - 1, 0]):
+        assert not checker.passes(y + np.pad(errors, (0, len(y) - 2))[:, None], W[:, None])
+
+
+def test_a_reload_or_a_reboot_needs_no_upload():
+    with connect("link=espnow") as fleet:
+        stored = fleet.load(X).stored_bytes
+        before = fleet.traffic.bytes_sent
+        A = fleet.load(X)
+        assert fleet.traffic.bytes_sent - before < 0.02 * X.size < stored
+        for board in range(8):
+            fleet.faults.restart(board)
+        assert uploads(fleet, lambda: exact(A)) == 0
+
+
+def test_an_upload_that_a_power_cut_interrupts_resumes():
+    with connect("boards=1&ram=131072") as fleet:
+        fleet.faults.later(0.9, lambda: fleet.faults.restart(0))
+        assert X.size < uploads(fleet, lambda: exact(fleet.load(X))) < 1.25 * X.size
+
+
+def test_a_file_that_has_rotted_is_sent_again():
+    with connect("boards=2&ram=131072&link=ideal") as fleet:
+        fleet.load(X, "uncoded")
+        files = fleet.faults.files[1].contents
+        files[max(files, key=lambda name: len(files[name]))][5000] ^= 1
+        assert uploads(fleet, lambda: exact(fleet.load(X, "uncoded"))) == X.size / 2
+
+
+@pytest.mark.parametrize("order", ["rows", "random"])
+def test_a_matrix_larger_than_ram_streams_from_flash(order):
+    with connect("boards=4&ram=3000&dead=1&loss=0.05") as fleet:
+        A = fleet.load(X[:300])
+        np.testing.assert_array_equal(A.compute(W, order=order).y, X[:300] @ W)
+        assert min(A.board_bytes.values()) > 5 * 3000
+
+
+def test_the_shard_that_was_used_longest_ago_is_evicted_and_never_one_that_streams():
+    with connect("boards=1&ram=30000&flash=90000") as fleet:
+        streamed = fleet.load(X[:250])
+        matrices = [X[n : n + 150] for n in range(3)]
+        sent = [uploads(fleet, lambda n=n: fleet.load(matrices[n])) > 0 for n in (0, 1, 0, 2, 0, 1)]
+        assert sent == [True, True, False, True, False, True]
+        assert sum(fleet.faults.files[0].sizes().values()) <= 90000
+        assert uploads(fleet, lambda: exact(streamed, X[:250])) == 0

@@ -1,0 +1,131 @@
+"""Products on an emulated fleet in which everything goes wrong: `chaos [JOBS [FIRST SEED]]`.
+
+Each run of 50 jobs follows from its seed, so `chaos 50 SEED` replays a failure.
+"""
+
+import sys
+import warnings
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+import dotswarm
+from dotswarm.emulator.backend import Emulator
+from dotswarm.master.core import Master, Message, Task
+
+from .targets import Targets
+
+RUN = 50
+_LONGEST_SECONDS = 600  # Of one job, in virtual time, with all its repairs.
+
+
+class Pause(Task):
+    """Lets virtual time pass."""
+
+    def __init__(self, master: Master, seconds: float) -> None:
+        super().__init__(master)
+        self._seconds = seconds
+
+    def start(self, now: float) -> None:
+        self.wake_at = now + self._seconds
+
+    def receive(self, message: Message, now: float) -> None:
+        pass
+
+    def tick(self, now: float) -> None:
+        self.done = True
+
+    def end(self) -> None:
+        pass
+
+
+def run(seed: int) -> Counter[str]:
+    rng, counts = np.random.default_rng(seed), Counter[str]()
+    link, key = rng.choice(["wifi", "espnow", "uart"]), rng.choice(["on", "off"])
+    url = f"emulator://?boards=6&link={link}&key={key}&seed={seed}&ram={rng.choice([1500, 65536])}"
+    code = str(rng.choice(["auto", "auto", "mds", "diagonal", "replication", "uncoded"]))
+    dense = rng.integers(-128, 128, (160, 40))
+    is_sparse = rng.random() < 0.2 and url.endswith("65536")
+    X = scipy.sparse.csr_array(dense * (rng.random(dense.shape) < 0.1)) if is_sparse else dense
+    with dotswarm.connect(f"{url}&loss={rng.uniform(0, 0.15)}&jumble=0.05") as fleet:
+        emulator, A = fleet.faults, fleet.load(X, code)
+        assert isinstance(emulator, Emulator)
+        boards, working = 6, set(range(6))
+        for _ in range(RUN):
+            board, fault = (
+                int(rng.integers(boards)),
+                rng.choice(list(_ODDS), p=list(_ODDS.values())),
+            )
+            strike = None
+            if fault in ("death", "lie") and len(working) > 3:
+                working.discard(board)
+                strike = emulator.kill if fault == "death" else emulator.corrupt
+            elif fault == "reboot":
+                working.add(board)
+                strike = emulator.restart
+            elif fault == "join" and boards < 10:
+                working.add(boards)
+                boards += 1
+                emulator.join()
+            elif fault == "rest":
+                emulator.run(Pause(emulator.master, rng.exponential(30)))
+            if strike is not None:
+                emulator.later(rng.exponential(0.02), partial(strike, board))
+            counts[fault] += strike is not None or fault in ("join", "rest")
+            can_mix = url.endswith("65536") and A.code in ("layered", "mds") and not A.sparse
+            if fault == "shuffle" and can_mix:
+                A.shuffle()
+                counts[fault] += 1
+            counts += _job(A, X, emulator, rng)
+    return counts
+
+
+_ODDS = {
+    "death": 0.1,
+    "reboot": 0.15,
+    "lie": 0.04,
+    "join": 0.03,
+    "rest": 0.1,
+    "shuffle": 0.08,
+    "none": 0.5,
+}
+
+
+def _job(
+    A: dotswarm.CodedMatrix, X: Any, emulator: Emulator, rng: np.random.Generator
+) -> Counter[str]:
+    w, began_at = rng.integers(-999, 999, (A.shape[1], 2)), emulator.now()
+    deadline = rng.exponential(0.05) if rng.random() < 0.15 else None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", dotswarm.WrongAnswerWarning)
+        try:
+            result = A.compute(w, deadline)
+        except dotswarm.BoardError:
+            return Counter(jobs=1, refused=1)
+    wrong = (result.y != X @ w)[result.exact].any() or not (deadline or result.exact.all())
+    hung = emulator.now() - began_at > _LONGEST_SECONDS
+    return Counter(jobs=1, wrong=int(wrong), hung=int(hung), caught=len(caught))
+
+
+def main(jobs: int = 2000, first: int = 0) -> None:
+    totals, targets = Counter[str](), Targets()
+    for seed in range(first, first + jobs // RUN):
+        try:
+            counts = run(seed)
+        except BaseException as error:
+            error.add_note(f"In the run of seed {seed}")
+            raise
+        if counts["wrong"] or counts["hung"] or counts["refused"]:
+            print(f"Seed {seed}: {dict(counts)}")
+        totals += counts
+    print("Emulated chaos:", ", ".join(f"{name} {count:,}" for name, count in totals.items()))
+    for name in ("wrong", "hung", "refused"):
+        print(f"{name}: {totals[name]} {targets.at_most(totals[name], 0)}")
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

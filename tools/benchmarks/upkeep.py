@@ -1,0 +1,98 @@
+"""What flash and shuffles save, and whether `infer` lasts a month. All of it is emulated."""
+
+import gc
+import tempfile
+import tracemalloc
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+import dotswarm
+from dotswarm.sensing.sampling import Sampling
+
+from .targets import Targets
+
+_DAY = 86400
+
+
+def air(fleet: dotswarm.Fleet) -> int:
+    with fleet.turn() as backend:
+        return backend.air_use()[1]
+
+
+def flash(targets: Targets) -> None:
+    rng = np.random.default_rng(0)
+    X, w = rng.integers(-128, 128, (4096, 1024), np.int8), rng.integers(-128, 128, 1024)
+    with dotswarm.connect("emulator://?boards=16") as fleet:
+        result = fleet.load(X).compute(w)
+        wrong = np.count_nonzero(result.y != X.astype(int) @ w)
+        print(f"4096x1024 from flash on 16 boards: {result.elapsed:.2f} s, {wrong} wrong", end=" ")
+        print(targets.at_most(float(wrong), 0))
+    with dotswarm.connect("emulator://?boards=8&key=on") as fleet:
+        small = X[:960, :128]
+        fleet.load(small)
+        before = fleet.traffic.bytes_sent
+        fleet.load(small)
+        share = 100 * (fleet.traffic.bytes_sent - before) / small.size
+        print(f"Reloading 960x128 sends {share:.2f}% of its bytes {targets.at_most(share, 2)}")
+
+
+def shuffle(targets: Targets) -> None:
+    X = np.random.default_rng(0).integers(-128, 128, (960, 128))
+    with dotswarm.connect("emulator://?boards=8&link=espnow&flash=0") as fleet:
+        A, costs = fleet.load(X), []
+        for _ in range(2):
+            before = air(fleet)
+            A.shuffle()
+            costs.append(air(fleet) - before)
+        # The rival is a plain upload of as many 16-bit rows as the parity has.
+        before = air(fleet)
+        fleet.load(X[:480] * 100, "uncoded")
+        rival = air(fleet) - before
+    for name, cost in zip(("The first shuffle", "A later one"), costs, strict=True):
+        print(f"{name} on espnow: {cost:,} air bytes, {cost / rival:.2f} of sending", end=" ")
+        print(f"each board its parity {targets.at_most(cost / rival, 0.5)}")
+
+
+def month(targets: Targets) -> None:
+    sampling, rng = Sampling(0.01, 8, 0), np.random.default_rng(0)
+    daily = round(_DAY * sampling.rate / (sampling.window - 1)) + 1
+    views = {name: rng.normal(size=(20, 3)) for name in ("b0", "b1")}
+    model = dotswarm.FusionClassifier(4, hidden=(4,), steps=5).fit(views, ["a", "b"] * 10)
+    model.fitted_ = replace(model.fitted_, sampling=sampling)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "signal.npy"), rng.normal(size=(30 * daily * sampling.window, 2)))
+        fleet = dotswarm.connect(
+            f"emulator://?boards=2&key=on&loss=0.02&replay={folder}/signal.npy"
+        )
+    with fleet:
+        predictions, sizes, whole, times = model.infer(fleet), [], 0, [0.0, 0.0]
+        tracemalloc.start()
+        for day in range(30):
+            for prediction in islice(predictions, daily):
+                whole += not prediction.missing
+                times = [times[0] or prediction.time, prediction.time]
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+            fleet.faults.restart(day % 2)
+        tracemalloc.stop()
+        predictions.close()
+    lacking, growth = 100 - 100 * whole / (30 * daily), sizes[-1] - sizes[5]
+    print(
+        f"infer for {(times[1] - times[0]) / _DAY:.1f} days, with a restart each day and 2% loss:"
+    )
+    print(f"  {lacking:.1f}% of predictions lack a board {targets.at_most(lacking, 3)}")
+    print(f"  memory grew by {growth:,} bytes from day 6 on {targets.at_most(growth, 20_000)}")
+
+
+def main() -> None:
+    targets = Targets()
+    for part in (flash, shuffle, month):
+        part(targets)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()
