@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import environment
 
@@ -63,10 +65,17 @@ def _passes(name: str) -> bool:
     print(f"== {name}", flush=True)
     start = time.monotonic()
     variables = {**os.environ, "PYTHONPATH": str(environment.ROOT / "tools")}
-    statuses = [
-        subprocess.call([environment.PYTHON, "-m", *command], cwd=environment.ROOT, env=variables)
-        for command in STEPS[name]
-    ]
+    variables.setdefault("OPENBLAS_NUM_THREADS", "1")  # The processes are the parallelism.
+    commands = [[environment.PYTHON, "-m", *command] for command in STEPS[name]]
+    run = partial(subprocess.run, cwd=environment.ROOT, env=variables, check=False)
+    if len(commands) == 1:
+        statuses = [run(commands[0]).returncode]
+    else:
+        statuses, run = [], partial(run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        with ThreadPoolExecutor(2) as pool:
+            for done in pool.map(run, commands):
+                print(done.stdout.decode(errors="replace"), end="", flush=True)
+                statuses.append(done.returncode)
     print(f"== {name} took {time.monotonic() - start:.0f} s\n", flush=True)
     return not any(statuses)
 

@@ -155,7 +155,7 @@ def test_a_broker_that_stalls_mid_packet_is_dialled_again(start_mqtt_board):
 
 def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):
     """Report micropython#14421: sockets fail once Python's heap has taken the system's."""
-    start_mqtt_board(system_heap=175_000)
+    start_mqtt_board(system_heap=195_000)
     with connect() as fleet:
         capacity = fleet.boards[0].capacity
         assert 8192 < capacity < 65536 - 8192
