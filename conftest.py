@@ -74,11 +74,13 @@ def processes(group):
 def start_mqtt_board(processes, broker):
     """Start a MicroPython board on the broker. Keywords are facts of its world."""
 
-    def start(name="b0", ram=65536, speed=1, settings=None, patience_s=30, **facts):
+    def start(name="b0", ram=65536, speed=1, settings=None, patience_s=30, roles=None, **facts):
         link = config.for_mqtt(broker.account, SSID, WIFI_PASSWORD)
         link["mqtt"]["wifi"]["patience_s"] = patience_s
         link["mqtt"].update(settings or {})
-        return processes.add(config.complete(name, ram, link), speed, **facts)
+        return processes.add(
+            config.complete(name, ram, link | ({"roles": roles} if roles else {})), speed, **facts
+        )
 
     return start
 

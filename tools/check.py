@@ -71,10 +71,13 @@ def _passes(name: str) -> bool:
     if len(commands) == 1:
         statuses = [run(commands[0]).returncode]
     else:
-        statuses, run = [], partial(run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        statuses, quietly = (
+            [],
+            partial(run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True),
+        )
         with ThreadPoolExecutor(2) as pool:
-            for done in pool.map(run, commands):
-                print(done.stdout.decode(errors="replace"), end="", flush=True)
+            for done in pool.map(quietly, commands):
+                print(done.stdout, end="", flush=True)
                 statuses.append(done.returncode)
     print(f"== {name} took {time.monotonic() - start:.0f} s\n", flush=True)
     return not any(statuses)

@@ -155,12 +155,12 @@ def test_a_broker_that_stalls_mid_packet_is_dialled_again(start_mqtt_board):
 
 def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):
     """Report micropython#14421: sockets fail once Python's heap has taken the system's."""
-    start_mqtt_board(system_heap=195_000)
+    start_mqtt_board(roles=["store", "products"], system_heap=150_000)
     with connect() as fleet:
         capacity = fleet.boards[0].capacity
         assert 8192 < capacity < 65536 - 8192
         with pytest.raises(dotswarm.CapacityError, match="Add boards"):
-            fleet.load(np.ones((20_000, 64)))
+            fleet.load(np.ones((1024, 64)))
         assert fleet.load(np.ones((capacity // 64, 64))).stored_bytes > capacity - 64
 
 
