@@ -58,11 +58,13 @@ class Board:
         name = config["name"]
         if not 0 < len(name.encode()) <= frames.MAX_NAME_BYTES or "\0" in name:
             raise ValueError("a board's name takes 1 to 32 bytes")
-        # The vectors need one piece of heap, which loading more code would break up.
-        ram = config.get("ram", DEFAULT_RAM)
-        memory = Memory(min(ram, _FIRST_ARENA_BYTES))
-        from . import roles
+        from . import heap, roles
 
+        ram, has_tls = config.get("ram", DEFAULT_RAM), bool(config[config["link"]].get("authority"))
+        has_radio = config["link"] != "serial" or "gateway" in config.get("roles", ())
+        self._pin = heap.grow_heap(ram, has_radio, has_tls)
+        # The vectors need one piece of heap, which loading more code would break up.
+        memory = Memory(min(ram, _FIRST_ARENA_BYTES))
         role_names = config.get("roles", roles.DEFAULT)
         role_classes = roles.load(role_names)
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
@@ -72,10 +74,8 @@ class Board:
         _unload("dotswarm_node.kernels", "selftest")
         _unload("dotswarm_node", "roles")
         if "store" in role_names:
-            from .heap import grow_arena
-
-            grow_arena(memory, ram, bool(config[config["link"]].get("authority")))
-            _unload("dotswarm_node", "heap")
+            heap.grow_arena(memory, ram, has_tls)
+        _unload("dotswarm_node", "heap")
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
