@@ -59,3 +59,33 @@ def test_record_train_and_infer(cli, replaying, rng):
         atol=2e-3,
     )
     assert (status, [one["missing"] for one in predictions]) == (0, [[]] * 12)
+
+
+def test_telemetry_and_recordings_keep_within_their_error(cli, replaying, rng):
+    signal = rng.normal(size=(3 * WINDOW, 4)).cumsum(axis=0).astype(np.float32)
+    url = replaying("walk", signal)
+    with dotswarm.connect(url) as fleet:
+        found = list(dotswarm.telemetry(fleet, rate=RATE, window=WINDOW, error=0.01))
+        assert fleet.traffic.bytes_received < 0.55 * signal.nbytes
+    values = np.hstack([np.vstack([s.values for s in found if s.board == b]) for b in ("b0", "b1")])
+    assert 0.005 < np.abs(values - signal).max() <= 0.01
+
+    assert (
+        cli(
+            "record",
+            "--label",
+            "a",
+            "--window",
+            WINDOW,
+            "--rate",
+            RATE,
+            "--error",
+            0.5,
+            "--fleet",
+            url,
+        )[0]
+        == 0
+    )
+    with open("recordings.jsonl") as file:
+        means = [line["features"]["b0"][0] for line in map(json.loads, file) if "features" in line]
+    assert 0.01 < np.abs(means - signal[:, 0].reshape(3, -1).mean(axis=1)).max() <= 0.5001

@@ -43,6 +43,8 @@ STEPS = {
         ["benchmarks.chaos", "300"],
         ["benchmarks.upkeep"],
         ["benchmarks.fuzz"],
+        ["benchmarks.compression"],
+        ["benchmarks.flips"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.pooling"],

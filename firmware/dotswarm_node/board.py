@@ -70,6 +70,7 @@ class Board:
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
         self.node = Node(config, Machine(), self.link.outbox, memory, _kernels(), role_classes)
+        self.node.line_counts = getattr(self.link, "counts", self.node.line_counts)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
         _unload("dotswarm_node.kernels", "selftest")
         _unload("dotswarm_node", "roles")

@@ -45,6 +45,7 @@ class Node:
 
             self._guard, self.outbox = Guard(config["key"]), outbox[: -frames.TRAILER_BYTES]
         self.flash = 0
+        self.line_counts = [0, 0]
         self.hops = None
         if "espnow" in config:
             from .hops import Hops
@@ -146,6 +147,8 @@ class Node:
             self.reconnects,
             sum(1 << messages.ROLES.index(role.name) for role in self.roles),
             self.flash,
+            self.line_counts[0],
+            self.line_counts[1],
         )
         texts = (self.name, platform.chip, platform.runtime, __version__, self.kernels.NAME, "")
         tail = "\0".join(texts).encode() + self._nonce()

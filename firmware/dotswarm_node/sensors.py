@@ -8,7 +8,9 @@ import struct
 from dotswarm_protocol import encoders, frames, messages, sensing
 
 from . import sources
+from .compressor import MAX_VALUES, Compressor
 from .features import Features
+from .kernels.families import family
 from .layers import Layers
 from .refusal import RefusalError
 
@@ -34,8 +36,9 @@ class Sensors:
         self._node = node
         self._pooling, self._sums = node.role("pooling"), node.role("encoder").sums
         self._features = Features(node.memory)
+        self._compressor = Compressor(family(node.kernels, "floats"), node.memory.vectors)
         self._source: Any = None
-        self._channels = self._state = self._late = 0
+        self._channels = self._state = self._late = self._frame_bytes = 0
         self._shards: list[Shard] = []
         self._trouble = b""
         self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
@@ -44,7 +47,7 @@ class Sensors:
 
     def reset(self) -> None:
         self._data = self._asked = -1
-        self._work: Iterator[None] | None = None
+        self._work: Iterator[int | None] | None = None
 
     def step(self) -> int:
         if self._asked >= 0:
@@ -59,8 +62,8 @@ class Sensors:
             return 0
         self._node.wake_in = 1
         try:
-            for _ in self._work:
-                return 0
+            for size in self._work:
+                return size or 0
             self._state = sensing.READY
         except EOFError:
             self._state = sensing.ENDED
@@ -84,7 +87,7 @@ class Sensors:
         return self._try_source() if self._work is None else bytes([self._channels])
 
     def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        data, number, rate, window, bands, start, frame_bytes, buffer, model, scales = fields
+        data, number, rate, window, bands, start, frame_bytes, buffer, model, scales = fields[:10]
         memory = self._node.memory
         if buffer not in memory.shards:
             raise RefusalError(messages.NO_SHARD, 0)
@@ -98,6 +101,7 @@ class Sensors:
             inputs
             and sensing.MIN_RATE <= rate <= sensing.MAX_RATE
             and window
+            and (not fields[11] or -149 <= fields[12] <= 124)
             and 2 * bands <= sensing.segment_of(window)
             and sensing.buffer_bytes(self._channels, window, bands) <= shards[0].size
         )
@@ -111,7 +115,8 @@ class Sensors:
         shards[0].ready = True
         self._data = memory.vectors_for = data
         self._shards, self._state, self._late, self._trouble = shards, sensing.BUSY, 0, b""
-        self._work = self._run(number, rate, window, bands, layers, frame_bytes)
+        self._frame_bytes = max(frames.MIN_FRAME_BYTES, min(frame_bytes, len(self._node.outbox)))
+        self._work = self._run(number, rate, window, bands, layers, fields[10:])
         return False
 
     def _run(
@@ -121,8 +126,8 @@ class Sensors:
         window: int,
         bands: int,
         layers: "Layers | None",
-        frame_bytes: int,
-    ) -> "Iterator[None]":
+        sending: "tuple[int, ...]",
+    ) -> "Iterator[int | None]":
         each = 4 * (sensing.STATISTICS + bands)
         samples_at = self._channels * each
         self._begin(number * window)
@@ -130,9 +135,28 @@ class Sensors:
         yield from self._sample(rate, window, samples_at)
         for channel in range(self._channels):
             at = samples_at + 4 * window * channel
+            if sending[0] == sensing.ITS_SAMPLES:
+                yield from self._send(at, channel * window, window, sending[1:])
+                continue
             yield from self._features.compute(self._shards[0], at, window, bands, channel * each)
+        if sending[0] == sensing.ITS_FEATURES:
+            yield from self._send(0, 0, samples_at // 4, sending[1:])
         if layers is not None:
-            self._encode(layers, frame_bytes)
+            self._encode(layers)
+
+    def _send(self, at: int, first: int, left: int, grid: "tuple[int, ...]") -> "Iterator[int]":
+        """Send floats of the buffer in messages that each stand alone."""
+        room, count = messages.tail_room(sensing.SAMPLES, self._frame_bytes), MAX_VALUES
+        while left:
+            count, start = min(count, left), self._shards[0].at + at
+            payload = self._compressor.encode(
+                self._node.memory.arena[start : start + 4 * count], *grid
+            )
+            if len(payload) > room:
+                count = count * room // len(payload) * 15 // 16
+                continue
+            yield self._node.write(sensing.SAMPLES, (self._data, first, count), bytes(payload))
+            at, first, left = at + 4 * count, first + count, left - count
 
     def _begin(self, index: int) -> None:
         if hasattr(self._source, "begin"):
@@ -162,7 +186,7 @@ class Sensors:
             owed += remainder
             due, owed = due + period + owed // rate & frames.ID_MASK, owed % rate
 
-    def _encode(self, layers: Layers, frame_bytes: int) -> None:
+    def _encode(self, layers: Layers) -> None:
         memory, most = self._node.memory, encoders.MAX_INPUT
         buffer, _, scales = self._shards
         for i in range(layers.inputs):
@@ -170,7 +194,7 @@ class Sensors:
             centre, steps = struct.unpack_from(sensing.SCALE, memory.arena, scales.at + 4 + 8 * i)
             memory.vectors[i] = round(max(-most, min((feature - centre) * steps, most)))
         (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
-        self._pooling.open(self._data, rank, layers.units, 1, frame_bytes)
+        self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
         layers.encode(self._pooling.keys, 0)
 
 

@@ -7,7 +7,8 @@ sample a step. A weight has 16 bits: the encoder's byte, and a low byte in a sha
 import struct
 from array import array
 
-from dotswarm_protocol import encoders, frames, messages, offers
+from dotswarm_protocol import encoders, frames, messages, offers, rice
+from dotswarm_protocol.floats import DamageError
 
 from .kernels.families import family
 from .layers import UNIT_BYTES, Layers, load_sample
@@ -98,15 +99,17 @@ class Trainer:
         return False
 
     def _hear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        data, first, shift = fields
-        count, keys = len(tail) // 2, self._pooling.keys
+        data, first, count, shift = fields
         if first + count > offers.MAX_FEATURES or 127 << shift > encoders.MAX_DELTA:
             raise RefusalError(messages.MALFORMED, 0)
         if data == self._data == self._pooling.data and self._work is None:
-            self._shift = shift
-            for index in range(count):
-                if keys[first + index] == tail[2 * index] != 0:
-                    self._gradient[first + index] = (tail[2 * index + 1] ^ 0x80) - 0x80
+            self._shift, keys = shift, self._pooling.keys
+            try:
+                for index, gradient in enumerate(rice.integers(tail[count:], count)):
+                    if keys[first + index] == tail[index] != 0:
+                        self._gradient[first + index] = _clip(gradient, 127)
+            except DamageError:
+                raise RefusalError(messages.MALFORMED, 0) from None
         return False
 
     def _clear(self, low: "Shard") -> None:

@@ -7,6 +7,7 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 from importlib.metadata import version as _version
 
 from . import codes
+from .compression import compress, decompress
 from .connection import connect
 from .errors import (
     BoardError,
@@ -26,6 +27,7 @@ from .matrix import CodedMatrix
 from .pooling import Pooled
 from .product import Result
 from .sensing.predictions import Prediction
+from .sensing.telemetry import Samples, telemetry
 
 __version__ = _version("dotswarm")
 
@@ -45,9 +47,13 @@ __all__ = [
     "Pooled",
     "Prediction",
     "Result",
+    "Samples",
     "Traffic",
     "WrongAnswerWarning",
     "codes",
+    "compress",
     "connect",
+    "decompress",
     "load_model",
+    "telemetry",
 ]

@@ -168,9 +168,7 @@ class Loader:
                     continue
                 for place, shard in shards.items():
                     if shard.size > ram[place]:
-                        shards[place] = replace(
-                            shard, window=min(int(ram[place]), _WINDOW_BYTES) & ~3
-                        )
+                        shards[place] = replace(shard, window=_window(ram[place]))
                 return layout, shards
         least = min(reversed(failures), key=lambda failure: failure.needed)
         need = f"{size(least.needed)} with redundancy {least.redundancy:.2g}"
@@ -183,7 +181,7 @@ class Loader:
                     f"{size(rooms[-1][least.place])}, though the fleet has room. Leave that board "
                     "out, add boards, or choose the layered code, which shares by memory."
                 )
-        raise _too_large(need, free, not sparse, least.redundancy)
+        raise _too_large(need, free, len(rooms) > 1, least.redundancy)
 
     def _try(
         self, quantized: Quantized, code: Code, members: list[Member], free: Ints, ram: Ints
@@ -196,7 +194,7 @@ class Loader:
             return sparse.lay_out(quantized.entries, code, room, rng)
         width = vector_entries(self._backend.master, members)
         if (free > ram).any():
-            width = min(width, int(ram[free > ram].min()) // 4 * 2)  # A row must fit the window.
+            width = min(width, _window(ram[free > ram].min()) // 2)  # A row must fit it.
         return dense.lay_out(quantized.entries, code, room, width, rng, self.mixable)
 
     def _candidates(self, sparse: bool) -> list[Code]:
@@ -214,6 +212,11 @@ def _paces(members: list[Member]) -> Ints:
     # The timing at boot is rough, and only tells a board that has fallen back to plain Python.
     paces = np.array([m.pace or (1 if 8 * m.board.speed > fastest else 0.125) for m in members])
     return np.select([paces > 0.5 * paces.max(), paces > 0.25 * paces.max()], [4, 2], 1)
+
+
+def _window(ram: int) -> int:
+    """Leave half: after a restart, other matrices have yet to take their room back."""
+    return min(int(ram) // 2, _WINDOW_BYTES) & ~3
 
 
 def _with_flash(free: Free, own: dict[Member, int]) -> Ints:

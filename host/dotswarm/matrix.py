@@ -150,6 +150,8 @@ class CodedMatrix:
                 # The boards stop early, to leave time for decoding.
                 reserve = min(self._finishing_time, wishes.deadline / 2)
                 timing.stop_at = backend.now() + wishes.deadline - reserve
+            elif self._keeper.placement.is_dropped:  # Ctrl-C came while it was coded anew.
+                self._keeper.rebalance()
             elif self.repair:
                 self._keeper.tend()
             for rescues_left in range(_MOST_RESCUES, -1, -1):

@@ -43,6 +43,10 @@ class Placement:
     def members(self) -> list[Member]:
         return [seat.member for seat in self.seats.values()]
 
+    @property
+    def is_dropped(self) -> bool:
+        return not any(seat.lease.close.alive for seat in self.seats.values())
+
     def close(self) -> None:
         for seat in self.seats.values():
             seat.lease.close()

@@ -1,6 +1,7 @@
 """The boards of a simulated fleet, as its URL describes them."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -12,12 +13,26 @@ from dotswarm_protocol import sensing, storing
 
 from .errors import InputError
 from .files.signals import read_signal
+from .noise import Noise
 from .numeric.arrays import Array
 from .roles import ROLES
 from .url import Options
 from .wording import counted
 
-OPTIONS = ("boards", "speeds", "dead", "wrong", "far", "ram", "flash", "key", "replay", "case")
+OPTIONS = (
+    "boards",
+    "speeds",
+    "dead",
+    "wrong",
+    "far",
+    "ram",
+    "flash",
+    "key",
+    "ber",
+    "burst",
+    "replay",
+    "case",
+)
 REPEATABLE = ("replay",)
 DEFAULT_RAM = 65536
 MIN_RAM, MAX_RAM = 256, 32 * 2**20
@@ -104,6 +119,15 @@ def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Ar
             "Give the file a row for each sample, and a column for each channel."
         )
     return signals or [None] * count
+
+
+def read_noise(options: Options, link: str) -> Callable[[], Noise] | None:
+    """Return what makes the noise of a line, if it has any."""
+    rate, burst = options.number("ber", 0.0, 0, 0.1), options.number("burst", 1.0, 1, 1000)
+    if rate and options.texts("link") != [link]:
+        raise InputError(f"ber= needs link={link}: the other links drop damaged frames. Use loss=.")
+    rng = random.Random(options.number("seed", 0, 0, float("inf")))
+    return (lambda: Noise(rate, burst, random.Random(rng.random()))) if rate else None
 
 
 def check_board(board: int, count: int) -> int:

@@ -11,7 +11,7 @@ from dotswarm_protocol import messages, mixing
 from .backend import Backend
 from .coding.code import Ints, too_wide
 from .coding.recipes import GAIN, Recipes
-from .errors import CapacityError, InputError
+from .errors import BoardError, CapacityError, InputError
 from .layout import ENTRY_LIMIT, Shard
 from .loading import Free
 from .master.multicast import Multicast
@@ -75,6 +75,8 @@ class Shuffler:
             for n, s in self._placement.seats.items()
             if s.is_filled() and s.member in call.free
         }
+        if not seats:
+            raise BoardError("No board that holds the matrix answered; check their power and link.")
         self._place_tables(seats, call.free)
         in_use = {0} | {seat.recipe for seat in self._placement.seats.values()}
         new = next(number for number in self._numbers if number not in in_use)

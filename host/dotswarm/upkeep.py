@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 
 from .backend import Backend
 from .coding.code import Code
@@ -27,7 +28,7 @@ class Keeper:
         self._asked_at = -math.inf  # When the last product began.
         self._silent_since: dict[Member, float] = {}
         self._settled = self._fleet()  # As it was when we last did what could be done.
-        self._rest_until = -math.inf
+        self._rest_until = self._refill_at = -math.inf
 
     def tend(self) -> None:
         """Before a product: use boards that have come, and replace those that are long gone."""
@@ -48,6 +49,10 @@ class Keeper:
                 _log.info("The matrix stays as it is: %s", error)
             self._silent_since = {m: t for m, t in self._silent_since.items() if not m.board.online}
             self._settle(now)
+        elif fleet != self._settled and now >= self._refill_at and self._has_restarted():
+            with suppress(BoardError):
+                self._refill(self._loader.survey())
+            self._refill_at = now + (1 + _RESTS) * (self._backend.now() - now)
 
     def rescue(self, failure: BoardError) -> None:
         """After a product has failed: put the rows on the boards that are left, or raise."""
@@ -76,7 +81,12 @@ class Keeper:
             Shuffler.check(self.placement)
             if not Shuffler.has_room(self.placement):
                 self._loader.mixable = True
-                self.rebalance()
+                try:
+                    self.rebalance()
+                except CapacityError as error:
+                    raise CapacityError(f"A shuffle needs all rows in RAM. {error}") from None
+                finally:
+                    self._loader.mixable = False  # A repair may use flash.
             self.shuffler = Shuffler(self._backend, self.placement)
         self.shuffler.shuffle(seed)
 
@@ -95,6 +105,12 @@ class Keeper:
             and member not in gone
             and (member.board.online or member in silent)
         }
+
+    def _has_restarted(self) -> bool:
+        return any(
+            seat.member.board.online and can_multiply(seat.member) and not seat.is_filled()
+            for seat in self.placement.seats.values()
+        )
 
     def _settle(self, began_at: float) -> None:
         now = self._backend.now()

@@ -162,3 +162,69 @@ def test_the_shard_that_was_used_longest_ago_is_evicted_and_never_one_that_strea
         assert sent == [True, True, False, True, False, True]
         assert sum(fleet.faults.files[0].sizes().values()) <= 90000
         assert uploads(fleet, lambda: exact(streamed, X[:250])) == 0
+
+
+def test_a_refused_shuffle_leaves_a_streamed_matrix_its_repair():
+    with connect("boards=4&ram=4096") as fleet:
+        A = fleet.load(X)
+        with pytest.raises(dotswarm.CapacityError, match="in RAM") as refusal:
+            A.shuffle()
+        assert "flash" not in str(refusal.value)
+        for board in range(3):
+            fleet.faults.kill(board)
+        exact(A)
+
+
+def test_a_shuffle_with_no_board_says_so():
+    with connect("boards=4") as fleet:
+        A = fleet.load(X[:200])
+        A.shuffle()
+        for board in range(4):
+            fleet.faults.kill(board)
+        with pytest.raises(dotswarm.BoardError):
+            A.shuffle()
+
+
+def test_a_relay_that_restarts_learns_its_far_boards_again():
+    with connect("boards=6&link=espnow&far=2,3,4,5") as fleet:
+        values = np.eye(6, dtype=int)
+        fleet.pool(values)
+        fleet.faults.restart(0)
+        wait(fleet, 3)
+        assert not fleet.pool(values).missing
+
+
+def test_the_repair_of_a_streamed_matrix_leaves_room_for_another():
+    with connect("boards=4&ram=8192") as fleet:
+        B, A = fleet.load(X[:30]), fleet.load(X)
+        for board in range(4):
+            fleet.faults.restart(board)
+        fleet.faults.kill(3)
+        exact(A)
+        exact(B, X[:30])
+
+
+def test_a_board_that_restarts_soon_after_a_repair_gets_its_rows_back():
+    with connect("boards=4&link=espnow") as fleet:
+        A = fleet.load(X[:300])
+        fleet.faults.join()
+        wait(fleet, 1)
+        exact(A, X[:300])
+        fleet.faults.restart(1)
+        wait(fleet, 1)
+        exact(A, X[:300])
+        assert len(A.board_bytes) == 5
+        assert all(board.shards for board in fleet.survey())
+
+
+def test_a_matrix_without_repair_outlives_ctrl_c_in_a_rebalance(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with connect("boards=4&flash=0") as fleet:
+        A = fleet.load(X, repair=False)
+        monkeypatch.setattr("dotswarm.loading.Loader.upload", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            A.rebalance()
+        monkeypatch.undo()
+        exact(A)

@@ -16,8 +16,8 @@ FIELDS[ENCODE] = "<IIHHIIIH"
 # ticket, data, rank, frame bytes, shard of the encoder, of the samples, of the weights' low bytes,
 # samples held, first sample, stride, count, seed, noise; tail: a bit for each sample to leave out
 FIELDS[TRAIN] = "<IIHHIIIIIIBHH"
-# data, first feature, shift; tail: for each feature, its pooled key and its gradient, i8
-FIELDS[GRADIENT] = "<IHB"
+# data, first feature, count, shift; tail: their pooled keys, then their gradients in Rice blocks
+FIELDS[GRADIENT] = "<IHHB"
 
 COUNT = "<I"
 LAYER = "<HHH"  # inputs, units, top; then a row of weights for each unit, a byte each, plus 128

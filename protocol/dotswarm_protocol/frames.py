@@ -63,13 +63,18 @@ def is_for_everyone(frame: "bytes | memoryview") -> bool:
     return frame[7] & frame[8] & frame[9] == 0xFF and frame[10] == EVERYONE >> 24
 
 
+def is_intact(frame: memoryview) -> bool:
+    end = len(frame) - CHECKSUM_BYTES
+    return end > 0 and crc32(frame[:end]) == struct.unpack_from("<I", frame, end)[0]
+
+
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
     """Check a frame, and return its kind, source, destination, run, boot and body.
 
     A trailer is passed over; `signing` checks that.
     """
     end = len(frame) - CHECKSUM_BYTES
-    if end < 1 or crc32(frame[:end]) != struct.unpack_from("<I", frame, end)[0]:
+    if not is_intact(frame):
         raise FrameError("bad checksum")
     if frame[0] != VERSION:
         raise VersionError(frame[0])

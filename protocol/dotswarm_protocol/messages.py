@@ -30,9 +30,10 @@ FIELDS = {
     # An address answers if its bits under the mask are these; tail: those that need not, u32 each
     DISCOVER: "<HH",  # mask, bits
     # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
-    # bad frames, refusals, reconnects, a bit for each of its ROLES, bytes of flash for shards;
+    # bad frames, refusals, reconnects, a bit for each of its ROLES, bytes of flash for shards,
+    # flips corrected on its serial line, frames that had to be sent again there;
     # tail: name, chip, runtime, firmware and kernel, each ended by a zero byte, then any nonce
-    HELLO: "<HHIIBIIIIIII",
+    HELLO: "<HHIIBIIIIIIIII",
     GOODBYE: "<",
     CLAIM: "<I",  # ticket; tail: the board's nonce, if it has a key
     KEEP: "<B",  # whether the run still wants its boards

@@ -8,12 +8,20 @@ from .messages import FIELDS
 PROBE = 64
 SENSE = 65
 WINDOW = 66
+SAMPLES = 67
 
 FIELDS[PROBE] = "<I"  # ticket; the REPLY's tail: the channels, u8, or 0 and what went wrong
 # data, the window's number, rate in mHz, samples, bands, whether to start, frame bytes,
-# shard of the buffer, and for inference of the encoder and of the scales, or 0
-FIELDS[SENSE] = "<IIIHBBHIII"
+# shard of the buffer, and for inference of the encoder and of the scales, or 0,
+# what to send, and its grid's multiplier and exponent
+FIELDS[SENSE] = "<IIIHBBHIIIBBh"
+FIELDS[SAMPLES] = "<IIH"  # data, first value, count; tail: a payload of `floats`
 FIELDS[WINDOW] = "<IBH"  # data, state, samples that were late; tail: what went wrong
+
+# What a board sends of a window by itself, compressed.
+NOTHING = 0
+ITS_FEATURES = 1
+ITS_SAMPLES = 2
 
 # The state of a window.
 READY = 0

@@ -37,6 +37,24 @@ def suitesparse(name: str) -> Any:
     return scipy.io.mmread(_find(f"suitesparse/{name}.mtx")).tocsr()
 
 
+def series() -> dict[str, Array]:
+    """Return two temperatures of the Numenta Anomaly Benchmark, and the SZ team's test fields."""
+    found = {
+        f"nab {name}": np.loadtxt(
+            _find(f"nab/{name}_temperature_system_failure.csv"),
+            delimiter=",",
+            skiprows=1,
+            usecols=1,
+        )
+        for name in ("machine", "ambient")
+    }
+    for name in ("float_8_8_128", "double_8_8_128", "double_8_8_8_128"):
+        found[name] = np.fromfile(
+            _find(f"sz_flash/test{name}.dat"), "<f4" if "float" in name else "<f8"
+        )
+    return found
+
+
 def labels(name: str, header_lines: int) -> Array:
     return np.loadtxt(_find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
 

@@ -104,9 +104,11 @@ def offer_tails(count: int) -> None:
 
 def serial_line(count: int) -> None:
     unpacker, packed = line.Unpacker(24), bytearray(99)
-    sample = bytes(packed[: line.pack(bytes(range(20)), 20, packed)])
-    for data in mutants([sample], count, seal=False):
-        assert all(unpacker.feed(byte) <= 24 for byte in data)
+    samples = [
+        bytes(packed[: line.pack(bytes(range(20)), 20, packed, coded)]) for coded in (False, True)
+    ]
+    for data in mutants(samples, count, seal=False):
+        assert all(unpacker.feed(byte) <= 32 for byte in data)
 
 
 def mqtt_stream(count: int) -> None:
@@ -119,11 +121,29 @@ def mqtt_stream(count: int) -> None:
         reader.reset()
 
 
+def compressed_floats(count: int) -> None:
+    signal = np.append(np.arange(70.0) ** 2 // 300, [np.nan, 7])
+    samples = [
+        dotswarm.compress(signal.astype(dtype), error, codec=codec)
+        for dtype in ("f4", "f8")
+        for error, codec in ((0.01, "rice"), (0, "rice"), (0.01, "bitzip"))
+    ]
+    for blob in mutants(samples, count, seal=True):
+        with suppress(dotswarm.InputError):
+            assert dotswarm.decompress(blob).nbytes <= 256 * len(blob)
+
+
 def main(count: int = 100_000) -> None:
     targets = Targets()
     print(f"{count:,} fuzzed inputs for each parser")
     with_key(count, targets)
-    parsers: list[Callable[[int], None]] = [without_key, offer_tails, serial_line, mqtt_stream]
+    parsers: list[Callable[[int], None]] = [
+        without_key,
+        offer_tails,
+        serial_line,
+        mqtt_stream,
+        compressed_floats,
+    ]
     for parser in parsers:
         parser(count)
         print(f"{parser.__name__.replace('_', ' ')}: no crash")

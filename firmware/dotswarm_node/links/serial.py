@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _WAIT_MS = 5  # Short, as a gateway's radio cannot end the wait.
+_FLIP = bytes([line.FLIP])
 
 
 class SerialLink:
@@ -19,6 +20,8 @@ class SerialLink:
         self.outbox = memoryview(bytearray(frame_bytes))
         self._packed = bytearray(line.packed_room(frame_bytes))
         self._unpacker = line.Unpacker(frame_bytes)
+        self.counts = self._unpacker.counts
+        self._told = 0  # Of those.
         self._byte = bytearray(1)
         # The text streams would translate line ends.
         self._input: Any = sys.stdin.buffer
@@ -33,7 +36,9 @@ class SerialLink:
         return True
 
     def send(self, size: int) -> None:
-        self._output.write(self._packed, line.pack(self.outbox, size, self._packed))
+        self._output.write(
+            self._packed, line.pack(self.outbox, size, self._packed, self._unpacker.was_coded)
+        )
 
     def receive(self) -> "memoryview | None":
         # A read blocks until its buffer is full, and a poll promises only one byte.
@@ -43,6 +48,9 @@ class SerialLink:
                 self._output.write(self._byte)
                 return None  # So that a steady stream cannot hold up the board's own work.
             size = self._unpacker.feed(byte)
+            if self._told < self.counts[0] + self.counts[1]:
+                self._told += 1
+                self._output.write(_FLIP)
             if size:
                 return self._unpacker.frame[:size]
         return None

@@ -9,11 +9,35 @@ import typer
 
 from .. import __version__
 from ..errors import Error, MissingBoardsWarning, WrongAnswerWarning
-from . import boards, broker, demo, emulate, flash, infer, matvec, record, train
+from . import (
+    boards,
+    broker,
+    compress,
+    decompress,
+    demo,
+    emulate,
+    flash,
+    infer,
+    matvec,
+    record,
+    train,
+)
 from .options import note, notes_from_log
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (demo, matvec, flash, boards, broker, emulate, record, train, infer):
+for module in (
+    demo,
+    matvec,
+    flash,
+    boards,
+    broker,
+    emulate,
+    record,
+    train,
+    infer,
+    compress,
+    decompress,
+):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

@@ -46,4 +46,6 @@ def _cells(board: Board) -> dict[str, str]:
         "free": size(board.capacity - board.used),
         "shards": str(board.shards),
         "errors": str(board.bad_frames + board.refusals + board.reconnects),
+        "corrected": str(board.corrected),
+        "resent": str(board.resent),
     }

@@ -17,7 +17,7 @@ from ..files.tables import Hints
 from ..numeric.arrays import Array, as_matrix, as_vectors
 from ..product import Result
 from ..wording import counted, duration, listed
-from .options import AsJson, FleetUrl, Timeout, note
+from .options import AsJson, Decimal, FleetUrl, Header, Timeout, note
 
 
 def command(
@@ -46,19 +46,12 @@ def command(
     redundancy: Annotated[
         float | None, typer.Option(help="Stored rows over the matrix's rows (1.5).")
     ] = None,
-    header: Annotated[
-        bool | None,
-        typer.Option("--header/--no-header", help="Whether MATRIX starts with column names."),
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(metavar="MARK", help="The decimal mark, a point or a comma.")
-    ] = None,
+    header: Header = None,
+    decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
     """Multiply a matrix by a vector on the boards."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal takes a point or a comma; got {decimal!r}.")
     if output is not None:
         writing.check_output(output, [matrix, vector])
         if as_json and output.suffix.lower() == ".npy":

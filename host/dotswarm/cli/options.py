@@ -33,6 +33,13 @@ SensorFleetUrl = Annotated[
     ),
 ]
 Mode = Annotated[str, typer.Option(help="How to pool: auto, gather, overhear or bitwise.")]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the table starts with column names."),
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The decimal mark, a point or a comma.")
+]
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", help="How long to wait for boards that are silent.")
 ]

@@ -10,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from ..backend import Backend
 from ..connection import DEFAULT_TIMEOUT, connect
 from ..errors import BoardError, InputError
 from ..files.writing import check_output
@@ -19,7 +18,7 @@ from ..numeric.arrays import Array
 from ..sensing import recordings
 from ..sensing.predictions import UNKNOWN
 from ..sensing.recordings import Recorder, Recording
-from ..sensing.sampler import Sampler
+from ..sensing.sampler import Sampler, sensing_boards
 from ..sensing.sampling import DEFAULT_BANDS, DEFAULT_RATE, DEFAULT_WINDOW, Sampling, most_bands
 from ..wording import counted, duration, listed
 from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, note, sensor_fleet, status
@@ -45,6 +44,9 @@ def command(
     seconds: Annotated[
         float | None, typer.Option(min=0, max=1e9, help="Stop after this much signal.")
     ] = None,
+    error: Annotated[
+        float | None, typer.Option(help="Compress the features on their way, within this error.")
+    ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -58,7 +60,7 @@ def command(
     sampling = _choose_sampling(earlier, rate, window, bands)
     most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
     with connect(sensor_fleet(fleet), timeout=timeout) as connected, connected.turn() as backend:
-        crew = Crew(backend, _boards(backend), "gather")
+        crew = Crew(backend, sensing_boards(backend), "gather")
         sampler = Sampler(crew, range(len(crew.boards)), sampling)
         recording = Recording(
             label, sampling, {member.board.name: n for member, n in sampler.channels.items()}
@@ -72,7 +74,7 @@ def command(
         recorder = Recorder(output, recording)
         try:
             with suppress(KeyboardInterrupt), status() as show:
-                for time, features in islice(_whole_windows(sampler), most):
+                for time, features in islice(_whole_windows(sampler, error), most):
                     recorder.add(time, features)
                     show(counted(recorder.windows, "window"))
         finally:
@@ -95,19 +97,11 @@ def _choose_sampling(
     return Sampling(usual.rate if rate is None else rate, window, bands)
 
 
-def _boards(backend: Backend) -> list[str]:
-    boards = [member.board for member in backend.master.roster.members]
-    if names := [board.name for board in boards if "sensors" in board.roles]:
-        return names
-    raise BoardError(
-        f"None of the {counted(len(boards), 'board')} on {backend.place} has a sensor. Flash them "
-        "with --adc or --sensor, or give a simulated fleet a file: emulator://?replay=signal.csv."
-    )
-
-
-def _whole_windows(sampler: Sampler) -> Iterator[tuple[float, dict[str, Array]]]:
+def _whole_windows(
+    sampler: Sampler, error: float | None
+) -> Iterator[tuple[float, dict[str, Array]]]:
     names, dropped = {member.board.name for member in sampler.channels}, 0
-    for window in sampler.windows():
+    for window in sampler.windows(error):
         features = {member.board.name: row for member, row in sampler.features(window).items()}
         absent = listed(sorted(names - features.keys()))
         dropped = dropped + 1 if absent else 0

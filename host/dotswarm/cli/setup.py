@@ -57,6 +57,11 @@ class Setup:
             raise InputError(
                 f"--key takes new or none. For a key of your own, set {keys.VARIABLE}."
             )
+        if self.key is not None and os.environ.get(keys.VARIABLE):
+            raise InputError(
+                f"{keys.VARIABLE} is set, and would put its key back at the next flash; "
+                "unset it, or leave out --key."
+            )
         self._fresh_key = keys.new_key()
         if self.fleet_name is not None:
             check_fleet_name(self.fleet_name)

@@ -44,6 +44,8 @@ class Lt(Code):
         """Return a generator and its boards. By default, rows are added until one board may die."""
         count = math.ceil(size * (self.redundancy or 2))
         wanted = int(len(limits) > 1)
+        if wanted and self.redundancy is None and limits.sum() - limits.max() < size:
+            raise NoRoomError(count * groups * room.coded_row, count / size)
         while True:
             shares = level(count, np.zeros_like(limits), limits, room.paces)
             if shares.sum() < count:

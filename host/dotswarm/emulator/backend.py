@@ -4,6 +4,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Generator
+from functools import partial
 from urllib.parse import SplitResult
 
 from dotswarm_node.node import Node
@@ -20,6 +21,7 @@ from .channels import CHANNELS, Channel
 from .clock import Clock
 from .files import Files
 from .interrupts import InterruptGate
+from .noisy import NoisyUart
 
 MAX_BOARDS = 4096
 
@@ -30,7 +32,7 @@ class Emulator(Backend, Faults):
     def __init__(
         self,
         specs: list[scenario.BoardSpec],
-        channel: type[Channel],
+        channel: Callable[..., Channel],
         odds: tuple[float, float],
         key: str,
         seed: int,
@@ -38,12 +40,13 @@ class Emulator(Backend, Faults):
     ) -> None:
         """`odds` are those of loss and of jumble."""
         self._rng = random.Random(seed)
-        self.master = Master(channel.link, self._rng.randint(1, frames.ID_MASK), timeout, key)
         self.expected_boards = len(specs)
         self.faults = self
         self._specs = specs
         self._clock, self._opened_at = Clock(), time.time()
         self._channel = channel(self._clock, self._rng, *odds)
+        self.master = Master(self._channel.link, self._rng.randint(1, frames.ID_MASK), timeout, key)
+        self.master.line_limit = self._channel.frame_bytes
         self._key = key
         self.tap: Callable[[bytes], None] | None = None  # Gets the frames that pass the host.
         self.files = [Files(spec.flash) for spec in specs]
@@ -172,9 +175,12 @@ def open_backend(url: SplitResult, timeout: float) -> Emulator:
     options = Options(
         url, (*scenario.OPTIONS, "link", "loss", "jumble", "seed"), scenario.REPEATABLE
     )
+    channel: Callable[..., Channel] = CHANNELS[options.choice("link", list(CHANNELS))]
+    if noise := scenario.read_noise(options, "uart"):
+        channel = partial(NoisyUart, noise())
     return Emulator(
         scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
-        CHANNELS[options.choice("link", list(CHANNELS))],
+        channel,
         (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1)),
         new_key() if options.choice("key", ["off", "on"]) == "on" else "",
         options.number("seed", 0, 0, float("inf")),

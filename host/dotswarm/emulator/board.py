@@ -65,6 +65,7 @@ class VirtualBoard:
             [self.kernels],
             roles.load(spec.roles),
         )
+        self.node.line_counts = channel.counts(self.node.address)
         channel.listeners[self.node.address] = self.deliver
 
     def micros(self) -> int:

@@ -61,6 +61,13 @@ class Channel(ABC):
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
         """Take one frame for these boards, by their addresses."""
 
+    def frame_bytes(self, address: int) -> int:
+        return self.link.frame_bytes
+
+    def counts(self, address: int) -> list[int]:
+        """Return the board's count of flips that it corrected, and of frames that it could not."""
+        return [0, 0]
+
     def _count(self, frame: bytes) -> None:
         self.frames += 1
         self.air_bytes += len(frame) + self.link.header_bytes

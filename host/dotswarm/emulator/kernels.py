@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dotswarm_node.kernels import portable_floats
 from dotswarm_protocol import encoders, frames, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
@@ -18,6 +19,7 @@ class NumpyKernels:
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
         self.error = 0  # Added to every product, on a faulty board.
+        self.floats = portable_floats
         self.sparse = _Sparse(spend, self)
         self.training = _Training(spend)
 

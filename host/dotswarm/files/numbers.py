@@ -51,6 +51,23 @@ def parse(
     return numbers.reshape(len(rows), -1)
 
 
+def parse_with_gaps(
+    rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
+) -> Array:
+    """As `parse`, but a cell that is empty or marked as missing is NaN, and infinities are kept."""
+    gaps = {}
+    for number, row in enumerate(rows):
+        for place, column in enumerate(columns):
+            if not (cell := row.cells[column]) or _MISSING.fullmatch(cell):
+                gaps[number, place] = float(cell) if "inf" in cell.lower() else np.nan
+                row.cells[column] = "0"
+    array = parse(rows, columns, name, separator, decimal)
+    array = array.astype(np.float64) if gaps else array
+    for index, value in gaps.items():
+        array[index] = value
+    return array
+
+
 def _convert(cells: list[str]) -> Array | None:
     for dtype in (np.int64, np.float64):
         try:

@@ -36,11 +36,12 @@ def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     return read_table(rows, separator, str(path), hints)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, binary: bytes = _NPY) -> bytes:
+    """A file that starts with `binary` may be larger than text."""
     try:
         with path.open("rb") as file:
             start = file.read(len(_NPY))
-            limit = MAX_NPY_BYTES if start == _NPY else MAX_TEXT_BYTES
+            limit = MAX_NPY_BYTES if start.startswith(binary) else MAX_TEXT_BYTES
             # A pipe has no size, so the read has a limit of its own.
             data = start + file.read(limit) if path.stat().st_size <= limit else None
     except OSError as error:
@@ -48,7 +49,7 @@ def read_bytes(path: Path) -> bytes:
     if data is None or len(data) > limit:
         raise InputError(
             f"{path} is over the limit of {size(MAX_TEXT_BYTES)} for text and "
-            f"{size(MAX_NPY_BYTES)} for .npy. Split it, or load it from Python."
+            f"{size(MAX_NPY_BYTES)} for binary files. Split it, or load it from Python."
         )
     return data
 

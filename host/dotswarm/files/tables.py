@@ -16,6 +16,11 @@ class Hints:
     header: bool | None = None
     decimal: str | None = None
     length: int | None = None  # Of the vectors that the file should hold.
+    gaps: bool = False  # Empty cells, NaN and infinities are values too.
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes a point or a comma; got {self.decimal!r}.")
 
 
 def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tuple[Array, list[str]]:
@@ -46,7 +51,8 @@ def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tupl
             columns.append(column)
     if not columns:
         raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
-    return numbers.parse(body, columns, name, separator, hints.decimal), skipped
+    parse = numbers.parse_with_gaps if hints.gaps else numbers.parse
+    return parse(body, columns, name, separator, hints.decimal), skipped
 
 
 def _holds_data(row: Row) -> bool:

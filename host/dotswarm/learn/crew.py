@@ -93,7 +93,9 @@ class Crew:
 
     def fetch(self, lease: Lease, sizes: Mapping[Member, int]) -> dict[Member, bytes]:
         """Read the start of a shard from those boards that are still there."""
-        download = Download(self.backend.master, lease.shard, {m: sizes[m] for m in self.present})
+        download = Download(
+            self.backend.master, lease.shard, {m: sizes[m] for m in self.present if m in sizes}
+        )
         self.backend.run(download)
         self.pooler.missing |= download.failures
         return {m: bytes(data) for m, data in download.data.items() if m not in download.failures}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dotswarm_protocol import encoders, messages, offers
 
 from ..coding.code import Ints, Mask
+from ..compression import blocks
 from ..errors import InputError
 from ..master.requests import Request
 from ..master.roster import Member
@@ -131,9 +132,15 @@ class FleetTraining:
         shift = min(int(np.abs(deltas).max() / 127).bit_length(), most_shift)
         # Rounding at random keeps small gradients, on average.
         rounded = np.clip(np.floor(deltas / 2**shift + rng.random(len(deltas))), -127, 127)
-        pairs = np.column_stack([best, rounded.astype(np.int64) & 0xFF]).astype(np.uint8)
-        master = self._crew.backend.master
-        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._crew.present)) // 2
-        for first in range(0, len(pairs), room):
-            fields, tail = (data, first, shift), pairs[first : first + room].tobytes()
+        master, wholes = self._crew.backend.master, rounded.astype(np.int64)
+        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._crew.present))
+        first, count = 0, len(wholes)
+        while first < len(wholes):
+            own = slice(first, first + count)
+            tail = best[own].astype(np.uint8).tobytes() + blocks.pack(wholes[own])
+            if len(tail) > room:
+                count = len(wholes[own]) * room // len(tail) * 15 // 16
+                continue
+            fields = data, first, len(wholes[own]), shift
             self._crew.backend.post(partial(master.send, None, encoders.GRADIENT, fields, tail))
+            first += count

@@ -33,6 +33,9 @@ class Link(Protocol):
     def send(self, address: int, frame: bytes) -> None:
         """Send without blocking; a frame that cannot go is dropped."""
 
+    def frame_bytes(self, address: int) -> int:
+        """Return the largest frame that should go to this board now."""
+
     def outage(self) -> Error | None:
         """Say what is wrong with the link itself, if anything."""
 
@@ -47,6 +50,7 @@ class _End:
 class Driver(Backend):
     def __init__(self, link: Link, expected_boards: int | None, timeout: float, key: str) -> None:
         self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout, key)
+        self.master.line_limit = link.frame_bytes
         self.place = link.place
         self.expected_boards = expected_boards
         self._link = link

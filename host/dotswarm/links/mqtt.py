@@ -206,6 +206,9 @@ class MqttLink:
         """Call it before `open`. The broker retains it."""
         self._client.will_set(topic, payload, retain=True)
 
+    def frame_bytes(self, address: int) -> int:
+        return self.profile.frame_bytes
+
     def outage(self) -> LinkError | None:
         if self._client.is_connected():
             return None

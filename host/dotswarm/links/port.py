@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import serial
 
-from dotswarm_protocol import air, frames, line
+from dotswarm_protocol import air, line
 
 from ..errors import LinkError
+from .meter import Meter
 from .ports import close_port, open_port
 from .window import Window
 
@@ -23,19 +24,23 @@ class Port:
         self.answered = False  # The board has echoed a marker, so it runs our firmware.
         self.last_text = ""  # The last line that the board printed.
         self.trouble: LinkError | None = None
+        self.meter = Meter()
         self._deliver = deliver
         self._serial: serial.Serial | None = open_port(name, _READ_SECONDS)
         self._lock = threading.Lock()  # Over the window, and over writing and closing.
         self._window = Window()
         self._unpacker = line.Unpacker(air.FRAME_BYTES)
+        self._packed = bytearray(line.packed_room(air.FRAME_BYTES))
         self._text = ""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name=f"dotswarm {name}", daemon=True)
         self._thread.start()
 
-    def send(self, packed: bytes | bytearray) -> None:
+    def send(self, frame: bytes) -> None:
         with self._lock:
-            self._window.add(packed)
+            size = line.pack(frame, len(frame), self._packed, self.meter.coded)
+            self.meter.note(size, 0)
+            self._window.add(self._packed[:size])
             self._feed()
 
     def idle(self) -> bool:
@@ -76,11 +81,10 @@ class Port:
                 return  # If the port is really gone, the next read says so.
 
     def _digest(self, data: bytes) -> None:
+        flips = data.count(line.FLIP) - sum(self._unpacker.counts)
         for byte in data:
             if size := self._unpacker.feed(byte):
-                # What is shorter than a header is text that was not ASCII.
-                if size > frames.HEADER_BYTES:
-                    self._deliver(self, bytes(self._unpacker.frame[:size]))
+                self._deliver(self, bytes(self._unpacker.frame[:size]))
             elif 0 <= byte - line.FIRST_MARKER < line.MARKERS:
                 with self._lock:
                     self._window.echo(byte, time.monotonic())
@@ -89,3 +93,5 @@ class Port:
                 self.last_text, self._text = self._text.strip() or self.last_text, ""
             elif 32 <= byte < 127 and len(self._text) < _LINE_CHARACTERS:
                 self._text += chr(byte)
+        with self._lock:
+            self.meter.note(len(data), flips + sum(self._unpacker.counts))

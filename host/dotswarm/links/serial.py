@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import SplitResult
 
-from dotswarm_protocol import frames, line
+from dotswarm_protocol import frames
 
 from .. import records
 from ..errors import InputError, LinkError
@@ -31,7 +31,6 @@ class SerialLink:
         self._need_all = need_all
         self._ports: list[Port] = []
         self._routes: dict[int, Port] = {}
-        self._packed = bytearray(line.packed_room(profile.frame_bytes))
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
         def route(port: Port, frame: bytes) -> None:
@@ -51,9 +50,12 @@ class SerialLink:
             raise
 
     def send(self, address: int, frame: bytes) -> None:
-        packed = self._packed[: line.pack(frame, len(frame), self._packed)]
         for port in [self._routes[address]] if address in self._routes else self._ports:
-            port.send(packed)
+            port.send(frame)
+
+    def frame_bytes(self, address: int) -> int:
+        port = self._routes.get(address)
+        return port.meter.frame_bytes() if port else self.profile.frame_bytes
 
     def outage(self) -> LinkError | None:
         troubles = [port.trouble for port in self._ports]

@@ -14,6 +14,9 @@ _TRIES = 16
 _LEAST_WAIT = 0.05
 
 
+Piece = tuple[int, int, memoryview]  # The first value, their count, and their payload.
+
+
 class Probe(Requests):
     def __init__(self, master: Master, members: list[Member]) -> None:
         super().__init__(master, members)
@@ -41,11 +44,12 @@ class Capture(Task):
         shards: tuple[int, ...],
         expected: float,
     ) -> None:
-        """`window` and `shards` are SENSE's fields. Boards are asked after `expected` seconds."""
+        """`window` and `shards` are fields of SENSE. It asks after `expected` seconds."""
         super().__init__(master)
         self.data = 0
         self.late: dict[Member, int] = {}  # For each board that is ready: its late samples.
         self.failures: dict[Member, str] = {}
+        self.pieces: dict[Member, list[Piece]] = {}
         self.taken: list[Member] = []  # By another master.
         self.ended = False  # A board's source has no more samples.
         self.took = 0.0  # Until the last board was ready.
@@ -70,6 +74,12 @@ class Capture(Task):
             self.failures[member] = refusals.reason(status)
             if status == messages.NOT_CLAIMED:
                 self.taken.append(member)
+        elif message.kind == sensing.SAMPLES:
+            self.pieces.setdefault(member, []).append(
+                (message.fields[1], message.fields[2], message.tail)
+            )
+            self.wake_at = max(self.wake_at, now + self._interval())
+            return
         elif message.kind != sensing.WINDOW or member in self.late:
             return
         elif (state := message.fields[1]) == sensing.BUSY:

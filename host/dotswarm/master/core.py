@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
@@ -73,6 +74,8 @@ class Master:
         self.foreign_version: int | None = None  # Of the last frame that was not in ours.
         self.foreign_key: str | None = None  # What was wrong with the last that was not signed so.
         self.keep_at = math.inf  # When `keep` is due.
+        # From an address to the largest frame that its line should carry now.
+        self.line_limit: Callable[[int], int] = lambda address: link.frame_bytes
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
@@ -112,7 +115,8 @@ class Master:
     def frame_bytes(self, members: list[Member]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
         path = [member.board for member in members] + [self.roster.gateway]
-        own = self.link.frame_bytes - self._envelopes.trailer_bytes
+        own = min([self.link.frame_bytes, *(self.line_limit(member.address) for member in members)])
+        own -= self._envelopes.trailer_bytes
         return min([own, *(board.frame_bytes for board in path if board)])
 
     def serial(self) -> int:
@@ -174,7 +178,11 @@ class Master:
                 self._send(source, 0, messages.DISCOVER, (0, 0), b"")
             return None
         if kind == messages.HELLO:
+            known = self.roster.by_address.get(source)
+            has_restarted = known is not None and known.boot != boot
             member = self.roster.greet(source, boot, fields, tail)
+            if has_restarted and member and "relay" in member.board.roles:
+                self.send(None, messages.DISCOVER, (0, 0))  # The answers teach it who is far.
         else:
             member = self.roster.by_address.get(source)
             if member is None or (run != self._run and kind != messages.GOODBYE):

@@ -287,9 +287,13 @@ class Job(Task):
             else f"each of boards {listed(members)} {cause}"
             for cause, members in causes.items()
         )
-        return JobError(
-            f"Too few boards answered to decode the product: {told}. Check their power and link."
+        answer = all(
+            worker.lost and worker.member.board.online
+            for worker in self._workers.values()
+            if any(worker.member in members for members in causes.values())
         )
+        remedy = "Call `rebalance()`" if answer else "Check their power and link"
+        return JobError(f"Too few boards answered to decode the product: {told}. {remedy}.")
 
 
 def _spans(wanted: Ints, share: Share) -> list[int]:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from dotswarm_protocol import messages
 
@@ -38,11 +39,11 @@ class Request:
 class _Lane:
     """One board's requests. A stage starts when every request of the one before is answered."""
 
-    stages: Iterator[list[Request]]
+    stages: Iterator[Iterable[Request]]
     give_up_at: float
     boot: int
     free_at: float = math.inf  # When another run's claim would expire, as first heard.
-    waiting: deque[Request] = field(default_factory=deque)
+    waiting: Iterator[Request] = field(default_factory=lambda: iter(()))
     flying: list[Request] = field(default_factory=list)
     # Each attempt has its own ticket, so that an answer times the attempt that it answers.
     tickets: dict[int, tuple[Request, float]] = field(default_factory=dict)
@@ -61,7 +62,7 @@ class Requests(Task):
         self._deviation = master.round_trip
 
     @abstractmethod
-    def _stages(self, member: Member) -> Iterator[list[Request]]: ...
+    def _stages(self, member: Member) -> Iterator[Iterable[Request]]: ...
 
     def end(self) -> None:
         pass
@@ -146,12 +147,13 @@ class Requests(Task):
 
     def _advance(self, member: Member, lane: _Lane, now: float) -> bool:
         """Fill the lane's window; say whether it has anything left to do."""
-        if not lane.flying and not lane.waiting:
-            lane.waiting.extend(next(lane.stages, []))
-        while lane.waiting and len(lane.flying) < _WINDOW:
-            lane.flying.append(lane.waiting.popleft())
-            self._send(member, lane, lane.flying[-1], now)
-        return bool(lane.flying)
+        while True:
+            for request in islice(lane.waiting, _WINDOW - len(lane.flying)):
+                lane.flying.append(request)
+                self._send(member, lane, request, now)
+            if lane.flying or (stage := next(lane.stages, None)) is None:
+                return bool(lane.flying)
+            lane.waiting = iter(stage)
 
     def _send(self, member: Member, lane: _Lane, request: Request, now: float) -> None:
         ticket = self.master.serial()

@@ -35,6 +35,8 @@ class Board:
     refusals: int
     reconnects: int
     flash: int  # For shards.
+    corrected: int  # Bits that its serial line flipped, and that it mended.
+    resent: int  # Frames that reached it damaged, and so had to be sent again.
     trusted: bool = True  # It has given no wrong results since it started.
 
 
@@ -141,6 +143,8 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         refusals=counters[1],
         reconnects=counters[2],
         flash=counters[4],
+        corrected=counters[5],
+        resent=counters[6],
     )
 
 

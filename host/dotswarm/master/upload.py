@@ -2,7 +2,7 @@
 
 import struct
 from binascii import crc32
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -43,7 +43,7 @@ class Upload(Requests):
         else:
             self.master.release(self.shard)
 
-    def _stages(self, member: Member) -> Iterator[list[Request]]:
+    def _stages(self, member: Member) -> Iterator[Iterable[Request]]:
         shard, number = self._shards[member], self.shard
         if not (self._keep and member.claimed_boot == member.boot):
             yield [Request(messages.CLAIM)]
@@ -66,7 +66,7 @@ class Upload(Requests):
 
     def _through_flash(
         self, member: Member, shard: Shard, excused: tuple[int, ...]
-    ) -> Generator[list[Request], None, bool]:
+    ) -> Generator[Iterable[Request], None, bool]:
         name = sha256(shard.data).digest()[: storing.DIGEST_BYTES]
         opening = Request(storing.OPEN, (self.shard, len(shard.data)), name, excused)
         yield [opening]
@@ -81,14 +81,14 @@ class Upload(Requests):
         return attaching.status == messages.OK
 
     def _pieces(
-        self, member: Member, kind: int, first: int, excused: tuple[int, ...]
-    ) -> list[Request]:
+        self, member: Member, kind: int, offset: int, excused: tuple[int, ...]
+    ) -> Iterator[Request]:
+        """Each is cut when it is sent, to the size that the line then suits."""
         data = self._shards[member].data
-        room = messages.tail_room(kind, self.master.frame_bytes([member]))
-        return [
-            Request(kind, (self.shard, offset), data[offset : offset + room], excused)
-            for offset in range(first, len(data), room)
-        ]
+        while offset < len(data):
+            room = messages.tail_room(kind, self.master.frame_bytes([member]))
+            yield Request(kind, (self.shard, offset), data[offset : offset + room], excused)
+            offset += room
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
         if request.kind in (messages.WRITE, storing.APPEND):

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from urllib.parse import SplitResult
 
 from .. import scenario
@@ -13,12 +14,14 @@ from ..links.driver import Driver, Link
 from ..links.mqtt import MqttLink
 from ..links.serial import SerialLink
 from ..master.profiles import ESPNOW, UART, WIFI
+from ..noise import Noise
 from ..provision import config
 from ..scenario import BoardSpec
 from ..url import Options
 from .boards import SSID, WIFI_PASSWORD, BoardProcess, BoardProcesses, mac_of
 from .broker import Broker
 from .group import ProcessGroup
+from .noisy import NoisyCable
 
 MAX_BOARDS = 256
 _RADIO = "local", 1  # The fleet's name and channel.
@@ -27,11 +30,25 @@ _RADIO = "local", 1  # The fleet's name and channel.
 class _Starter:
     """Starts the boards of one fleet."""
 
-    def __init__(self, group: ProcessGroup, key: str) -> None:
+    def __init__(self, group: ProcessGroup, key: str, noise: Callable[[], Noise] | None) -> None:
+        self.cables: list[NoisyCable] = []
+        self._noise = noise
         self.group = group
         self.boards = BoardProcesses(group)
         self.link: config.Config | None = None  # On which more boards can join.
         self._key = key
+
+    def line(self) -> tuple[int, str]:
+        """Return a board's end of a serial line, and the port at the other."""
+        if self._noise is None:
+            return self.group.open_pty()
+        self.cables.append(NoisyCable(self.group, self._noise()))
+        return self.cables[-1].console, self.cables[-1].port
+
+    def close(self) -> None:
+        while self.cables:
+            self.cables.pop().close()
+        self.group.close()
 
     def start(
         self, spec: BoardSpec, link: config.Config, console: int | None = None, **facts: object
@@ -49,12 +66,11 @@ class _Starter:
 
 class ProcessFleet(Driver, Faults):
     def __init__(
-        self, group: ProcessGroup, specs: list[BoardSpec], link: str, key: str, timeout: float
+        self, starter: _Starter, specs: list[BoardSpec], link: str, key: str, timeout: float
     ) -> None:
         self.faults = self
-        self._starter = _Starter(group, key)
+        self._starter = starter
         self._boards, self._last_spec = self._starter.boards, specs[-1]
-        self._group = group
         self._doomed = [number for number, spec in enumerate(specs) if spec.doomed]
         try:
             super().__init__(_WIRINGS[link](self._starter, specs), len(specs), timeout, key)
@@ -104,7 +120,7 @@ class ProcessFleet(Driver, Faults):
         try:
             super().close()
         finally:
-            self._group.close()
+            self._starter.close()
 
     def _find(self, board: int) -> BoardProcess:
         if self._ended:
@@ -121,7 +137,7 @@ def _on_mqtt(starter: _Starter, specs: list[BoardSpec]) -> Link:
 
 
 def _on_serial(starter: _Starter, specs: list[BoardSpec]) -> Link:
-    lines = [starter.group.open_pty() for _ in specs]
+    lines = [starter.line() for _ in specs]
     for spec, (console, _) in zip(specs, lines, strict=True):
         starter.start(spec, config.for_serial(), console)
     return SerialLink([name for _, name in lines], UART.on_loopback(), "serial", need_all=True)
@@ -153,9 +169,10 @@ def open_backend(url: SplitResult, timeout: float) -> ProcessFleet:
     key = new_key() if options.choice("key", ["on", "off"]) == "on" else ""
     if os.name != "posix":
         raise LinkError("micropython:// needs Linux or macOS. On Windows, use WSL or emulator://.")
-    group = ProcessGroup()
-    try:
-        return ProcessFleet(group, specs, link, key, timeout)
-    except BaseException:
-        group.close()
-        raise
+    noise = scenario.read_noise(options, "serial")
+    with ExitStack() as undo:
+        group = undo.enter_context(closing(ProcessGroup()))
+        starter = undo.enter_context(closing(_Starter(group, key, noise)))
+        fleet = ProcessFleet(starter, specs, link, key, timeout)
+        undo.pop_all()
+        return fleet

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -9,12 +10,16 @@ import numpy as np
 
 from dotswarm_protocol import messages, sensing
 
+from ..backend import Backend
+from ..compression import check_error, values_of
+from ..compression.grid import grid_for
 from ..errors import BoardError, Error
 from ..learn.crew import Crew, padded
-from ..master.capture import Capture, Probe
+from ..master.capture import Capture, Piece, Probe
 from ..master.roster import Member, check_role
 from ..numeric.arrays import Array
 from ..placement import Lease
+from ..wording import counted
 from .sampling import Sampling
 
 _log = logging.getLogger(__name__)
@@ -31,6 +36,7 @@ class Window:
     time: float  # Of its start, in seconds since 1970.
     data: int  # The number by which the boards know it.
     ready: list[Member]
+    pieces: dict[Member, list[Piece]]
 
 
 class Sampler:
@@ -52,8 +58,15 @@ class Sampler:
             raise faults[0]
         crew.backend.loaded()
 
-    def windows(self) -> Iterator[Window]:
-        """End when a recorded file does. Meanwhile, the crew's missing boards are the window's."""
+    def windows(self, error: float | None = None, samples: bool = False) -> Iterator[Window]:
+        """End when a recorded file does. Meanwhile, the crew's missing boards are the window's.
+
+        With an `error`, the boards send their features compressed, or else their `samples`.
+        """
+        what = sensing.ITS_SAMPLES if samples else sensing.ITS_FEATURES
+        sending = (
+            (sensing.NOTHING, 0, 0) if error is None else (what, *grid_for(check_error(error), 4))
+        )
         crew, sampling = self._crew, self._sampling
         expected = sampling.seconds
         for number in count():
@@ -62,7 +75,11 @@ class Sampler:
             members = [member for member in crew.views if buffer in member.held]
             window = number, round(1000 * sampling.rate), sampling.window, sampling.bands
             capture = Capture(
-                crew.backend.master, members, window, (buffer, *others, 0, 0)[:3], expected
+                crew.backend.master,
+                members,
+                window,
+                (*(buffer, *others, 0, 0)[:3], *sending),
+                expected,
             )
             time = crew.backend.wall_time()
             crew.backend.run(capture)
@@ -75,13 +92,23 @@ class Sampler:
             expected = max(sampling.seconds, min(capture.took, 2 * expected))
             crew.pooler.missing = {m: "is not ready" for m in crew.views if m not in capture.late}
             self._tell(capture)
-            yield Window(time, capture.data, list(capture.late))
+            yield Window(time, capture.data, list(capture.late), capture.pieces)
 
     def features(self, window: Window) -> dict[Member, Array]:
-        """Fetch a window's features from those boards that are still there."""
-        sizes = {m: 4 * self.channels[m] * self._sampling.features for m in window.ready}
+        """Return a window's features. Those that have not come are fetched, if they can be."""
+        sent = {m: self.received(window, m, self._sampling.features) for m in window.ready}
+        sizes = {member: row.nbytes for member, row in sent.items() if np.isnan(row).any()}
         fetched = self._crew.fetch(self._leases[0], sizes) if sizes else {}
-        return {member: np.frombuffer(data, "<f4") for member, data in fetched.items()}
+        whole = {member: row for member, row in sent.items() if member not in sizes}
+        return whole | {member: np.frombuffer(data, "<f4") for member, data in fetched.items()}
+
+    def received(self, window: Window, member: Member, each: int) -> Array:
+        """Return the floats that a board sent, `each` a channel, and NaN for those lost."""
+        values = np.full(self.channels[member] * each, np.nan, np.float32)
+        for first, length, payload in window.pieces.get(member, ()):
+            with suppress(ValueError):  # It is damaged, or does not fit.
+                values[first : first + length] = values_of(payload, length, 4)
+        return values
 
     def _set_up(self) -> list[Error]:
         """Equip every board that can be; return what is wrong with the others."""
@@ -157,3 +184,13 @@ class Sampler:
         if text not in self._told and len(self._told) < _MOST_NOTES:
             self._told.add(text)
             _log.warning("%s", text)
+
+
+def sensing_boards(backend: Backend) -> list[str]:
+    boards = [member.board for member in backend.master.roster.members]
+    if names := [board.name for board in boards if "sensors" in board.roles]:
+        return names
+    raise BoardError(
+        f"None of the {counted(len(boards), 'board')} on {backend.place} has a sensor. Flash them "
+        "with --adc or --sensor, or give a simulated fleet a file: emulator://?replay=signal.csv."
+    )

@@ -1,0 +1,43 @@
+"""Compresses float32 on a board, a message at a time."""
+
+import struct
+from array import array
+
+from dotswarm_protocol import floats, rice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_VALUES = 256
+_MOST_APART = 32
+_APART_AT = 2 + rice.HEADER_BYTES
+
+
+class Compressor:
+    def __init__(self, kernels: "Any", wholes: "array[int]") -> None:
+        """`wholes` is room for MAX_VALUES integers, which it only borrows."""
+        self._kernels, self._wholes = kernels, wholes
+        self._out = bytearray(_APART_AT + 8 * _MOST_APART + 5 + 5 * MAX_VALUES)
+
+    def encode(self, source: memoryview, multiplier: int, exponent: int) -> memoryview:
+        """Return a payload, valid until the next call. With a multiplier of 0 it is lossless."""
+        out, count, end = self._out, len(source) // 4, len(self._out)
+        most, apart = min(count // 4, _MOST_APART), count
+        while multiplier:
+            apart = self._kernels.quantize(
+                source, self._wholes, out, count, multiplier, exponent, _APART_AT, most
+            )
+            if apart <= most or multiplier == 1:
+                break
+            # A power of two reaches larger values, as it needs no bits of its own.
+            multiplier, exponent = 1, exponent + floats.bit_length(multiplier) - 1
+        if apart <= most:
+            struct.pack_into("<BBhB", out, 0, floats.RICE, multiplier, exponent, apart)
+            head, at = rice.varint(rice.fold(self._wholes[0])), _APART_AT + 8 * apart
+            memoryview(out)[at : at + len(head)] = head
+            end = self._kernels.pack(self._wholes, out, count, at + len(head))
+        if end > len(source):
+            out[0], end = floats.RAW, 1 + len(source)
+            memoryview(out)[1:end] = source
+        return memoryview(out)[:end]

@@ -1,0 +1,50 @@
+"""`dotswarm decompress`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from ..compression import MAGIC, decompress
+from ..errors import InputError
+from ..files import writing
+from ..files.reading import read_bytes
+from .options import AsJson
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From `compress`.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: .npy or CSV.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Restore the numbers that `compress` wrote."""
+    if output is not None:
+        writing.check_output(output, [file])
+    blob = read_bytes(file, bytes([MAGIC]))
+    try:
+        array = decompress(blob)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    if output is not None and output.suffix.lower() == ".npy":
+        writing.write_file(output, writing.as_npy(array))
+        return
+    if as_json:  # JSON has no NaN or infinity, so those are texts.
+        text = (
+            json.dumps(
+                np.where(np.isfinite(array), array.astype(object), array.astype(str)).tolist()
+            )
+            + "\n"
+        )
+    elif array.ndim > 2:
+        raise InputError(f"CSV cannot hold the shape {array.shape}. Give -o FILE.npy.")
+    else:
+        text = writing.as_csv(np.atleast_1d(array)) if array.size else ""
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        writing.write_file(output, text.encode())
