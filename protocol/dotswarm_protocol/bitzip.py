@@ -11,10 +11,7 @@ from .floats import FIELD_BITS, DamageError, bit_length, from_bits, least_expone
 
 _HEADER = "<hB"  # the paper's x, negated, and its f; then the least value, and a stream of bits
 _MATCHED = (0, 2, 4, 8)  # Bits of the fraction, for each position of the mask.
-_ZERO, _WHOLE = (
-    0,
-    1,
-)  # Exponents that stand for a difference of nothing, and for a value's own bits.
+_ZERO, _WHOLE = 0, 1  # Exponents that stand for no difference, and for a value's own bits.
 
 
 class _Form:

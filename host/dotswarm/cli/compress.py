@@ -35,6 +35,8 @@ def command(
     array, skipped = read_array(file, Hints(header, decimal, gaps=True))
     if skipped:
         note(f"{file}: skipped {listed(skipped, 4)}. Only the numbers are kept.")
+    if array.dtype.kind == "f" and (gaps := int(np.isnan(array).sum())):
+        note(f"{file}: {counted(gaps, 'missing value')} will come back as NaN.")
     blob = compress(array, error, relative=relative, codec=codec)
     writing.write_file(output, blob)
     bits = 8 * len(blob) / max(1, np.size(array))
