@@ -30,7 +30,12 @@ STEPS = {
             "tools/benchmarks/board",
         ],
         # Apart, as the stand-ins hide the stubs of the modules that they stand for.
-        [*_BOARD_MYPY, "--no-namespace-packages", "host/dotswarm/processes/board"],
+        [
+            *_BOARD_MYPY,
+            "--no-namespace-packages",
+            "--cache-dir=.mypy_cache/stand-ins",
+            "host/dotswarm/processes/board",
+        ],
     ],
     "mpy-cross": [["cross_compile"]],
     "pytest": [["pytest", "--numprocesses=3", "--dist=worksteal"]],  # Most tests wait on a process.

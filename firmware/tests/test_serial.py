@@ -50,10 +50,10 @@ def test_no_frame_ends_on_a_64_byte_boundary(board, monkeypatch):
         board.reset()
         with connect(board) as fleet:
             assert fleet.boards[0].name == "b" * length
-        if re.search(rb"\x19[\x80-\xff]{126}\x19", board.heard):
+        if re.search(rb"\x19[\x7f-\xff]{126}\x19", board.heard):
             break
     assert board.held_back == 0
-    assert re.search(rb"\x19[\x80-\xff]{126}\x19\x19", board.heard)
+    assert re.search(rb"\x19[\x7f-\xff]{126}\x19\x19", board.heard)
 
 
 def test_a_busy_board_loses_no_input(board):

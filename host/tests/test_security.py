@@ -130,6 +130,7 @@ def test_flash_gives_a_key_by_default_and_each_mismatch_is_named(
     assert "unset it" in cli(*flash, "--key", "new")[2]
     monkeypatch.delenv("DOTSWARM_KEY")
     assert cli(*flash, "--key", "none")[0] == 0
+    monkeypatch.setenv("DOTSWARM_KEY", key)
     with pytest.raises(dotswarm.BoardError, match="lacks its fleet's key"):
         computes(url, timeout=1)
     monkeypatch.delenv("DOTSWARM_KEY")

@@ -91,13 +91,15 @@ class WLAN:
         if on is not None:
             if station.on and not on:
                 station.associated = station.requested = False
-                world.cure()
+                if station.has_raised or not world.has_fault("connect_raises"):
+                    world.cure()
             station.on = on
         return station.on
 
     def connect(self, ssid: str, key: str) -> None:
         self._need_radio()
         if (station.trying() and not station.connected()) or world.has_fault("connect_raises"):
+            station.has_raised = True
             raise OSError("Wifi Internal State Error")
         station.ssid, station.password, station.requested = ssid, key, True
         station.associated, station.attempts, station.attempted_at = False, 0, ticks_ms()
@@ -141,6 +143,7 @@ class WLAN:
         self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
     ) -> None:
         if station.trying() and not station.associated:
+            station.has_raised = True
             raise OSError("Wifi Internal State Error")
         if channel:
             self._need_radio()
