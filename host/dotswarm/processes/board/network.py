@@ -32,6 +32,7 @@ class Station:
         self.ssid: str | None = world.get("joined")
         self.password = self.network().get("password", "")
         self.on = self.requested = self.associated = self.ssid is not None
+        self.has_raised = False
         self.own_channel = 1
         self.power_save = 1
         self.reconnects = -1
@@ -143,7 +144,6 @@ class WLAN:
         self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
     ) -> None:
         if station.trying() and not station.associated:
-            station.has_raised = True
             raise OSError("Wifi Internal State Error")
         if channel:
             self._need_radio()
