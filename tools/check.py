@@ -50,6 +50,7 @@ STEPS = {
         ["benchmarks.fuzz"],
         ["benchmarks.compression"],
         ["benchmarks.flips"],
+        ["benchmarks.workloads"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.pooling"],

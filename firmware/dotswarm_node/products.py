@@ -59,6 +59,16 @@ class Products:
         self.job = self._node.memory.vectors_for = job
         return True
 
+    def is_fed(self, job: int, parts: int) -> bool:
+        """As `enter`, but refuse if any part of the job's vectors has not come."""
+        if not 0 < parts <= messages.MAX_PARTS:
+            raise RefusalError(messages.MALFORMED, 0)
+        if not self.enter(job):
+            return False
+        if self._parts != (1 << parts) - 1:
+            raise RefusalError(messages.NO_VECTOR, self._parts)
+        return True
+
     def spans(self, tail: memoryview, rows: int, values: int) -> "tuple[int, ...]":
         """Kernels check no bounds, so a request's spans, and the values in a frame, are checked."""
         words = messages.unpack_words(tail)
@@ -123,18 +133,12 @@ class Products:
         memory = self._node.memory
         shard = memory.ready_shard(number)
         spans = self.spans(tail, shard.narrow_rows + shard.wide_rows, batch * frame_rows)
-        if (
-            batch > messages.MAX_BATCH
-            or not 0 < parts <= messages.MAX_PARTS
-            or batch * shard.columns > len(memory.vectors)
-        ):
+        if batch > messages.MAX_BATCH or batch * shard.columns > len(memory.vectors):
             raise RefusalError(messages.MALFORMED, 0)
         if order and self.slicer is None:
             raise RefusalError(messages.UNSUPPORTED, 0)
-        if not self.enter(job):
+        if not self.is_fed(job, parts):
             return False
-        if self._parts != (1 << parts) - 1:
-            raise RefusalError(messages.NO_VECTOR, self._parts)
         vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, shard.most_rows)
         for vector in range(batch):
             self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])

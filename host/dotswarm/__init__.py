@@ -16,10 +16,16 @@ from .errors import (
     InputError,
     LinkError,
     MissingBoardsWarning,
+    UnfinishedWarning,
     WrongAnswerWarning,
 )
 from .fleet import Fleet
+from .learn.factoring import lu
 from .learn.fusion import FusionClassifier, FusionRegressor, load_model
+from .learn.kmeans import KMeans
+from .learn.linear import LinearRegression, LogisticRegression, Ridge
+from .learn.multitask import MultiTaskClassifier
+from .learn.ranking import Ranking, pagerank
 from .master.core import Traffic
 from .master.job import Arrival
 from .master.roster import Board
@@ -42,18 +48,27 @@ __all__ = [
     "FusionClassifier",
     "FusionRegressor",
     "InputError",
+    "KMeans",
+    "LinearRegression",
     "LinkError",
+    "LogisticRegression",
     "MissingBoardsWarning",
+    "MultiTaskClassifier",
     "Pooled",
     "Prediction",
+    "Ranking",
     "Result",
+    "Ridge",
     "Samples",
     "Traffic",
+    "UnfinishedWarning",
     "WrongAnswerWarning",
     "codes",
     "compress",
     "connect",
     "decompress",
     "load_model",
+    "lu",
+    "pagerank",
     "telemetry",
 ]

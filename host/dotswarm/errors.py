@@ -37,6 +37,10 @@ class MissingBoardsWarning(UserWarning):
         return f"Went on without these boards: {self.boards}. Check their names and power."
 
 
+class UnfinishedWarning(UserWarning):
+    """An iteration was interrupted, or ran out of steps. Its result is the best so far."""
+
+
 class WrongAnswerWarning(UserWarning):
     """A board's results were wrong. They were not used, and nor is the board until it restarts."""
 

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from .backend import Backend, Faults
@@ -91,7 +92,10 @@ class Fleet:
             loader = Loader(backend, code, redundancy, progress)
             keeper = Keeper(backend, loader, loader.load(matrix, rounding))
             backend.loaded()
-            return CodedMatrix(self.turn, keeper, bool(repair))
+        options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
+        # A copy, since the caller may change the matrix before its transpose is used.
+        transpose = partial(self.load, matrix.T.copy(), code, bits, redundancy, **options)
+        return CodedMatrix(self.turn, keeper, bool(repair), progress, transpose)
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Find each feature's maximum over the boards. `values[n]` goes to board n first.

@@ -49,7 +49,7 @@ class Loader:
         self.mixable = False  # Leave the entries room for shuffles.
         self._backend = backend
         self._is_auto = isinstance(code, str) and code == "auto"
-        self._code = make_code("layered" if self._is_auto else code, redundancy)
+        self.code = make_code("layered" if self._is_auto else code, redundancy)
         self._redundancy = redundancy
         self._progress = progress
         self._restarts = Counter[Member]()
@@ -63,7 +63,7 @@ class Loader:
         """Find and claim the boards that can take rows."""
         self._failures.clear()
         self._restarts.clear()
-        return self._find_room()
+        return self.find_room()
 
     def place(
         self,
@@ -83,7 +83,7 @@ class Loader:
                 seats = {n: Seat(members[n], shard, lease) for n, shard in shards.items()}
                 idle = {member for place, member in enumerate(members) if place not in seats}
                 return Placement(quantized, layout, seats, idle)
-            free = self._find_room()
+            free = self.find_room()
 
     def upload(self, shards: dict[Member, Shard]) -> Lease | None:
         """Return None if a board fails. It is then left out until the next survey."""
@@ -121,7 +121,7 @@ class Loader:
             )
         return rounding.sparse(matrix) if stays_sparse else rounding.dense(matrix)
 
-    def _find_room(self) -> Free:
+    def find_room(self) -> Free:
         master = self._backend.master
         call = RollCall(master)
         self._backend.run(call)
@@ -168,7 +168,7 @@ class Loader:
                     continue
                 for place, shard in shards.items():
                     if shard.size > ram[place]:
-                        shards[place] = replace(shard, window=_window(ram[place]))
+                        shards[place] = replace(shard, window=window_for(ram[place]))
                 return layout, shards
         least = min(reversed(failures), key=lambda failure: failure.needed)
         need = f"{size(least.needed)} with redundancy {least.redundancy:.2g}"
@@ -194,16 +194,16 @@ class Loader:
             return sparse.lay_out(quantized.entries, code, room, rng)
         width = vector_entries(self._backend.master, members)
         if (free > ram).any():
-            width = min(width, _window(ram[free > ram].min()) // 2)  # A row must fit it.
+            width = min(width, window_for(ram[free > ram].min()) // 2)  # A row must fit it.
         return dense.lay_out(quantized.entries, code, room, width, rng, self.mixable)
 
     def _candidates(self, sparse: bool) -> list[Code]:
         """Mixing sparse rows adds up their entries, so copies cost them no more, and less work."""
         if not (self._is_auto and sparse):
-            return [self._code]
+            return [self.code]
         if self._redundancy is None:
-            return [Replication(3), Replication(2), self._code]
-        return [self._code if 1 < self._redundancy < 2 else Replication(self._redundancy)]
+            return [Replication(3), Replication(2), self.code]
+        return [self.code if 1 < self._redundancy < 2 else Replication(self._redundancy)]
 
 
 def _paces(members: list[Member]) -> Ints:
@@ -214,7 +214,7 @@ def _paces(members: list[Member]) -> Ints:
     return np.select([paces > 0.5 * paces.max(), paces > 0.25 * paces.max()], [4, 2], 1)
 
 
-def _window(ram: int) -> int:
+def window_for(ram: int) -> int:
     """Leave half: after a restart, other matrices have yet to take their room back."""
     return min(int(ram) // 2, _WINDOW_BYTES) & ~3
 

@@ -1,5 +1,6 @@
 """A matrix on the boards."""
 
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from numbers import Integral
@@ -10,12 +11,13 @@ import numpy as np
 from .backend import Backend
 from .errors import Error, InputError
 from .master.job import Arrival, JobError
-from .numeric.arrays import Array, as_vectors
+from .numeric.arrays import Array, as_finite, as_vectors
 from .product import Product, Result, Timing
 from .upkeep import Keeper
 from .wishes import Wishes
 
 _MOST_RESCUES = 8  # In one product.
+_CLOSED = "The matrix is closed. Load it again."
 
 
 class CodedMatrix:
@@ -25,14 +27,23 @@ class CodedMatrix:
     __array_ufunc__ = None
 
     def __init__(
-        self, call: Callable[[], AbstractContextManager[Backend]], keeper: Keeper, repair: bool
+        self,
+        call: Callable[[], AbstractContextManager[Backend]],
+        keeper: Keeper,
+        repair: bool,
+        progress: bool,
+        load_transpose: Callable[[], "CodedMatrix"],
     ) -> None:
         self._call = call  # Also keeps the fleet open for as long as the matrix lives.
         self._keeper = keeper
         self._closed = False
+        self._progress = progress
+        self._load_transpose = load_transpose
+        self._transpose: CodedMatrix | None = None
+        self._origin: Callable[[], CodedMatrix | None] = lambda: None  # Whose transpose it is.
         self._finishing_time = 0.0
         self.repair = repair
-        rows, columns = keeper.placement.quantized.entries.shape
+        rows, columns = keeper.placement.quantized.shape
         self.shape: tuple[int, int] = rows, columns
         self.dtype = keeper.placement.quantized.dtype
         self.bits = keeper.placement.quantized.bits  # None if the entries are stored exactly.
@@ -50,6 +61,21 @@ class CodedMatrix:
 
     def __matmul__(self, w: Any) -> Array:
         return self.compute(w).y
+
+    def __rmatmul__(self, v: Any) -> Array:
+        return (self.T @ as_finite(v, "vector").T).T
+
+    @property
+    def T(self) -> "CodedMatrix":  # noqa: N802
+        """A second matrix, which is loaded on first use with the same options."""
+        if self._closed:
+            raise Error(_CLOSED)
+        for known in (self._origin(), self._transpose):
+            if known is not None and not known._closed:
+                return known
+        self._transpose = self._load_transpose()
+        self._transpose._origin = weakref.ref(self)  # A cycle would keep both on the boards.
+        return self._transpose
 
     @property
     def code(self) -> str:
@@ -77,6 +103,11 @@ class CodedMatrix:
 
     def matvec(self, w: Any) -> Array:
         return self.compute(w).y
+
+    def rmatvec(self, v: Any) -> Array:
+        return self.T.matvec(v)
+
+    matmat, rmatmat = matvec, rmatvec  # SciPy's names.
 
     def compute(
         self,
@@ -127,12 +158,14 @@ class CodedMatrix:
         self._closed = True
         self._keeper.placement.close()
         self._keeper.shuffler = None
+        if self._transpose is not None:
+            self._transpose.close()
 
     @contextmanager
     def _turn(self) -> Iterator[Backend]:
         with self._call() as backend:
             if self._closed:
-                raise Error("The matrix is closed. Load it again.")
+                raise Error(_CLOSED)
             yield backend
 
     def _prepare(self, w: Any, wishes: Wishes) -> tuple[Array, Wishes]:
@@ -156,7 +189,9 @@ class CodedMatrix:
                 self._keeper.tend()
             for rescues_left in range(_MOST_RESCUES, -1, -1):
                 try:
-                    yield from Product(backend, self._keeper, vectors, wishes, timing).results()
+                    yield from Product(backend, self._keeper, vectors, wishes, timing).results(
+                        self._progress
+                    )
                     break
                 except JobError as failure:
                     if not (self.repair and rescues_left):

@@ -20,6 +20,7 @@ from .master.feeds import DenseFeed, Holding, SparseFeed, vector_entries
 from .master.job import Arrival, Job, Terms
 from .numeric import limbs
 from .numeric.arrays import Array, Floats
+from .progress import progress
 from .upkeep import Keeper
 from .wishes import ORDERS, Wishes
 
@@ -60,7 +61,7 @@ class Product:
         self._placement = placement = keeper.placement
         self._wishes = wishes
         self._timing = timing
-        self._shape = placement.quantized.entries.shape[0], *vectors.shape[1:]
+        self._shape = placement.quantized.shape[0], *vectors.shape[1:]
         layout, vectors = placement.layout, vectors.reshape(len(vectors), -1)
         self._limit = layout.limb_limit
         self._operand = placement.quantized.operand(vectors, self._limit)
@@ -78,11 +79,13 @@ class Product:
         self._slices = 1 if layout.is_sparse else slices.slice_count(layout.width)
         self._parts: list[_Part] = []
 
-    def results(self) -> Iterator[Result]:
-        for number in range(len(self._jobs)):
-            self._parts.append((yield from self._part(number)))
-            if number + 1 < len(self._jobs) and self._due(number + 1) <= 0:
-                yield self._result(None, number + 1)
+    def results(self, show: bool) -> Iterator[Result]:
+        with progress("Multiplying", len(self._jobs), show and self._wishes.steps == 1) as advance:
+            for number in range(len(self._jobs)):
+                self._parts.append((yield from self._part(number)))
+                advance(1)
+                if number + 1 < len(self._jobs) and self._due(number + 1) <= 0:
+                    yield self._result(None, number + 1)
         yield self._result(None, len(self._jobs))
 
     def _due(self, jobs_done: float) -> float:
@@ -203,7 +206,8 @@ class Product:
         def join(pieces: Array, offset: int) -> Array:
             if layout.limb_offset is not None:
                 pieces = limbs.join_matrix(pieces) + offset * digits.sum(axis=0)
-            return limbs.join_vectors(pieces, self._operand.integers.shape[1], self._limit)
+            joined = limbs.join_vectors(pieces, self._operand.integers.shape[1], self._limit)
+            return self._placement.quantized.merge(joined)
 
         y, bound, unit = self._operand.restore(join(values, layout.limb_offset or 0))
         fields = y, join(guesses, 0) == 0, join(stderr, 0) * unit, bound

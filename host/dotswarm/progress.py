@@ -1,10 +1,12 @@
 """A progress bar on standard error, for work that turns out to be long."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 QUIET_SECONDS = 1.0
+_SCREEN = threading.Lock()  # One bar at a time.
 
 
 @contextmanager
@@ -19,7 +21,8 @@ def progress(
     def advance(count: int) -> None:
         nonlocal done, update
         done += count
-        if update is None and wanted and time.monotonic() >= show_at:
+        if update is None and wanted and time.monotonic() >= show_at and _SCREEN.acquire(False):
+            stack.callback(_SCREEN.release)
             update = _open_bar(stack, label, total, in_bytes)
         if update is not None:
             update(done)

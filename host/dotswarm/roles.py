@@ -12,6 +12,7 @@ ROLES = {
     "slices": ("store", "products"),
     "faults": ("store", "products", "slices"),
     "mixer": ("store", "products"),
+    "gradients": ("store", "products"),
     "pooling": (),
     "encoder": ("store", "pooling"),
     "trainer": ("store", "pooling", "encoder"),

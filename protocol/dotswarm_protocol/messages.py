@@ -84,6 +84,7 @@ ROLES = (
     "sensors",
     "relay",
     "gateway",
+    "gradients",
 )
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.

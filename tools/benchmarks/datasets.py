@@ -18,30 +18,36 @@ class AbsentError(Exception):
 
 def mfeat(view: str) -> Array:
     """Return one view of UCI's Multiple Features digits, without the label column."""
-    return np.loadtxt(_find(f"mfeat/mfeat-{view}.csv"), delimiter=",", skiprows=1)[:, :-1]
+    return np.loadtxt(find(f"mfeat/mfeat-{view}.csv"), delimiter=",", skiprows=1)[:, :-1]
 
 
 def mnist() -> Array:
     """Return 5,000 MNIST digits, 784 pixels a row."""
-    table = np.loadtxt(_find("mnist_5k/mnist_5k.csv.gz"), delimiter=",")
+    table = np.loadtxt(find("mnist_5k/mnist_5k.csv.gz"), delimiter=",")
     return table[:, :-1].astype(np.uint8)
 
 
 def basic_motions(part: str) -> Path:
     """Return the file of the TRAIN or TEST part of the UEA archive's smart-watch recordings."""
-    return _find(f"basic_motions/BasicMotions_{part}.ts")
+    return find(f"basic_motions/BasicMotions_{part}.ts")
 
 
 def suitesparse(name: str) -> Any:
     """Return a matrix of the SuiteSparse collection."""
-    return scipy.io.mmread(_find(f"suitesparse/{name}.mtx")).tocsr()
+    return scipy.io.mmread(find(f"suitesparse/{name}.mtx")).tocsr()
+
+
+def tasks() -> tuple[list[Array], list[Array]]:
+    """Return the samples and the labels of each task of MOCHA's small data set."""
+    cells = scipy.io.loadmat(find("mocha_small/small.mat"))
+    return list(cells["X"].ravel()), [y.ravel() for y in cells["Y"].ravel()]
 
 
 def series() -> dict[str, Array]:
     """Return two temperatures of the Numenta Anomaly Benchmark, and the SZ team's test fields."""
     found = {
         f"nab {name}": np.loadtxt(
-            _find(f"nab/{name}_temperature_system_failure.csv"),
+            find(f"nab/{name}_temperature_system_failure.csv"),
             delimiter=",",
             skiprows=1,
             usecols=1,
@@ -50,16 +56,16 @@ def series() -> dict[str, Array]:
     }
     for name in ("float_8_8_128", "double_8_8_128", "double_8_8_8_128"):
         found[name] = np.fromfile(
-            _find(f"sz_flash/test{name}.dat"), "<f4" if "float" in name else "<f8"
+            find(f"sz_flash/test{name}.dat"), "<f4" if "float" in name else "<f8"
         )
     return found
 
 
 def labels(name: str, header_lines: int) -> Array:
-    return np.loadtxt(_find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
+    return np.loadtxt(find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
 
 
-def _find(name: str) -> Path:
+def find(name: str) -> Path:
     if not (FOLDER / name).exists():
         raise AbsentError(f"{name} is not in the data folder (set DOTSWARM_DATA)")
     return FOLDER / name

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..errors import Error, MissingBoardsWarning, WrongAnswerWarning
+from ..errors import Error, MissingBoardsWarning, UnfinishedWarning, WrongAnswerWarning
 from . import (
     boards,
     broker,
@@ -16,9 +16,11 @@ from . import (
     decompress,
     demo,
     emulate,
+    fit,
     flash,
     infer,
     matvec,
+    pagerank,
     record,
     train,
 )
@@ -28,6 +30,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for module in (
     demo,
     matvec,
+    pagerank,
+    fit,
     flash,
     boards,
     broker,
@@ -61,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A board's name may be any text.
     try:
         with warnings.catch_warnings():
-            for kind in (MissingBoardsWarning, WrongAnswerWarning):
+            for kind in (MissingBoardsWarning, UnfinishedWarning, WrongAnswerWarning):
                 warnings.simplefilter("default", kind)
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             with notes_from_log():

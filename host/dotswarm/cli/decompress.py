@@ -1,7 +1,6 @@
 """`dotswarm decompress`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,7 @@ from ..compression import MAGIC, decompress
 from ..errors import InputError
 from ..files import writing
 from ..files.reading import read_bytes
-from .options import AsJson
+from .options import AsJson, deliver
 
 
 def command(
@@ -44,7 +43,4 @@ def command(
         raise InputError(f"CSV cannot hold the shape {array.shape}. Give -o FILE.npy.")
     else:
         text = writing.as_csv(np.atleast_1d(array)) if array.size else ""
-    if output is None:
-        sys.stdout.write(text)
-    else:
-        writing.write_file(output, text.encode())
+    deliver(text, output)

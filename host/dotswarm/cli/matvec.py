@@ -1,27 +1,38 @@
 """`dotswarm matvec`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from ..coding import CODES
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from ..errors import InputError
 from ..files import writing
-from ..files.reading import read_array
+from ..files.reading import read_array, read_file
 from ..files.tables import Hints
 from ..numeric.arrays import Array, as_matrix, as_vectors
 from ..product import Result
-from ..wording import counted, duration, listed
-from .options import AsJson, Decimal, FleetUrl, Header, Timeout, note
+from ..wording import counted
+from .options import (
+    AsJson,
+    CodeName,
+    Decimal,
+    FleetUrl,
+    Header,
+    Timeout,
+    deliver,
+    note,
+    note_skipped,
+    time_on,
+)
 
 
 def command(
-    matrix: Annotated[Path, typer.Argument(metavar="MATRIX", help="A .npy or CSV file.")],
+    matrix: Annotated[
+        Path, typer.Argument(metavar="MATRIX", help="CSV, .npy, .npz, .mat, .mtx or LIBSVM.")
+    ],
     vector: Annotated[
         Path,
         typer.Argument(metavar="VECTOR", help="A row or a column, or a column for each vector."),
@@ -31,9 +42,7 @@ def command(
         typer.Option("--output", "-o", metavar="FILE", help="Write here: .npy, .json or CSV."),
     ] = None,
     fleet: FleetUrl = DEFAULT_URL,
-    code: Annotated[
-        str, typer.Option(help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2.")
-    ] = "auto",
+    code: CodeName = "auto",
     deadline: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Then estimate what is not yet exact.")
     ] = None,
@@ -41,7 +50,7 @@ def command(
         str, typer.Option(help="Of the boards' work: rows, columns or random.")
     ] = "rows",
     bits: Annotated[
-        int | None, typer.Option(help="Round data that are not whole to 2 to 16 bits (8).")
+        int | None, typer.Option(help="Round data that are not whole to 2 to 32 bits (8).")
     ] = None,
     redundancy: Annotated[
         float | None, typer.Option(help="Stored rows over the matrix's rows (1.5).")
@@ -56,14 +65,15 @@ def command(
         writing.check_output(output, [matrix, vector])
         if as_json and output.suffix.lower() == ".npy":
             raise InputError("--json cannot go to a .npy file. Drop one or the other.")
-    X = as_matrix(_read(matrix, Hints(header, decimal)))
+    table = read_file(matrix, Hints(header, decimal))
+    note_skipped(matrix, table.skipped)
+    X = as_matrix(table.values)
     w = _read_vectors(vector, X.shape[1], decimal)
     with connect(fleet, timeout=timeout) as connected:
         result = connected.load(X, code, bits, redundancy).compute(w, deadline, order=order)
-        boards = connected.boards
+        where = time_on(connected, result.elapsed)
     _write(result, output, as_json)
 
-    emulated = "emulated " * all(board.chip == "emulated" for board in boards)
     worst = result.bound.max(initial=0)
     quality = f"quantized, each value within {worst:.3g}" if worst else "exact"
     if worst and bits is None:
@@ -74,20 +84,13 @@ def command(
             f"to {result.stderr.max():.3g} (--json gives each); the others {quality}"
         )
     note(
-        f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} on "
-        f"{counted(len(boards), emulated + 'board')} in {duration(result.elapsed)}: {quality}."
+        f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} {where}: {quality}."
     )
 
 
-def _read(path: Path, hints: Hints) -> Array:
-    array, skipped = read_array(path, hints)
-    if skipped:
-        note(f"{path}: skipped {listed(skipped, 4)}.")
-    return array
-
-
 def _read_vectors(path: Path, length: int, decimal: str | None) -> Array:
-    vectors = _read(path, Hints(decimal=decimal, length=length))
+    vectors, skipped = read_array(path, Hints(decimal=decimal, length=length))
+    note_skipped(path, skipped)
     if vectors.shape in ((1, length), (length, 1)):
         vectors = vectors.ravel()
     return as_vectors(vectors, length)
@@ -105,7 +108,4 @@ def _write(result: Result, output: Path | None, as_json: bool) -> None:
         text = json.dumps({**fields, "elapsed": result.elapsed}) + "\n"
     else:
         text = writing.as_csv(result.y)
-    if output is None:
-        sys.stdout.write(text)
-    else:
-        writing.write_file(output, text.encode())
+    deliver(text, output)

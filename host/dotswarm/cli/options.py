@@ -1,5 +1,6 @@
 """The options that commands share, and their notes on standard error."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -10,8 +11,13 @@ from typing import Annotated
 import typer
 
 from .. import records
+from ..coding import CODES
 from ..errors import InputError
+from ..files.writing import write_file
+from ..fleet import Fleet
+from ..wording import counted, duration, listed
 
+INTERRUPTED = 130  # The status after Ctrl-C.
 DEFAULT_RECORDINGS, DEFAULT_MODEL = Path("recordings.jsonl"), Path("model.zip")
 
 FleetUrl = Annotated[
@@ -31,6 +37,13 @@ SensorFleetUrl = Annotated[
         metavar="URL",
         help="The boards (those last set up), or emulator://?replay=FILE.",
     ),
+]
+CodeName = Annotated[
+    str,
+    typer.Option("--code", help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2."),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: CSV or .json.")
 ]
 Mode = Annotated[str, typer.Option(help="How to pool: auto, gather, overhear or bitwise.")]
 Header = Annotated[
@@ -59,6 +72,29 @@ def whole_numbers(text: str, option: str) -> tuple[int, ...]:
         return tuple(int(word) for word in text.split(",") if word.strip())
     except ValueError:
         raise InputError(f"{option} takes whole numbers between commas; got {text!r}.") from None
+
+
+def note_skipped(path: Path, skipped: list[str]) -> None:
+    if skipped:
+        note(f"{path}: skipped {listed(skipped, 4)}.")
+
+
+def wants_json(as_json: bool, output: Path | None) -> bool:
+    return as_json or (output is not None and output.suffix.lower() == ".json")
+
+
+def time_on(fleet: Fleet, seconds: float) -> str:
+    emulated = "emulated " * all(board.chip == "emulated" for board in fleet.boards)
+    return f"on {counted(len(fleet.boards), emulated + 'board')} in {duration(seconds)}"
+
+
+def deliver(text: str, output: Path | None) -> None:
+    if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8")  # Or the locale's would spoil names.
+        sys.stdout.write(text)
+    else:
+        write_file(output, text.encode())
 
 
 def note(text: str) -> None:

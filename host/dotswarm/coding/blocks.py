@@ -46,6 +46,9 @@ class BlockCode(Code):
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Any:
         """Return whole numbers: a row for each of blocks + stragglers boards, a column a block."""
 
+    def blocks_for(self, boards: int) -> int:
+        return sum(blocks for blocks, _ in self._clusters(boards))
+
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
         shapes = self._clusters(len(room.free))
         generators = {shape: self._checked(*shape, rng) for shape in sorted(set(shapes))}

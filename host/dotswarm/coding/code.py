@@ -72,6 +72,10 @@ class Code(ABC):
         """Return how many bands of columns it needs. Each gets its own call of `groups`."""
         return 1
 
+    def blocks_for(self, boards: int) -> int:
+        """Return into how many blocks gradient coding should cut the samples."""
+        return boards
+
     @abstractmethod
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
         """Put each source row in exactly one group."""

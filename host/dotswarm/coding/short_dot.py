@@ -20,6 +20,9 @@ class ShortDot(Mds):
     def bands(self, boards: int) -> int:
         return boards // math.gcd(boards, sum(self._shape(boards)))
 
+    def blocks_for(self, boards: int) -> int:
+        return self._shape(boards)[0]
+
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
         shape = self._shape(len(room.free))
         holders = (room.band * sum(shape) + np.arange(sum(shape))) % len(room.free)

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from dotswarm_node.kernels import portable_floats
-from dotswarm_protocol import encoders, frames, sparse
+from dotswarm_protocol import encoders, frames, gradients, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
 _UPDATE_TIME = 8 * PRODUCT_TIME  # Of one weight: an assumption.
+_GRADIENT_TIME = 4 * PRODUCT_TIME  # Of one entry in either pass: another.
 
 
 class NumpyKernels:
@@ -20,6 +21,7 @@ class NumpyKernels:
         self._spend = spend
         self.error = 0  # Added to every product, on a faulty board.
         self.floats = portable_floats
+        self.gradients = _Gradients(spend)
         self.sparse = _Sparse(spend, self)
         self.training = _Training(spend)
 
@@ -68,6 +70,29 @@ class _Sparse:
         )
         out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
         self._spend((len(used) + rows) * sparse.ENTRY_COST * PRODUCT_TIME)
+
+
+class _Gradients:
+    def __init__(self, spend: Callable[[float], None]) -> None:
+        self._spend = spend
+
+    def accumulate(self, arena: memoryview, vectors: "array[int]", *numbers: int) -> None:
+        at, rows, features, width, curve_at, first, count, weight, shift, drop, positive = numbers
+        sample = np.dtype([("entries", f"<u{width}", (features,)), ("target", "<u2")])
+        samples, words = np.frombuffer(arena, sample, rows, at), np.frombuffer(vectors, np.intc)
+        entries = (samples["entries"].astype(np.int64) << 16 - 8 * width) - 0x8000
+        targets = samples["target"].astype(np.int64) - 0x8000
+        if positive >= 0:
+            targets = gradients.ONE * (targets == positive)
+        half = 1 << gradients.PREDICTION_BITS - 1
+        places = np.clip(entries @ words[:features] >> shift, -half, half - 1) + half
+        curve = np.frombuffer(arena, "<u2", gradients.CURVE_POINTS, curve_at).astype(np.int64)
+        left, right = curve[places >> 12], curve[1:][places >> 12]
+        residuals = left - 0x8000 + ((right - left) * (places & 0xFFF) + 0x800 >> 12) - targets
+        residuals = np.clip(residuals, -gradients.ONE, gradients.ONE)
+        terms = entries[:, first : first + count] * residuals[:, None] + (1 << drop >> 1) >> drop
+        words[features + first :][:count] += (weight * terms.sum(axis=0)).astype(np.intc)
+        self._spend(rows * (features + count) * _GRADIENT_TIME)
 
 
 class _Training:

@@ -1,49 +1,93 @@
-"""Reads an array from a .npy file or a text table, whatever the file is called."""
+"""Reads a matrix from a file of any known format, whatever the file is called."""
 
+import gzip
 import io
-import math
-import warnings
+import os
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import InputError
-from ..numeric.arrays import Array
+from ..numeric.arrays import Array, is_sparse
 from ..wording import size
-from .tables import Hints, read_table
+from . import binary, libsvm, market
+from .tables import Hints, Table, read_table
 from .text import decode, split_rows
 
 MAX_TEXT_BYTES = 64_000_000
-MAX_NPY_BYTES = 1_000_000_000
+MAX_NPY_BYTES = binary.MAX_BYTES
 
-_NPY = b"\x93NUMPY"
+_BINARY = binary.NPY, binary.ZIP, binary.MAT
+_GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {
-    b"PK\3\4": "a zip archive, such as .xlsx or .npz",
-    b"\x1f\x8b": "gzip-compressed",
-    b"%%MatrixMarket": "a Matrix Market file",
+    b"BZh9": "bzip2-compressed. Unpack it",
+    b"\xfd7zXZ": "xz-compressed. Unpack it",
+    b"\x89HDF": "an HDF5 file. Save its numbers as CSV or .npy",
+    b"PAR1": "a Parquet file. Save its numbers as CSV or .npy",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook. Save it as CSV",
 }
 
 
+def read_file(given: Path, hints: Hints) -> Table:
+    """`FILE:NAME` picks one array of a .npz or .mat file."""
+    content = read_content(given)
+    if not isinstance(content, str):
+        return content
+    if libsvm.is_libsvm(content):
+        table = libsvm.read(content, given)
+        return replace(table, skipped=["the labels"]) if hints.target is None else table
+    rows, separator = split_rows(content, str(given), hints.decimal)
+    return read_table(rows, separator, str(given), hints)
+
+
 def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
-    """Return the array, and a description of each part of the file that was skipped."""
+    """Return a dense array, and a description of each part of the file that was skipped."""
+    table = read_file(path, hints)
+    if not is_sparse(table.values):
+        return table.values, table.skipped
+    if 8 * table.values.shape[0] * table.values.shape[-1] > MAX_NPY_BYTES:
+        raise InputError(f"{path} has the shape {table.values.shape}, too large to make dense.")
+    return table.values.toarray(), table.skipped
+
+
+def read_content(given: Path) -> Table | str:
+    """Return the matrix, if the file names its own format, and otherwise its text."""
+    path, name = split_name(given)
     data = read_bytes(path)
-    if data.startswith(_NPY):
-        return read_npy(data, path), []
-    for magic, kind in _OTHER_FORMATS.items():
+    if data.startswith(binary.ZIP):
+        return Table(binary.read_npz(data, path, name))
+    if data.startswith(binary.MAT) and data[126:128] in (b"IM", b"MI"):
+        return Table(binary.read_mat(data, path, name))
+    if name is not None:
+        raise InputError(f"{path} is not a .npz or .mat file. Leave out :{name}.")
+    if data.startswith(binary.NPY):
+        return Table(binary.read_npy(data, path))
+    for magic, advice in _OTHER_FORMATS.items():
         if data.startswith(magic):
-            raise InputError(f"{path} is {kind}. Save its numbers as CSV or .npy.")
-    rows, separator = split_rows(decode(data, str(path)), str(path), hints.decimal)
-    return read_table(rows, separator, str(path), hints)
+            raise InputError(f"{path} is {advice}.")
+    text = decode(data, str(path))
+    return market.read(text, path) if market.is_market(text) else text
 
 
-def read_bytes(path: Path, binary: bytes = _NPY) -> bytes:
-    """A file that starts with `binary` may be larger than text."""
+def split_name(given: Path) -> tuple[Path, str | None]:
+    file, _, name = str(given).rpartition(":")
+    return (
+        (Path(file), name) if os.path.isfile(file) and not os.path.exists(given) else (given, None)
+    )
+
+
+def read_bytes(path: Path, large: bytes | tuple[bytes, ...] = _BINARY) -> bytes:
+    """Unpack any gzip. A file that starts with `large` may be larger than text."""
     try:
         with path.open("rb") as file:
-            start = file.read(len(_NPY))
-            limit = MAX_NPY_BYTES if start.startswith(binary) else MAX_TEXT_BYTES
+            is_packed = file.peek(2).startswith(_GZIP)
+            stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if is_packed else file
+            start = stream.read(8)
+            limit = MAX_NPY_BYTES if start.startswith(large) else MAX_TEXT_BYTES
             # A pipe has no size, so the read has a limit of its own.
-            data = start + file.read(limit) if path.stat().st_size <= limit else None
+            data = start + stream.read(limit) if path.stat().st_size <= limit else None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is a damaged gzip file. Copy it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if data is None or len(data) > limit:
@@ -52,21 +96,3 @@ def read_bytes(path: Path, binary: bytes = _NPY) -> bytes:
             f"{size(MAX_NPY_BYTES)} for binary files. Split it, or load it from Python."
         )
     return data
-
-
-def read_npy(data: bytes, path: Path) -> Array:
-    stream, npy = io.BytesIO(data), np.lib.format
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            old = npy.read_magic(stream) == (1, 0)
-            read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            shape, _, dtype = read_header(stream)
-    except Exception:  # NumPy's header parser raises many kinds.
-        raise InputError(f"{path} is not a valid .npy file. Save it again.") from None
-    if dtype.hasobject:
-        raise InputError(f"{path} holds Python objects. Save it as an array of numbers.")
-    # Checked here, as NumPy would first allocate whatever the header claims.
-    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > len(data) - stream.tell():
-        raise InputError(f"{path} is shorter than its shape {shape} needs. Save or copy it again.")
-    array: Array = np.load(io.BytesIO(data), allow_pickle=False)
-    return array

@@ -1,12 +1,15 @@
 """Finds the numbers in a table: below its title and header, and right of its row labels."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import InputError
-from ..numeric.arrays import Array
-from ..wording import counted
+from ..wording import counted, listed
 from . import numbers
 from .text import Row
+
+_UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
 
 
 @dataclass(frozen=True)
@@ -17,14 +20,24 @@ class Hints:
     decimal: str | None = None
     length: int | None = None  # Of the vectors that the file should hold.
     gaps: bool = False  # Empty cells, NaN and infinities are values too.
+    target: str | None = None  # The name or number of a column to set apart, or "" for the last.
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes a point or a comma; got {self.decimal!r}.")
 
 
-def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tuple[Array, list[str]]:
-    """Return the numbers, and a description of each part that was skipped."""
+@dataclass(frozen=True)
+class Table:
+    values: Any  # An array, or a sparse matrix.
+    skipped: list[str] = field(default_factory=list)  # A description of each such part.
+    names: list[str] | None = None  # Of the columns.
+    targets: Any = None  # Numbers or texts.
+    target: str = ""  # Where those came from.
+    has_absent_zeros: bool = False  # A column that it does not name is all zeros.
+
+
+def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> Table:
     start = next((n for n, row in enumerate(rows) if _holds_data(row)), len(rows))
     if start < len(rows) and _is_header(rows, start, name, hints):
         start += 1
@@ -40,9 +53,16 @@ def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tupl
             )
 
     skipped = [f"line {row.line} ({_preview(row)})" for row in above]
-    names = above[-1].cells[:width] if above else []
+    headers = [row for row in above if not all(map(_UNIT.fullmatch, row.cells))]
+    names = headers[-1].cells[:width] if headers else []
+    names = names if len(names) == width and all(names[1:]) else []
+    target = (
+        None if hints.target is None or not body else find_column(hints.target, names, width, name)
+    )
     columns = []
     for column in range(width):
+        if column == target:
+            continue
         if not any(numbers.is_data(row.cells[column]) for row in body):
             skipped.append(f"column {column + 1} (no numbers)")
         elif column == 0 and _starts_with_index(names, width):
@@ -52,7 +72,31 @@ def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> tupl
     if not columns:
         raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
     parse = numbers.parse_with_gaps if hints.gaps else numbers.parse
-    return parse(body, columns, name, separator, hints.decimal), skipped
+    own = [names[column] for column in columns] if names else None
+    if target is None:
+        return Table(parse(body, columns, name, separator, hints.decimal), skipped, own)
+    labels = [row.cells[target] for row in body]
+    source = f"column {target + 1}" + (f" ({names[target][:30]!r})" if names else "")
+    if all(labels) and not any(map(numbers.is_data, labels)):
+        return Table(
+            parse(body, columns, name, separator, hints.decimal), skipped, own, labels, source
+        )
+    values = parse(body, [*columns, target], name, separator, hints.decimal)
+    return Table(values[:, :-1], skipped, own, values[:, -1], source)
+
+
+def find_column(wanted: str, names: list[str], width: int, name: str) -> int:
+    """Return the place of the column with this name, or this number from 1, or else the last."""
+    if not wanted:
+        return width - 1
+    if names.count(wanted) == 1:
+        return names.index(wanted)
+    if wanted.isascii() and wanted.isdigit() and len(wanted) < 10 and 0 < int(wanted) <= width:
+        return int(wanted) - 1
+    known = f", or one of {listed(map(repr, names))}" if names else ""
+    raise InputError(
+        f"{name} has no one column {wanted!r}. Give a number from 1 to {width}{known}."
+    )
 
 
 def _holds_data(row: Row) -> bool:

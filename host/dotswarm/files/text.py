@@ -36,7 +36,9 @@ def decode(data: bytes, name: str) -> str:
         # Digits and separators are the same in every one-byte code page.
         text = "\0" if encoding else data.decode("cp1252", errors="replace")
     if "\0" in text:
-        raise InputError(f"{name} is neither text nor a .npy file. Save it as CSV or .npy.")
+        raise InputError(
+            f"{name} is neither text nor a .npy, .npz or .mat file. Save it as CSV or .npy."
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
@@ -47,6 +49,10 @@ def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], st
         separator, text = hint[1], text[hint.end() - 1 :]
     else:
         separator = _separator(text, name, decimal)
+    return rows_of(text, separator, name), separator
+
+
+def rows_of(text: str, separator: str, name: str) -> list[Row]:
     if separator == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -56,7 +62,7 @@ def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], st
         raise InputError(
             f"{name}, line {reader.line_num}: {error}. Check its quotes and separators."
         ) from None
-    return [row for row in rows if any(row.cells)], separator
+    return [row for row in rows if any(row.cells)]
 
 
 def _separator(text: str, name: str, decimal: str | None) -> str:

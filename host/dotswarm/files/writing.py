@@ -1,7 +1,9 @@
 """Writes results so that a file is either the old one or the whole new one."""
 
+import csv
 import io
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable
@@ -11,13 +13,17 @@ import numpy as np
 
 from ..errors import InputError
 from ..numeric.arrays import Array
+from .reading import split_name
+
+_FORMULA = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, an output that is sure to fail or to destroy an input."""
     if os.path.isdir(path) or not os.path.isdir(path.absolute().parent):
         raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
-    if os.path.isfile(path) and any(os.path.exists(one) and path.samefile(one) for one in inputs):
+    files = [split_name(one)[0] for one in inputs]
+    if os.path.isfile(path) and any(os.path.exists(one) and path.samefile(one) for one in files):
         raise InputError(f"{path} is also an input. Name another file for the output.")
 
 
@@ -26,6 +32,20 @@ def as_csv(array: Array) -> str:
     return "".join(
         ",".join(map(repr, row)) + "\n" for row in array.reshape(len(array), -1).tolist()
     )
+
+
+def as_named_csv(header: list[str], names: list[str], array: Array) -> str:
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(map(_as_text, header))
+    for name, row in zip(names, array.reshape(len(names), -1).tolist(), strict=True):
+        writer.writerow([_as_text(name), *row])
+    return stream.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return "'" * bool(_FORMULA.match(name)) + name
 
 
 def as_npy(array: Array) -> bytes:

@@ -1,6 +1,5 @@
 """FusionClassifier and FusionRegressor: one prediction from several boards' views of a thing."""
 
-import inspect
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 
 from dotswarm_protocol import encoders
 
-from ..errors import Error, InputError, MissingBoardsWarning
+from ..errors import InputError, MissingBoardsWarning
 from ..fleet import Fleet
 from ..master.schedule import MODES
 from ..numeric.arrays import Array, Floats, as_finite
@@ -23,6 +22,7 @@ from ..sensing.sampling import Sampling
 from ..wording import listed
 from . import model_files
 from .crew import Crew
+from .estimator import Estimator, NotFittedError, accuracy
 from .fleet_training import FleetTraining
 from .inference import Duty, encode_on_fleet
 from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Singles
@@ -32,12 +32,8 @@ from .training import Regimen, softmax, train
 from .views import Scale, as_labels, as_views, column_names, count_views
 
 
-class _NotFittedError(Error, AttributeError):
-    """As in scikit-learn, an unfitted model has no `classes_`."""
-
-
 @dataclass(eq=False)
-class _Fusion(ABC):
+class _Fusion(Estimator, ABC):
     embedding: int = 32
     pooling: str = "max"
     hidden: Sequence[int] = (64,)
@@ -46,17 +42,6 @@ class _Fusion(ABC):
     dropout: float = 0.15
     noise: float = 0.3
     seed: int = 0
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        if unknown := params.keys() - self.get_params():
-            raise InputError(
-                f"There is no parameter {unknown.pop()!r}. They are {listed(self.get_params())}."
-            )
-        vars(self).update(params)
-        return self
 
     def fit(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> Self:
         """`views` is a list by board number, or a dict by board name.
@@ -156,7 +141,7 @@ class _Fusion(ABC):
 
     def _fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
-            raise _NotFittedError("The model is not fitted. Call fit first.")
+            raise NotFittedError
         return self.fitted_
 
     def _check_params(self) -> None:
@@ -234,14 +219,7 @@ class FusionClassifier(_Fusion):
 
     def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
         """Return the accuracy."""
-        predictions, labels = self.predict(views, fleet, mode), np.array(as_labels(y))
-        if len(labels) != len(predictions) or (labels.dtype.kind == "U") != (
-            predictions.dtype.kind == "U"
-        ):
-            raise InputError(
-                f"Give {len(predictions)} labels, of the kind in fit: {listed(self.classes_)}."
-            )
-        return float(np.mean(predictions == labels))
+        return accuracy(self.predict(views, fleet, mode), y, self.classes_)
 
     def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
         classes, numbers = np.unique(as_labels(y), return_inverse=True)

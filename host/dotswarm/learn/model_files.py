@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..files.reading import read_npy
+from ..files.binary import read_npy
 from ..files.writing import as_npy, write_file
 from ..numeric.arrays import Array
 from ..sensing.sampling import Sampling

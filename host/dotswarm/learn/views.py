@@ -72,7 +72,7 @@ def as_labels(y: Any) -> list[Any]:
     if not (text or whole) or array.dtype.kind in "mM":
         raise InputError(
             "The labels must be all text or all whole numbers, one for each sample and none "
-            "missing. For other numbers, use FusionRegressor."
+            "missing. For other numbers, use a regressor."
         )
     return labels
 

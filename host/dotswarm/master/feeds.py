@@ -19,6 +19,7 @@ class Holding:
     share: Share
     shard: int
     recipe: int
+    lead_work: int = 0  # Multiply-accumulates that it may do without a result to show.
 
 
 class Feed(ABC):

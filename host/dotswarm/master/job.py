@@ -163,6 +163,7 @@ class Job(Task):
             rows = max(1, min(rows, most_rows, int(_LONGEST_STEP / row_time)))
             air = frame_cost + boards * link.air_time(0, 4 * feed.batch * rows)
             patience = 2 * self.master.round_trip + 4 * rows * row_time + 2 * air
+            patience += 8 * holding.lead_work / member.board.speed
             trip = int(self.master.round_trip / max(row_time * passes, air / rows))
             worker = _Worker(
                 member, holding, share, rows, trip, patience, patience + first_air, now

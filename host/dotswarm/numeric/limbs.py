@@ -20,6 +20,20 @@ def join_matrix(products: Array) -> Array:
     return joined
 
 
+def split_bytes(entries: Ints, count: int) -> list[NDArray[np.int16]]:
+    """Return signed digits in base 256, lowest first. Zero has only zeros."""
+    digits = []
+    for _ in range(count):
+        digits.append(((entries + OFFSET & 255) - OFFSET).astype(np.int16))
+        entries = entries + OFFSET >> 8
+    return digits
+
+
+def join_bytes(products: Array, count: int) -> Array:
+    """The sum may pass 64 bits, so it is a float."""
+    return np.tensordot(256.0 ** np.arange(count), np.split(products, count), 1)
+
+
 def widest(peak: int, limit: int) -> int:
     """Return the largest value that needs no more limbs within ±limit than `peak` does."""
     top = limit

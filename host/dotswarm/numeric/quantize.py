@@ -15,10 +15,11 @@ import numpy as np
 from ..coding.code import Ints
 from ..errors import InputError
 from .arrays import Array, Floats, is_whole
-from .limbs import widest
+from .limbs import join_bytes, split_bytes, widest
 
 DEFAULT_BITS = 8
-MAX_BITS = 16
+MAX_BITS = 32
+WHOLE_BITS = 16  # A wider entry is cut into bytes, which become more rows.
 _MIN_VECTOR_BITS = 10
 _EPSILON = float(np.finfo(np.float64).eps)
 _TINY = float(np.finfo(np.float64).tiny)
@@ -35,9 +36,9 @@ class Operand:
     restore: Callable[[Ints], tuple[Array, Floats, Floats]]
 
 
-def check_bits(bits: int | None) -> None:
-    if bits is not None and not (isinstance(bits, Integral) and 2 <= bits <= MAX_BITS):
-        raise InputError(f"bits must be a whole number from 2 to {MAX_BITS}; got {bits!r}.")
+def check_bits(bits: int | None, most: int) -> None:
+    if bits is not None and not (isinstance(bits, Integral) and 2 <= bits <= most):
+        raise InputError(f"bits must be a whole number from 2 to {most}; got {bits!r}.")
 
 
 class Quantized:
@@ -46,7 +47,7 @@ class Quantized:
     _norms: tuple[float, float] = 2, 2  # Of a row and of a vector, whose product bounds theirs.
 
     def __init__(self, matrix: Any, bits: int | None) -> None:
-        rows, columns = matrix.shape
+        rows, columns = self.shape = matrix.shape
         self.entries: Any
         self.bits: int | None = None
         self.offset = 0
@@ -57,11 +58,18 @@ class Quantized:
         if (span := self._keep_whole(matrix)) is not None:
             self._centre += self.offset
             self._vector_bits = 24 if (bits or 0) > DEFAULT_BITS or span > 255 else 16
+            if (bits or 0) > WHOLE_BITS:
+                self._vector_bits = max(self._vector_bits, int(bits or 0) + 2)
         else:
             self.bits = int(bits or DEFAULT_BITS)
-            self._round(matrix.astype(np.float64, copy=False), 2 ** (self.bits - 1) - 1)
+            top = 2 ** (self.bits - 1) - 1
+            if self.bits > WHOLE_BITS:
+                top = min(top, int.from_bytes(b"\x7f" * -(-self.bits // 8)))
+            self._round(matrix.astype(np.float64, copy=False), top)
             self._vector_bits = max(_MIN_VECTOR_BITS, self.bits + 2)
         self._lengths = self._row_norms(self.entries)
+        if (self.bits or 0) > WHOLE_BITS:
+            self.entries = self._split(-(-(self.bits or 0) // 8))
         self._reach = max(1, int(abs(self.entries.astype(np.int32)).sum(axis=1).max()))
         whole_type = self.bits is None and matrix.dtype.kind != "f"
         self.dtype: np.dtype[np.generic] = np.dtype(np.int64 if whole_type else np.float64)
@@ -75,6 +83,14 @@ class Quantized:
             if largest < (2**53 if as_floats else 2**63):
                 return self._whole(vectors.astype(np.int64), as_floats)
         return self._rounded(vectors.astype(np.float64), limb_limit)
+
+    def merge(self, products: Array) -> Array:
+        """From a value for each row of the entries, to one for each of the matrix."""
+        count = len(products) // self.shape[0]
+        return join_bytes(products, count) if count > 1 else products
+
+    def _split(self, count: int) -> Any:
+        return np.vstack(split_bytes(self.entries, count))
 
     def _keep_whole(self, matrix: Any) -> int | None:
         """If the entries can be kept exactly, do that, and return their span."""
@@ -102,7 +118,7 @@ class Quantized:
         self._row_scale = row_peak / top
         scaled /= or_one(row_peak)[:, None]
         scaled *= top
-        self.entries = np.rint(scaled).astype(np.int16)
+        self.entries = np.rint(scaled).astype(np.int16 if top < 2**15 else np.int64)
         self._rounding = self._row_norms(scaled - self.entries)
 
     def _whole(self, integers: Ints, as_floats: bool) -> Operand:

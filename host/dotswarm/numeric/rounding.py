@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import InputError
 from .arrays import as_finite
-from .quantize import Quantized, check_bits
+from .quantize import MAX_BITS, WHOLE_BITS, Quantized, check_bits
 from .uniform import UniformQuantized
 
 
@@ -18,7 +18,7 @@ class Rounding:
         if not isinstance(self.quantizer, str) or self.quantizer not in ("scaled", "uniform"):
             raise InputError(f"The quantizer is 'scaled' or 'uniform'; got {self.quantizer!r}.")
         for bits in self._pair():
-            check_bits(bits)
+            check_bits(bits, MAX_BITS if self.quantizer == "scaled" else WHOLE_BITS)
 
     @property
     def keeps_zeros(self) -> bool:

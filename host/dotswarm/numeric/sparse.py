@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from ..errors import InputError
 from .arrays import MAX_MAGNITUDE, Array, as_finite, as_numbers, is_whole
+from .limbs import split_bytes
 from .quantize import Quantized, or_one
 
 
@@ -47,6 +48,18 @@ class SparseQuantized(Quantized):
         self.entries = matrix.rint().astype(np.int64)
         self._rounding = self._row_norms(matrix - self.entries)
         self.entries.eliminate_zeros()
+
+    def _split(self, count: int) -> Any:
+        rows = self.entries
+        limbs = vstack(
+            [
+                csr_array((digits.astype(np.int64), rows.indices, rows.indptr), rows.shape)
+                for digits in split_bytes(rows.data, count)
+            ],
+            format="csr",
+        )
+        limbs.eliminate_zeros()
+        return limbs
 
     def _row_norms(self, rows: Any) -> Array:
         return np.asarray(abs(rows).sum(axis=1), np.float64)

@@ -1,0 +1,136 @@
+"""The gradients role: a job whose rows are weighted sums of its blocks' gradients.
+
+The job's vector is the model. A sum grows just after it, and outlasts a repeated request.
+"""
+
+import struct
+
+from dotswarm_protocol import gradients, messages
+
+from .kernels.families import family
+from .refusal import RefusalError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .interfaces import Handler
+    from .memory import Shard
+    from .node import Node
+
+_STEP_ENTRIES = 4096
+
+
+class Gradients:
+    name = "gradients"
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        self._products: Any = node.role("products")
+        self._kernels = family(node.kernels, "gradients")
+        self.handlers: dict[int, Handler] = {gradients.DESCEND: self._descend}
+        self.reset()
+
+    def reset(self) -> None:
+        self._sum_of = -1, -1  # The job and the slot,
+        self._row = 0  # and how far it has come.
+
+    def step(self) -> int:
+        return 0
+
+    def _descend(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        job, number, table_number, parts, frame_values, blocks, slots, shift, drop, _ = fields
+        memory = self._node.memory
+        shard, table = memory.ready_shard(number), memory.ready_shard(table_number)
+        spans = self._products.spans(tail, slots * shard.columns, frame_values)
+        if not (
+            blocks
+            and (shard.narrow_rows + shard.wide_rows) % blocks == 0
+            and not (shard.narrow_rows and shard.wide_rows)
+            and 0 < 2 * _features(shard) <= len(memory.vectors)
+            and gradients.CURVE_BYTES + slots * (gradients.SLOT_BYTES + 2 * blocks) <= table.size
+            and shift <= 15
+            and drop <= 30
+        ):
+            raise RefusalError(messages.MALFORMED, 0)
+        if self._products.is_fed(job, parts):
+            self._products.work = shard, self._work(shard, table, spans, fields)
+        return False
+
+    def _work(
+        self, shard: "Shard", table: "Shard", spans: "tuple[int, ...]", fields: "tuple[int, ...]"
+    ) -> "Iterator[int]":
+        node, start = self._node, 0
+        frame_values, blocks, slots = fields[4:7]
+        for slot in range(slots):
+            at = gradients.CURVE_BYTES + slot * (gradients.SLOT_BYTES + 2 * blocks)
+            if not table.ready:
+                return
+            first, count = struct.unpack_from(gradients.SLOT, node.memory.arena, table.at + at)
+            if first + count > _features(shard):
+                return
+            sums_at = _features(shard) + first - start
+            for span in range(0, len(spans), 2):
+                low, high = max(spans[span], start), min(spans[span + 1], start + count)
+                if low < high:
+                    yield from self._add_up(shard, table, at, first, count, fields)
+                for index in range(low, high, frame_values):
+                    if not table.ready:
+                        return
+                    self._products.begin_result(shard, index)
+                    end = messages.RESULT_VALUES_AT
+                    for i in range(index, min(index + frame_values, high)):
+                        struct.pack_into("<i", node.outbox, end, node.memory.vectors[sums_at + i])
+                        end += 4
+                    yield node.kernels.seal(node.outbox, end)
+            start += count
+
+    def _add_up(
+        self,
+        shard: "Shard",
+        table: "Shard",
+        slot_at: int,
+        first: int,
+        count: int,
+        fields: "tuple[int, ...]",
+    ) -> "Iterator[int]":
+        memory, features = self._node.memory, _features(shard)
+        rows = shard.narrow_rows + shard.wide_rows
+        block_rows = rows // fields[5]
+        if self._sum_of != (fields[0], slot_at):
+            self._sum_of, self._row = (fields[0], slot_at), 0
+            for i in range(features, 2 * features):
+                memory.vectors[i] = 0
+        while self._row < rows and table.ready:
+            block, done = divmod(self._row, block_rows)
+            at, taken = table.at + slot_at + gradients.SLOT_BYTES + 2 * block, block_rows - done
+            (weight,) = struct.unpack_from("<h", memory.arena, at)
+            if not weight:
+                self._row += taken
+                continue
+            taken = min(taken, shard.most_rows, _STEP_ENTRIES // features)
+            gate = self._products.gate
+            if gate is None or gate(taken * (features + count)):
+                self._kernels.accumulate(
+                    memory.arena,
+                    memory.vectors,
+                    shard.row_at(self._row, taken),
+                    taken,
+                    features,
+                    1 if shard.narrow_rows else 2,
+                    table.at,
+                    first,
+                    count,
+                    weight,
+                    fields[7],
+                    fields[8],
+                    fields[9],
+                )
+                self._row += taken
+                self._node.wake_in = 1
+            yield 0
+
+
+def _features(shard: "Shard") -> int:
+    return shard.columns - (2 if shard.narrow_rows else 1)

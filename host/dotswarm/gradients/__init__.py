@@ -1,0 +1,1 @@
+"""Gradient coding, as in Section 6 of Coded Linear Transform."""

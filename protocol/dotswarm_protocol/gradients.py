@@ -1,0 +1,21 @@
+"""Gradient coding: a board returns weighted sums of the gradients of the blocks that it holds.
+
+A shard's rows are samples, in equal blocks, each ending with its target as u16 plus 32,768. A table
+has the link's curve, then a slot for each sum. The job's rows are the slots' values, end to end.
+"""
+
+from .messages import FIELDS
+
+DESCEND = 43
+
+# job, shard, shard of the table, parts, values a frame, blocks, slots, shift of a prediction, shift
+# of a term, the class that counts as 1 or -1 for plain targets; tail: spans
+FIELDS[DESCEND] = "<IIIBHHHBBh"
+
+# A prediction has 20 bits. The curve has a point, u16 plus 32,768, at every 2^12 of it.
+PREDICTION_BITS = 20
+CURVE_POINTS = 257
+CURVE_BYTES = 2 * CURVE_POINTS
+SLOT = "<HH"  # first feature, count; then a weight for each block, i16
+SLOT_BYTES = 4
+ONE = 32767  # The target of the class that counts, and the largest residual.
