@@ -51,6 +51,7 @@ STEPS = {
         ["benchmarks.compression"],
         ["benchmarks.flips"],
         ["benchmarks.workloads"],
+        ["benchmarks.multitask"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.pooling"],

@@ -30,7 +30,7 @@ def fleet():
         ([["1"]], {}, "real numbers"),
         ([[None]], {}, "real numbers"),
         (np.ma.masked_equal([[1, 2]], 2), {}, "masked"),
-        ([[1]], {"bits": 17}, "from 2 to 16"),
+        ([[1]], {"bits": 33}, "from 2 to 32"),
         ([[1]], {"code": "raptor"}, "The codes are auto, layered"),
         ([[1]], {"redundancy": 0.5}, "from 1 to 16"),
         ([[1]], {"redundancy": float("nan")}, "from 1 to 16"),

@@ -172,7 +172,7 @@ def test_a_damaged_file_is_refused_or_unharmed(model, tmp_path):
         ({}, VIEWS, ["a", float("nan")] * 200, "none missing"),
         ({}, VIEWS, [[1], [1, 2]] * 200, "one for each sample"),
         ({}, dict(enumerate(VIEWS)), LABELS, "board names as its keys"),
-        ({}, VIEWS, VIEWS[0][:, 0], "use FusionRegressor"),
+        ({}, VIEWS, VIEWS[0][:, 0], "use a regressor"),
     ],
 )
 def test_a_bad_fit_is_named(params, views, labels, message):

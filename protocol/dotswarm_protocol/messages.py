@@ -83,8 +83,8 @@ ROLES = (
     "trainer",
     "sensors",
     "relay",
-    "gateway",
     "gradients",
+    "gateway",
 )
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.

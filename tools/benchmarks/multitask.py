@@ -50,7 +50,7 @@ def main(links: list[str]) -> None:
     for link in links:
         print(f"link={link}: rounds and virtual ms to within 1% of {goal:.2f}; the last objective")
         for name, (code, decoder) in SCHEMES.items():
-            # A round ends before this deadline, once every board has said all that it will.
+            # On Wi-Fi a round lasts this long; on the ideal link, until the boards are done.
             wishes = {"code": code, "decoder": decoder, "deadline": 0.03}
             model = fitted(f"boards={BOARDS}&link={link}", True, **wishes)
             values = [objective(W, *data, model.alpha) for _, W in model.history_]
