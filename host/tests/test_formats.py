@@ -78,6 +78,7 @@ def test_every_matrix_market_variant_reads_as_scipy_has_it(dataset):
         (MARKET.replace("coordinate", "array") + "999999 999999\n1\n", "do not fit"),
         (MARKET + "2 2 1\n1 1 1,5\n", "line 3"),
         (MARKET + "2 2 1\n3 1 1\n", "not valid"),
+        ("```\n" + MARKET + "2 2 1\n1 1 1\n", "not valid"),
         ("1 99999999999:1\n", "declares the shape"),
         ("1 1:2\n1 2:x\n", "line 2"),
         ("1 1:2 1:3\n", "twice"),

@@ -6,6 +6,7 @@ import scipy.sparse
 
 import dotswarm
 from benchmarks import chaos
+from dotswarm.coding import lt
 from dotswarm.coding.checker import Checker
 
 RNG = np.random.default_rng(0)
@@ -228,3 +229,22 @@ def test_a_matrix_without_repair_outlives_ctrl_c_in_a_rebalance(monkeypatch):
             A.rebalance()
         monkeypatch.undo()
         exact(A)
+
+
+def test_lt_draws_nothing_for_ram_that_cannot_survive_a_death(monkeypatch):
+    draws, draw = [], lt._generator
+    monkeypatch.setattr(lt, "_generator", lambda *given: draws.append(given) or draw(*given))
+    with connect("boards=2&ram=1024,65536") as fleet:
+        fleet.load(X[:100, :8], "lt")
+    assert max(count for count, *_ in draws) < 400
+
+
+def test_without_repair_lost_rows_call_for_a_rebalance_and_not_for_power():
+    with connect("boards=2&flash=0") as fleet:
+        A = fleet.load(X[:50], "uncoded", repair=False)
+        fleet.faults.restart(0)
+        wait(fleet, 1)
+        with pytest.raises(dotswarm.BoardError, match=r"Call `rebalance\(\)`"):
+            A @ W
+        A.rebalance()
+        exact(A, X[:50])

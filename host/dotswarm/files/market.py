@@ -8,7 +8,7 @@ from ..errors import InputError
 from .binary import check_sides
 from .tables import Table
 
-_BANNER = re.compile(r"\s*%%?MatrixMarket\b", re.IGNORECASE)
+_BANNER = re.compile(r"%MatrixMarket\b", re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*%.*", re.MULTILINE)
 _NUMBERS = {
     "integer": r"-?[0-9]+",
@@ -17,7 +17,7 @@ _NUMBERS = {
 
 
 def is_market(text: str) -> bool:
-    return bool(_BANNER.match(text))
+    return bool(_BANNER.search(text, 0, 1000))  # After any debris too: it is then no table.
 
 
 def read(text: str, path: Path) -> Table:
