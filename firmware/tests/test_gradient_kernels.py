@@ -6,6 +6,7 @@ from array import array
 
 import numpy as np
 
+from benchmarks.rv32 import Rv32Kernels
 from dotswarm.emulator.kernels import NumpyKernels
 from dotswarm.provision.compiler import compile_firmware
 from dotswarm_node.kernels import portable_gradients
@@ -51,3 +52,12 @@ def test_portable_viper_and_numpy_agree(micropython, tmp_path):
             vectors = array("i", words)
             kernels.accumulate(memoryview(bytearray.fromhex(data)), vectors, *numbers)
             assert found == [list(vectors)] * 2
+
+
+def test_a_boards_32_bit_machine_code_agrees_too():
+    kernels = Rv32Kernels("viper_gradients")
+    for data, words, numbers in map(case, range(100)):
+        expected, found = array("i", words), bytearray(array("i", words))
+        portable_gradients.accumulate(memoryview(bytes.fromhex(data)), expected, *numbers)
+        kernels.call("accumulate", bytes.fromhex(data), found, *numbers)
+        assert found == expected.tobytes()

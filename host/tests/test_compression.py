@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dotswarm
+from benchmarks.rv32 import Rv32Kernels
 from dotswarm import compress, decompress
 from dotswarm.compression import payload_of, values_of
 from dotswarm.compression.grid import grid_for
@@ -205,3 +206,17 @@ def test_the_commands_keep_gaps_and_say_what_they_drop(cli):
     assert cli("decompress", "t.csv.dsz")[1] == "1.5,nan\n-inf,3.0\n2.25,4.0\n"
     assert json.loads(cli("decompress", "t.csv.dsz", "--json")[1])[0] == [1.5, "nan"]
     assert "not dotswarm's compressed" in cli("decompress", "t.csv")[2]
+
+
+def test_a_boards_32_bit_machine_code_packs_the_same_bytes():
+    """`quantize` divides through MicroPython's runtime, which this rig lacks."""
+    kernels = Rv32Kernels("viper_floats")
+    for seed in range(60):
+        source = signal(seed, 1 + 17 * seed % 256, "f4").tobytes()
+        count, grid = len(source) // 4, grid_for(10.0 ** (seed % 9 - 7), 4)
+        wholes, out = array("i", range(count)), bytearray(2000)
+        portable_floats.quantize(memoryview(source), wholes, out, count, *grid, 0, 32)
+        found = bytearray(out)
+        portable_floats.pack(wholes, out, count, 256)
+        kernels.call("pack", wholes.tobytes(), found, bytes(4 * 96), count, 256)
+        assert found == out

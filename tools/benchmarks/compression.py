@@ -119,10 +119,8 @@ def speed(targets: Targets) -> None:
 
 def main() -> None:
     targets = Targets()
-    try:
+    with datasets.optional():
         sizes(targets)
-    except datasets.AbsentError as error:
-        print(f"Skipped: {error}")
     speed(targets)
     targets.exit()
 

@@ -1,6 +1,8 @@
 """Public data for tests and benchmarks, from the folder that DOTSWARM_DATA names."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,15 @@ FOLDER = Path(os.environ.get("DOTSWARM_DATA") or Path(__file__).parents[3] / "sh
 
 class AbsentError(Exception):
     """The data are not on this machine, so whatever needs them is skipped."""
+
+
+@contextmanager
+def optional() -> Iterator[None]:
+    """Skip a block whose data are absent, and say so."""
+    try:
+        yield
+    except AbsentError as error:
+        print(f"Skipped: {error}")
 
 
 def mfeat(view: str) -> Array:

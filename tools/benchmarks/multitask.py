@@ -63,4 +63,5 @@ def main(links: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with datasets.optional():
+        main(sys.argv[1:])

@@ -13,6 +13,8 @@ from .mpy import viper_functions
 
 _FUNCTIONS = {
     "viper": ("multiply", "widen", "seal"),
+    "viper_floats": ("quantize", "pack"),
+    "viper_gradients": ("accumulate",),
     "viper_sparse": ("multiply",),
     "viper_training": ("perturb", "descend"),
 }

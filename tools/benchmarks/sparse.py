@@ -70,10 +70,8 @@ def banded(targets: Targets, rows: int = 100_000) -> None:
 
 def main() -> None:
     targets = Targets()
-    try:
+    with datasets.optional():
         real_matrices(targets)
-    except datasets.AbsentError as error:
-        print(f"Skipped: {error}")
     banded(targets)
     targets.exit()
 

@@ -105,10 +105,8 @@ def gradient_codes(targets: Targets) -> None:
 def main(names: list[str]) -> None:
     targets, checked = Targets(), [pagerank, solvers, logistic, kmeans]
     for work in [one for one in (*checked, gradient_codes) if one.__name__ in names] or checked:
-        try:
+        with datasets.optional():
             work(targets)
-        except datasets.AbsentError as error:
-            print(f"Skipped: {error}")
     targets.exit()
 
 
