@@ -23,7 +23,7 @@ def prepare(for_checks: bool) -> None:
     text = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
     groups = tomllib.loads(text)["dependency-groups"]
     state = hashlib.sha256(f"{ROOT}{text}".encode()).hexdigest()
-    steps = {"project": ["--editable", f"{ROOT}[micropython,flash]"]}
+    steps = {"project": ["--editable", f"{ROOT}[flash,micropython,plot]"]}
     if for_checks:
         steps["check"] = groups["check"]
         steps["stubs"] = ["--upgrade", "--target", str(STUBS), *groups["stubs"]]
