@@ -13,7 +13,6 @@ from .node import Node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from .interfaces import Link
@@ -69,7 +68,7 @@ class Board:
         role_classes = roles.load(role_names)
         module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
         self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
-        self.node = Node(config, Machine(), self.link.outbox, memory, _kernels(), role_classes)
+        self.node = Node(config, Machine(), self.link.outbox, memory, None, role_classes)
         self.node.line_counts = getattr(self.link, "counts", self.node.line_counts)
         self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
         _unload("dotswarm_node.kernels", "selftest")
@@ -137,17 +136,3 @@ def _unload(package: str, module: str) -> None:
     """Give back the heap of code that only start-up needs."""
     del sys.modules[package + "." + module]
     delattr(sys.modules[package], module)
-
-
-def _kernels() -> "Iterator[Any]":
-    """Yield the fastest first. Each is loaded only if those before it fail."""
-    try:
-        from .kernels import viper
-
-        yield viper
-    except (ImportError, ValueError, SyntaxError) as error:
-        # No build for this processor, a build for another, or a port without viper.
-        print("viper:", error)
-    from .kernels import portable
-
-    yield portable

@@ -38,13 +38,14 @@ class Kernels(Protocol):
         entries: memoryview,
         vectors: array[int],
         out: memoryview,
+        sums: array[int],
         entries_at: int,
         vector_at: int,
         out_at: int,
         rows: int,
         columns: int,
         width: int,
-        vector_sum: int,
+        batch: int,
         /,
     ) -> None: ...
     def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None: ...

@@ -1,6 +1,7 @@
 """An encoder that lies in a shard, run in integers on a sample in the board's vectors."""
 
 import struct
+from array import array
 
 from dotswarm_protocol import encoders, messages
 
@@ -8,8 +9,6 @@ from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
-
     from .memory import Shard
     from .node import Node
 
@@ -54,10 +53,12 @@ class Layers:
     def run(self, keep: bool) -> int:
         """With `keep`, each layer's outputs follow its inputs. Return where the last ones are."""
         arena, vectors, sums = self._node.memory.arena, self._node.memory.vectors, self._sums
-        first = 0
+        first, total = 0, array("i", [0])
         for start, inputs, units, top in self.shapes:
-            total, at = sum(memoryview(vectors)[first : first + inputs]), self.shard.at + start
-            self._node.kernels.multiply(arena, vectors, sums, at, first, 0, units, inputs, 1, total)
+            total[0], at = sum(memoryview(vectors)[first : first + inputs]), self.shard.at + start
+            self._node.kernels.multiply(
+                arena, vectors, sums, total, at, first, 0, units, inputs, 1, 1
+            )
             at += units * inputs
             first += inputs * keep
             for unit in range(units):

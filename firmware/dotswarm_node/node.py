@@ -27,10 +27,10 @@ class Node:
         platform: "Platform",
         outbox: memoryview,
         memory: Memory,
-        candidates: "Iterable[Kernels]",
+        candidates: "Iterable[Kernels] | None",
         role_classes: "list[RoleClass]",
     ) -> None:
-        """Start with the first of the candidate kernels that passes the self-test."""
+        """Start with the first of the candidate kernels, or the board's, that passes."""
         from .kernels.selftest import choose, measure_speed  # A board unloads it afterwards.
 
         self.config = config

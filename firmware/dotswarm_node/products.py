@@ -100,23 +100,22 @@ class Products:
                 while self.gate is not None and not self.gate((end - row) * columns * batch):
                     yield 0
                 self.begin_result(shard, row)
-                at = messages.RESULT_VALUES_AT
-                for vector in range(batch):
-                    node.kernels.multiply(
-                        node.memory.arena,
-                        node.memory.vectors,
-                        node.outbox,
-                        shard.row_at(row, end - row),
-                        vector * columns,
-                        at,
-                        end - row,
-                        columns,
-                        width,
-                        self._sums[vector],
-                    )
-                    at += 4 * (end - row)
+                at, count = messages.RESULT_VALUES_AT, end - row
+                node.kernels.multiply(
+                    node.memory.arena,
+                    node.memory.vectors,
+                    node.outbox,
+                    self._sums,
+                    shard.row_at(row, count),
+                    0,
+                    at,
+                    count,
+                    columns,
+                    width,
+                    batch,
+                )
                 row = end
-                yield node.kernels.seal(node.outbox, at)
+                yield node.kernels.seal(node.outbox, at + 4 * count * batch)
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, part, first = fields

@@ -1,6 +1,7 @@
 """The slices role: does a job a slice of columns at a time, and reports each partial sum."""
 
 import struct
+from array import array
 
 from dotswarm_protocol import frames, messages, slices
 
@@ -25,6 +26,7 @@ class Slices:
         self._node = node
         self._products: Any = node.role("products")
         self._products.slicer = self._start
+        self._one_sum = array("i", [0])
         # If the board leaves rows unfinished in this job: from a row and the count of slices, to a
         # bit for each slice that it does.
         self.shirker: Callable[[], Callable[[int, int], int] | None] | None = None
@@ -114,17 +116,19 @@ class Slices:
     ) -> None:
         node, width, total = self._node, 1 if row < shard.narrow_rows else 2, 0
         for n in chosen:
+            self._one_sum[0] = sums[n]
             node.kernels.multiply(
                 node.memory.arena,
                 node.memory.vectors,
                 node.outbox,
+                self._one_sum,
                 shard.row_at(row, 1) + width * starts[n],
                 vector * shard.columns + starts[n],
                 at,
                 1,
                 starts[n + 1] - starts[n],
                 width,
-                sums[n],
+                1,
             )
             total += struct.unpack_from("<i", node.outbox, at)[0]
         struct.pack_into("<i", node.outbox, at, (total + 2**31 & 2**32 - 1) - 2**31)

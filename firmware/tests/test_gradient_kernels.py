@@ -5,12 +5,14 @@ import subprocess
 from array import array
 
 import numpy as np
+import pytest
 
-from benchmarks.rv32 import Rv32Kernels
 from dotswarm.emulator.kernels import NumpyKernels
 from dotswarm.provision.compiler import compile_firmware
 from dotswarm_node.kernels import portable_gradients
 from dotswarm_protocol.gradients import CURVE_BYTES
+from rig.chips import ARCHITECTURES
+from rig.kernels import on_chip, under_cpython
 
 ON_A_BOARD = """
 import json, sys
@@ -54,10 +56,10 @@ def test_portable_viper_and_numpy_agree(micropython, tmp_path):
             assert found == [list(vectors)] * 2
 
 
-def test_a_boards_32_bit_machine_code_agrees_too():
-    kernels = Rv32Kernels("viper_gradients")
-    for data, words, numbers in map(case, range(100)):
-        expected, found = array("i", words), bytearray(array("i", words))
-        portable_gradients.accumulate(memoryview(bytes.fromhex(data)), expected, *numbers)
-        kernels.call("accumulate", bytes.fromhex(data), found, *numbers)
-        assert found == expected.tobytes()
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_viper_on_each_chip_agrees_too(arch):
+    calls = [
+        ("accumulate", bytearray.fromhex(data), array("i", words), *numbers)
+        for data, words, numbers in map(case, range(100))
+    ]
+    assert on_chip(arch, "viper_gradients", calls) == under_cpython(portable_gradients, calls)

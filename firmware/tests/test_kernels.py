@@ -1,84 +1,83 @@
 """Every version of the kernels against NumPy and zlib, on the same cases."""
 
-import json
-import subprocess
 import zlib
 from array import array
+from itertools import product
 
 import numpy as np
 import pytest
 
-from benchmarks.rv32 import Rv32Kernels
 from dotswarm.emulator.kernels import NumpyKernels
-from dotswarm.provision.compiler import compile_firmware
 from dotswarm_node.kernels import portable
-
-OUT_AT, VECTOR_AT = 3, 5
-
-UNDER_MICROPYTHON = """
-import json, sys
-from array import array
-kernels = getattr(__import__("dotswarm_node.kernels." + sys.argv[1]).kernels, sys.argv[1])
-for line in sys.stdin:
-    entries, vector, rows, columns, width, total = json.loads(line)
-    vectors, out = array("i", range(5 + columns)), memoryview(bytearray(7 + 4 * rows))
-    kernels.widen(vectors, 5, memoryview(bytes.fromhex(vector)), columns)
-    entries = memoryview(bytes.fromhex(entries))
-    kernels.multiply(entries, vectors, out, width, 5, 3, rows, columns, width, total)
-    print(bytes(out[: kernels.seal(out, 3 + 4 * rows)]).hex())
-"""
+from dotswarm_node.memory import VECTOR_ENTRIES
+from rig.chips import ARCHITECTURES
+from rig.kernels import on_chip, under_cpython, under_micropython
 
 
-def make_cases():
+def products():
+    """Odd lengths, every alignment of rows and output, and the largest sums that are allowed."""
     rng = np.random.default_rng(0)
-    for width, half in ((1, 128), (2, 32768)):
-        for columns in [*range(1, 38), 255, 1000]:
-            matrix = rng.choice([-half, half - 1, -1, 0, int(rng.integers(half))], (3, columns))
-            limit = min(32767, (2**30 - 1) // (half * columns))
-            vector = rng.choice([-limit, limit, 1], columns)
-            matrix[0] = np.where(vector < 0, -half, half - 1)  # The largest sum allowed.
-            entries = bytes(width) + (matrix + half).astype(f"<u{width}").tobytes()
-            body = bytes(OUT_AT) + (matrix @ vector).astype("<i4").tobytes()
-            arguments = entries, vector.astype("<i2").tobytes(), 3, columns, width
-            yield (*arguments, int(vector.sum())), body + zlib.crc32(body).to_bytes(4, "little")
+    for width, columns, _ in product((1, 2), [*range(1, 38), 255, VECTOR_ENTRIES], range(2)):
+        half = 1 << 8 * width - 1
+        rows, batch = rng.integers(1, 10), min(rng.integers(1, 10), VECTOR_ENTRIES // columns)
+        entries_at, vector_at, out_at = width * int(rng.integers(4)), *rng.integers(4, size=2)
+        matrix = rng.choice(
+            [-half, half - 1, -1, 0, *rng.integers(-half, half, 4)], (rows, columns)
+        )
+        limit = min(32768, (2**30 - 1) // (half * columns))
+        vectors = rng.choice([-limit, limit - 1, 1, rng.integers(limit)], (batch, columns))
+        matrix[0] = np.where(vectors[0] < 0, -half, half - 1)
+        stored = (matrix + 128).astype("u1") if width == 1 else matrix.astype("<i2")
+        buffers = (
+            bytearray(rng.bytes(entries_at) + stored.tobytes() + rng.bytes(rng.integers(4))),
+            array("i", [-1] * vector_at + vectors.ravel().tolist()),
+            bytearray(out_at + 4 * rows * batch + 1),
+            array("i", vectors.sum(axis=1).tolist()),
+        )
+        numbers = entries_at, vector_at, out_at, rows, columns, width, batch
+        expected = [bytes(buffer).hex() for buffer in buffers]
+        expected[2] = (bytes(out_at) + (vectors @ matrix.T).astype("<i4").tobytes() + b"\0").hex()
+        yield ("multiply", *buffers, *map(int, numbers)), expected
 
 
-CASES, EXPECTED = map(list, zip(*make_cases()))
+def others():
+    entries = np.array([-32768, 32767, -1, 0, 255, 256], "<i2")
+    call = "widen", array("i", range(8)), 1, bytearray(entries), len(entries)
+    yield call, [np.array([0, *entries, 7], "<i4").tobytes().hex(), entries.tobytes().hex()]
+    body = bytes(range(200, 243))
+    sealed = body + zlib.crc32(body).to_bytes(4, "little")
+    yield ("seal", bytearray(body + bytes(4)), len(body)), [sealed.hex()]
+
+
+PRODUCTS, ANSWERS = map(list, zip(*products()))
+CALLS, EXPECTED = map(list, zip(*products(), *others()))
 
 
 @pytest.mark.parametrize("kernels", [portable, NumpyKernels(lambda seconds: None)])
 def test_under_cpython(kernels):
-    for (entries, vector, rows, columns, width, total), expected in zip(CASES, EXPECTED):
-        vectors, out = array("i", range(VECTOR_AT + columns)), memoryview(bytearray(len(expected)))
-        kernels.widen(vectors, VECTOR_AT, memoryview(vector), columns)
-        kernels.multiply(
-            memoryview(entries), vectors, out, width, VECTOR_AT, OUT_AT, rows, columns, width, total
-        )
-        assert out[: kernels.seal(out, OUT_AT + 4 * rows)] == expected
+    assert under_cpython(kernels, CALLS) == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["portable", "viper"])
-def test_under_micropython(micropython, tmp_path, name):
-    if name == "viper" and micropython.arch is None:
-        pytest.skip("MicroPython has no viper on this processor")
-    compile_firmware(tmp_path, micropython.arch)
-    lines = "".join(json.dumps([a.hex(), b.hex(), *rest]) + "\n" for a, b, *rest in CASES)
-    output = subprocess.check_output(
-        [micropython.path, "-c", UNDER_MICROPYTHON, name],
-        input=lines,
-        text=True,
-        env={"MICROPYPATH": str(tmp_path)},
-    )
-    assert output.split() == [expected.hex() for expected in EXPECTED]
+@pytest.mark.parametrize("module", ["portable", "viper"])
+def test_under_micropython(micropython, tmp_path, module):
+    assert under_micropython(micropython, tmp_path, module, CALLS) == EXPECTED
 
 
-def test_as_rv32_machine_code():
-    kernels = Rv32Kernels()
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_viper_on_each_chip(arch):
     table = array("I", [zlib.crc32(bytes([n]), 0xFFFFFFFF) ^ 0xFFFFFFFF for n in range(256)])
-    for (entries, vector, rows, columns, width, total), expected in zip(CASES, EXPECTED):
-        vectors, out = bytearray(4 * (VECTOR_AT + columns)), bytearray(len(expected))
-        kernels.call("widen", vectors, VECTOR_AT, vector, columns)
-        offsets = width, VECTOR_AT, OUT_AT
-        kernels.call("multiply", entries, vectors, out, *offsets, rows, columns, width, total)
-        kernels.call("seal", out, table.tobytes(), OUT_AT + 4 * rows)
-        assert out == expected
+    _, frame, end = CALLS[-1]
+    *found, (sealed, _) = on_chip(arch, "viper", [*CALLS[:-1], ("seal", frame, table, end)])
+    assert [*found, [sealed]] == EXPECTED
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_the_shipped_machine_code_on_each_chip(arch):
+    assert on_chip(arch, "machine_code", PRODUCTS) == ANSWERS
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_the_rig_catches_a_read_beyond_a_buffer(arch):
+    call = "multiply", bytes(8), bytes(36), bytes(4), bytes(4), 0, 0, 0, 1, 9, 1, 1
+    with pytest.raises(Exception, match=r"UC_ERR_READ_UNMAPPED|signal 11"):
+        on_chip(arch, "machine_code", [call])

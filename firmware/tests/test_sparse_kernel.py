@@ -7,7 +7,8 @@ import scipy.sparse
 from dotswarm.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_sparse
 from dotswarm_protocol import sparse
-from rig.kernels import as_rv32, under_cpython, under_micropython
+from rig.chips import ARCHITECTURES
+from rig.kernels import on_chip, under_cpython, under_micropython
 
 
 def make_cases():
@@ -46,5 +47,6 @@ def test_under_micropython(micropython, tmp_path, module):
     assert under_micropython(micropython, tmp_path, module, CALLS) == EXPECTED
 
 
-def test_as_rv32_machine_code():
-    assert as_rv32("viper_sparse", CALLS) == EXPECTED
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_viper_on_each_chip(arch):
+    assert on_chip(arch, "viper_sparse", CALLS) == EXPECTED

@@ -7,7 +7,8 @@ import pytest
 
 from dotswarm.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_training
-from rig.kernels import as_rv32, under_cpython, under_micropython
+from rig.chips import ARCHITECTURES
+from rig.kernels import on_chip, under_cpython, under_micropython
 
 
 def words(values):
@@ -58,5 +59,6 @@ def test_viper_under_micropython(micropython, tmp_path):
     assert under_micropython(micropython, tmp_path, "viper_training", CALLS) == EXPECTED
 
 
-def test_viper_as_rv32_machine_code():
-    assert as_rv32("viper_training", CALLS) == EXPECTED
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_viper_on_each_chip(arch):
+    assert on_chip(arch, "viper_training", CALLS) == EXPECTED

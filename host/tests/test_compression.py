@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dotswarm
-from benchmarks.rv32 import Rv32Kernels
 from dotswarm import compress, decompress
 from dotswarm.compression import payload_of, values_of
 from dotswarm.compression.grid import grid_for
@@ -22,6 +21,8 @@ from dotswarm.provision.compiler import compile_firmware
 from dotswarm_node.compressor import Compressor
 from dotswarm_node.kernels import portable_floats
 from dotswarm_protocol import floats
+from rig.chips import ARCHITECTURES
+from rig.kernels import on_chip
 
 BOUNDS = st.sampled_from([0, 1e-320, 1e-44, 1e300]) | st.floats(-12, 3).map(lambda power: 10**power)
 
@@ -208,15 +209,16 @@ def test_the_commands_keep_gaps_and_say_what_they_drop(cli):
     assert "not dotswarm's compressed" in cli("decompress", "t.csv")[2]
 
 
-def test_a_boards_32_bit_machine_code_packs_the_same_bytes():
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_viper_on_each_chip_packs_the_same_bytes(arch):
     """`quantize` divides through MicroPython's runtime, which this rig lacks."""
-    kernels = Rv32Kernels("viper_floats")
+    calls, expected = [], []
     for seed in range(60):
         source = signal(seed, 1 + 17 * seed % 256, "f4").tobytes()
         count, grid = len(source) // 4, grid_for(10.0 ** (seed % 9 - 7), 4)
         wholes, out = array("i", range(count)), bytearray(2000)
         portable_floats.quantize(memoryview(source), wholes, out, count, *grid, 0, 32)
-        found = bytearray(out)
+        calls.append(("pack", wholes.tobytes(), bytes(out), bytes(4 * 96), count, 256))
         portable_floats.pack(wholes, out, count, 256)
-        kernels.call("pack", wholes.tobytes(), found, bytes(4 * 96), count, 256)
-        assert found == out
+        expected.append(out.hex())
+    assert [found[1] for found in on_chip(arch, "viper_floats", calls)] == expected

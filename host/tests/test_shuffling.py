@@ -18,7 +18,7 @@ def wide_rows(fleet, board):
     memory = fleet.faults.node(board).memory
     (shard,) = [shard for shard in memory.shards.values() if shard.wide_rows]
     count = shard.wide_rows * shard.columns
-    return np.frombuffer(memory.arena, "<u2", count, shard.at).reshape(-1, shard.columns) - 32768.0
+    return np.frombuffer(memory.arena, "<i2", count, shard.at).reshape(-1, shard.columns) * 1.0
 
 
 def test_after_twenty_shuffles_with_churn_any_two_boards_may_die_with_no_upload():

@@ -4,6 +4,8 @@ A call is a function's name and its arguments: integers, bytearrays, and arrays 
 """
 
 import json
+import os
+import re
 import subprocess
 from array import array
 from collections.abc import Sequence
@@ -13,12 +15,14 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from benchmarks.rv32 import Rv32Kernels
 from dotswarm.processes.programs import MicroPython
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm.provision.compiler import compile_firmware, machine_code, sources
+
+from . import chips
 
 Calls: TypeAlias = Sequence[tuple[Any, ...]]
 
+_CALLS_A_RUN = 16  # Both emulators slow down with many pieces of memory.
 _SCRIPT = """
 import json, sys
 from array import array
@@ -57,12 +61,19 @@ def under_micropython(program: MicroPython, folder: Path, module: str, calls: Ca
     return [json.loads(line) for line in output.splitlines()]
 
 
-def as_rv32(module: str, calls: Calls) -> list[list[str]]:
-    kernels, results = Rv32Kernels(module), []
-    for name, *given in calls:
-        arguments = [x if isinstance(x, int) else bytearray(x) for x in given]
-        kernels.call(name, *arguments)
-        results.append(_buffers(arguments))
+def on_chip(arch: str, module: str, calls: Calls) -> list[list[str]]:
+    if arch == "xtensawin" and not chips.QEMU:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-xtensa is not installed")
+    if module == "machine_code":
+        functions = {"multiply": machine_code(arch)}
+    else:
+        source = sources()[f"dotswarm_node/kernels/{module}.py"]
+        names = re.findall(r"@micropython.viper\ndef _?(\w+)", source.read_text("utf-8"))
+        functions = dict(zip(names, chips.compile_viper(source, arch), strict=True))
+    results: list[list[str]] = []
+    for at in range(0, len(calls), _CALLS_A_RUN):
+        some = [(functions[name], *given) for name, *given in calls[at : at + _CALLS_A_RUN]]
+        results += map(_buffers, chips.run(arch, some).buffers)
     return results
 
 

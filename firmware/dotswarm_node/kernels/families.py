@@ -9,5 +9,6 @@ if TYPE_CHECKING:
 
 def family(kernels: "Kernels", name: str) -> "Any":
     """Return a role's kernels, of the same make as those that passed the self-test."""
-    module = "dotswarm_node.kernels." + kernels.NAME + "_" + name
+    make = "portable_" if kernels.NAME == "portable" else "viper_"
+    module = "dotswarm_node.kernels." + make + name
     return getattr(kernels, name, None) or __import__(module, None, None, (name,))

@@ -12,30 +12,35 @@ def multiply(
     entries: memoryview,
     vectors: "array[int]",
     out: memoryview,
+    sums: "array[int]",
     entries_at: int,
     vector_at: int,
     out_at: int,
     rows: int,
     columns: int,
     width: int,
-    vector_sum: int,
+    batch: int,
 ) -> None:
-    """Write the product of each row and one vector to `out`, as little-endian int32.
+    """Write the product of each row and the first vector, then the next, as little-endian int32.
 
-    An entry is `width` bytes, unsigned, and stands for its value less half its range.
-    `vector_at` counts entries, and the other offsets bytes. `vector_sum` is the sum of the
-    vector, with which a kernel can take the bias off once a row.
+    An entry is `width` bytes. One byte holds its value plus 128, which suits viper's unsigned
+    loads; two are signed, which Xtensa's MAC16 needs. The vectors' entries fit 16 bits.
+    `vector_at` counts entries, and the other offsets bytes. `sums` has the sum of each vector,
+    with which a kernel can take the bias off once a row.
     """
-    for row in range(rows):
-        total = 0
-        for column in range(vector_at, vector_at + columns):
-            if width == 1:
-                entry = entries[entries_at] - 0x80
-            else:
-                entry = (entries[entries_at] | entries[entries_at + 1] << 8) - 0x8000
-            total += entry * vectors[column]
-            entries_at += width
-        struct.pack_into("<i", out, out_at + 4 * row, total)
+    for first in range(vector_at, vector_at + batch * columns, columns):
+        at = entries_at
+        for _ in range(rows):
+            total = 0
+            for column in range(first, first + columns):
+                if width == 1:
+                    entry = entries[at] - 0x80
+                else:
+                    entry = ((entries[at] | entries[at + 1] << 8) ^ 0x8000) - 0x8000
+                total += entry * vectors[column]
+                at += width
+            struct.pack_into("<i", out, out_at, total)
+            out_at += 4
 
 
 def widen(vectors: "array[int]", first: int, data: memoryview, count: int) -> None:

@@ -11,17 +11,19 @@ if TYPE_CHECKING:
     from ..interfaces import Kernels, Platform
     from ..memory import Memory
 
-_COLUMNS = 16 + 4 + 3  # So that each of a kernel's loops runs.
+# So that each of a kernel's loops and tiles runs, with rows at every alignment.
+_ROWS, _COLUMNS, _BATCH = 5, 16 + 4 + 3, 5
 _TIMED_COLUMNS = 128
 _TIMED_ROWS = 32
 _TIMED_CALLS = 4
 
 
-def choose(candidates: "Iterable[Kernels]") -> "Kernels":
+def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
     """Return the first kernels that give the right answers."""
-    for kernels in candidates:
+    for kernels in _installed() if candidates is None else candidates:
         if _passes(kernels, 1) and _passes(kernels, 2):
             return kernels
+        print("dotswarm:", kernels.NAME, "kernels failed the self-test")
     raise RuntimeError("no kernel passed the self-test")
 
 
@@ -29,33 +31,46 @@ def measure_speed(kernels: "Kernels", platform: "Platform", memory: "Memory") ->
     """Return multiply-accumulates a millisecond. The arena must hold no shard yet."""
     columns = min(_TIMED_COLUMNS, len(memory.arena))
     rows = min(_TIMED_ROWS, len(memory.arena) // columns)
-    out = memoryview(bytearray(4 * rows))
+    out, vectors = memoryview(bytearray(4 * rows)), memory.vectors
     best = 0x3FFFFFFF  # The radio's own work can interrupt any one call.
     for _ in range(_TIMED_CALLS):
         start = platform.micros()
-        kernels.multiply(memory.arena, memory.vectors, out, 0, 0, 0, rows, columns, 1, 0)
+        kernels.multiply(memory.arena, vectors, out, vectors, 0, 0, 0, rows, columns, 1, 1)
         best = min(best, (platform.micros() - start) & 0x3FFFFFFF)
     return max(1, rows * columns * 1000 // max(1, best))
+
+
+def _installed() -> "Iterable[Kernels]":
+    """Yield the fastest first. Each is loaded only if those before it fail."""
+    for name in ("machine_code", "viper", "portable"):
+        try:
+            yield __import__("dotswarm_node.kernels." + name, None, None, ("NAME",))
+        except (ImportError, ValueError, SyntaxError, MemoryError) as error:
+            # No build for this processor, a build for another, or a port without viper.
+            print("dotswarm: no", name, "kernels:", error)
 
 
 def _passes(kernels: "Kernels", width: int) -> bool:
     half = 1 << 8 * width - 1
     limit = 0x8000 if width == 1 else 0x400
-    rows = [[_sample(i + 5 * row, half) for i in range(_COLUMNS)] for row in range(2)]
-    vector = [_sample(3 * i, limit) for i in range(_COLUMNS)]
-    expected = [sum(row[i] * vector[i] for i in range(_COLUMNS)) for row in rows]
+    matrix = [_sample(i, half) for i in range(_ROWS * _COLUMNS)]
+    batch = [_sample(3 * i, limit) for i in range(_BATCH * _COLUMNS)]
+    starts = range(0, len(batch), _COLUMNS)
+    expected = [
+        sum(matrix[row + i] * batch[first + i] for i in range(_COLUMNS))
+        for first in starts
+        for row in range(0, len(matrix), _COLUMNS)
+    ]
 
-    stored = [entry + half for entry in [0] + rows[0] + rows[1]]
-    entries = struct.pack(f"<{len(stored)}{'B' if width == 1 else 'H'}", *stored)
-    vectors = array("i", range(1 + _COLUMNS))
-    out = memoryview(bytearray(13))
-    kernels.widen(vectors, 1, memoryview(struct.pack(f"<{_COLUMNS}h", *vector)), _COLUMNS)
-    kernels.multiply(
-        memoryview(entries), vectors, out, width, 1, 1, 2, _COLUMNS, width, sum(vector)
-    )
-    size = kernels.seal(out, 9)
-    body = struct.pack("<Bii", 0, *expected)
-    return bytes(out[:size]) == body + struct.pack("<I", crc32(body))
+    stored = [entry + 0x80 * (width == 1) for entry in [0] + matrix]
+    entries = memoryview(struct.pack(f"<{len(stored)}{'B' if width == 1 else 'h'}", *stored))
+    vectors = array("i", range(1 + len(batch)))
+    sums = array("i", [sum(batch[first : first + _COLUMNS]) for first in starts])
+    body = struct.pack(f"<B{len(expected)}i", 0, *expected)
+    out = memoryview(bytearray(len(body) + 4))
+    kernels.widen(vectors, 1, memoryview(struct.pack(f"<{len(batch)}h", *batch)), len(batch))
+    kernels.multiply(entries, vectors, out, sums, width, 1, 1, _ROWS, _COLUMNS, width, _BATCH)
+    return bytes(out[: kernels.seal(out, len(body))]) == body + struct.pack("<I", crc32(body))
 
 
 def _sample(index: int, half: int) -> int:

@@ -1,6 +1,6 @@
 """The kernels in viper, which mpy-cross turns into the board's machine code.
 
-Viper loads are unsigned, so `multiply` works on the biased entries and starts each sum at minus
+Viper loads are unsigned, so `multiply` works on biased entries and starts each sum at minus
 the bias times the vector's sum. A sum may wrap on its way; its low 32 bits are still right, on
 the 64-bit unix port too. Viper cannot parse `-> None`, so `-> object` stands for it.
 """
@@ -19,19 +19,26 @@ def multiply(
     a: ptr8,
     w: ptr32,
     out: ptr8,
+    sums: ptr32,
     entries_at: int,
     vector_at: int,
     out_at: int,
     rows: int,
     columns: int,
     width: int,
-    vector_sum: int,
+    batch: int,
 ) -> object:
-    a = ptr8(int(a) + entries_at)
+    first = int(a) + entries_at
     out = ptr8(int(out) + out_at)
-    vector = int(w) + 4 * vector_at
-    start = 0 - (vector_sum << (8 * width - 1))
-    while rows > 0:
+    vector = int(w) + 4 * (vector_at - columns)
+    left = start = 0
+    for _ in range(batch * rows):
+        if not left:
+            a = ptr8(first)
+            left = rows
+            vector += 4 * columns
+            start = 0 - (sums[0] << (8 * width - 1))
+            sums = ptr32(int(sums) + 4)
         w = ptr32(vector)
         total = start
         end = vector + 4 * (columns & -16)
@@ -49,14 +56,14 @@ def multiply(
         else:
             while int(w) != end:
                 total += (
-                    ptr16(a)[0] * w[0] + ptr16(a)[1] * w[1]
-                    + ptr16(a)[2] * w[2] + ptr16(a)[3] * w[3]
-                    + ptr16(a)[4] * w[4] + ptr16(a)[5] * w[5]
-                    + ptr16(a)[6] * w[6] + ptr16(a)[7] * w[7]
-                    + ptr16(a)[8] * w[8] + ptr16(a)[9] * w[9]
-                    + ptr16(a)[10] * w[10] + ptr16(a)[11] * w[11]
-                    + ptr16(a)[12] * w[12] + ptr16(a)[13] * w[13]
-                    + ptr16(a)[14] * w[14] + ptr16(a)[15] * w[15]
+                    (ptr16(a)[0] ^ 0x8000) * w[0] + (ptr16(a)[1] ^ 0x8000) * w[1]
+                    + (ptr16(a)[2] ^ 0x8000) * w[2] + (ptr16(a)[3] ^ 0x8000) * w[3]
+                    + (ptr16(a)[4] ^ 0x8000) * w[4] + (ptr16(a)[5] ^ 0x8000) * w[5]
+                    + (ptr16(a)[6] ^ 0x8000) * w[6] + (ptr16(a)[7] ^ 0x8000) * w[7]
+                    + (ptr16(a)[8] ^ 0x8000) * w[8] + (ptr16(a)[9] ^ 0x8000) * w[9]
+                    + (ptr16(a)[10] ^ 0x8000) * w[10] + (ptr16(a)[11] ^ 0x8000) * w[11]
+                    + (ptr16(a)[12] ^ 0x8000) * w[12] + (ptr16(a)[13] ^ 0x8000) * w[13]
+                    + (ptr16(a)[14] ^ 0x8000) * w[14] + (ptr16(a)[15] ^ 0x8000) * w[15]
                 )
                 a = ptr8(int(a) + 32)
                 w = ptr32(int(w) + 64)
@@ -70,8 +77,8 @@ def multiply(
             else:
                 while int(w) != end:
                     total += (
-                        ptr16(a)[0] * w[0] + ptr16(a)[1] * w[1]
-                        + ptr16(a)[2] * w[2] + ptr16(a)[3] * w[3]
+                        (ptr16(a)[0] ^ 0x8000) * w[0] + (ptr16(a)[1] ^ 0x8000) * w[1]
+                        + (ptr16(a)[2] ^ 0x8000) * w[2] + (ptr16(a)[3] ^ 0x8000) * w[3]
                     )
                     a = ptr8(int(a) + 8)
                     w = ptr32(int(w) + 16)
@@ -83,7 +90,7 @@ def multiply(
                     w = ptr32(int(w) + 4)
             else:
                 while int(w) != end:
-                    total += ptr16(a)[0] * w[0]
+                    total += (ptr16(a)[0] ^ 0x8000) * w[0]
                     a = ptr8(int(a) + 2)
                     w = ptr32(int(w) + 4)
         # fmt: on
@@ -93,7 +100,7 @@ def multiply(
         out[2] = total >> 16
         out[3] = total >> 24
         out = ptr8(int(out) + 4)
-        rows -= 1
+        left -= 1
     return None
 
 

@@ -30,19 +30,22 @@ class NumpyKernels:
         entries: memoryview,
         vectors: "array[int]",
         out: memoryview,
+        sums: "array[int]",
         entries_at: int,
         vector_at: int,
         out_at: int,
         rows: int,
         columns: int,
         width: int,
-        vector_sum: int,
+        batch: int,
     ) -> None:
-        block = np.frombuffer(entries, "u1" if width == 1 else "<u2", rows * columns, entries_at)
-        vector = np.frombuffer(vectors, np.intc, columns, 4 * vector_at).astype(np.int64)
-        sums = block.reshape(rows, columns) @ vector - (vector_sum << 8 * width - 1) + self.error
-        out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
-        self._spend(rows * columns * PRODUCT_TIME)
+        block = np.frombuffer(entries, "u1" if width == 1 else "<i2", rows * columns, entries_at)
+        factors = np.frombuffer(vectors, np.intc, batch * columns, 4 * vector_at).astype(np.int64)
+        totals = factors.reshape(batch, columns) @ block.reshape(rows, columns).T + self.error
+        if width == 1:
+            totals -= np.frombuffer(sums, np.intc, batch)[:, None] * np.int64(0x80)
+        out[out_at : out_at + 4 * totals.size] = totals.astype("<i4").tobytes()
+        self._spend(totals.size * columns * PRODUCT_TIME)
 
     def widen(self, vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
         np.frombuffer(vectors, np.intc, count, 4 * first)[:] = np.frombuffer(data, "<i2", count)

@@ -110,7 +110,7 @@ def _stack(coded: _Coded, boards: int) -> tuple[list[dict[int, Share]], dict[int
         if wide_at:
             narrow = np.vstack([part[:cut] for part, cut in zip(parts, cuts, strict=True)])
             wide = np.vstack([part[cut:] for part, cut in zip(parts, cuts, strict=True)])
-            data = (wide + 0x8000).astype("<u2").tobytes() + (narrow + 0x80).astype("u1").tobytes()
+            data = wide.astype("<i2").tobytes() + (narrow + 0x80).astype("u1").tobytes()
             shards[board] = Shard(narrow.shape[1], len(narrow), len(wide), data)
     return shares, shards
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import mpy_cross
 
 from ..errors import Error
+from .mpy import with_machine_code
 
 PACKAGES = ("dotswarm_protocol", "dotswarm_node")
 MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
-_NATIVE_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
+MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
+_VIPER_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
 # By their number in MicroPython's `sys.implementation._mpy`.
 _ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
 
@@ -44,8 +46,22 @@ def sources() -> dict[str, Path]:
 def compile_firmware(folder: Path, arch: str | None) -> None:
     """Write the firmware under `folder`. Without an architecture, only bytecode is written."""
     for name, source in sources().items():
-        if arch is not None or not name.startswith(_NATIVE_MODULES):
+        if name == MACHINE_CODE_MODULE:
+            if arch and (code := machine_code(arch)):
+                compile_machine_code(folder, arch, code)
+        elif arch is not None or not name.startswith(_VIPER_MODULES):
             compile_module(source, name, folder, arch)
+
+
+def machine_code(arch: str) -> bytes | None:
+    """Return the shipped `multiply` for this architecture, if there is one."""
+    path = sources()[MACHINE_CODE_MODULE].with_name(f"{arch}.bin")
+    return path.read_bytes() if path.exists() else None
+
+
+def compile_machine_code(folder: Path, arch: str, code: bytes) -> None:
+    target = compile_module(sources()[MACHINE_CODE_MODULE], MACHINE_CODE_MODULE, folder, arch)
+    target.write_bytes(with_machine_code(target.read_bytes(), code))
 
 
 def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> Path:

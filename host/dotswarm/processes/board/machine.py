@@ -45,3 +45,18 @@ class WDT:
             with open(path + ".new", "w") as file:
                 file.write(f"{self._timeout} {self._count}")
             os.rename(path + ".new", path)
+
+
+class RTC:
+    """Its memory is a file beside the board's, and so outlasts the process."""
+
+    def __init__(self) -> None:
+        self._path = "../rtc" + world.get("mac")
+
+    def memory(self, data: "str | None" = None) -> "bytes | None":
+        with open(self._path, "a+b" if data is None else "wb") as file:
+            if data is None:
+                file.seek(0)
+                return file.read()
+            file.write(data.encode())
+            return None

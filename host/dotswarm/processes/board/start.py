@@ -25,9 +25,9 @@ class SlowKernels:
 
     def multiply(self, *arguments: "Any") -> None:
         self._kernels.multiply(*arguments)
-        rows, columns = arguments[6:8]
-        arguments[2][arguments[5]] ^= world.get("wrong", 0)
-        time.sleep_us(int(rows * columns * self._micros_each))
+        out_at, rows, columns, _, batch = arguments[6:]
+        arguments[2][out_at] ^= world.get("wrong", 0)
+        time.sleep_us(int(rows * columns * batch * self._micros_each))
 
 
 class SlowSparseKernels:

@@ -1,14 +1,27 @@
-"""Takes the viper functions out of an .mpy file of version 6 (MicroPython's mpyfiles.rst)."""
+"""Finds and replaces viper functions in an .mpy file of version 6 (MicroPython's mpyfiles.rst)."""
 
 import io
 
 _BYTECODE, _VIPER = 0, 2
-_STR, _BYTES, _TUPLE = 5, 6, 10
+_RUNTIME_TABLE, _STR, _BYTES, _TUPLE = 0, 5, 6, 10
 _HAS_ARCH_FLAGS = 0x40
 
 
 def viper_functions(data: bytes) -> list[bytes]:
     """Return the machine code of each viper function, in the order of the source."""
+    return [code for _, code in _read(data)[1]]
+
+
+def with_machine_code(data: bytes, code: bytes) -> bytes:
+    """Put `code` in place of a module's only viper function."""
+    constants, ((place, _),) = _read(data)
+    if constants[0] != _RUNTIME_TABLE:
+        raise ValueError("machine code looks for the runtime in the module's first constant")
+    return data[: place.start] + _spell(len(code) << 3 | _VIPER) + code + data[place.stop :]
+
+
+def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:
+    """Return the kind of each constant, and the viper functions."""
     stream = io.BytesIO(data)
     header = stream.read(4)
     if header[:2] != b"M\6":
@@ -19,9 +32,7 @@ def viper_functions(data: bytes) -> list[bytes]:
     for _ in range(names):
         if not (length := _number(stream)) & 1:  # An odd one is the number of a built-in name.
             stream.read((length >> 1) + 1)
-    for _ in range(constants):
-        _skip_constant(stream)
-    return _functions(stream)
+    return [_skip_constant(stream) for _ in range(constants)], _functions(stream)
 
 
 def _number(stream: io.BytesIO) -> int:
@@ -33,24 +44,30 @@ def _number(stream: io.BytesIO) -> int:
             return value
 
 
-def _skip_constant(stream: io.BytesIO) -> None:
+def _spell(number: int) -> bytes:
+    shifts = reversed(range(0, number.bit_length(), 7))
+    return bytes(number >> shift & 127 | 128 * bool(shift) for shift in shifts)
+
+
+def _skip_constant(stream: io.BytesIO) -> int:
     kind = stream.read(1)[0]
     if kind == _TUPLE:
         for _ in range(_number(stream)):
             _skip_constant(stream)
     elif kind >= _STR:
         stream.read(_number(stream) + (kind in (_STR, _BYTES)))
+    return kind
 
 
-def _functions(stream: io.BytesIO) -> list[bytes]:
-    head = _number(stream)
+def _functions(stream: io.BytesIO) -> list[tuple[slice, bytes]]:
+    start, head = stream.tell(), _number(stream)
     kind, has_children, code = head & 3, head & 4, stream.read(head >> 3)
     if kind not in (_BYTECODE, _VIPER):
         raise ValueError("only bytecode and viper are understood")
     found = []
     if kind == _VIPER:
+        found.append((slice(start, stream.tell()), code))
         _number(stream)  # Its scope's flags.
-        found.append(code)
     for _ in range(_number(stream) if has_children else 0):
         found += _functions(stream)
     return found
