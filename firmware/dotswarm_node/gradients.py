@@ -78,12 +78,13 @@ class Gradients:
                 for index in range(low, high, frame_values):
                     if not table.ready:
                         return
-                    self._products.begin_result(shard, index)
-                    end = messages.RESULT_VALUES_AT
-                    for i in range(index, min(index + frame_values, high)):
-                        struct.pack_into("<i", node.outbox, end, node.memory.vectors[sums_at + i])
-                        end += 4
-                    yield node.kernels.seal(node.outbox, end)
+                    out_at, end = messages.RESULT_VALUES_AT, min(index + frame_values, high)
+                    for i in range(index, end):
+                        struct.pack_into(
+                            "<i", node.outbox, out_at, node.memory.vectors[sums_at + i]
+                        )
+                        out_at += 4
+                    yield self._products.result(shard, index, end - index)
             start += count
 
     def _add_up(

@@ -71,20 +71,22 @@ class Products:
 
     def spans(self, tail: memoryview, rows: int, values: int) -> "tuple[int, ...]":
         """Kernels check no bounds, so a request's spans, and the values in a frame, are checked."""
-        words = messages.unpack_words(tail)
+        words = messages.unpack_words(tail) or (0, rows)
         if not (
-            words
-            and len(words) % 2 == 0
+            len(words) % 2 == 0
             and all(words[i] < words[i + 1] <= rows for i in range(0, len(words), 2))
             and 0 < 4 * values <= messages.tail_room(messages.RESULT, len(self._node.outbox))
         ):
             raise RefusalError(messages.MALFORMED, 0)
         return words
 
-    def begin_result(self, shard: "Shard", row: int) -> None:
-        self._node.begin(messages.RESULT)
-        fields = messages.FIELDS[messages.RESULT]
-        struct.pack_into(fields, self._node.outbox, HEADER_BYTES, self.job, row, shard.recipe)
+    def result(self, shard: "Shard", row: int, count: int) -> int:
+        """Make a frame of the `count` int32 values that are in the outbox, and return its size."""
+        node, fields = self._node, messages.FIELDS[messages.RESULT]
+        node.begin(messages.RESULT)
+        struct.pack_into(fields, node.outbox, HEADER_BYTES, self.job, row, shard.recipe, 0)
+        end = node.kernels.pack(node.outbox, messages.RESULT_VALUES_AT, count)
+        return node.kernels.seal(node.outbox, end)
 
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int
@@ -99,8 +101,7 @@ class Products:
                     end, width = min(end, shard.narrow_rows), 1
                 while self.gate is not None and not self.gate((end - row) * columns * batch):
                     yield 0
-                self.begin_result(shard, row)
-                at, count = messages.RESULT_VALUES_AT, end - row
+                count = end - row
                 node.kernels.multiply(
                     node.memory.arena,
                     node.memory.vectors,
@@ -108,14 +109,14 @@ class Products:
                     self._sums,
                     shard.row_at(row, count),
                     0,
-                    at,
+                    messages.RESULT_VALUES_AT,
                     count,
                     columns,
                     width,
                     batch,
                 )
+                yield self.result(shard, row, count * batch)
                 row = end
-                yield node.kernels.seal(node.outbox, at + 4 * count * batch)
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, part, first = fields
@@ -131,12 +132,19 @@ class Products:
         job, number, batch, parts, frame_rows, order, slices = fields
         memory = self._node.memory
         shard = memory.ready_shard(number)
-        spans = self.spans(tail, shard.narrow_rows + shard.wide_rows, batch * frame_rows)
-        if batch > messages.MAX_BATCH or batch * shard.columns > len(memory.vectors):
+        given = 0 if parts else 2 * batch * shard.columns
+        spans = self.spans(tail[given:], shard.narrow_rows + shard.wide_rows, batch * frame_rows)
+        if (
+            batch > messages.MAX_BATCH
+            or batch * shard.columns > len(memory.vectors)
+            or given > len(tail)
+        ):
             raise RefusalError(messages.MALFORMED, 0)
         if order and self.slicer is None:
             raise RefusalError(messages.UNSUPPORTED, 0)
-        if not self.is_fed(job, parts):
+        if given:
+            self._vector((job, 0, 0), tail[:given])
+        if not self.is_fed(job, parts or 1):
             return False
         vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, shard.most_rows)
         for vector in range(batch):

@@ -105,7 +105,6 @@ class Sparse:
                 rows = min(frame_rows, spans[span + 1] - row)
                 while products.gate is not None and not products.gate(self._work(shard, row, rows)):
                     yield 0
-                products.begin_result(shard, row)
                 self.kernels.multiply(
                     node.memory.arena,
                     node.outbox,
@@ -119,8 +118,8 @@ class Sparse:
                     header[2],
                     header[3],
                 )
+                yield products.result(shard, row, rows)
                 row += rows
-                yield node.kernels.seal(node.outbox, messages.RESULT_VALUES_AT + 4 * rows)
 
     def _work(self, shard: "Shard", row: int, rows: int) -> int:
         arena, at = self._node.memory.arena, shard.at + sparse.HEADER_BYTES + 4 * row

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dotswarm.emulator.kernels import NumpyKernels
+from dotswarm.master.values import unpack
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import VECTOR_ENTRIES
 from rig.chips import ARCHITECTURES
@@ -44,6 +45,17 @@ def others():
     entries = np.array([-32768, 32767, -1, 0, 255, 256], "<i2")
     call = "widen", array("i", range(8)), 1, bytearray(entries), len(entries)
     yield call, [np.array([0, *entries, 7], "<i4").tobytes().hex(), entries.tobytes().hex()]
+    rng = np.random.default_rng(1)
+    for bits, count in product(range(8, 33), (1, 2, 7, 8)):
+        values = rng.integers(-(1 << bits - 1), 1 << bits - 1, count)
+        values[rng.integers(count)] = rng.choice(
+            [-(1 << bits - 1), (1 << bits - 1) - 1, 1 << bits - 2]
+        )
+        frame = bytearray(3) + values.astype("<i4").tobytes()
+        number = sum(value % 2**bits << bits * n for n, value in enumerate(values.tolist()))
+        packed = bytes([0, 0, bits]) + number.to_bytes((bits * count + 7) // 8, "little")
+        assert unpack(memoryview(packed)[3:], bits).tolist() == values.tolist()
+        yield ("pack", frame, 3, count), [(packed + frame[len(packed) :]).hex()]
     body = bytes(range(200, 243))
     sealed = body + zlib.crc32(body).to_bytes(4, "little")
     yield ("seal", bytearray(body + bytes(4)), len(body)), [sealed.hex()]

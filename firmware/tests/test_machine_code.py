@@ -54,7 +54,7 @@ def boot(micropython, group, broker, start_mqtt_board, processes):
 def working_code(folder):
     """Viper's own `multiply`, from a module whose first constant is the runtime."""
     text = sources()["dotswarm_node/kernels/viper.py"].read_text()
-    (folder / "alone.py").write_text(text[: text.index("@micropython.viper\ndef widen")])
+    (folder / "alone.py").write_text(text[: text.index("@micropython.viper\ndef pack")])
     return compile_viper(folder / "alone.py", "x64")[0]
 
 

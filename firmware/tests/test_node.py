@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dotswarm.emulator.files import Files
+from dotswarm.master.values import unpack
 from dotswarm_node import roles
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory
@@ -69,7 +70,7 @@ class Bench:
     def results(self):
         values = []
         while result := self.read(self.node.step()):
-            values += np.frombuffer(result[1], "<i4").tolist()
+            values += unpack(result[1], result[0][3]).tolist()
         return values
 
     def counters(self):
@@ -158,7 +159,7 @@ def test_an_absent_role_is_refused():
     assert Bench(role_names=["store"]).send(m.STOP, 1) == m.UNSUPPORTED
 
 
-@pytest.mark.parametrize("spans", [(), (0,), (0, 5), (3, 3), (3, 1)])
+@pytest.mark.parametrize("spans", [(0,), (0, 5), (3, 3), (3, 1)])
 def test_spans_outside_the_shard_never_reach_a_kernel(bench, spans):
     assert bench.start(1, spans=spans) == m.MALFORMED
     assert bench.results() == []
@@ -211,4 +212,11 @@ def test_well_sealed_nonsense_crashes_nothing():
         bench.send(m.CLAIM, 1, run=new)
     bench.upload(1)
     bench.start(1)
+    assert bench.results() == (MATRIX @ VECTOR).tolist()
+
+
+def test_one_request_can_carry_the_vector_and_ask_for_all_rows(bench):
+    vector = VECTOR.astype("<i2").tobytes()
+    assert bench.send(m.RUN, 1, 1, 1, 0, 3, 0, 0, tail=vector[:-2]) == m.MALFORMED
+    assert bench.send(m.RUN, 1, 1, 1, 0, 3, 0, 0, tail=vector) is None
     assert bench.results() == (MATRIX @ VECTOR).tolist()

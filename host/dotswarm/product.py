@@ -70,7 +70,8 @@ class Product:
         if not layout.is_sparse:
             entries = vector_entries(backend.master, placement.members)
             most = min(messages.MAX_BATCH, entries // layout.width)
-            digits = np.pad(digits, ((0, -len(digits) % layout.width), (0, 0)))
+            if padding := -len(digits) % layout.width:
+                digits = np.pad(digits, ((0, padding), (0, 0)))
         self._jobs = [
             (band, slice(first, first + most), digits[at : at + layout.width, first : first + most])
             for band, at in enumerate(range(0, len(digits), layout.width))
@@ -114,6 +115,7 @@ class Product:
 
     def _watch(self, number: int, job: Job) -> Iterator[Result]:
         timing, on_rows = self._timing, self._wishes.on_rows
+        job.tells_arrivals = on_rows is not None
         job.show_at = (
             self._due(number) if self._timing.results + 1 < self._wishes.steps else math.inf
         )
@@ -145,7 +147,9 @@ class Product:
         layout, seats, master = self._placement.layout, self._placement.seats, self._backend.master
         band, _, vectors = self._jobs[number]
         holdings = {
-            seats[n].member: Holding(n, share, seats[n].lease.shard, seats[n].recipe)
+            seats[n].member: Holding(
+                n, share, seats[n].lease.shard, seats[n].recipe, 0, len(layout.bands) == 1
+            )
             for n, share in layout.bands[band].shares.items()
         }
         feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, holdings, vectors)
@@ -210,7 +214,10 @@ class Product:
             return self._placement.quantized.merge(joined)
 
         y, bound, unit = self._operand.restore(join(values, layout.limb_offset or 0))
-        fields = y, join(guesses, 0) == 0, join(stderr, 0) * unit, bound
+        if guesses.any():
+            fields = y, join(guesses, 0) == 0, join(stderr, 0) * unit, bound
+        else:
+            fields = y, np.ones(y.shape, bool), np.zeros(y.shape), bound
         y, exact, stderr, bound = (field.reshape(self._shape) for field in fields)
         steps = int(jobs_done / len(self._jobs) * self._wishes.steps + 1e-6)
         self._timing.results = max(self._timing.results + 1, steps)

@@ -38,11 +38,11 @@ def test_any_two_of_eight_boards_may_die(rows):
     assert all(survives(groups, pair) for pair in combinations(range(8), 2))
 
 
-def test_eight_boards_each_do_four_plain_layers_then_two_of_parity():
+def test_eight_boards_each_do_eight_plain_layers_then_four_of_parity():
     plan = Plan(Layered(), layered(320, [10**6] * 8), 320, 8)
     for order in plan.orders:
-        assert (order % 48 < 32).tolist() == [True] * 40 + [False] * 20
-        assert (np.sort(plan.group_of[order].reshape(6, 10)) == np.arange(10)).all()
+        assert (order % 96 < 64).tolist() == [True] * 40 + [False] * 20
+        assert (np.sort(plan.group_of[order].reshape(12, 5)) == np.arange(5)).all()
 
 
 @given(st.integers(1, 300), st.lists(st.integers(0, 200), min_size=1, max_size=12))

@@ -93,6 +93,7 @@ def test_columns_first_spreads_the_work_over_every_row(fleet):
 
 def test_a_deadline_that_is_long_enough_for_all_its_jobs_is_met_exactly(fleet):
     A, w = fleet.load(X[:64]), RNG.integers(-9, 9, (40, 33))
+    A.compute(w)  # From here on, each product finds the boards finishing a frame of the last.
     assert A.compute(w, 1.01 * A.compute(w).elapsed).exact.all()
 
 

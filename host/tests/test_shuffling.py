@@ -54,7 +54,7 @@ def test_a_shuffle_changes_every_parity_row_by_four_fresh_rows_a_group():
             A.shuffle()
             change = np.vstack([wide_rows(fleet, board) for board in range(8)]) - before
             assert change.any(axis=1).all()
-            assert np.linalg.matrix_rank(change) == 4 * 3
+            assert np.linalg.matrix_rank(change) == 4 * 2
 
 
 @pytest.mark.parametrize("matrix", [X > 0, X * 200, X[:3], np.tile(X[:20], 80)])

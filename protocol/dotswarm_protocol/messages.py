@@ -45,10 +45,10 @@ FIELDS = {
     READ: "<IIIH",  # ticket, shard, byte offset, bytes; the tail of the REPLY has them
     VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
     # job, shard, vectors, parts, rows a frame, order, a bit for each slice that is wanted;
-    # tail: (first row, end row), u32 each
+    # tail: with no parts, the vectors; then (first row, end row), u32 each, or none for all
     RUN: "<IIBBHBH",
-    # job, first row, the shard's recipe; tail: products, i32 each, one vector after another
-    RESULT: "<IIH",
+    # job, first row, the shard's recipe, bits; tail: products of so many, one vector after another
+    RESULT: "<IIHB",
     STOP: "<I",  # job
 }
 

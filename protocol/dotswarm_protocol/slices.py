@@ -4,7 +4,7 @@ from .messages import FIELDS
 
 PARTIAL = 36
 
-# As RESULT, then a bit for each slice that the sums are over, and whether the RUN ends here.
+# job, first row, recipe, a bit for each slice that the i32 sums are over, whether the RUN ends here
 FIELDS[PARTIAL] = "<IIHHB"
 
 # The order of a RUN.

@@ -17,9 +17,9 @@ def with_checksum(data):
 
 def test_version_1_has_the_documented_bytes():
     expected = bytes.fromhex(
-        "01 00 22 44332211 00000000 07000000 efbe 05000000 09000000 0200 ffffffff"
+        "01 00 22 44332211 00000000 07000000 efbe 05000000 09000000 0200 20 ffffffff"
     )
-    assert build(messages.RESULT, (5, 9, 2), b"\xff" * 4) == with_checksum(expected)
+    assert build(messages.RESULT, (5, 9, 2, 32), b"\xff" * 4) == with_checksum(expected)
 
 
 def test_version_1_has_the_documented_topics():

@@ -1,6 +1,7 @@
 """Time to the exact answer over the ideal time, which is the work over the sum of live speeds."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from dotswarm.numeric.arrays import Floats
 
 from .targets import Targets
 
-BOARDS, ROWS, COLUMNS, DRAWS = 8, 3840, 64, 100
+BOARDS, ROWS, COLUMNS = 8, 3840, 64
 
 
 def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 65536) -> float:
@@ -30,21 +31,35 @@ def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 655
     return float(result.elapsed / (X.size * PRODUCT_TIME / live))
 
 
-def main() -> None:
+def bound(speeds: Floats, dead: int | None) -> float:
+    """Return the ratio of a perfect code, with which any ROWS of the stored rows would do."""
+    live, held = np.sort(speeds if dead is None else np.delete(speeds, dead)), 1.5 * ROWS / BOARDS
+    # The answer comes when the slowest `n` have done what the others' stores leave over.
+    times = [(ROWS - (len(live) - n) * held) / live[:n].sum() for n in range(1, len(live) + 1)]
+    return float(max(times) * live.sum() / ROWS)
+
+
+def main(count: int = 1000) -> None:
+    """Fewer draws are held to the same distance from the bound, whose mean over many is known."""
     rng, targets = np.random.default_rng(0), Targets()
-    draws = 1 / (1 + rng.exponential(size=(DRAWS, BOARDS)))
-    victims = rng.integers(BOARDS, size=DRAWS).tolist()
+    draws = 1 / (1 + rng.exponential(size=(count, BOARDS)))
+    victims = rng.integers(BOARDS, size=count).tolist()
     print(f"Emulated time over the ideal: {BOARDS} boards, {ROWS}x{COLUMNS}, link=ideal,")
-    print(f"speeds 1/(1+Exp(1)), mean of {DRAWS} draws\n           uncoded  layered")
-    for label, dead, target in (("all alive", [None] * DRAWS, 1.12), ("one dead", victims, 1.18)):
+    print(f"speeds 1/(1+Exp(1)), mean of {count} draws\n           uncoded    bound  layered")
+    cases = ("all alive", [None] * count, 1.05, 1.017), ("one dead", victims, 1.11, 1.069)
+    for label, dead, target, usual_bound in cases:
         uncoded, layered = (
-            float(np.mean([ratio(code, draws[n], dead[n], n) for n in range(DRAWS)]))
+            float(np.mean([ratio(code, draws[n], dead[n], n) for n in range(count)]))
             for code in ("uncoded", "layered")
         )
+        least = float(np.mean(list(map(bound, draws, dead))))
         rival = "never" if math.isinf(uncoded) else f"{uncoded:.3f}"
-        print(f"{label:<10} {rival:>7}  {layered:>7.3f}  {targets.at_most(layered, target)}")
+        verdict = targets.at_most(
+            layered, round(target + (least - usual_bound) * (count < 1000), 3)
+        )
+        print(f"{label:<10} {rival:>7}  {least:>7.3f}  {layered:>7.3f}  {verdict}", flush=True)
     targets.exit()
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

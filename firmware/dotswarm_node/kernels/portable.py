@@ -43,6 +43,24 @@ def multiply(
             out_at += 4
 
 
+def pack(frame: memoryview, at: int, count: int) -> int:
+    """Narrow `count` int32 values in place to the bits that the largest needs, 8 at least.
+
+    The lowest bits go first, and the width in the byte before `at`. Return where the values end.
+    """
+    values, bits = struct.unpack_from(f"<{count}i", frame, at), 8
+    while not -(1 << bits - 1) <= min(values) <= max(values) < 1 << bits - 1:
+        bits += 1
+    frame[at - 1], waiting, held = bits, 0, 0
+    for value in values:
+        waiting, held = waiting | (value & (1 << bits) - 1) << held, held + bits
+        while held >= 8:
+            frame[at], at, waiting, held = waiting & 0xFF, at + 1, waiting >> 8, held - 8
+    if held:
+        frame[at] = waiting
+    return at + (held > 0)
+
+
 def widen(vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
     """Copy `count` little-endian int16 values into `vectors`, from entry `first`."""
     for i in range(count):

@@ -70,7 +70,10 @@ def _passes(kernels: "Kernels", width: int) -> bool:
     out = memoryview(bytearray(len(body) + 4))
     kernels.widen(vectors, 1, memoryview(struct.pack(f"<{len(batch)}h", *batch)), len(batch))
     kernels.multiply(entries, vectors, out, sums, width, 1, 1, _ROWS, _COLUMNS, width, _BATCH)
-    return bytes(out[: kernels.seal(out, len(body))]) == body + struct.pack("<I", crc32(body))
+    if bytes(out[: kernels.seal(out, len(body))]) != body + struct.pack("<I", crc32(body)):
+        return False
+    struct.pack_into("<ii", out, 1, -300, 2)
+    return bytes(out[: kernels.pack(out, 1, 2)]) == b"\x0a\xd4\x0a\x00"
 
 
 def _sample(index: int, half: int) -> int:

@@ -105,6 +105,38 @@ def multiply(
 
 
 @micropython.viper
+def pack(frame: ptr8, at: int, count: int) -> int:
+    first = int(frame) + at
+    changes = 0  # Bit k is set if any value's bits k and k - 1 differ.
+    bits = 32
+    waiting = held = 0
+    for turn in range(2):
+        p = ptr8(first)
+        for _ in range(count):
+            value = p[0] | p[1] << 8 | p[2] << 16 | p[3] << 24
+            p = ptr8(int(p) + 4)
+            changes |= value ^ value << 1
+            if turn:
+                frame[at] = waiting | value << held
+                value >>= 8 - held
+                held += bits - 8
+                at += 1
+                while held >= 8:
+                    frame[at] = value
+                    value >>= 8
+                    held -= 8
+                    at += 1
+                waiting = value & (1 << held) - 1
+        while bits > 8 and not changes >> bits - 1 & 1:
+            bits -= 1
+    ptr8(first - 1)[0] = bits
+    if held:
+        frame[at] = waiting
+        at += 1
+    return at
+
+
+@micropython.viper
 def widen(vectors: ptr32, first: int, data: ptr8, count: int) -> object:
     for i in range(count):
         vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000

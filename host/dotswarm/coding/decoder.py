@@ -34,13 +34,10 @@ class Evidence:
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
         known = np.zeros(len(solved), bool)
         for kin in self.plan.kins:
-            patterns = self.usable[kin.coded]
-            firsts, numbers = distinct(np.packbits(patterns, axis=1))
-            alike = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
-            for first, groups in zip(firsts, alike, strict=True):
-                recipe = kin.family.recipe(patterns[first])
-                solved[kin.sources[groups]] = recipe.solve(self.values[kin.coded[groups]])
-                known[kin.sources[groups]] = recipe.known
+            for pattern, groups in alike(self.usable[kin.coded]):
+                recipe, sources = kin.family.recipe(pattern), kin.sources[groups]
+                solved[sources] = recipe.solve(self.values[kin.coded[groups]])
+                known[sources] = recipe.known
         return solved, known
 
 
@@ -59,19 +56,28 @@ class Decoder:
         self._short_of = plan.sizes.copy()
         self._short = int(self._short_of.sum())
         self._solved = np.zeros(len(plan.sizes), bool)
+        self._uncounted: list[Ints] = []  # Whole rows. Many frames' are counted at once.
+        self._uncounted_rows = 0
+
+    @property
+    def short(self) -> int:
+        """The fewest rows that can complete it."""
+        self._count()
+        return self._short
 
     @property
     def progress(self) -> float:
         """The share of the work that has come, counting partial sums."""
         pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
-        return max(1 - self._short / self.plan.source_rows, pieces)
+        return max(1 - self.short / self.plan.source_rows, pieces)
 
     def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
         """Take distinct coded rows' sums over these slices, or all. Count those that are new."""
         if slices is None or slices == self.whole:
             fresh = self.slices[rows] != self.whole
             whole = rows[fresh]
-            self._values[whole], self.slices[whole] = values[fresh], self.whole
+            self._values[whole] = values if len(whole) == len(rows) else values[fresh]
+            self.slices[whole] = self.whole
         else:
             fresh = (self.slices[rows] & slices == 0) & (slices > 0)
             rows = rows[fresh]
@@ -79,11 +85,8 @@ class Decoder:
             self.slices[rows] |= slices
             self._pieces += len(rows) * slices.bit_count()
             whole = rows[self.slices[rows] == self.whole]
-        self._usable[whole] = ~self._solved[self.plan.group_of[whole]]
-        groups, counts = np.unique(self.plan.group_of[whole], return_counts=True)
-        gained = np.minimum(counts, self._short_of[groups])
-        self._short_of[groups] -= gained
-        self._short -= int(gained.sum())
+        self._uncounted.append(whole)
+        self._uncounted_rows += len(whole)
         return int(np.count_nonzero(fresh))
 
     def add_evidence(self, evidence: Evidence) -> None:
@@ -92,32 +95,53 @@ class Decoder:
             self.add(rows, evidence.values[rows], slices)
 
     def complete(self) -> bool:
-        if not self._short:
+        if self._uncounted_rows >= self._short and not self.short:
             self._test(np.flatnonzero(~self._solved))
         return not self._short
 
     def wanted(self, rows: Ints) -> Mask:
         """Say which of these coded rows could still help. One that cannot never will."""
+        absent: Mask = self.slices[rows] != self.whole
+        if not absent.any():
+            return absent
+        self._count()
         groups = self.plan.group_of[rows]
-        absent = self.slices[rows] != self.whole
         self._test(np.unique(groups[absent & ~self._solved[groups]]))
         wanted: Mask = absent & ~self._solved[groups]
         return wanted
 
     def evidence(self) -> Evidence:
+        self._count()
         return Evidence(self.plan, self._values.copy(), self.slices.copy(), self._usable.copy())
+
+    def _count(self) -> None:
+        if self._uncounted_rows:
+            rows = np.concatenate(self._uncounted)
+            self._usable[rows] = ~self._solved[self.plan.group_of[rows]]
+            groups, counts = np.unique(self.plan.group_of[rows], return_counts=True)
+            gained = np.minimum(counts, self._short_of[groups])
+            self._short_of[groups] -= gained
+            self._short -= int(gained.sum())
+        self._uncounted, self._uncounted_rows = [], 0
 
     def _test(self, groups: Ints) -> None:
         groups = groups[self._short_of[groups] == 0]
-        for number in np.unique(self.plan.kin_of[groups]):
-            kin, own = self.plan.kins[number], groups[self.plan.kin_of[groups] == number]
-            patterns = self._usable[kin.coded[own - kin.first_group]]
-            firsts, numbers = distinct(np.packbits(patterns, axis=1))
-            solved = np.array([kin.family.decodes(pattern) for pattern in patterns[firsts]])[
-                numbers
-            ]
-            self._solved[own], self._short_of[own] = solved, ~solved
-            self._short += int(np.count_nonzero(~solved))
+        kin_of = self.plan.kin_of[groups]
+        for number in set(kin_of.tolist()):
+            kin, own = self.plan.kins[number], groups[kin_of == number]
+            for pattern, places in alike(self._usable[kin.coded[own - kin.first_group]]):
+                same, solved = own[places], kin.family.decodes(pattern)
+                self._solved[same], self._short_of[same] = solved, not solved
+                self._short += len(same) * (not solved)
+
+
+def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:
+    """Return each distinct row, and where it occurs."""
+    if (patterns == patterns[0]).all():
+        return [(patterns[0], np.arange(len(patterns)))]
+    firsts, numbers = distinct(np.packbits(patterns, axis=1))
+    places = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+    return list(zip(patterns[firsts], places, strict=True))
 
 
 def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:

@@ -1,6 +1,6 @@
 """The default code: small systematic groups, spread over all boards and computed layer by layer.
 
-Each group is up to 32 plain rows and a few parity rows, with coefficients from ±{1, 2, 3}. A board
+Each group is up to 64 plain rows and some parity rows, with coefficients from ±{1, 2, 3}. A board
 does one row of every group before a second of any, plain rows first. So all groups fill at the
 same pace whichever boards are fast, and the only feedback that a job needs is "stop".
 """
@@ -16,7 +16,9 @@ from .code import Code, Group, Ints, NoRoomError, Room, check_redundancy
 from .modular import eliminate
 from .shares import level
 
-GROUP_ROWS = 32
+# Larger groups waste less work at the end of a job, but sums of more bytes could pass 16 bits.
+GROUP_ROWS = 64
+_SPARSE_GROUP_ROWS = 32  # A parity row has the entries of all its sources.
 DEFAULT_REDUNDANCY = 1.5
 
 _COEFFICIENTS = np.array([-3, -2, -1, 1, 2, 3], dtype=np.int64)
@@ -37,7 +39,7 @@ class Layered(Code):
         check_redundancy(self.redundancy)
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
-        count = math.ceil(rows / GROUP_ROWS)
+        count = math.ceil(rows / (GROUP_ROWS if room.weights is None else _SPARSE_GROUP_ROWS))
         size = math.ceil(rows / count)
         plain_shares, parity_shares = self._shares(rows, count, size, room)
         plain = _deal(plain_shares, count, first_turn=0)

@@ -12,6 +12,8 @@ from .code import Code, Group, Ints, Mask
 from .family import Family, as_generator
 from .tolerance import tolerance
 
+_ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
+
 
 @dataclass(frozen=True)
 class Kin:
@@ -81,13 +83,28 @@ class Plan:
         """Say which coded rows are source rows as they are."""
         return np.concatenate([np.tile(kin.family.is_plain, len(kin.coded)) for kin in self.kins])
 
+    @cached_property
+    def is_spare(self) -> Mask:
+        """Say which coded rows are not the first plain copy of a row. None are, if one has none."""
+        masks = []
+        for kin in self.kins:
+            (plain,) = kin.family.is_plain.nonzero()
+            _, firsts = np.unique(kin.family.generator[plain].argmax(axis=1), return_index=True)
+            spare = np.full(kin.coded.shape[1], len(firsts) == kin.sources.shape[1])
+            spare[plain[firsts]] = False
+            masks.append(np.tile(spare, len(kin.coded)))
+        return np.concatenate(masks)
+
     def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
         """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
         for kin in self.kins:
             # Floats reach BLAS, and are exact here: every sum is far below 2^53.
-            sums = kin.family.generator.astype(float) @ matrix[kin.sources]
-            coded[kin.coded] = np.clip(sums, -(2**30), 2**30, out=sums)
+            generator = kin.family.generator.astype(float)
+            step = max(1, _ENTRIES_AT_ONCE // (len(generator) * matrix.shape[1]))
+            for at in range(0, len(kin.sources), step):
+                sums = generator @ matrix[kin.sources[at : at + step]]
+                coded[kin.coded[at : at + step]] = np.clip(sums, -(2**30), 2**30, out=sums)
         return coded
 
     def terms(self) -> tuple[Ints, tuple[Ints, Ints]]:

@@ -49,6 +49,8 @@ class VirtualBoard:
         self.kernels = NumpyKernels(self._spend)
         if channel.interpreter_time:
             files.spend = self._spend
+        else:
+            self.kernels.packing_time = 0  # On this link, frames are free.
         source = None if spec.signal is None else Replay(spec.signal)
         self.node = Node(
             {

@@ -10,6 +10,7 @@ from dotswarm_protocol import encoders, frames, gradients, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
+PACKING_TIME = 200 / 160e6  # Of one result, likewise.
 _UPDATE_TIME = 8 * PRODUCT_TIME  # Of one weight: an assumption.
 _GRADIENT_TIME = 4 * PRODUCT_TIME  # Of one entry in either pass: another.
 
@@ -20,6 +21,7 @@ class NumpyKernels:
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
         self.error = 0  # Added to every product, on a faulty board.
+        self.packing_time = PACKING_TIME
         self.floats = portable_floats
         self.gradients = _Gradients(spend)
         self.sparse = _Sparse(spend, self)
@@ -46,6 +48,15 @@ class NumpyKernels:
             totals -= np.frombuffer(sums, np.intc, batch)[:, None] * np.int64(0x80)
         out[out_at : out_at + 4 * totals.size] = totals.astype("<i4").tobytes()
         self._spend(totals.size * columns * PRODUCT_TIME)
+
+    def pack(self, frame: memoryview, at: int, count: int) -> int:
+        values = np.frombuffer(frame, "<i4", count, at)
+        bits = frame[at - 1] = max(8, int((values ^ values >> 31).max()).bit_length() + 1)
+        digits = np.unpackbits(values.view(np.uint8), bitorder="little").reshape(count, 32)
+        data = np.packbits(digits[:, :bits], bitorder="little").tobytes()
+        frame[at : at + len(data)] = data
+        self._spend(count * self.packing_time)
+        return at + len(data)
 
     def widen(self, vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
         np.frombuffer(vectors, np.intc, count, 4 * first)[:] = np.frombuffer(data, "<i2", count)

@@ -14,7 +14,7 @@ from ..fleet import Fleet
 from ..layout import Shard
 from ..loading import Free, Loader, window_for
 from ..master.core import Master
-from ..master.feeds import DenseFeed, Holding, vector_entries
+from ..master.feeds import BroadcastFeed, Holding, Request, vector_entries
 from ..master.job import Job, JobError, Terms
 from ..master.roster import Member, check_role
 from ..numeric.arrays import Floats
@@ -130,7 +130,7 @@ class CodedGradient:
         return Shard(*shape, data, window_for(ram))
 
 
-class _Feed(DenseFeed):
+class _Feed(BroadcastFeed):
     kind = gradients.DESCEND
 
     def __init__(
@@ -145,7 +145,7 @@ class _Feed(DenseFeed):
         super().__init__(master, holdings, model[:, None])
         self._table, self._sizes, self._settings = table, sizes, settings
 
-    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
         # A sum's values are all ready at once, so its frames are full.
         values = messages.tail_room(messages.RESULT, self.frame_bytes) // 4
         shards = self.holdings[member].shard, self._table

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dotswarm_protocol import messages, sparse
 
@@ -20,6 +21,14 @@ class Holding:
     shard: int
     recipe: int
     lead_work: int = 0  # Multiply-accumulates that it may do without a result to show.
+    is_whole: bool = False  # The shard has no other rows.
+
+
+class Request(NamedTuple):
+    frame_rows: int
+    order: int
+    slices: int
+    spans: bytes
 
 
 class Feed(ABC):
@@ -28,7 +37,8 @@ class Feed(ABC):
     def __init__(self, master: Master, holdings: dict[Member, Holding], vectors: Ints) -> None:
         """`vectors` is columns × batch."""
         self.holdings = holdings
-        self.columns, self.batch = vectors.shape
+        self.columns: int = vectors.shape[0]
+        self.batch: int = vectors.shape[1]
         self.frame_bytes = master.frame_bytes(list(holdings))
         self._master = master
         self._cut(vectors)
@@ -40,20 +50,29 @@ class Feed(ABC):
     def broadcast(self, job: int) -> None:  # noqa: B027
         """Send what all boards need."""
 
+    def ask_all(self, job: int, frame_rows: int) -> bool:
+        """Ask every board for all its rows in one frame with the vectors, if that can be done."""
+        return False
+
+    def ask(self, job: int, member: Member, request: Request, is_fed: bool) -> None:
+        """A board that `is_fed` is known to have the vectors."""
+        fields = self._fields(member, request)
+        self._master.send(member, self.kind, (job, *fields), request.spans)
+
     @abstractmethod
     def send(self, job: int, member: Member, detail: int | None) -> None:
         """Send what this board alone needs at first, or what its refusal's detail says it lacks."""
 
     @abstractmethod
-    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
         """Return the fields of a request, after the job's."""
 
     @abstractmethod
     def _cut(self, vectors: Ints) -> None: ...
 
 
-class DenseFeed(Feed):
-    kind = messages.RUN
+class BroadcastFeed(Feed):
+    """All boards get the same vectors."""
 
     def air_time(self) -> float:
         link = self._master.link
@@ -67,9 +86,6 @@ class DenseFeed(Feed):
         if detail is not None:
             self._send(job, member, detail)
 
-    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
-        return self.holdings[member].shard, self.batch, len(self._parts), frame_rows, order, slices
-
     def _cut(self, vectors: Ints) -> None:
         self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
 
@@ -77,6 +93,41 @@ class DenseFeed(Feed):
         for part, (first, data) in enumerate(self._parts):
             if not have >> part & 1:
                 self._master.send(member, messages.VECTOR, (job, part, first), data)
+
+
+class DenseFeed(BroadcastFeed):
+    """Short vectors travel in the request. One frame is cheaper than two, and less often lost."""
+
+    kind = messages.RUN
+
+    def ask_all(self, job: int, frame_rows: int) -> bool:
+        shard, *others = {holding.shard for holding in self.holdings.values()}
+        if others or not self._fits(0) or not all(h.is_whole for h in self.holdings.values()):
+            return False
+        fields = job, shard, self.batch, 0, frame_rows, 0, 0
+        self._master.send(None, self.kind, fields, self._parts[0][1])
+        return True
+
+    def broadcast(self, job: int) -> None:
+        if not self._rides_along():
+            super().broadcast(job)
+
+    def ask(self, job: int, member: Member, request: Request, is_fed: bool) -> None:
+        if is_fed or not self._rides_along():
+            super().ask(job, member, request, is_fed)
+        else:
+            fields = job, self.holdings[member].shard, self.batch, 0, *request[:3]
+            self._master.send(member, self.kind, fields, self._parts[0][1] + request.spans)
+
+    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+        return self.holdings[member].shard, self.batch, len(self._parts), *request[:3]
+
+    def _rides_along(self) -> bool:
+        return not self._master.link.broadcasts and self._fits(8 * messages.MAX_SPANS)
+
+    def _fits(self, span_bytes: int) -> bool:
+        room = messages.tail_room(self.kind, self.frame_bytes)
+        return 2 * self.columns * self.batch + span_bytes <= room
 
 
 class SparseFeed(Feed):
@@ -102,8 +153,8 @@ class SparseFeed(Feed):
             fields = job, holding.shard, part, holding.share.columns_at + parts[part][0]
             self._master.send(member, sparse.ENTRIES, fields, parts[part][1])
 
-    def request(self, member: Member, frame_rows: int, order: int, slices: int) -> tuple[int, ...]:
-        return self.holdings[member].shard, len(self._parts[member]), frame_rows
+    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+        return self.holdings[member].shard, len(self._parts[member]), request.frame_rows
 
     def _cut(self, vectors: Ints) -> None:
         entries = (vectors[:, 0] + 0x8000).astype("<u2")

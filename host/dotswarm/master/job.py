@@ -2,35 +2,37 @@
 
 Every board streams its rows in the code's order until the master can decode. Nothing is
 acknowledged. A board that falls silent, or ends with gaps, is asked again for those of its rows
-that could still help. With a deadline, the job ends on time with what it has.
+that could still help. Where air is dear, spare rows wait until the link falls idle. With a
+deadline, the job ends on time with what it has.
 """
 
 import heapq
+import itertools
 import math
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from dotswarm_protocol import frames, messages, slices
+from dotswarm_protocol import messages, slices
 
 from ..coding.code import Ints
 from ..coding.decoder import Decoder
 from ..errors import BoardError
 from ..layout import Share
 from ..wording import duration, listed
-from . import refusals
+from . import refusals, values
 from .core import Master, Message, Task
-from .feeds import Feed, Holding
+from .feeds import Feed, Holding, Request
+from .pacing import Pace, Pacing
 from .roster import Member
 from .stealing import Stealing
 
-_MOST_FRAMES = 128  # From one board in one job.
-_LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
+_QUICK_RETRIES = 2  # So many silences are taken for lost frames, and not for a slow board.
 _MAX_BACKOFF = 0.25
 _LEAST_ROUND_TRIPS = 4  # A shorter job times the link, not the boards.
 _TRUST = 0.3
-_LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
-_RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
+_SPARES_ASKED = 1.5  # After a lull, for each row that is lacking.
 
 
 class JobError(BoardError):
@@ -58,15 +60,15 @@ class _Worker:
     member: Member
     holding: Holding
     share: Share
-    frame_rows: int
-    trip_rows: int  # That it does in a round trip.
-    patience: float  # How long its silence means nothing.
+    pace: Pace
     wait: float
     heard_at: float
     due: float = math.inf
     rows: float = 0  # That it has done.
     shirked: set[int] = field(default_factory=set)  # Coded rows that it has left unfinished.
     asked_to: int = 0  # The end of the last request, counted in the share's rows.
+    silences: int = 0  # Waits that have run out in this job.
+    holds_back: bool = False  # Its spare rows.
     gained: bool = False  # Something new has come since that request.
     lost: str | None = None  # Why it cannot help, if that is for good.
 
@@ -77,22 +79,37 @@ class Job(Task):
         self.decoder = decoder
         self.started_at = self.ended_at = 0.0
         self.show_at = math.inf  # At this progress, the evidence so far is an event, once.
+        self.tells_arrivals = False  # As events.
         self.recipes: dict[int, int] = {}  # By place, any that was not expected. It ends the job.
         self._feed = feed
         self._terms = terms
-        self._stealing = Stealing(decoder.plan) if decoder.plan.code.steals else None
-        self._most_asked: int | None = None  # Rows in one request, where the link needs pacing.
+        self._pacing = Pacing(master, feed, decoder.plan, terms.slices * bool(terms.order))
+        steals = decoder.plan.code.steals and not self._pacing.spares_are_cheap
+        self._stealing = Stealing(decoder.plan) if steals else None
+        self._reserves: deque[_Worker] = deque()  # Those that have only spare rows left.
+        self._lull_at = math.inf
         self._workers: dict[Member, _Worker] = {}
         self._busy: set[_Worker] = set()
+        self._timer_numbers = itertools.count()
+        self._may_hurry = self._pacing.spares_are_cheap
         self._timers: list[tuple[float, int, _Worker]] = []
 
     def start(self, now: float) -> None:
         self._id = self.master.serial()
         self.started_at = now
-        self._feed.broadcast(self._id)
-        self._hire(now)
-        for worker in self._workers.values():
-            if worker.lost is None:
+        self._progress_at = now + self._pacing.first_air
+        self._lull_at = self._progress_at + self._pacing.lull
+        able = [worker for member in self._feed.holdings if (worker := self._hire(member, now))]
+        sizes = [worker.pace.frame_rows for worker in able]
+        alike = bool(able) and max(sizes) <= 2 * min(sizes) and not able[0].holds_back
+        unpaced = not (self._stealing or self._pacing.most_asked or self._terms.order)
+        is_fresh = not self.decoder.progress
+        if alike and unpaced and is_fresh and self._feed.ask_all(self._id, max(sizes)):
+            for worker in able:
+                self._expect(worker, len(worker.share.rows), now)
+        else:
+            self._feed.broadcast(self._id)
+            for worker in able:
                 self._feed.send(self._id, worker.member, None)
                 self._ask(worker, now)
         self._review(now)
@@ -107,7 +124,7 @@ class Job(Task):
             if fields[2] != worker.holding.recipe:
                 self.recipes[worker.holding.place], self.done, self.ended_at = fields[2], True, now
                 return
-            self._collect(worker, (fields[1], *fields[3:]), message.tail, now)
+            self._collect(worker, message, now)
         elif kind == messages.REPLY and fields[:2] == (self._id, self._feed.kind):
             self._refused(worker, *fields[2:], now=now)
         self._review(now)
@@ -116,14 +133,17 @@ class Job(Task):
         while self._timers and self._timers[0][0] <= now < self._give_up_at():
             worker = heapq.heappop(self._timers)[2]
             if worker in self._busy and now >= worker.due:
-                worker.wait = max(worker.wait, min(2 * worker.wait, _MAX_BACKOFF))
+                worker.silences += 1
+                longer = max(worker.wait, min(2 * worker.wait, _MAX_BACKOFF))
+                worker.wait = longer if worker.silences > _QUICK_RETRIES else worker.pace.patience
                 self._ask(worker, now)
             if worker in self._busy:
                 self._watch(worker)
         self._review(now)
 
     def end(self) -> None:
-        if self._busy:
+        # A short job is over before a stop could arrive, and the next job stops it anyway.
+        if self._busy and not (self.done and self._pacing.spares_are_cheap):
             self.master.send(None, messages.STOP, (self._id,))
         if (
             self.done
@@ -142,71 +162,66 @@ class Job(Task):
             # One job may be a fluke.
             member.pace = (member.pace or 1) ** (1 - _TRUST) * (rate / fastest) ** _TRUST
 
-    def _hire(self, now: float) -> None:
-        feed, link = self._feed, self.master.link
-        boards = link.sharers(len(feed.holdings))
-        kind = slices.PARTIAL if self._terms.order else messages.RESULT
-        most_rows = messages.tail_room(kind, feed.frame_bytes) // (4 * feed.batch)
-        if link.in_flight:
-            each = max(_LEAST_ASKED_BYTES, link.in_flight // boards)
-            most_rows = self._most_asked = min(most_rows, each // (4 * feed.batch))
-        frame_cost = boards * link.air_time(1, _RESULT_OVERHEAD)
-        first_air = feed.air_time() + 2 * frame_cost
-        self._progress_at = now + first_air
-        passes = self._terms.slices if self._terms.order else 1
-        for member, holding in feed.holdings.items():
-            share = holding.share
-            row_time = share.row_work * feed.batch / member.board.speed / passes
-            # More frames let the job stop sooner, but each costs every board air time.
-            count = math.sqrt(len(share.rows) * row_time / frame_cost) if frame_cost else math.inf
-            rows = math.ceil(len(share.rows) / min(max(count, 1), _MOST_FRAMES / passes))
-            rows = max(1, min(rows, most_rows, int(_LONGEST_STEP / row_time)))
-            air = frame_cost + boards * link.air_time(0, 4 * feed.batch * rows)
-            patience = 2 * self.master.round_trip + 4 * rows * row_time + 2 * air
-            patience += 8 * holding.lead_work / member.board.speed
-            trip = int(self.master.round_trip / max(row_time * passes, air / rows))
-            worker = _Worker(
-                member, holding, share, rows, trip, patience, patience + first_air, now
-            )
-            self._workers[member] = worker
-            if not member.board.trusted:
-                worker.lost = "gave wrong results"
-            elif holding.shard not in member.held:
-                self._lose(worker, messages.NO_SHARD)
+    def _hire(self, member: Member, now: float) -> _Worker | None:
+        """Return the board's record, unless it is known to be of no use."""
+        holding, pace = self._feed.holdings[member], self._pacing.of(member)
+        wait = pace.patience + self._pacing.first_air
+        worker = self._workers[member] = _Worker(member, holding, holding.share, pace, wait, now)
+        worker.holds_back = self._pacing.spares_are_dear and not (
+            self._stealing or self._terms.order
+        )
+        if not member.board.trusted:
+            worker.lost = "gave wrong results"
+        elif holding.shard not in member.held:
+            self._lose(worker, messages.NO_SHARD)
+        return None if worker.lost else worker
 
-    def _ask(self, worker: _Worker, now: float) -> None:
-        """Replace the board's list of rows with those that could still help."""
+    def _ask(self, worker: _Worker, now: float) -> int:
+        """Replace the board's list of rows with those that could still help, and count them."""
         rows = worker.share.rows
         wanted = np.flatnonzero(self.decoder.wanted(rows))
+        if worker.holds_back:
+            wanted = wanted[~self.decoder.plan.is_spare[rows[wanted]]]
         if worker.shirked:
             wanted = wanted[~np.isin(rows[wanted], list(worker.shirked))]
         if not len(wanted):
             self._busy.discard(worker)
-            return
+            if worker.holds_back:
+                self._reserves.append(worker)
+            return 0
         if self._stealing:
-            least = 2 * worker.frame_rows
-            wanted = wanted[
-                self._stealing.pick(worker.holding.place, rows[wanted], least, worker.trip_rows)
-            ]
+            place, least = worker.holding.place, 2 * worker.pace.frame_rows
+            wanted = wanted[self._stealing.pick(place, rows[wanted], least, worker.pace.trip_rows)]
         lacking = self.decoder.whole & ~int(
             np.bitwise_and.reduce(self.decoder.slices[rows[wanted]])
         )
-        if self._most_asked and self._terms.order:
+        if self._pacing.most_asked and self._terms.order:
             lacking &= -lacking  # One slice at a time.
             wanted = wanted[self.decoder.slices[rows[wanted]] & lacking == 0]
-        wanted = wanted[: self._most_asked]
-        fields = self._feed.request(worker.member, worker.frame_rows, self._terms.order, lacking)
+        wanted = wanted[: self._pacing.most_asked]
         spans = messages.pack_words(_spans(wanted, worker.share))
-        self.master.send(worker.member, self._feed.kind, (self._id, *fields), spans)
-        worker.asked_to, worker.gained = int(wanted[-1]) + 1, False
-        worker.due = now + worker.wait
+        request = Request(worker.pace.frame_rows, self._terms.order, lacking, spans)
+        self._feed.ask(self._id, worker.member, request, worker.heard_at > self.started_at)
+        self._expect(worker, int(wanted[-1]) + 1, now)
+        return len(wanted)
+
+    def _expect(self, worker: _Worker, end: int, now: float) -> None:
+        worker.asked_to, worker.gained, worker.due = end, False, now + worker.wait
         if worker not in self._busy:
             self._busy.add(worker)
             self._watch(worker)
 
+    def _call_reserves(self, now: float) -> None:
+        lacking = _SPARES_ASKED * self.decoder.short
+        while self._reserves and lacking > 0:
+            worker = self._reserves.popleft()
+            worker.holds_back = False
+            lacking -= 0 if worker.lost else self._ask(worker, now)
+        self._lull_at = now + self._pacing.lull
+
     def _watch(self, worker: _Worker) -> None:
         # A result only moves `due`; the timer catches up with it when it fires.
-        heapq.heappush(self._timers, (worker.due, worker.member.address, worker))
+        heapq.heappush(self._timers, (worker.due, next(self._timer_numbers), worker))
 
     def _greet(self, worker: _Worker, now: float) -> None:
         if worker.holding.shard not in worker.member.held:
@@ -226,17 +241,22 @@ class Job(Task):
         worker.member.held.pop(worker.holding.shard, None)
         self._busy.discard(worker)
 
-    def _collect(
-        self, worker: _Worker, fields: tuple[int, ...], tail: memoryview, now: float
-    ) -> None:
+    def _collect(self, worker: _Worker, message: Message, now: float) -> None:
         share, batch, decoder = worker.share, self._feed.batch, self.decoder
-        count, rest = divmod(len(tail), 4 * batch)
-        if (row := fields[0]) < share.wide_at:
+        is_partial = message.kind == slices.PARTIAL
+        bits = values.MOST_BITS if is_partial else message.fields[3]
+        if not values.LEAST_BITS <= bits <= values.MOST_BITS:
+            self.master.traffic.bad_frames += 1
+            return
+        count, rest = divmod(8 * len(message.tail), bits * batch)
+        if (row := message.fields[1]) < share.wide_at:
             first, low, high = row - share.narrow_at, 0, share.narrow
         else:
             first, low, high = row - share.wide_at + share.narrow, share.narrow, len(share.rows)
-        done, is_last = fields[1:] or (decoder.whole, first + count == worker.asked_to)
-        if rest or not low <= first < first + count <= high or done > decoder.whole:
+        done, is_last = (
+            message.fields[3:] if is_partial else (decoder.whole, first + count == worker.asked_to)
+        )
+        if rest >= 8 or not low <= first < first + count <= high or done > decoder.whole:
             self.master.traffic.bad_frames += 1
             return
         rows = share.rows[first : first + count]
@@ -246,31 +266,52 @@ class Job(Task):
             worker.gained = True
         if self._stealing:
             self._stealing.hear(worker.holding.place, count, rows[decoder.wanted(rows)])
-        values = np.frombuffer(tail, "<i4").reshape(batch, count).T.astype(np.int64)
-        if fresh := decoder.add(rows, values, done):
+        if fresh := decoder.add(
+            rows, values.unpack(message.tail, bits).reshape(batch, count).T, done
+        ):
             self._progress_at, worker.gained = now, True
-            self.events.append(Arrival(now - self.started_at, worker.member.board.number, fresh))
+            if self.tells_arrivals:
+                number = worker.member.board.number
+                self.events.append(Arrival(now - self.started_at, number, fresh))
+        self._lull_at = min(self._lull_at + self._pacing.air(count), now + self._pacing.lull)
         # A slow board sets its own pace, and is not asked again for keeping it.
         if worker.gained:
-            worker.wait = max(worker.patience, min(3 * (now - worker.heard_at), _MAX_BACKOFF))
+            worker.wait = max(worker.pace.patience, min(3 * (now - worker.heard_at), _MAX_BACKOFF))
         worker.heard_at, worker.due = now, now + worker.wait
         if is_last and worker in self._busy:
-            if decoder.complete():
+            if decoder.complete() or decoder.slices[share.rows].min() == decoder.whole:
                 self._busy.discard(worker)
             elif worker.gained:
                 self._ask(worker, now)
+
+    def _hurry(self, now: float) -> None:
+        """In a short job, a board that is well behind most others has likely lost a frame."""
+        self._may_hurry = False
+        for worker in self._workers.values():
+            if worker in self._busy:
+                worker.due = min(worker.due, now + self._pacing.lull / 2)
+                self._watch(worker)
 
     def _give_up_at(self) -> float:
         return min(self._terms.stop_at, self._progress_at + self.master.timeout)
 
     def _review(self, now: float) -> None:
+        if (
+            self._reserves
+            and (now >= self._lull_at or not self._busy)
+            and not self.decoder.complete()
+        ):
+            self._call_reserves(now)
         hopeless = not self._busy or now >= self._give_up_at()
         if self.decoder.complete() or (hopeless and self._terms.stop_at < math.inf):
             self.done, self.ended_at = True, now
         elif hopeless:
             raise self._failure()
         else:
-            self.wake_at = min(self._timers[0][0], self._give_up_at())
+            if self._may_hurry and 2 * len(self._busy) <= len(self._workers):
+                self._hurry(now)
+            lull_at = self._lull_at if self._reserves else math.inf
+            self.wake_at = min(self._timers[0][0], lull_at, self._give_up_at())
             if self.show_at < 1 and self.decoder.progress >= self.show_at:
                 self.show_at = math.inf
                 self.events.append(self.decoder.evidence())

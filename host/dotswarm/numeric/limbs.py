@@ -44,8 +44,10 @@ def widest(peak: int, limit: int) -> int:
 
 def split_vectors(vectors: Ints, limit: int) -> Ints:
     """Put the digits in base 2 * limit + 1 side by side, lowest first, each within ±limit."""
+    if -limit <= vectors.min() and vectors.max() <= limit:
+        return vectors
     digits: list[Ints] = []
-    while not digits or vectors.any():
+    while vectors.any():
         vectors, digit = np.divmod(vectors, 2 * limit + 1)
         carry = digit > limit
         digits.append(digit - carry * (2 * limit + 1))
@@ -54,6 +56,8 @@ def split_vectors(vectors: Ints, limit: int) -> Ints:
 
 
 def join_vectors(products: Array, vectors: int, limit: int) -> Array:
+    if products.shape[1] == vectors:
+        return products
     # A partial sum may wrap; the last is right all the same, as the true product fits 64 bits.
     joined = np.zeros((len(products), vectors), products.dtype)
     for digit in reversed(np.split(products, products.shape[1] // vectors, axis=1)):

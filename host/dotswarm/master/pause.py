@@ -1,0 +1,21 @@
+"""Letting time pass on a fleet's clock, real or virtual."""
+
+from .core import Master, Message, Task
+
+
+class Pause(Task):
+    def __init__(self, master: Master, seconds: float) -> None:
+        super().__init__(master)
+        self._seconds = seconds
+
+    def start(self, now: float) -> None:
+        self.wake_at = now + self._seconds
+
+    def receive(self, message: Message, now: float) -> None:
+        pass
+
+    def tick(self, now: float) -> None:
+        self.done = True
+
+    def end(self) -> None:
+        pass
