@@ -22,6 +22,7 @@ from . import (
     matvec,
     pagerank,
     record,
+    reproduce,
     train,
 )
 from .options import note, notes_from_log
@@ -41,6 +42,7 @@ for module in (
     infer,
     compress,
     decompress,
+    reproduce,
 ):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
