@@ -42,7 +42,8 @@ STEPS = {
     "benchmarks": [
         ["benchmarks.kernel"],
         ["benchmarks.heap"],
-        ["benchmarks.stragglers"],
+        ["benchmarks.stragglers", "50"],
+        ["benchmarks.tails", "20"],
         ["benchmarks.deadlines"],
         ["benchmarks.sparse"],
         ["benchmarks.chaos", "300"],

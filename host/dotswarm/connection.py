@@ -1,12 +1,16 @@
 """From a URL to a fleet."""
 
+from contextlib import ExitStack, closing
 from importlib import import_module
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from .backend import Backend
 from .errors import InputError
 from .fleet import Fleet
+from .tracing.trace import Trace
 from .wording import listed
 
 DEFAULT_URL = "emulator://?boards=8"
@@ -23,10 +27,16 @@ _SCHEMES = {
 }
 
 
-def connect(url: str = DEFAULT_URL, *, timeout: float = DEFAULT_TIMEOUT) -> Fleet:
+def connect(
+    url: str = DEFAULT_URL,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    trace: str | PathLike[str] | Trace | None = None,
+) -> Fleet:
     """Find the boards at a fleet URL.
 
     `timeout` is how many seconds any wait may last without progress, here and in later calls.
+    `trace` names a file, which gets every frame and task once the fleet is closed.
     """
     try:
         parts = urlsplit(url) if isinstance(url, str) else None
@@ -39,8 +49,16 @@ def connect(url: str = DEFAULT_URL, *, timeout: float = DEFAULT_TIMEOUT) -> Flee
             f"as in {DEFAULT_URL} or mqtt://localhost:1883/lab."
         )
     module = import_module(_SCHEMES[parts.scheme], __package__)
-    backend: Backend = module.open_backend(parts, check_timeout(timeout))
-    return Fleet(backend)
+    with ExitStack() as stack:
+        if isinstance(trace, str | PathLike):
+            trace = stack.enter_context(closing(Trace(Path(trace))))
+        elif not isinstance(trace, Trace | None):
+            raise InputError(f"trace takes the name of a file; got {trace!r}.")
+        backend: Backend = module.open_backend(parts, check_timeout(timeout))
+        if trace is not None:
+            stack.callback(trace.follow(backend))
+        stack.callback(backend.close)
+        return Fleet(backend, stack.pop_all().close)
 
 
 def check_timeout(timeout: float) -> float:

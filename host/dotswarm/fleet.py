@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -26,11 +26,11 @@ from .upkeep import Keeper
 class Fleet:
     """Made by `dotswarm.connect`. Threads may share one; their calls take turns."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, close: Callable[[], None] | None = None) -> None:
         self._backend = backend
         self._lock = threading.RLock()
         self._in_call = False
-        self._finalizer = weakref.finalize(self, backend.close)
+        self._finalizer = weakref.finalize(self, close or backend.close)
         try:
             backend.run(Discovery(backend.master, backend.expected_boards, backend.place))
         except BaseException:
@@ -87,11 +87,27 @@ class Fleet:
         With `repair`, rows are placed anew as boards come and go.
         An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
         """
+        options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
+        with self._lock:
+            A = self.place(X, code, bits, redundancy, **options)
+            self._backend.loaded()
+        return A
+
+    def place(
+        self,
+        X: Any,
+        code: str | Code | type[Code],
+        bits: int | tuple[int, int] | None,
+        redundancy: float | None,
+        quantizer: str = "scaled",
+        repair: bool = True,
+        progress: bool = True,
+    ) -> CodedMatrix:
+        """For dotswarm's own algorithms: as `load`, but a URL's staged faults do not begin."""
         matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
         with self.turn() as backend:
             loader = Loader(backend, code, redundancy, progress)
             keeper = Keeper(backend, loader, loader.load(matrix, rounding))
-            backend.loaded()
         options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
         # A copy, since the caller may change the matrix before its transpose is used.
         transpose = partial(self.load, matrix.T.copy(), code, bits, redundancy, **options)

@@ -59,6 +59,11 @@ class Loader:
         free = self.survey()
         return self.place(self._quantize(matrix, rounding, free), free)
 
+    def preview(self, matrix: Any, rounding: Rounding, free: Free) -> dict[Member, Shard]:
+        """Return the shards that `load` would upload."""
+        _, shards = self._lay_out(self._quantize(matrix, rounding, free), free, None, None)
+        return {member: shards[place] for place, member in enumerate(free) if place in shards}
+
     def survey(self) -> Free:
         """Find and claim the boards that can take rows."""
         self._failures.clear()

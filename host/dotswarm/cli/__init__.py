@@ -10,6 +10,7 @@ import typer
 from .. import __version__
 from ..errors import Error, MissingBoardsWarning, UnfinishedWarning, WrongAnswerWarning
 from . import (
+    bench,
     boards,
     broker,
     compress,
@@ -24,8 +25,10 @@ from . import (
     record,
     reproduce,
     train,
+    watch,
 )
 from .options import note, notes_from_log
+from .own_code import blame
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for module in (
@@ -37,11 +40,13 @@ for module in (
     boards,
     broker,
     emulate,
+    watch,
     record,
     train,
     infer,
     compress,
     decompress,
+    bench,
     reproduce,
 ):
     app.command(module.__name__.rpartition(".")[2])(module.command)
@@ -74,4 +79,9 @@ def main(arguments: list[str] | None = None) -> None:
                 app(arguments, prog_name="dotswarm")
     except Error as error:
         print(f"dotswarm: {error}", file=sys.stderr)
+        sys.exit(1)
+    except Exception as error:
+        if (fault := blame(error)) is None:
+            raise
+        print(f"dotswarm: {fault}", file=sys.stderr)
         sys.exit(1)

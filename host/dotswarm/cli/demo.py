@@ -1,7 +1,9 @@
 """`dotswarm demo`."""
 
 import json
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,10 +11,12 @@ import typer
 
 from ..connection import DEFAULT_TIMEOUT, connect
 from ..errors import BoardError, Error
+from ..fleet import Fleet
 from ..master.job import Arrival
+from ..tracing.trace import Trace
 from ..wording import counted, duration
 from . import demo_pool
-from .options import AsJson, FleetUrl, Timeout
+from .options import AsJson, FleetUrl, Timeout, TraceFile
 
 _SLOW, _DEAD = 2, 5
 _ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1"
@@ -37,16 +41,19 @@ def command(
     ] = False,
     fleet: FleetUrl = _ONE_DEAD,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Race a coded product against an uncoded one, with one board slow and one dead."""
     staged = fleet == _ONE_DEAD
-    if pool:
-        demo_pool.run(demo_pool.FLEET if staged else fleet, timeout, as_json)
-        return
-    runs = {"coded": _run(fleet, "layered", timeout), "uncoded": _run(fleet, "uncoded", timeout)}
-    if staged:
-        runs["uncoded, none dead"] = _run(_ALL_ALIVE, "uncoded", timeout)
+    with closing(Trace(trace)) if trace else nullcontext() as shared:
+        opener = partial(connect, timeout=timeout, trace=shared)
+        if pool:
+            demo_pool.run(opener(demo_pool.FLEET if staged else fleet), as_json)
+            return
+        runs = {"coded": _run(opener(fleet), "layered"), "uncoded": _run(opener(fleet), "uncoded")}
+        if staged:
+            runs["uncoded, none dead"] = _run(opener(_ALL_ALIVE), "uncoded")
     if as_json:
         print(json.dumps({label: asdict(run) for label, run in runs.items()}))
     else:
@@ -57,9 +64,9 @@ def command(
         raise Error("An answer differs from NumPy's. Please report this, with `dotswarm boards`.")
 
 
-def _run(url: str, code: str, timeout: float) -> _Run:
+def _run(fleet: Fleet, code: str) -> _Run:
     arrivals: list[Arrival] = []
-    with connect(url, timeout=timeout) as fleet:
+    with fleet:
         names = [board.name for board in fleet.boards]
         # Parity takes two bytes an entry, and doubles the rows of a fleet of two.
         share = 2 if len(names) > 3 else 3

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from ..connection import connect
 from ..errors import Error
+from ..fleet import Fleet
 from ..master.pooling import Signal
 from ..pooling import Pooler
 from ..wording import counted
@@ -14,13 +14,13 @@ FLEET = "emulator://?boards=6&link=slotted"
 _MOST_BOARDS, _FEATURES, _BITS = 8, 3, 8
 
 
-def run(url: str, timeout: float, as_json: bool) -> None:
+def run(fleet: Fleet, as_json: bool) -> None:
     signals = np.zeros((_FEATURES, _BITS), bool)
 
     def hear(signal: Signal) -> None:
         signals[:, signal.bit] |= signal.features
 
-    with connect(url, timeout=timeout) as fleet, fleet.turn() as backend:
+    with fleet, fleet.turn() as backend:
         names = [board.name for board in fleet.boards][:_MOST_BOARDS]
         values = np.random.default_rng(4).integers(0, 256, (len(names), _FEATURES), np.uint8)
         values[-1, -1] = values[:, -1].max()  # A tie.

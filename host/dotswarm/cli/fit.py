@@ -16,7 +16,8 @@ from ..learn.estimator import check_number
 from ..learn.linear import LinearRegression, LogisticRegression, Ridge
 from ..wording import counted
 from . import options
-from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout
+from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
+from .own_code import read_code
 
 Model = LinearRegression | LogisticRegression
 
@@ -47,6 +48,7 @@ def command(
     header: Header = None,
     decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a regression by coded gradients on the boards, and write its coefficients."""
@@ -61,8 +63,8 @@ def command(
         held_out = aligned(read_samples(test, None, hints), train, test)
         options.note_skipped(test, held_out.skipped)
     kind, estimator = _model(model, alpha, train)
-    estimator.set_params(code=code, bits=bits, max_iter=max_iter)
-    with connect(fleet, timeout=timeout) as connected:
+    estimator.set_params(code=read_code(code), bits=bits, max_iter=max_iter)
+    with connect(fleet, timeout=timeout, trace=trace) as connected:
         estimator.fit(train.values, train.targets, connected)
         where = options.time_on(connected, estimator.elapsed_)
 

@@ -19,7 +19,7 @@ from ..links.publisher import Publisher
 from ..sensing.predictions import Prediction
 from ..sensing.recordings import refuse_as_output
 from ..wording import counted
-from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, note, sensor_fleet
+from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, TraceFile, note, sensor_fleet
 
 
 def command(
@@ -41,6 +41,7 @@ def command(
     ] = 0,
     count: Annotated[int | None, typer.Option(min=1, help="Stop after so many.")] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C."""
@@ -53,7 +54,7 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As a service manager stops it.
     with (
         _open_outlet(output, publish, url, check_timeout(timeout)) as write,
-        connect(url, timeout=timeout) as connected,
+        connect(url, timeout=timeout, trace=trace) as connected,
         closing(classifier.infer(connected, mode, min_boards, min_confidence)) as predictions,
         suppress(KeyboardInterrupt),
     ):

@@ -22,11 +22,13 @@ from .options import (
     FleetUrl,
     Header,
     Timeout,
+    TraceFile,
     deliver,
     note,
     note_skipped,
     time_on,
 )
+from .own_code import read_code
 
 
 def command(
@@ -58,6 +60,7 @@ def command(
     header: Header = None,
     decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Multiply a matrix by a vector on the boards."""
@@ -69,8 +72,10 @@ def command(
     note_skipped(matrix, table.skipped)
     X = as_matrix(table.values)
     w = _read_vectors(vector, X.shape[1], decimal)
-    with connect(fleet, timeout=timeout) as connected:
-        result = connected.load(X, code, bits, redundancy).compute(w, deadline, order=order)
+    with connect(fleet, timeout=timeout, trace=trace) as connected:
+        result = connected.load(X, read_code(code), bits, redundancy).compute(
+            w, deadline, order=order
+        )
         where = time_on(connected, result.elapsed)
     _write(result, output, as_json)
 

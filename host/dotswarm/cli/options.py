@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from .. import records
 from ..coding import CODES
@@ -40,7 +43,10 @@ SensorFleetUrl = Annotated[
 ]
 CodeName = Annotated[
     str,
-    typer.Option("--code", help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2."),
+    typer.Option(
+        "--code",
+        help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2, or mine.py:MyCode.",
+    ),
 ]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: CSV or .json.")
@@ -55,6 +61,10 @@ Decimal = Annotated[
 ]
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", help="How long to wait for boards that are silent.")
+]
+TraceFile = Annotated[
+    Path | None,
+    typer.Option("--trace", metavar="FILE", help="Record every frame for Perfetto, and draw them."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")]
 
@@ -83,9 +93,24 @@ def wants_json(as_json: bool, output: Path | None) -> bool:
     return as_json or (output is not None and output.suffix.lower() == ".json")
 
 
-def time_on(fleet: Fleet, seconds: float) -> str:
+def boards_of(fleet: Fleet) -> str:
     emulated = "emulated " * all(board.chip == "emulated" for board in fleet.boards)
-    return f"on {counted(len(fleet.boards), emulated + 'board')} in {duration(seconds)}"
+    return counted(len(fleet.boards), emulated + "board")
+
+
+def time_on(fleet: Fleet, seconds: float) -> str:
+    return f"on {boards_of(fleet)} in {duration(seconds)}"
+
+
+def as_table(rows: list[dict[str, str]]) -> Table:
+    table = Table(*rows[0], box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row.values()))  # As Text, brackets in a name are not markup.
+    return table
+
+
+def show_table(rows: list[dict[str, str]]) -> None:
+    Console(width=400).print(as_table(rows))  # No column is cut to fit a narrow terminal.
 
 
 def deliver(text: str, output: Path | None) -> None:

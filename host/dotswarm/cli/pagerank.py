@@ -14,7 +14,8 @@ from ..files.tables import Hints
 from ..learn.ranking import pagerank
 from ..wording import counted
 from . import options
-from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout
+from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
+from .own_code import read_code
 
 
 def command(
@@ -40,6 +41,7 @@ def command(
     header: Header = None,
     decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Rank a graph's nodes on the boards, best first."""
@@ -57,7 +59,7 @@ def command(
     links = graph.links
     if undirected:
         links = links + sparse.triu(links, 1).T + sparse.tril(links, -1).T
-    with connect(fleet, timeout=timeout) as connected:
+    with connect(fleet, timeout=timeout, trace=trace) as connected:
         ranking = pagerank(
             links,
             connected,
@@ -65,7 +67,7 @@ def command(
             personalization=jumps,
             tol=tol,
             max_iter=max_iter,
-            code=code,
+            code=read_code(code),
         )
         where = options.time_on(connected, ranking.elapsed)
 

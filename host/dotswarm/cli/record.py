@@ -21,7 +21,16 @@ from ..sensing.recordings import Recorder, Recording
 from ..sensing.sampler import Sampler, sensing_boards
 from ..sensing.sampling import DEFAULT_BANDS, DEFAULT_RATE, DEFAULT_WINDOW, Sampling, most_bands
 from ..wording import counted, duration, listed
-from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, note, sensor_fleet, status
+from .options import (
+    DEFAULT_RECORDINGS,
+    AsJson,
+    SensorFleetUrl,
+    Timeout,
+    TraceFile,
+    note,
+    sensor_fleet,
+    status,
+)
 
 _MOST_DROPPED = 10  # In a row.
 
@@ -48,6 +57,7 @@ def command(
         float | None, typer.Option(help="Compress the features on their way, within this error.")
     ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Record labelled windows from the boards' sensors, until Ctrl-C."""
@@ -59,7 +69,10 @@ def command(
     earlier = recordings.read(output) if output.exists() else []
     sampling = _choose_sampling(earlier, rate, window, bands)
     most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
-    with connect(sensor_fleet(fleet), timeout=timeout) as connected, connected.turn() as backend:
+    with (
+        connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
+        connected.turn() as backend,
+    ):
         crew = Crew(backend, sensing_boards(backend), "gather")
         sampler = Sampler(crew, range(len(crew.boards)), sampling)
         recording = Recording(

@@ -21,6 +21,7 @@ from .options import (
     Mode,
     SensorFleetUrl,
     Timeout,
+    TraceFile,
     note,
     sensor_fleet,
     whole_numbers,
@@ -48,6 +49,7 @@ def command(
     fleet: SensorFleetUrl = None,
     mode: Mode = "auto",
     timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on recordings, and test it on a part that is held out."""
@@ -60,7 +62,11 @@ def command(
         embedding, pooling, whole_numbers(hidden, "--hidden"), steps=steps, seed=seed
     )
     note(f"Training on {counted(len(data.labels), 'window')} of {listed(data.views)}.")
-    with connect(sensor_fleet(fleet), timeout=timeout) if on_fleet else nullcontext() as boards:
+    with (
+        connect(sensor_fleet(fleet), timeout=timeout, trace=trace)
+        if on_fleet
+        else nullcontext() as boards
+    ):
         model.fit(*data.rows(data.train), boards, mode)
         views, truth = data.rows(data.test)
         predicted, labels = model.predict(views), model.classes_

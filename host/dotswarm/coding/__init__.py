@@ -51,6 +51,10 @@ def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
             f"There is no code {code!r}. The codes are {listed(['auto', *CODES], 20)}, "
             "or a subclass of dotswarm.codes.Code."
         )
+    return with_settings(kind, settings, redundancy)
+
+
+def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> Code:
     if inspect.isabstract(kind):
         raise InputError(f"The code {kind.name} must define {listed(kind.__abstractmethods__)}.")
     parameters = dict(_setting(text) for text in settings.split(",") if text.strip())

@@ -6,8 +6,10 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -56,21 +58,29 @@ def as_npy(array: Array) -> bytes:
 
 def write_file(path: Path, data: bytes, private: bool = False) -> None:
     """A `private` file can be read by its owner alone."""
+    with replacing(path, private) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` if all goes well."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A pipe or a device must not be replaced.
-        else:
-            _replace(path.resolve(), data, 0o600 if private else 0o666)
+        # A pipe or a device must not be replaced.
+        is_special = path.exists() and not path.is_file()
+        with path.open("wb") if is_special else _scratch(path.resolve(), private) as file:
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
-def _replace(path: Path, data: bytes, mode: int) -> None:
+@contextmanager
+def _scratch(path: Path, private: bool) -> Iterator[BinaryIO]:
     scratch = path.with_name(f".dotswarm-{secrets.token_hex(4)}")
     try:
-        scratch.touch(mode, exist_ok=False)
+        scratch.touch(0o600 if private else 0o666, exist_ok=False)
         with scratch.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

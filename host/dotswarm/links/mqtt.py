@@ -142,14 +142,18 @@ class MqttLink:
         self,
         account: Account,
         profile: LinkProfile = WIFI,
-        addresses: Sequence[int] = (frames.HOST,),
+        addresses: Sequence[int] | None = (frames.HOST,),
     ) -> None:
-        """It receives the frames that are sent to `addresses`."""
+        """It receives the frames that are sent to `addresses`, or with None all."""
         self.profile = profile
         self.place = account.place
         self.on_connect: Callable[[], None] = lambda: None  # If it only publishes.
         self._account = account
-        self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses]
+        self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]
+        if addresses is None:
+            self._topics = [
+                (topics.topic(account.fleet, frames.HOST).removesuffix("host") + "+", 0)
+            ]
         self._answered = threading.Event()
         self._refusal: str | None = None
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm-{secrets.token_hex(6)}")

@@ -62,6 +62,22 @@ class Task(ABC):
         """Tidy up, whether the task is done, failed or cancelled."""
 
 
+class Observer:
+    """Is told of all that passes a master, in the master's thread."""
+
+    def sent(self, frame: bytes) -> None:
+        pass
+
+    def received(self, frame: bytes) -> None:
+        pass
+
+    def began(self, task: Task) -> None:
+        pass
+
+    def ended(self, task: Task) -> None:
+        pass
+
+
 class Master:
     def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
         self.link = link
@@ -71,6 +87,7 @@ class Master:
         self.traffic = Traffic()
         self.outgoing: list[tuple[int, bytes]] = []  # Address and frame; the driver drains it.
         self.task: Task | None = None
+        self.observer = Observer()
         self.foreign_version: int | None = None  # Of the last frame that was not in ours.
         self.foreign_key: str | None = None  # What was wrong with the last that was not signed so.
         self.keep_at = math.inf  # When `keep` is due.
@@ -85,6 +102,7 @@ class Master:
 
     def start(self, task: Task, now: float) -> None:
         self.task = task
+        self.observer.began(task)
         task.start(now)
 
     def finish(self) -> None:
@@ -92,8 +110,10 @@ class Master:
         task, self.task = self.task, None
         if task is not None:
             task.end()
+            self.observer.ended(task)
 
     def receive(self, frame: bytes, now: float) -> None:
+        self.observer.received(frame)
         self.traffic.frames_received += 1
         self.traffic.bytes_received += len(frame)
         try:
@@ -141,7 +161,8 @@ class Master:
         frames.begin(self._buffer, kind, frames.HOST, address, self._run, boot)
         size = frames.seal(self._buffer, messages.pack(self._buffer, kind, fields, tail))
         size = self._envelopes.close(self._buffer, size)
-        self.outgoing.append((address, bytes(self._buffer[:size])))
+        self.outgoing.append((address, frame := bytes(self._buffer[:size])))
+        self.observer.sent(frame)
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
         if address == frames.EVERYONE:
@@ -180,7 +201,10 @@ class Master:
         if kind == messages.HELLO:
             known = self.roster.by_address.get(source)
             has_restarted = known is not None and known.boot != boot
+            is_old_news = known is not None and known.board.online and not has_restarted
             member = self.roster.greet(source, boot, fields, tail)
+            if is_old_news and run not in (0, self._run):
+                return None  # It answers another program, such as `watch`.
             if has_restarted and member and "relay" in member.board.roles:
                 self.send(None, messages.DISCOVER, (0, 0))  # The answers teach it who is far.
         else:

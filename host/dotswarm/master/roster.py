@@ -110,7 +110,7 @@ class Roster:
 
     def renumber(self) -> None:
         """Put the boards in the natural order of their names: b2 before b10."""
-        self.members = sorted(self.members, key=lambda member: _natural(member.board.name))
+        self.members = sorted(self.members, key=lambda member: natural_order(member.board.name))
         for number, member in enumerate(self.members):
             member.board = replace(member.board, number=number)
 
@@ -148,6 +148,6 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
     )
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
+def natural_order(name: str) -> tuple[list[str | int], str]:
     parts = re.split("([0-9]+)", name)
     return [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], name

@@ -1,0 +1,1 @@
+"""`dotswarm bench`: codes compared on one fleet, on equal terms."""

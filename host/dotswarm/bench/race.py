@@ -1,0 +1,107 @@
+"""Runs the schemes in turns, each round on one vector and under one draw of stragglers."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import BoardError, CapacityError
+from ..fleet import Fleet
+from ..layout import Shard
+from ..loading import Loader
+from ..master.pause import Pause
+from ..master.roster import Member
+from ..matrix import CodedMatrix
+from ..numeric.rounding import Rounding
+from ..progress import progress
+from ..wording import counted, size
+from .budget import Scheme, within
+
+_COLUMNS, _ROWS_A_BOARD = 128, 120
+_HOPELESS = 3  # A scheme that fails its first so many rounds is not run again.
+_RESTING_TRIPS = 8  # Between products, for late frames to clear.
+
+
+@dataclass
+class Record:
+    name: str
+    matrix: CodedMatrix
+    storage: float  # Its bytes over the plain matrix's.
+    seconds: list[float] = field(default_factory=list)  # Infinite where it gave no answer.
+    air_bytes: list[int] = field(default_factory=list)
+
+    def percentile(self, share: float) -> float:
+        return float(np.percentile(self.seconds, share, method="inverted_cdf"))
+
+
+def sample_matrix(fleet: Fleet, schemes: int, storage: float, rng: np.random.Generator) -> Any:
+    """Return random bytes, few enough that all the schemes fit in RAM together."""
+    room = min(board.capacity - board.used for board in fleet.boards)
+    rows = int(room / (1.25 * schemes * storage * _COLUMNS))
+    rows = max(1, min(_ROWS_A_BOARD, rows - rows % 8 * (rows > 8)))
+    return rng.integers(-128, 128, (rows * len(fleet.boards), _COLUMNS))
+
+
+def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -> list[Record]:
+    """All lie in RAM at once, and on the same boards: a URL's dead boards die only afterwards."""
+    with fleet.turn() as backend:
+        free = Loader(backend, "auto", None, False).survey()
+
+        def shards(scheme: Scheme) -> dict[Member, Shard]:
+            loader = Loader(backend, scheme.code, scheme.redundancy, False)
+            return loader.preview(matrix, Rounding("scaled", None), free)
+
+        def total(scheme: Scheme) -> int:
+            return sum(shard.size for shard in shards(scheme).values())
+
+        plain = total(Scheme("", "uncoded"))
+        schemes = [within(one, storage, lambda form: total(form) / plain) for one in schemes]
+        needs = Counter[Member]()
+        for scheme in schemes:
+            needs.update({member: shard.size for member, shard in shards(scheme).items()})
+    if short := [member for member, need in needs.items() if need > free[member]]:
+        raise CapacityError(
+            f"To take turns, the {counted(len(schemes), 'code')} must lie in RAM together. They "
+            f"need {size(needs[short[0]])} on board {short[0]}, which has {size(free[short[0]])}. "
+            "Compare fewer at a time, use a smaller matrix, or raise an emulator's ram=."
+        )
+    loaded = [fleet.place(matrix, s.code, None, s.redundancy, repair=False) for s in schemes]
+    with fleet.turn() as backend:
+        backend.loaded()
+    return [Record(s.name, A, A.stored_bytes / plain) for s, A in zip(schemes, loaded, strict=True)]
+
+
+def race(
+    fleet: Fleet, records: list[Record], rounds: int, straggle: bool, rng: np.random.Generator
+) -> None:
+    """With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed."""
+    living = [board.number for board in fleet.survey() if board.online]
+    with progress("Racing", rounds) as advance:
+        for number in range(rounds):
+            w = rng.integers(-128, 128, records[0].matrix.shape[1])
+            if straggle:
+                fleet.straggle(living, speed=1 / (1 + rng.exponential(size=len(living))))
+            for record in (records[n] for n in rng.permutation(len(records))):
+                if number >= _HOPELESS and not record.air_bytes:
+                    record.seconds.append(math.inf)
+                else:
+                    _run(fleet, record, w)
+            advance(1)
+
+
+def _run(fleet: Fleet, record: Record, w: Any) -> None:
+    with fleet.turn() as backend:
+        before = backend.air_use()[1]
+    try:
+        seconds = record.matrix.compute(w).elapsed
+    except BoardError:
+        seconds = math.inf
+    # What still comes counts as this product's air, and must not delay the next.
+    rest = max(_RESTING_TRIPS * backend.master.round_trip, seconds / 4 if seconds < math.inf else 0)
+    with fleet.turn():
+        backend.run(Pause(backend.master, rest))
+    record.seconds.append(seconds)
+    if seconds < math.inf:
+        record.air_bytes.append(backend.air_use()[1] - before)

@@ -1,0 +1,1 @@
+"""Records of what passed between a master and its boards."""

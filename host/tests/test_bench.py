@@ -1,0 +1,93 @@
+import csv
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+OWN_CODES = """
+import numpy as np
+import dotswarm
+
+class Sum(dotswarm.codes.BlockCode):
+    def generator(self, blocks, stragglers, rng):
+        return np.vstack([np.eye(blocks), np.vander(range(blocks), stragglers, True).T])
+
+class Broken(Sum):
+    def generator(self, blocks, stragglers, rng):
+        return blocks / 0
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    Path("mine.py").write_text(OWN_CODES)
+
+
+def figures(cli, *arguments):
+    status, output, _ = cli("bench", "--json", "--repeat", 6, *arguments)
+    assert status == 0
+    return {row["code"]: row for row in json.loads(output)}
+
+
+def test_codes_get_equal_bytes_unless_their_parameters_are_given(cli):
+    codes = "auto", "replication", "mds", "diagonal:stragglers=1", "uncoded"
+    found = figures(cli, "--storage", 3, *(word for code in codes for word in ("--code", code)))
+    storage = {code: row["storage"] for code, row in found.items()}
+    assert [storage[code] for code in codes[:3]] == pytest.approx([3, 3, 3], rel=0.03)
+    assert (found[codes[3]]["survives"], storage["uncoded"]) == (1, 1)
+
+
+def test_each_round_has_the_same_stragglers_for_every_code(cli):
+    twins = "--code", "mds:stragglers=2", "--code", "mds:blocks=6"
+    first, second = figures(cli, "--straggle", "--fleet", "emulator://?link=ideal", *twins).values()
+    assert first["seconds"] == pytest.approx(second["seconds"], rel=0.02)
+    assert max(first["seconds"]) > 1.2 * min(first["seconds"])
+
+
+def test_a_dead_board_is_dead_for_every_code(cli):
+    found = figures(cli, "--fleet", "emulator://?dead=2", "--timeout", 1)
+    assert [row["failed"] for row in found.values()] == [0, 0, 6]
+    assert found["uncoded"]["median_s"] is None
+
+
+def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):
+    np.savetxt("x.csv", np.random.default_rng(0).normal(size=(90, 7)), delimiter=",")
+    files = "--matrix", "x.csv", "-o", "out.csv", "--plot", "out.png"
+    status, table, _ = cli(
+        "bench", "--code", "mine.py:Sum", "--code", "auto", "--repeat", 3, *files
+    )
+    assert (status, table.splitlines()[1].split()[0]) == (0, "mine.py:Sum")
+    own, auto = csv.DictReader(Path("out.csv").read_text().splitlines())
+    assert 0.01 < float(own["median_s"]) <= float(own["p99_s"])
+    assert int(auto["air_bytes"]) > 90
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_it_runs_on_real_micropython(cli, micropython):
+    found = figures(cli, "--fleet", "micropython://?boards=3", "--straggle", "--repeat", 2)
+    assert [(row["failed"], row["air_bytes"] > 0) for row in found.values()] == [(0, True)] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--code", "mine.py:Some"], "mine.py defines Sum and Broken"),
+        (["--code", "mine.py"], "--code mine.py:Sum"),
+        (["--code", "absent.py:Sum"], "Cannot read absent.py"),
+        (["--code", "mine.py:Broken"], "mine.py, line 11: ZeroDivisionError"),
+        (["--code", "mine.py:Sum:depth=2"], "no parameter 'depth'"),
+        (["--code", "raptor"], "There is no code 'raptor'"),
+        (["--code", "mine.py:Sum", "-o", "mine.py"], "also an input"),
+        (["--plot", "out.gif"], "End its name in"),
+        (["--matrix", "large.npy"], "must lie in RAM together"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, arguments, cause):
+    np.save("large.npy", np.arange(200_000).reshape(-1, 100) % 251)
+    status, output, error = cli("bench", *arguments)
+    assert (status, output, error.count("\n")) == (1, "", 1)
+    assert cause in error
