@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dotswarm
+from benchmarks.fuzz import Tape
 from dotswarm_protocol import frames, messages
 
 RNG = np.random.default_rng(0)
@@ -13,14 +14,15 @@ X, W = RNG.integers(-128, 128, (480, 32)), RNG.integers(-128, 128, 32)
 
 
 def product(options, w=W, code="auto"):
-    """Return the time, the count of each kind of frame, the rows that came, and their bytes."""
+    """Return the time, the host's frames of each kind, the rows that came, and their bytes."""
     with dotswarm.connect(f"emulator://?{options}") as fleet, fleet.load(X, code) as A:
-        kinds, rows, before = Counter(), [], fleet.traffic.bytes_received
+        tape, rows, before = Tape(), [], fleet.traffic.bytes_received
         with fleet.turn() as backend:
-            backend.tap = lambda frame: kinds.update([frames.parse(memoryview(frame))[0]])
+            backend.master.observer = tape
         result = A.compute(w, on_rows=lambda arrival: rows.append(arrival.rows))
         np.testing.assert_array_equal(result.y, X @ w)
-        return result.elapsed, kinds.copy(), sum(rows), fleet.traffic.bytes_received - before
+        kinds = Counter(frames.parse(memoryview(frame))[0] for frame in tape.down)
+        return result.elapsed, kinds, sum(rows), fleet.traffic.bytes_received - before
 
 
 def test_on_wifi_a_short_job_takes_one_frame_from_the_host_even_with_a_board_dead():

@@ -12,10 +12,23 @@ import scipy.sparse
 
 import dotswarm
 from dotswarm.emulator.backend import Emulator
+from dotswarm.master.core import Observer
 from dotswarm_node.links.mqtt_reader import PacketReader
 from dotswarm_protocol import frames, line, offers
 
 from .targets import Targets
+
+
+class Tape(Observer):
+    def __init__(self) -> None:
+        self.down: list[bytes] = []
+        self.up: list[bytes] = []
+
+    def sent(self, frame: bytes) -> None:
+        self.down.append(frame)
+
+    def received(self, frame: bytes) -> None:
+        self.up.append(frame)
 
 
 def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[bytes], list[bytes]]:
@@ -23,9 +36,7 @@ def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[byte
     fleet, rng = dotswarm.connect(f"emulator://?boards=2&key={key}"), np.random.default_rng(0)
     emulator, X = fleet.faults, rng.integers(-128, 128, (64, 40))
     assert isinstance(emulator, Emulator)
-    down: list[bytes] = []
-    up: list[bytes] = []
-    emulator.tap = lambda frame: (up if frames.source_of(frame) else down).append(frame)
+    tape = emulator.master.observer = Tape()
     matrices = [fleet.load(one) for one in (X, scipy.sparse.csr_array(X * (X > 110)))]
     matrices[0].shuffle()
     fleet.straggle(0, speed=0.5)
@@ -35,8 +46,8 @@ def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[byte
     model = dotswarm.FusionClassifier(4, hidden=(4,), steps=2).fit([X, X], X[:, 0] > 0, fleet)
     model.predict([X, X], fleet)
     fleet.survey()
-    emulator.tap = None
-    return fleet, emulator, matrices, down, up
+    emulator.master.observer = Observer()
+    return fleet, emulator, matrices, tape.down, tape.up
 
 
 def mutants(samples: list[bytes], count: int, seal: bool) -> Iterator[bytes]:

@@ -48,7 +48,6 @@ class Emulator(Backend, Faults):
         self.master = Master(self._channel.link, self._rng.randint(1, frames.ID_MASK), timeout, key)
         self.master.line_limit = self._channel.frame_bytes
         self._key = key
-        self.tap: Callable[[bytes], None] | None = None  # Gets the frames that pass the host.
         self.files = [Files(spec.flash) for spec in specs]
         self._posted: deque[Callable[[], None]] = deque()
         self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
@@ -156,14 +155,10 @@ class Emulator(Backend, Faults):
         return VirtualBoard(spec, boot, self._clock, self._channel, self._to_host, files, self._key)
 
     def _to_host(self, frame: bytes) -> None:
-        if self.tap:
-            self.tap(frame)
         self.master.receive(frame, self._clock.now)
 
     def _transmit(self) -> None:
         for address, frame in self.master.outgoing:
-            if self.tap:
-                self.tap(frame)
             everyone = address == frames.EVERYONE
             known = [self._boards[self._numbers[address]]] if address in self._numbers else []
             boards = self._boards if everyone else known
