@@ -10,7 +10,7 @@ from dotswarm_protocol import messages, mixing
 
 from .backend import Backend
 from .coding.code import Ints, too_wide
-from .coding.recipes import GAIN, Recipes
+from .coding.recipes import Recipes, gain
 from .errors import BoardError, CapacityError, InputError
 from .layout import ENTRY_LIMIT, Shard
 from .loading import Free
@@ -59,7 +59,7 @@ class Shuffler:
             ):
                 return False
             for kin in band.plan.kins:
-                mixed = GAIN * kin.sources.shape[1]
+                mixed = gain(kin.sources.shape[1]) * kin.sources.shape[1]
                 if (
                     peak * max(2 * mixed, mixed + np.abs(kin.family.generator).sum(axis=1).max())
                     > ENTRY_LIMIT

@@ -10,7 +10,7 @@ from dotswarm.master.requests import Requests
 from dotswarm_protocol import mixing
 
 RNG = np.random.default_rng(0)
-X, W = RNG.choice([-128, 127], (96, 40)), RNG.integers(-9999, 9999, 40)
+X, W = RNG.choice([-128, 127], (128, 40)), RNG.integers(-9999, 9999, 40)
 
 
 def wide_rows(fleet, board):

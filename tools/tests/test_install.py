@@ -20,7 +20,7 @@ def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     for name in ("protocol", "firmware", "host"):
         shutil.copytree(ROOT / name, folder / name)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]):
@@ -38,6 +38,9 @@ def test_the_installed_demo_runs(repository, tmp_path, micropython, source):
     scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
     pip = sys.executable, "-m", "pip", "--python", tmp_path / "venv"
     run(*pip, "install", "--no-compile", requirement)
+
+    for chip in ("rv32imc", "xtensawin"):
+        assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/{chip}.bin"))
 
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     # On real MicroPython, the demo also shows that the firmware came along.

@@ -7,27 +7,55 @@ from pathlib import Path
 
 import pytest
 
+import dotswarm
+from dotswarm.cli import app
 from environment import ROOT
 
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
+# These need boards or a network, or are what runs this test. Others have tests of their own below.
+NOT_RUN = r"dotswarm flash|serial://|pip install|tools/check\.py"
+WALK_THROUGHS = r"replay=(healthy|BasicMotions)"
 
 
-def examples(page, language="python"):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+def examples(page, language="python|sh"):
+    return re.findall(rf"```(?:{language})\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_in_shell(script):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-e", "-c", script], check=True, env={**os.environ, "PATH": path})
 
 
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if examples(page)])
-def test_each_python_example_runs_and_checks_its_own_answer(name, tmp_path, monkeypatch):
+def test_each_example_that_needs_no_hardware_runs(name, micropython, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for example in examples(PAGES[name]):
-        assert "assert " in example
-        exec(example, {})
+        if example in examples(PAGES[name], "python"):
+            assert "assert " in example, "an example checks its own answer"
+            if saved := re.match(r"# (\w+\.py)\n", example):
+                Path(saved[1]).write_text(example)
+            exec(example, {"__name__": "__main__"})
+        elif not re.search(f"{NOT_RUN}|{WALK_THROUGHS}", example):
+            run_in_shell(example)
+
+
+def test_the_readmes_first_command_runs():
+    command = examples(PAGES["README.md"], "sh")[0].splitlines()[0]
+    assert "equal to NumPy's answer" in subprocess.check_output(
+        command.replace("python", sys.executable, 1), shell=True, cwd=ROOT, text=True
+    )
+
+
+def test_every_public_name_and_command_is_in_the_manual():
+    api, commands = (PAGES[name].read_text(encoding="utf-8") for name in ("api.md", "commands.md"))
+    assert [name for name in dotswarm.__all__ if not re.search(rf"[`.]{name}`", api)] == []
+    names = [command.name for command in app.registered_commands]
+    assert [name for name in names if not re.search(rf"`(dotswarm )?{name}\b", commands)] == []
 
 
 def accuracy_of_the_walk_through(marker, labels):
     (script,) = [block for block in examples(PAGES["fusion.md"], "sh") if marker in block]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["sh", "-e", "-c", script], check=True, env={**os.environ, "PATH": path})
+    run_in_shell(script)
     right = [
         json.loads(line)["label"] == label
         for label in labels
@@ -53,5 +81,12 @@ def test_the_manuals_commands_tell_basic_motions_apart(dataset, tmp_path, monkey
 
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_to_pages(name):
-    targets = re.findall(r"\]\(([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+    text = re.sub(r"```.*?```", "", PAGES[name].read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        page = PAGES[name].parent / (target or name)
+        assert page.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ]

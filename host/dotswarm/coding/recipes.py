@@ -15,10 +15,14 @@ from .decoder import distinct
 from .plan import Kin, Plan
 
 MIXING_ROWS = 4
-GAIN = 2  # The largest coefficient of a mixing row.
 _DRAWS = 40
 
 Mixes = list[Ints]  # For each kin: mixing rows × sources.
+
+
+def gain(sources: int) -> int:
+    """Return a mixing row's largest coefficient: small groups need choice, and large ones room."""
+    return 2 if sources <= 32 else 1
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,8 @@ def _assign(kin: Kin, rng: np.random.Generator) -> _Uses:
 
 def _fresh(old: list[Ints], rng: np.random.Generator) -> Ints:
     mix: Ints = np.zeros_like(old[0])
+    most = gain(mix.shape[1])
     for _ in range(_DRAWS):  # A group of one row has only four to choose from.
         stale = np.any([(mix == other).all(axis=1) for other in old], axis=0)
-        mix[stale] = rng.choice([-GAIN, -1, 1, GAIN], mix[stale].shape)
+        mix[stale] = rng.choice([-most, -1, 1, most], mix[stale].shape)
     return mix
