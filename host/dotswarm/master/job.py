@@ -84,8 +84,7 @@ class Job(Task):
         self._feed = feed
         self._terms = terms
         self._pacing = Pacing(master, feed, decoder.plan, terms.slices * bool(terms.order))
-        steals = decoder.plan.code.steals and not self._pacing.spares_are_cheap
-        self._stealing = Stealing(decoder.plan) if steals else None
+        self._stealing = Stealing(decoder.plan) if decoder.plan.code.steals else None
         self._reserves: deque[_Worker] = deque()  # Those that have only spare rows left.
         self._lull_at = math.inf
         self._workers: dict[Member, _Worker] = {}
