@@ -10,6 +10,7 @@ import numpy as np
 import scipy.io
 
 from dotswarm.numeric.arrays import Array
+from dotswarm.reproduce.data import FILES, Data
 
 FOLDER = Path(os.environ.get("DOTSWARM_DATA") or Path(__file__).parents[3] / "shared" / "data")
 
@@ -34,8 +35,7 @@ def mfeat(view: str) -> Array:
 
 def mnist() -> Array:
     """Return 5,000 MNIST digits, 784 pixels a row."""
-    table = np.loadtxt(find("mnist_5k/mnist_5k.csv.gz"), delimiter=",")
-    return table[:, :-1].astype(np.uint8)
+    return published("mnist").digits()[0].reshape(-1, 784)
 
 
 def basic_motions(part: str) -> Path:
@@ -50,8 +50,7 @@ def suitesparse(name: str) -> Any:
 
 def tasks() -> tuple[list[Array], list[Array]]:
     """Return the samples and the labels of each task of MOCHA's small data set."""
-    cells = scipy.io.loadmat(find("mocha_small/small.mat"))
-    return list(cells["X"].ravel()), [y.ravel() for y in cells["Y"].ravel()]
+    return published("mocha").tasks()
 
 
 def series() -> dict[str, Array]:
@@ -74,6 +73,13 @@ def series() -> dict[str, Array]:
 
 def labels(name: str, header_lines: int) -> Array:
     return np.loadtxt(find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
+
+
+def published(*keys: str) -> Data:
+    """Return the reader of `dotswarm reproduce`, if these of its files are there."""
+    for key in keys:
+        find(f"{FILES[key].folder}/{FILES[key].name}")
+    return Data(FOLDER)
 
 
 def find(name: str) -> Path:

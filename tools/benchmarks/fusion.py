@@ -11,6 +11,7 @@ from dotswarm.learn.network import Network
 from dotswarm.learn.training import Regimen, softmax, train
 from dotswarm.learn.views import Scale
 from dotswarm.numeric.arrays import Array
+from dotswarm.reproduce.patches import cut
 
 from . import datasets
 from .targets import Targets
@@ -65,8 +66,7 @@ def mfeat() -> tuple[list[Array], Array]:
 
 
 def mnist() -> tuple[list[Array], Array]:
-    images = datasets.mnist().reshape(-1, 2, 14, 2, 14).astype(float)
-    views = [images[:, row, :, column].reshape(-1, 196) for row in (0, 1) for column in (0, 1)]
+    views = cut(datasets.mnist().reshape(-1, 28, 28).astype(float), 4)
     return views, datasets.labels("mnist_5k/mnist_5k.csv.gz", 0)
 
 

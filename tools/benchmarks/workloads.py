@@ -85,26 +85,9 @@ def kmeans(targets: Targets) -> None:
     print(f"k-means, mfeat-kar: inertia {apart:.4%} apart {targets.at_most(apart, 0.01)}")
 
 
-def gradient_codes(targets: Targets) -> None:
-    X, y = load_svmlight_files([str(datasets.find("agaricus/agaricus.txt.train"))])
-    print("Virtual ms a step of ridge on agaricus; 14 boards, two at a tenth of the speed")
-    for code in (
-        "uncoded",
-        "lt",
-        "short-dot:stragglers=2",
-        "polynomial:blocks=5,stragglers=2",
-        "sparse-mds:stragglers=2",
-        "diagonal:stragglers=2",
-        "cross:stragglers=2",
-    ):
-        with dotswarm.connect("emulator://?boards=14&speeds=1,0.1,1,1,1,1,1,1,0.1") as fleet:
-            model = dotswarm.Ridge(code=code, tol=1e-2).fit(X, y, fleet)
-        print(f"{code:<34}{1000 * model.elapsed_ / model.n_iter_:7.0f}{model.score(X, y):9.5f}")
-
-
 def main(names: list[str]) -> None:
     targets, checked = Targets(), [pagerank, solvers, logistic, kmeans]
-    for work in [one for one in (*checked, gradient_codes) if one.__name__ in names] or checked:
+    for work in [one for one in checked if one.__name__ in names] or checked:
         with datasets.optional():
             work(targets)
     targets.exit()

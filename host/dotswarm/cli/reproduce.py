@@ -14,7 +14,7 @@ from ..files.plots import check_plot, save_figure
 from ..files.writing import check_output, write_file
 from ..reproduce import EXPERIMENTS, choose
 from ..reproduce.data import Data
-from ..reproduce.experiment import Setting
+from ..reproduce.experiment import AbsentError, Setting
 from ..wording import duration
 from .options import AsJson, note
 
@@ -46,8 +46,14 @@ def command(
     chosen = choose(names or [])
     check_plot(output / "figure.png")
     setting = Setting(Data(data), quick, seed)
-    for name in chosen:
-        EXPERIMENTS[name].prepare(setting.data)
+    for name in list(chosen):
+        try:
+            EXPERIMENTS[name].prepare(setting.data)
+        except AbsentError as error:
+            if name in (names or []):
+                raise
+            note(f"Leaving out {name}: {error}")
+            chosen.remove(name)
     _make_folder(output)
     files = {name: (output / f"{name}.csv", output / f"{name}.png") for name in chosen}
     for path in (path for pair in files.values() for path in pair):

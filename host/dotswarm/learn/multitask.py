@@ -40,6 +40,7 @@ class MultiTaskClassifier(Estimator):
     deadline: float | None = None
     code: Any = "auto"
     bits: int | None = None
+    quantizer: str = "scaled"
     order: str = "rows"
     decoder: str = "lmmse"
     progress: bool = True
@@ -87,8 +88,9 @@ class MultiTaskClassifier(Estimator):
         for task, fleet in enumerate(fleets):
             estimator.check_fleet(fleet)
             shared.setdefault(fleet, []).append(task)
+        options: Any = {"quantizer": self.quantizer, "progress": self.progress}
         loaded = [
-            stack.enter_context(fleet.load(X, self.code, self.bits, progress=self.progress))
+            stack.enter_context(fleet.load(X, self.code, self.bits, **options))
             for X, fleet in zip(tasks, fleets, strict=True)
         ]
         pool = stack.enter_context(ThreadPoolExecutor(len(shared)))

@@ -4,12 +4,31 @@ from collections.abc import Sequence
 
 from ..errors import InputError
 from ..wording import listed
-from . import edge_bits, edge_rates
+from . import (
+    compression_apps,
+    compression_cost,
+    edge_bits,
+    edge_multitask,
+    edge_rates,
+    fedocs_cifar,
+    fedocs_digits,
+    fedocs_patches,
+    linear_descent,
+    linear_time,
+)
 from .experiment import Experiment
 
 EXPERIMENTS: dict[str, Experiment] = {
     "edge-rates": edge_rates,
     "edge-bits": edge_bits,
+    "edge-multitask": edge_multitask,
+    "linear-time": linear_time,
+    "linear-descent": linear_descent,
+    "fedocs-digits": fedocs_digits,
+    "fedocs-patches": fedocs_patches,
+    "fedocs-cifar": fedocs_cifar,
+    "compression-cost": compression_cost,
+    "compression-apps": compression_apps,
 }
 
 

@@ -30,11 +30,17 @@ def legend_below(figure: "Figure", columns: int) -> None:
     figure.legend([*named.values()], [*named], loc="outside lower center", ncols=columns)
 
 
-def bars(axes: Any, groups: list[str], series: dict[str, tuple[Array, Array]]) -> None:
-    """Each series has a height and an error for each group."""
+def bars(
+    axes: Any, groups: list[str], series: dict[str, tuple[Array, Array]], label: str = ""
+) -> None:
+    """Each series has a height and an error for each group. A `label` formats the heights."""
     places, width = np.arange(len(groups)), 0.84 / len(series)
     for number, (name, (heights, errors)) in enumerate(series.items()):
         offset = (number - (len(series) - 1) / 2) * width
-        axes.bar(places + offset, heights, width, yerr=errors, label=name, error_kw={"lw": 0.8})
+        drawn = axes.bar(
+            places + offset, heights, width, yerr=errors, label=name, error_kw={"lw": 0.8}
+        )
+        if label:
+            axes.bar_label(drawn, fmt=label, fontsize="small")
     axes.set_xticks(places, groups)
     axes.grid(False, axis="x")

@@ -33,8 +33,8 @@ def run(setting: Setting) -> Outcome:
 
 def _compared(rows: list[Row], blocks: int, name: str, rival: str) -> str:
     rows = [row for row in rows if row["blocks"] == blocks and row["chance"] >= 0.3]
-    gains = 1 - column(rows, "error", scheme=name) / column(rows, "error", scheme=rival)
+    shares = column(rows, "error", scheme=name) / column(rows, "error", scheme=rival)
     return (
-        f"({BOARDS}, {blocks}), chances from 0.3: {name} has {gains.min():.0%} to "
-        f"{gains.max():.0%} less error than {rival}."
+        f"({BOARDS}, {blocks}), chances from 0.3: {name} has {shares.min():.2f} to "
+        f"{shares.max():.2f} of the error of {rival}."
     )

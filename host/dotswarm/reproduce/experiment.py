@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from ..errors import InputError
 from ..progress import progress
 from .data import Data
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 Row: TypeAlias = dict[str, Any]
 T = TypeVar("T")
+
+
+class AbsentError(InputError):
+    """Data that only the user can supply are missing: an error if the experiment was named."""
 
 
 @dataclass(frozen=True)

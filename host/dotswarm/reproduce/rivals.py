@@ -1,0 +1,47 @@
+"""The codes that Computation Efficient Coded Linear Transform compares, and its stragglers."""
+
+import numpy as np
+
+from ..coding.code import Code, Ints
+from ..coding.mds import Mds
+from ..fleet import Fleet
+
+SHAPES = [(12, 2), (12, 4), (20, 2), (20, 4)]  # Blocks and stragglers.
+CROSS = "(2,2)-cross"
+_SPEED = 0.2  # Of a straggler. The paper runs a background thread, and gives no figure.
+_RAM = 4_000_000  # So that no code streams from flash, or is refused.
+
+
+class DenseMds(Mds):
+    """The polynomial code's threshold and load: each board mixes every block.
+
+    Its own powers outgrow 16 bits from six blocks, so a Cauchy matrix stands in for them.
+    """
+
+    name = "dense-mds"
+
+    def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        return super().generator(blocks, blocks + stragglers, rng)[blocks:]
+
+
+def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
+    shape = f"blocks={blocks},stragglers={stragglers}"
+    return {
+        "uncoded": "uncoded",
+        "LT": "lt",
+        "sparse MDS": f"sparse-mds:{shape}",
+        "short-dot": f"short-dot:stragglers={stragglers}",
+        "dense MDS (for polynomial)": DenseMds(blocks, stragglers),
+        "diagonal": f"diagonal:{shape}",
+        CROSS: f"cross:{shape}",
+        "systematic MDS": f"mds:{shape}",
+        "replication": f"replication:redundancy={stragglers + 1}",
+    }
+
+
+def fleet_url(blocks: int, stragglers: int, link: str, seed: int) -> str:
+    return f"emulator://?boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
+
+
+def slow_down(fleet: Fleet, stragglers: int, rng: np.random.Generator) -> None:
+    fleet.straggle(rng.permutation(len(fleet.boards))[:stragglers], speed=_SPEED)
