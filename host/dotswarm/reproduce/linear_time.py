@@ -14,7 +14,8 @@ from .experiment import Outcome, Row, Setting, column, distinct, tracked
 from .rivals import CROSS, SHAPES, codes, fleet_url, slow_down
 
 TITLE = "Coded Linear Transform, Figure 3: the time of a sparse product (emulated boards)"
-_MATRICES, _LINKS = ("bcspwr10", "bcsstk13"), ("ideal", "wifi")
+_MATRICES = "bcspwr10", "bcsstk13"
+_RUNS = {"ideal": 6, "wifi": 20}  # By link. Without delays, runs differ little.
 
 
 def prepare(data: Data) -> dict[str, Any]:
@@ -22,19 +23,20 @@ def prepare(data: Data) -> dict[str, Any]:
 
 
 def run(setting: Setting) -> Outcome:
-    matrices, shapes, runs = prepare(setting.data), SHAPES, 20
+    matrices, shapes, runs = prepare(setting.data), SHAPES, _RUNS
     if setting.quick:
-        matrices, shapes, runs = {"part of bcspwr10": matrices["bcspwr10"][:120]}, SHAPES[:1], 2
+        matrices = {"part of bcspwr10": matrices["bcspwr10"][:60]}
+        shapes, runs = SHAPES[:1], dict.fromkeys(_RUNS, 2)
     rows = [
         {"matrix": matrix, "link": link, "blocks": shape[0], "stragglers": shape[1], "code": name}
-        | _measure(setting, matrices[matrix], link, shape, code, runs)
-        for matrix, link, shape in tracked("Fleets", list(product(matrices, _LINKS, shapes)))
+        | _measure(setting, matrices[matrix], link, shape, code, runs[link])
+        for matrix, link, shape in tracked("Fleets", list(product(matrices, runs, shapes)))
         for name, code in codes(*shape).items()
     ]
 
-    figure, table = panels(TITLE, len(matrices), len(_LINKS))
+    figure, table = panels(TITLE, len(matrices), len(runs))
     findings = []
-    for axes, (matrix, link) in zip(table.flat, product(matrices, _LINKS), strict=True):
+    for axes, (matrix, link) in zip(table.flat, product(matrices, runs), strict=True):
         own = [row for row in rows if (row["matrix"], row["link"]) == (matrix, link)]
         series = {
             name: (
@@ -74,6 +76,5 @@ def _measure(
             "stderr": np.std(times, ddof=1) / np.sqrt(runs),
             "runs": runs,
             "load": A.computation_load,
-            "survives": A.survives,
             "fullest_board_bytes": max(A.board_bytes.values()),
         }

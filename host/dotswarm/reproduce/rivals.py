@@ -26,11 +26,13 @@ class DenseMds(Mds):
 
 def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
     shape = f"blocks={blocks},stragglers={stragglers}"
+    # Short-dot's bands run in turn, so it gets only two: each board holds half of the columns.
+    halved = f"blocks={(blocks - stragglers) // 2},stragglers={stragglers}"
     return {
         "uncoded": "uncoded",
         "LT": "lt",
         "sparse MDS": f"sparse-mds:{shape}",
-        "short-dot": f"short-dot:stragglers={stragglers}",
+        "short-dot": f"short-dot:{halved}",
         "dense MDS (for polynomial)": DenseMds(blocks, stragglers),
         "diagonal": f"diagonal:{shape}",
         CROSS: f"cross:{shape}",
