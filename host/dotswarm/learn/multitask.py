@@ -24,7 +24,6 @@ from .views import as_labels
 
 _SMOOTHING = 1e-2  # Keeps Σ from losing a direction for good.
 _PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each other.
-_DOUBT = 1.0  # Standard errors by which an estimated margin is discounted.
 
 Margins = Callable[[Floats], tuple[list[Floats], list[Floats], float]]
 
@@ -43,11 +42,13 @@ class MultiTaskClassifier(Estimator):
     quantizer: str = "scaled"
     order: str = "rows"
     decoder: str = "lmmse"
+    doubt: float = 1.0  # Standard errors by which an estimated margin is discounted.
     progress: bool = True
 
     def fit(self, Xs: Any, ys: Any, fleets: Sequence[Fleet] | None) -> Self:
         """Each task has its samples, its labels and its fleet. With None, it all runs in floats."""
         estimator.check_number("alpha", self.alpha, zero=False)
+        estimator.check_number("doubt", self.doubt)
         estimator.check_whole("rounds", self.rounds)
         estimator.check_whole("update_every", self.update_every)
         tasks, labels = [as_samples(X) for X in _each(Xs)], [as_labels(y) for y in _each(ys)]
@@ -127,7 +128,9 @@ class MultiTaskClassifier(Estimator):
                 values, errors, elapsed = margins(models(ahead))
                 slope = 1 - y * np.concatenate(values)
                 # An estimate moves its dual only as far as it is sure of.
-                slope -= np.clip(slope, *np.outer([-_DOUBT, _DOUBT], np.concatenate(errors)))
+                slope -= np.clip(
+                    slope, *np.outer([-self.doubt, self.doubt], np.concatenate(errors))
+                )
                 rates = self.alpha / (np.linalg.norm(covariance, 2) * stiffness)
                 before, duals = duals, np.clip(ahead + rates.repeat(sizes) * slope, 0, 1)
                 ahead = duals + min(step / (step + 3), _MOMENTUM) * (

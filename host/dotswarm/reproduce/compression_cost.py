@@ -50,10 +50,8 @@ def run(setting: Setting) -> Outcome:
         times = column(rows, "seconds", step=name)
         axes.loglog(distinct(rows, "values"), times, marker=".", label=name)
         shares = times / column(rows, "seconds", step=_BITZIP)
-        findings.append(
-            f"{name}: {times[-1]:.2g} s for {2 ** powers[-1]:,} values; "
-            f"{shares.min():.2g} to {shares.max():.2g} of bit-zip's time."
-        )
+        beside = f"; {shares.min():.2g} to {shares.max():.2g} of bit-zip's time" * (name != _BITZIP)
+        findings.append(f"{name}: {times[-1]:.2g} s for {2 ** powers[-1]:,} values{beside}.")
     axes.set(xlabel=f"Doubles, within {_BOUND:g}", ylabel=f"Seconds, the least of {repeats}")
     legend_below(figure, 2)
     return Outcome(rows, figure, findings)

@@ -1,7 +1,9 @@
 """Figure 4 of Coded Edge Computing: multi-task learning, with a fleet for each task."""
 
 from contextlib import ExitStack
+from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +17,11 @@ from .experiment import Outcome, Row, Setting, column, tracked
 from .unfinished import BOARDS, DEADLINE, MDS, OURS, PAPERS, SCHEMES, STRAGGLERS, UNCODED
 
 TITLE = "Coded Edge Computing, Figure 4: multi-task learning at (15, 10) (emulated boards)"
-_LINKS = "wifi", "ideal"
+# A link, and the solver's doubt of estimates. The paper's solver has none.
+_CASES = ("wifi", 0), ("wifi", 1), ("ideal", 1)
 _CALM = "uncoded, no stragglers"
 _NAMES = PAPERS, OURS, MDS, UNCODED, _CALM
 _BLOCKS, _BITS, _CHANCE = 10, 5, 0.5
-_NEAR = 0.05  # Of the optimum.
 
 
 def prepare(data: Data) -> tuple[list[Array], list[Array]]:
@@ -33,48 +35,45 @@ def objective(W: Array, Xs: list[Array], ys: list[Array], alpha: float) -> float
 
 
 def run(setting: Setting) -> Outcome:
-    tasks, rounds = (2, 4) if setting.quick else (17, 100)
+    tasks, rounds = (2, 2) if setting.quick else (17, 60)
     Xs, ys = (part[:tasks] for part in prepare(setting.data))
     floats = MultiTaskClassifier(rounds=500 if setting.quick else 5000).fit(Xs, ys, None)
     optimum = min(objective(W, Xs, ys, floats.alpha) for _, W in floats.history_)
     rows: list[Row] = []
-    for link, name in tracked("Schemes", list(product(_LINKS, _NAMES))):
-        model = _fitted(setting, Xs, ys, link, name, rounds)
+    for (link, doubt), name in tracked("Schemes", list(product(_CASES, _NAMES))):
+        model = _fitted(setting, Xs, ys, link, name, rounds=rounds, doubt=doubt)
         for number, (seconds, W) in enumerate(model.history_, 1):
             gap = objective(W, Xs, ys, model.alpha) - optimum
             rows.append(
-                {"link": link, "scheme": name, "round": number, "seconds": seconds}
-                | {"suboptimality": gap, "optimum": optimum}
+                {"link": link, "doubt": doubt, "scheme": name, "round": number}
+                | {"seconds": seconds, "suboptimality": gap}
             )
 
-    figure, (table,) = panels(TITLE, 1, len(_LINKS), sharey=True)
+    figure, (table,) = panels(TITLE, 1, len(_CASES), sharey=True)
     findings = [f"The optimum, from the same solver in floats: {optimum:.3f}."]
-    for axes, link in zip(table, _LINKS, strict=True):
+    for axes, (link, doubt) in zip(table, _CASES, strict=True):
+        own = partial(column, rows, link=link, doubt=doubt)
+        title = f"link={link}, estimates {'discounted' if doubt else 'trusted'}"
+        end = own("seconds", round=rounds).min()
         for name in _NAMES:
-            times, gaps = (
-                column(rows, one, link=link, scheme=name) for one in ("seconds", "suboptimality")
-            )
-            axes.semilogy(1000 * times, gaps, label=name)
-            near = np.flatnonzero(gaps <= _NEAR * optimum)
-            when = (
-                f"in round {near[0] + 1}, at {duration(times[near[0]])}" if len(near) else "never"
-            )
-            findings.append(
-                f"{link}, {name}: within {_NEAR:.0%} of the optimum {when}; suboptimality "
-                f"{gaps[rounds // 4]:.3f} after {rounds // 4 + 1} rounds, {gaps[-1]:.3f} at last."
-            )
-        axes.set(title=f"link={link}", xlabel="Virtual ms")
+            times, gaps = own("seconds", scheme=name), own("suboptimality", scheme=name)
+            axes.semilogy(1000 * times, gaps, "--" if name == _CALM else "-", label=name)
+            gap = np.interp(end, times, gaps)
+            findings.append(f"{title}, {name}: suboptimality {gap:.3f} at {duration(end)}.")
+        axes.set(title=title, xlabel="Virtual ms")
     table[0].set_ylabel("Primal suboptimality")
-    legend_below(figure, 3)
+    table[0].yaxis.set_major_formatter("{x:g}")
+    table[0].yaxis.set_minor_formatter(lambda y, _: f"{y:g}" * (f"{y:e}"[0] in "2346"))
+    legend_below(figure, len(_NAMES))
     return Outcome(rows, figure, findings)
 
 
 def _fitted(
-    setting: Setting, Xs: list[Array], ys: list[Array], link: str, name: str, rounds: int
+    setting: Setting, Xs: list[Array], ys: list[Array], link: str, name: str, **solver: Any
 ) -> MultiTaskClassifier:
     scheme, rng = SCHEMES[UNCODED if name == _CALM else name], setting.rng()
     model = MultiTaskClassifier(
-        rounds=rounds,
+        **solver,
         deadline=DEADLINE,
         code=scheme.code_with(_BLOCKS),
         bits=_BITS,

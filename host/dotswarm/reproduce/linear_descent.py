@@ -13,9 +13,10 @@ from ..numeric.arrays import Array
 from .data import Data
 from .drawing import legend_below, panels
 from .experiment import Outcome, Row, Setting, column, distinct, tracked
-from .rivals import CROSS, SHAPES, codes, fleet_url, slow_down
+from .rivals import CROSS, SHAPES, codes, draw_speeds, fleet_url
 
 TITLE = "Coded Linear Transform, Figure 4: gradient descent (emulated boards on Wi-Fi)"
+_STEPS_A_DRAW = 5  # Of the stragglers.
 
 
 def prepare(data: Data) -> tuple[Array, Array]:
@@ -23,7 +24,7 @@ def prepare(data: Data) -> tuple[Array, Array]:
 
 
 def run(setting: Setting) -> Outcome:
-    (X, y), shapes, steps = prepare(setting.data), SHAPES, 40
+    (X, y), shapes, steps = prepare(setting.data), SHAPES, 30
     if setting.quick:
         X, y, shapes, steps = X[::20, :30], y[::20], SHAPES[:1], 3
     rows: list[Row] = [
@@ -62,12 +63,13 @@ def _descend(
     rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)
     with_ones = np.column_stack([X, np.ones(len(X))])
     rate = len(X) / np.linalg.eigvalsh(with_ones.T @ with_ones)[-1]
-    with (
-        connect(fleet_url(*shape, "wifi", setting.seed)) as fleet,
-        closing(CodedGradient(fleet, Samples(X, y, False, None), code, False)) as gradient,
-    ):
-        for _ in range(steps):
-            slow_down(fleet, shape[1], rng)
-            move = rate * gradient(w, 0)
-            w -= move
-            yield gradient.elapsed, float(np.linalg.norm(move))
+    samples, seconds = Samples(X, y, False, None), 0.0
+    for first in range(0, steps, _STEPS_A_DRAW):
+        url = fleet_url(*shape, "wifi", int(rng.integers(2**31)))
+        url += "&speeds=" + ",".join(map(str, draw_speeds(*shape, rng)))
+        with connect(url) as fleet, closing(CodedGradient(fleet, samples, code, False)) as gradient:
+            for _ in range(min(_STEPS_A_DRAW, steps - first)):
+                move = rate * gradient(w, 0)
+                w -= move
+                yield seconds + gradient.elapsed, float(np.linalg.norm(move))
+        seconds += gradient.elapsed

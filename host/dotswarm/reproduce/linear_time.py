@@ -11,7 +11,7 @@ from ..errors import Error
 from .data import Data
 from .drawing import bars, legend_below, panels
 from .experiment import Outcome, Row, Setting, column, distinct, tracked
-from .rivals import CROSS, SHAPES, codes, fleet_url, slow_down
+from .rivals import CROSS, SHAPES, codes, draw_speeds, fleet_url
 
 TITLE = "Coded Linear Transform, Figure 3: the time of a sparse product (emulated boards)"
 _MATRICES = "bcspwr10", "bcsstk13"
@@ -65,7 +65,7 @@ def _measure(
     with connect(fleet_url(*shape, link, setting.seed)) as fleet:
         A = fleet.load(X, code, repair=False, progress=False)
         for _ in range(runs):
-            slow_down(fleet, shape[1], rng)
+            fleet.straggle(speed=draw_speeds(*shape, rng))
             w = rng.integers(-128, 128, X.shape[1])
             result = A.compute(w)
             if (np.abs(result.y - X @ w) > result.bound).any():

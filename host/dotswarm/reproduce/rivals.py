@@ -4,7 +4,6 @@ import numpy as np
 
 from ..coding.code import Code, Ints
 from ..coding.mds import Mds
-from ..fleet import Fleet
 
 SHAPES = [(12, 2), (12, 4), (20, 2), (20, 4)]  # Blocks and stragglers.
 CROSS = "(2,2)-cross"
@@ -15,7 +14,7 @@ _RAM = 4_000_000  # So that no code streams from flash, or is refused.
 class DenseMds(Mds):
     """The polynomial code's threshold and load: each board mixes every block.
 
-    Its own powers outgrow 16 bits from six blocks, so a Cauchy matrix stands in for them.
+    Its own powers are far past 16 bits at 12 blocks, so a Cauchy matrix stands in for them.
     """
 
     name = "dense-mds"
@@ -45,5 +44,5 @@ def fleet_url(blocks: int, stragglers: int, link: str, seed: int) -> str:
     return f"emulator://?boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
 
 
-def slow_down(fleet: Fleet, stragglers: int, rng: np.random.Generator) -> None:
-    fleet.straggle(rng.permutation(len(fleet.boards))[:stragglers], speed=_SPEED)
+def draw_speeds(blocks: int, stragglers: int, rng: np.random.Generator) -> list[float]:
+    return [_SPEED if n < stragglers else 1.0 for n in rng.permutation(blocks + stragglers)]
