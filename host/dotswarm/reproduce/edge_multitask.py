@@ -17,7 +17,7 @@ from .experiment import Outcome, Row, Setting, column, tracked
 from .unfinished import BOARDS, DEADLINE, MDS, OURS, PAPERS, SCHEMES, STRAGGLERS, UNCODED
 
 TITLE = "Coded Edge Computing, Figure 4: multi-task learning at (15, 10) (emulated boards)"
-# A link, and the solver's doubt of estimates. The paper's solver has none.
+# A link, and the solver's doubt of estimates. The paper mentions none.
 _CASES = ("wifi", 0), ("wifi", 1), ("ideal", 1)
 _CALM = "uncoded, no stragglers"
 _NAMES = PAPERS, OURS, MDS, UNCODED, _CALM

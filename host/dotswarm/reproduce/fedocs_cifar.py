@@ -59,7 +59,7 @@ def run(setting: Setting) -> Outcome:
             name: Images(s.train[:200], s.train_labels[:200], s.test[:50], s.test_labels[:50])
             for name, s in sets.items()
         }
-    return compare(setting, TITLE, sets, steps=10 if setting.quick else 4000)
+    return compare(setting, TITLE, sets, steps=10 if setting.quick else 2000)
 
 
 def _read(path: Path, layout: _Layout) -> tuple[Array, Array]:

@@ -63,13 +63,11 @@ def run(setting: Setting) -> Outcome:
 
 def _trained(setting: Setting, clean: Array, boards: int, noise: float) -> FusionRegressor:
     """As `fit`, but with fresh noise in every step, and with the paper's loss."""
-    hidden, steps = ((32,), 150) if setting.quick else (_HIDDEN, 2000)
+    hidden, steps = ((32,), 300) if setting.quick else (_HIDDEN, 2000)
     rng, pixels = setting.rng(boards), clean.shape[1]
     scale = Scale(clean.mean(axis=0), np.full(pixels, noise))
     sizes = [*hidden, _EMBEDDING], [*hidden[::-1], pixels]
     network = Network.drawn([pixels] * boards, *sizes, "max", rng)
-    network.head[-1].bias[:] = 2 * np.arctanh(1.998 * scale.centre - 0.999)  # The mean digit.
-    network.head[-1].weights *= np.float32(0.1)
     inputs = ((clean - scale.centre) / noise).astype(np.float32)
     regimen = Regimen(steps, dropout=0, noise=1)
     train(network, [inputs] * boards, clean.astype(np.float32), _sigmoid, regimen, rng)
