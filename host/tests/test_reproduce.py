@@ -284,9 +284,9 @@ def test_a_changed_download_is_not_kept(site, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tiny/tiny.mtx.gz", "tiny.mtx"])
-def test_a_users_copy_may_be_unpacked_with_windows_line_ends_but_not_changed(tmp_path, name):
+def test_a_users_copy_may_be_unpacked_and_saved_by_an_editor_but_not_changed(tmp_path, name):
     (tmp_path / "tiny").mkdir()
-    (tmp_path / name).write_bytes(TEXT.replace(b"\n", b"\r\n"))
+    (tmp_path / name).write_bytes(b"\xef\xbb\xbf" + TEXT.replace(b"\n", b" \r\n") + b"\r\n")
     assert data.Data(tmp_path).read("tiny") == TEXT
     (tmp_path / name).write_bytes(TEXT.replace(b"7", b"8"))
     with pytest.raises(dotswarm.InputError, match="SHA-256"):

@@ -23,7 +23,7 @@ def command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...",
+            metavar="NAME",
             help=f"Of {', '.join(EXPERIMENTS)}; or a name's first word. All by default.",
         ),
     ] = None,

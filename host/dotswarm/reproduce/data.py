@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import zlib
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class Published:
     folder: str
     repository: str  # With the commit.
     path: str
-    sha256: str  # Of the content: unpacked, and if it is text, with Unix line ends.
+    sha256: str  # Of what `content` returns.
     is_text: bool = True
 
     @property
@@ -38,13 +39,15 @@ class Published:
         return f"{SOURCE}/{self.repository}/{self.path}"
 
     def content(self, data: bytes) -> bytes | None:
-        """Browsers unpack gzip and git changes line ends, and neither makes it another file."""
+        """Return it if its hash is right. Unpacking, or an editor's line ends, change nothing."""
         try:
             if data.startswith(b"\x1f\x8b"):
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES)
         except (OSError, EOFError, zlib.error):
             return None
-        data = data.replace(b"\r\n", b"\n") if self.is_text else data
+        if self.is_text:
+            lines = map(bytes.rstrip, data.removeprefix(BOM_UTF8).splitlines())
+            data = b"".join(line + b"\n" for line in lines if line)
         return data if hashlib.sha256(data).hexdigest() == self.sha256 else None
 
     def fault(self, data: bytes) -> str | None:
