@@ -10,25 +10,26 @@ from .targets import Targets
 VECTORS = 20
 
 
+def measure(view: str, targets: Targets) -> None:
+    X = datasets.mfeat(view)
+    w = np.random.default_rng(0).normal(size=(X.shape[1], VECTORS)) / X.std(axis=0)[:, None]
+    with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
+        result = fleet.load(X, bits=8).compute(w)
+    errors = result.y - X @ w
+    percent = 100 * np.mean(np.linalg.norm(errors, axis=0) / np.linalg.norm(X @ w, axis=0))
+    used = np.max(np.abs(errors) / result.bound)
+    print(
+        f"mfeat-{view}: {percent:.2f}% {targets.at_most(percent, 0.5)}; "
+        f"worst error over its bound {used:.2f} {targets.at_most(used, 1)}"
+    )
+
+
 def main() -> None:
     targets = Targets()
     print(f"Relative 2-norm error at 8 bits, mean of {VECTORS} vectors w = normal / column std")
     for view in ("zer", "mor"):
-        try:
-            X = datasets.mfeat(view)
-        except datasets.AbsentError as error:
-            print(f"Skipped: {error}")
-            continue
-        w = np.random.default_rng(0).normal(size=(X.shape[1], VECTORS)) / X.std(axis=0)[:, None]
-        with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
-            result = fleet.load(X, bits=8).compute(w)
-        errors = result.y - X @ w
-        percent = 100 * np.mean(np.linalg.norm(errors, axis=0) / np.linalg.norm(X @ w, axis=0))
-        used = np.max(np.abs(errors) / result.bound)
-        print(
-            f"mfeat-{view}: {percent:.2f}% {targets.at_most(percent, 0.5)}; "
-            f"worst error over its bound {used:.2f} {targets.at_most(used, 1)}"
-        )
+        with datasets.optional():
+            measure(view, targets)
     targets.exit()
 
 

@@ -14,32 +14,21 @@ import scipy.sparse
 
 import dotswarm
 from dotswarm.emulator.backend import Emulator
-from dotswarm.master.core import Master, Message, Task
+from dotswarm.master.pause import Pause
 
 from .targets import Targets
 
 RUN = 50
 _LONGEST_SECONDS = 600  # Of one job, in virtual time, with all its repairs.
-
-
-class Pause(Task):
-    """Lets virtual time pass."""
-
-    def __init__(self, master: Master, seconds: float) -> None:
-        super().__init__(master)
-        self._seconds = seconds
-
-    def start(self, now: float) -> None:
-        self.wake_at = now + self._seconds
-
-    def receive(self, message: Message, now: float) -> None:
-        pass
-
-    def tick(self, now: float) -> None:
-        self.done = True
-
-    def end(self) -> None:
-        pass
+_ODDS = {
+    "death": 0.1,
+    "reboot": 0.15,
+    "lie": 0.04,
+    "join": 0.03,
+    "rest": 0.1,
+    "shuffle": 0.08,
+    "none": 0.5,
+}
 
 
 def run(seed: int) -> Counter[str]:
@@ -81,17 +70,6 @@ def run(seed: int) -> Counter[str]:
                 counts[fault] += 1
             counts += _job(A, X, emulator, rng)
     return counts
-
-
-_ODDS = {
-    "death": 0.1,
-    "reboot": 0.15,
-    "lie": 0.04,
-    "join": 0.03,
-    "rest": 0.1,
-    "shuffle": 0.08,
-    "none": 0.5,
-}
 
 
 def _job(

@@ -72,14 +72,11 @@ def main(orders: list[str]) -> None:
     targets = Targets()
     print(f"Relative error of estimates at shares of the full time: emulated, {VECTORS} vectors")
     for name, load in TABLES.items():
-        try:
+        with datasets.optional():
             X = load()
-        except datasets.AbsentError as error:
-            print(f"Skipped: {error}")
-            continue
-        print(name)
-        for order in orders:
-            quality(X, order, targets)
+            print(name)
+            for order in orders:
+                quality(X, order, targets)
     for order in orders:
         late = lateness(order)
         # A busy computer can hold any one call up.
