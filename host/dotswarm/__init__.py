@@ -25,6 +25,7 @@ from .learn.fusion import FusionClassifier, FusionRegressor, load_model
 from .learn.kmeans import KMeans
 from .learn.linear import LinearRegression, LogisticRegression, Ridge
 from .learn.multitask import MultiTaskClassifier
+from .learn.predictions import Prediction
 from .learn.ranking import Ranking, pagerank
 from .master.core import Traffic
 from .master.job import Arrival
@@ -32,7 +33,6 @@ from .master.roster import Board
 from .matrix import CodedMatrix
 from .pooling import Pooled
 from .product import Result
-from .sensing.predictions import Prediction
 from .sensing.telemetry import Samples, telemetry
 
 __version__ = _version("dotswarm")

@@ -10,10 +10,10 @@ import typer
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from ..errors import InputError
 from ..files import writing
-from ..files.samples import aligned, read_samples
 from ..files.tables import Hints, Table
 from ..learn.estimator import check_number
 from ..learn.linear import LinearRegression, LogisticRegression, Ridge
+from ..learn.sample_files import aligned, read_samples
 from ..wording import counted
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile

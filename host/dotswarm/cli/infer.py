@@ -15,8 +15,8 @@ from ..connection import DEFAULT_TIMEOUT, check_timeout, connect
 from ..errors import InputError
 from ..files.writing import append_file, check_output
 from ..learn.fusion import FusionClassifier, load_model
+from ..learn.predictions import Prediction
 from ..links.publisher import Publisher
-from ..sensing.predictions import Prediction
 from ..sensing.recordings import refuse_as_output
 from ..wording import counted
 from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, TraceFile, note, sensor_fleet

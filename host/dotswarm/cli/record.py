@@ -11,12 +11,12 @@ from typing import Annotated
 import typer
 
 from ..connection import DEFAULT_TIMEOUT, connect
+from ..crew import Crew
 from ..errors import BoardError, InputError
 from ..files.writing import check_output
-from ..learn.crew import Crew
+from ..learn.predictions import UNKNOWN
 from ..numeric.arrays import Array
 from ..sensing import recordings
-from ..sensing.predictions import UNKNOWN
 from ..sensing.recordings import Recorder, Recording
 from ..sensing.sampler import Sampler, sensing_boards
 from ..sensing.sampling import DEFAULT_BANDS, DEFAULT_RATE, DEFAULT_WINDOW, Sampling, most_bands

@@ -14,12 +14,12 @@ from dotswarm_protocol import encoders, messages, offers
 
 from ..coding.code import Ints, Mask
 from ..compression import blocks
+from ..crew import Crew, padded
 from ..errors import InputError
 from ..master.requests import Request
 from ..master.roster import Member
 from ..pooling import Part
 from ..progress import progress
-from .crew import Crew, padded
 from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Layer, Singles
 from .network import Gradients, Network
 from .training import BATCH, AdamW, Regimen

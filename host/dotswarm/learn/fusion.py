@@ -13,21 +13,21 @@ import numpy as np
 
 from dotswarm_protocol import encoders
 
+from ..crew import Crew
 from ..errors import InputError, MissingBoardsWarning
 from ..fleet import Fleet
 from ..master.schedule import MODES
 from ..numeric.arrays import Array, Floats, as_finite
-from ..sensing.predictions import Prediction, Predictor
 from ..sensing.sampling import Sampling
 from ..wording import listed
 from . import model_files
-from .crew import Crew
 from .estimator import Estimator, NotFittedError, accuracy
 from .fleet_training import FleetTraining
 from .inference import Duty, encode_on_fleet
 from .layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Singles
 from .model_files import Fitted
 from .network import POOLINGS, Network, pool
+from .predictions import Prediction, Predictor
 from .training import Regimen, softmax, train
 from .views import Scale, as_labels, as_views, column_names, count_views
 

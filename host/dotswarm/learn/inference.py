@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from dotswarm_protocol import encoders, offers
 
 from ..coding.code import Ints, Mask
+from ..crew import Crew, padded
 from ..master.requests import Request
 from ..master.roster import Member
 from ..pooling import Part
-from .crew import Crew, padded
 from .layers import IntegerEncoder
 
 

@@ -1,1 +1,1 @@
-"""Sampling the boards' sensors: to record them, and to predict from them."""
+"""Sampling the boards' sensors, and keeping what they give."""

@@ -13,8 +13,8 @@ from dotswarm_protocol import messages, sensing
 from ..backend import Backend
 from ..compression import check_error, values_of
 from ..compression.grid import grid_for
+from ..crew import Crew, padded
 from ..errors import BoardError, Error
-from ..learn.crew import Crew, padded
 from ..master.capture import Capture, Piece, Probe
 from ..master.roster import Member, check_role
 from ..numeric.arrays import Array

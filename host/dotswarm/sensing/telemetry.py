@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..crew import Crew
 from ..fleet import Fleet
-from ..learn.crew import Crew
 from ..numeric.arrays import Array
 from .sampler import Sampler, sensing_boards
 from .sampling import Sampling

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..learn.estimator import as_samples
+from ..files.reading import read_array, read_file
+from ..files.tables import Hints, Table, find_column
 from ..wording import listed
-from .reading import read_array, read_file
-from .tables import Hints, Table, find_column
+from .estimator import as_samples
 
 
 def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..backend import Backend
-from ..coding.code import Ints, Mask
-from ..errors import BoardError, CapacityError, InputError
-from ..layout import Shard
-from ..master.pooling import Round
-from ..master.rollcall import RollCall
-from ..master.roster import Member, check_role
-from ..master.schedule import Contest
-from ..master.upload import Download, Upload
-from ..placement import Lease
-from ..pooling import Pooler
-from ..wording import counted, size
+from .backend import Backend
+from .coding.code import Ints, Mask
+from .errors import BoardError, CapacityError, InputError
+from .layout import Shard
+from .master.pooling import Round
+from .master.rollcall import RollCall
+from .master.roster import Member, check_role
+from .master.schedule import Contest
+from .master.upload import Download, Upload
+from .placement import Lease
+from .pooling import Pooler
+from .wording import counted, size
 
 
 class Crew:

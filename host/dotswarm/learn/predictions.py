@@ -9,16 +9,16 @@ import numpy as np
 
 from dotswarm_protocol import sensing
 
+from ..crew import Crew
 from ..errors import BoardError
 from ..fleet import Fleet
-from ..learn.crew import Crew
-from ..learn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder, Singles
-from ..learn.model_files import Fitted
-from ..learn.network import pool
 from ..master.roster import Member
+from ..sensing.sampler import Sampler, Window
+from ..sensing.sampling import Sampling
 from ..wording import counted
-from .sampler import Sampler, Window
-from .sampling import Sampling
+from .layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder, Singles
+from .model_files import Fitted
+from .network import pool
 
 UNKNOWN = "unknown"
 
