@@ -7,6 +7,7 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 from importlib.metadata import version as _version
 
 from . import codes
+from .board import Board
 from .compression import compress, decompress
 from .connection import connect
 from .errors import (
@@ -29,7 +30,6 @@ from .learn.predictions import Prediction
 from .learn.ranking import Ranking, pagerank
 from .master.core import Traffic
 from .master.job import Arrival
-from .master.roster import Board
 from .matrix import CodedMatrix
 from .pooling import Pooled
 from .product import Result

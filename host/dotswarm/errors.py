@@ -1,9 +1,6 @@
 """Every error that dotswarm raises on purpose. Each message names the cause and the remedy."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .master.roster import Board
+from .board import Board
 
 
 class Error(Exception):
@@ -44,7 +41,7 @@ class UnfinishedWarning(UserWarning):
 class WrongAnswerWarning(UserWarning):
     """A board's results were wrong. They were not used, and nor is the board until it restarts."""
 
-    def __init__(self, board: "Board") -> None:
+    def __init__(self, board: Board) -> None:
         super().__init__(board)
         self.board = board
 

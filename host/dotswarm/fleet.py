@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Self
 
 from .backend import Backend, Faults
+from .board import Board
 from .coding.code import Code
 from .errors import Error
 from .loading import Loader
 from .master.core import Traffic
 from .master.rollcall import Discovery, RollCall
-from .master.roster import Board
 from .matrix import CodedMatrix
 from .numeric.arrays import as_matrix
 from .numeric.rounding import Rounding

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from .errors import InputError
 from .files.writing import write_file
 from .folders import config_folder
-from .links import ports
 
 VERSION = 1
 
@@ -44,11 +43,10 @@ def read() -> Records:
     raise InputError(f"{path} is of version {version}, from a later dotswarm; upgrade this one.")
 
 
-def remember_board(chip_id: str, name: str, link: str, port: str, fleet: str) -> None:
+def remember_board(chip_id: str, board: Known, fleet: str) -> None:
     records = read()
-    usb = _usb_identities().get(port, "")
     records.boards.pop(chip_id, None)  # The last board on a port is the one that counts.
-    records.boards[chip_id] = Known(name, link, port, usb)
+    records.boards[chip_id] = board
     records.last_fleet = fleet
     _write(records)
 
@@ -63,12 +61,13 @@ def remember_broker(url: str) -> None:
     _write(replace(read(), last_fleet=url, broker=url))
 
 
-def flashed_ports(link: str) -> list[str]:
+def flashed_ports(link: str, present: dict[str, str]) -> list[str]:
     """Return the ports that now seem to have a board that was flashed for this link.
 
+    `present` has the identity of each USB port, by its name.
     Opening a port can restart whatever is on it, so strangers' ports are never tried.
     """
-    boards, present = list(read().boards.values()), _usb_identities()
+    boards = list(read().boards.values())
     # Cheap bridges have no serial number, or all the same one, so the port's name decides first.
     by_name = {(board.port, board.usb): board for board in boards}
     found = []
@@ -96,13 +95,6 @@ def known_password(login: str) -> str:
     """Return the password if this login is to this computer's own broker."""
     records = read()
     return records.broker_password if login in records.broker_logins else ""
-
-
-def _usb_identities() -> dict[str, str]:
-    return {
-        port.device: f"{port.vid:04x}:{port.pid or 0:04x}:{port.serial_number or ''}"
-        for port in ports.usb_ports()
-    }
 
 
 def _write(records: Records) -> None:

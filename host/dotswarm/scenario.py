@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from urllib.parse import SplitResult
 
@@ -128,9 +127,3 @@ def read_noise(options: Options, link: str) -> Callable[[], Noise] | None:
         raise InputError(f"ber= needs link={link}: the other links drop damaged frames. Use loss=.")
     rng = random.Random(options.number("seed", 0, 0, float("inf")))
     return (lambda: Noise(rate, burst, random.Random(rng.random()))) if rate else None
-
-
-def check_board(board: int, count: int) -> int:
-    if not isinstance(board, Integral) or board not in range(count):
-        raise InputError(f"There is no board {board!r}. The boards are numbered 0 to {count - 1}.")
-    return board

@@ -10,9 +10,8 @@ from dotswarm_protocol import faults, frames, messages
 from .backend import Backend
 from .errors import BoardError, InputError
 from .master.requests import Ask, Request
-from .master.roster import check_role
+from .master.roster import check_board, check_role
 from .numeric.arrays import Array, as_finite
-from .scenario import check_board
 from .wording import counted, listed
 
 

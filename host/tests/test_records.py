@@ -24,10 +24,11 @@ def plug(monkeypatch):
 def test_boards_are_found_on_new_ports_and_strangers_are_left_alone(plug):
     plug(COM3="A", COM4=None, COM5="G")
     for port, link in (("COM3", "serial"), ("COM4", "serial"), ("COM5", "gateway")):
-        records.remember_board(port, "b", link, port, "serial://")
+        known = records.Known("b", link, port, ports.identities()[port])
+        records.remember_board(port, known, "serial://")
     plug(COM3="stranger", COM4=None, COM7="A", COM8=None, COM9="G")
-    assert records.flashed_ports("serial") == ["COM4", "COM7"]
-    assert records.flashed_ports("gateway") == ["COM9"]
+    assert records.flashed_ports("serial", ports.identities()) == ["COM4", "COM7"]
+    assert records.flashed_ports("gateway", ports.identities()) == ["COM9"]
     plug()
     with pytest.raises(dotswarm.LinkError, match="plug one in, or name its port"):
         dotswarm.connect("serial://")

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 
 from .. import records
+from ..board import Board
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
-from ..master.roster import Board
 from ..wording import size
 from .options import AsJson, FleetUrl, Timeout, TraceFile, note, show_table
 

@@ -154,7 +154,8 @@ def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
     fleet = config.fleet_url(flashed.config)
     if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):
         note(f"Another board was flashed as {name!r} too. Two of one name cannot share a fleet.")
-    records.remember_board(flashed.chip_id, name, link, flashed.port, fleet)
+    usb = ports.identities().get(flashed.port, "")
+    records.remember_board(flashed.chip_id, records.Known(name, link, flashed.port, usb), fleet)
     key_name, key = config.key_name(flashed.config), flashed.config["key"]
     if records.read().keys.get(key_name, key) != key:
         note("The fleet's key has changed, so its other boards must be flashed again too.")

@@ -17,12 +17,13 @@ from rich.text import Text
 from dotswarm_protocol import messages
 
 from .. import records
+from ..board import Board
 from ..connection import DEFAULT_TIMEOUT, check_timeout
 from ..errors import InputError
 from ..keys import known_key
 from ..links.driver import Driver
 from ..links.mqtt import Account, MqttLink
-from ..master.roster import Board, natural_order
+from ..master.roster import natural_order
 from ..tracing.onlooker import Activity, Onlooker
 from ..wording import counted, duration, size
 from .options import AsJson, Timeout, as_table

@@ -15,6 +15,7 @@ from ..backend import Backend, Faults
 from ..errors import Error
 from ..keys import new_key
 from ..master.core import Master, Task
+from ..master.roster import check_board
 from ..url import Options
 from .board import VirtualBoard
 from .channels import CHANNELS, Channel
@@ -114,7 +115,7 @@ class Emulator(Backend, Faults):
 
     def kill_later(self, board: int, seconds: float) -> None:
         """Kill a board this long after the next values or matrix are on the boards."""
-        self._fuses.append((scenario.check_board(board, len(self._boards)), seconds))
+        self._fuses.append((check_board(board, len(self._boards)), seconds))
 
     def restart(self, board: int) -> None:
         old = self._find(board)
@@ -148,7 +149,7 @@ class Emulator(Backend, Faults):
         self._find(board).thaw()
 
     def _find(self, board: int) -> VirtualBoard:
-        return self._boards[scenario.check_board(board, len(self._boards))]
+        return self._boards[check_board(board, len(self._boards))]
 
     def _boot(self, number: int, boot: int) -> VirtualBoard:
         spec, files = self._specs[number], self.files[number]

@@ -26,6 +26,14 @@ def likely_ports() -> list[str]:
     return [port.device for port in usb_ports() if port.vid in _VENDORS]
 
 
+def identities() -> dict[str, str]:
+    """Return the vendor, product and serial number of what is behind each USB port."""
+    return {
+        port.device: f"{port.vid:04x}:{port.pid or 0:04x}:{port.serial_number or ''}"
+        for port in usb_ports()
+    }
+
+
 def open_port(name: str, read_seconds: float) -> serial.Serial:
     try:
         return serial.Serial(name, line.BAUD, timeout=read_seconds, write_timeout=1, exclusive=True)

@@ -13,6 +13,7 @@ from ..keys import known_key
 from ..master.profiles import ESPNOW, UART, LinkProfile
 from ..url import Options
 from ..wording import duration, listed
+from . import ports
 from .driver import Driver
 from .port import Port
 
@@ -98,7 +99,7 @@ def open_backend(url: SplitResult, timeout: float) -> Driver:
     options = Options(url, ["port", "boards"], repeatable=["port"])
     expected = options.number("boards", 0, 1, 100_000)
     named = list(dict.fromkeys(options.texts("port")))
-    names = named or records.flashed_ports(kind)
+    names = named or records.flashed_ports(kind, ports.identities())
     if not names:
         raise LinkError(
             f"No board that was flashed here with --link {kind} is plugged in; "

@@ -2,10 +2,11 @@
 
 from dotswarm_protocol import frames, messages
 
+from ..board import Board
 from ..errors import BoardError
 from ..wording import counted, duration, listed
 from .core import Master, Message, Task
-from .roster import Board, Member
+from .roster import Member
 
 _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05

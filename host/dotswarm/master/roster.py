@@ -3,41 +3,15 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 
 from dotswarm_protocol import frames, messages, storing
 
-from ..errors import BoardError
+from ..board import Board
+from ..errors import BoardError, InputError
 from ..wording import printable
 
 _TEXTS = 5
-
-
-@dataclass(frozen=True)
-class Board:
-    """A board, as it last described itself. Sizes are in bytes."""
-
-    number: int
-    name: str
-    online: bool
-    chip: str
-    runtime: str
-    firmware: str
-    kernel: str
-    roles: tuple[str, ...]
-    speed: int  # Multiply-accumulates a second, as timed at boot.
-    capacity: int
-    used: int
-    shards: int
-    free_heap: int
-    frame_bytes: int
-    vector_entries: int
-    bad_frames: int
-    refusals: int
-    reconnects: int
-    flash: int  # For shards.
-    corrected: int  # Bits that its serial line flipped, and that it mended.
-    resent: int  # Frames that reached it damaged, and so had to be sent again.
-    trusted: bool = True  # It has given no wrong results since it started.
 
 
 @dataclass(eq=False)
@@ -68,6 +42,12 @@ class Member:
         self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
         left = self.board.flash - sum(size for n, size in self.streamed.items() if n != but)
         return storing.largest(left)
+
+
+def check_board(board: int, count: int) -> int:
+    if not isinstance(board, Integral) or board not in range(count):
+        raise InputError(f"There is no board {board!r}. The boards are numbered 0 to {count - 1}.")
+    return board
 
 
 def check_role(member: Member, role: str) -> None:

@@ -14,6 +14,7 @@ from ..links.driver import Driver, Link
 from ..links.mqtt import MqttLink
 from ..links.serial import SerialLink
 from ..master.profiles import ESPNOW, UART, WIFI
+from ..master.roster import check_board
 from ..noise import Noise
 from ..provision import config
 from ..scenario import BoardSpec
@@ -125,7 +126,7 @@ class ProcessFleet(Driver, Faults):
     def _find(self, board: int) -> BoardProcess:
         if self._ended:
             raise Error("The fleet is closed. Connect again.")
-        return self._numbered[scenario.check_board(board, len(self._numbered))]
+        return self._numbered[check_board(board, len(self._numbered))]
 
 
 def _on_mqtt(starter: _Starter, specs: list[BoardSpec]) -> Link:
