@@ -91,3 +91,8 @@ def test_a_mistake_gets_one_line(cli, arguments, cause):
     status, output, error = cli("bench", *arguments)
     assert (status, output, error.count("\n")) == (1, "", 1)
     assert cause in error
+
+
+@pytest.mark.parametrize("command", ["matvec x.csv w.csv", "fit x.csv", "pagerank x.csv"])
+def test_no_command_writes_over_ones_own_code(cli, command):
+    assert "also an input" in cli(*command.split(), "--code", "mine.py:Sum", "-o", "mine.py")[2]

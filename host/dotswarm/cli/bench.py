@@ -33,7 +33,7 @@ from .options import (
     show_table,
     wants_json,
 )
-from .own_code import read_code
+from .own_code import code_files, read_code
 
 _DEFAULT_CODES = ["auto", "replication", "uncoded"]
 _MOST_ROUNDS = 1_000_000
@@ -76,9 +76,7 @@ def command(
         raise typer.BadParameter("nan is not a number.", param_hint="--storage")
     names = list(dict.fromkeys(code or _DEFAULT_CODES))
     for path in filter(None, (output, plot)):
-        writing.check_output(
-            path, [*filter(None, [matrix]), *(Path(n.split(":")[0]) for n in names)]
-        )
+        writing.check_output(path, [*filter(None, [matrix]), *code_files(*names)])
     if plot is not None:
         check_plot(plot)
     schemes = [Scheme(printable(name), read_code(name)) for name in names]

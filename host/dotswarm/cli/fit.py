@@ -17,7 +17,7 @@ from ..learn.sample_files import aligned, read_samples
 from ..wording import counted
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
-from .own_code import read_code
+from .own_code import code_files, read_code
 
 Model = LinearRegression | LogisticRegression
 
@@ -53,7 +53,7 @@ def command(
 ) -> None:
     """Fit a regression by coded gradients on the boards, and write its coefficients."""
     if output is not None:
-        writing.check_output(output, [data, targets or data, test or data])
+        writing.check_output(output, [data, targets or data, test or data, *code_files(code)])
     if targets is not None and target is not None:
         raise InputError("Give a file of targets or --target, not both.")
     hints = Hints(header, decimal, target=target)

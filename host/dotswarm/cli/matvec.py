@@ -28,7 +28,7 @@ from .options import (
     note_skipped,
     time_on,
 )
-from .own_code import read_code
+from .own_code import code_files, read_code
 
 
 def command(
@@ -65,7 +65,7 @@ def command(
 ) -> None:
     """Multiply a matrix by a vector on the boards."""
     if output is not None:
-        writing.check_output(output, [matrix, vector])
+        writing.check_output(output, [matrix, vector, *code_files(code)])
         if as_json and output.suffix.lower() == ".npy":
             raise InputError("--json cannot go to a .npy file. Drop one or the other.")
     table = read_file(matrix, Hints(header, decimal))

@@ -12,12 +12,12 @@ from ..errors import InputError
 from ..wording import listed, printable
 
 _MODULE = "dotswarm_user_code"
+_SPELLING = re.compile(r"(.+\.py)(?::([^:]*)(?::(.*))?)?")
 
 
 def read_code(text: str) -> str | Code | type[Code]:
     """Anything that names no file is left for `load` to read."""
-    found = re.fullmatch(r"(.+\.py)(?::([^:]*)(?::(.*))?)?", text)
-    if found is None:
+    if (found := _SPELLING.fullmatch(text)) is None:
         return text
     path, name, settings = Path(found[1]).expanduser(), found[2], found[3]
     codes = {
@@ -31,6 +31,11 @@ def read_code(text: str) -> str | Code | type[Code]:
             f"name a code as in --code {path}:{next(iter(codes), 'MyCode')}."
         )
     return with_settings(codes[name], settings, None) if settings else codes[name]
+
+
+def code_files(*texts: str) -> list[Path]:
+    """Return the files that these codes are in, which no output may replace."""
+    return [Path(found[1]).expanduser() for found in map(_SPELLING.fullmatch, texts) if found]
 
 
 def blame(error: Exception) -> str | None:

@@ -15,7 +15,7 @@ from ..learn.ranking import pagerank
 from ..wording import counted
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
-from .own_code import read_code
+from .own_code import code_files, read_code
 
 
 def command(
@@ -48,7 +48,7 @@ def command(
     from scipy import sparse  # SciPy is slow to import.
 
     if output is not None:
-        writing.check_output(output, [edges, personalization or edges])
+        writing.check_output(output, [edges, personalization or edges, *code_files(code)])
     graph, jumps = read_graph(edges, Hints(header, decimal), weight), None
     options.note_skipped(edges, graph.skipped)
     if pair := lookalikes(graph.nodes):
