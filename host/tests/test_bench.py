@@ -17,6 +17,12 @@ class Sum(dotswarm.codes.BlockCode):
 class Broken(Sum):
     def generator(self, blocks, stragglers, rng):
         return blocks / 0
+
+class Needy(Sum):
+    def __init__(self, depth): ...
+
+class Short(Sum):
+    def generator(self, blocks): ...
 """
 
 
@@ -75,11 +81,13 @@ def test_it_runs_on_real_micropython(cli, micropython):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--code", "mine.py:Some"], "mine.py defines Sum and Broken"),
+        (["--code", "mine.py:Some"], "mine.py defines Sum, Broken, Needy and Short"),
         (["--code", "mine.py"], "--code mine.py:Sum"),
         (["--code", "absent.py:Sum"], "Cannot read absent.py"),
         (["--code", "mine.py:Broken"], "mine.py, line 11: ZeroDivisionError"),
         (["--code", "mine.py:Sum:depth=2"], "no parameter 'depth'"),
+        (["--code", "mine.py:Needy"], "missing a required argument: 'depth'"),
+        (["--code", "mine.py:Short"], "must define generator(self, blocks, stragglers, rng)"),
         (["--code", "raptor"], "There is no code 'raptor'"),
         (["--code", "mine.py:Sum", "-o", "mine.py"], "also an input"),
         (["--plot", "out.gif"], "End its name in"),

@@ -66,7 +66,25 @@ def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> 
             f"The {kind.name} code has no parameter {unknown.pop()!r}. "
             f"It takes {listed(known) or 'none'}."
         )
-    return kind(**parameters)
+    try:
+        inspect.signature(kind).bind(**parameters)
+    except TypeError as error:
+        raise InputError(f"The {kind.name} code is {error}. Give it, or a default.") from None
+    return _checked(kind(**parameters))
+
+
+def _checked(code: Code) -> Code:
+    """A call that does not fit a user's method fails here, and not deep in a load."""
+    for base in type(code).__mro__:
+        for name in getattr(base, "__abstractmethods__", ()):
+            wanted = list(inspect.signature(getattr(base, name)).parameters)
+            try:
+                inspect.signature(getattr(code, name)).bind(*wanted[1:])
+            except TypeError:
+                raise InputError(
+                    f"The code {code.name} must define {name}({', '.join(wanted)})."
+                ) from None
+    return code
 
 
 def _setting(text: str) -> tuple[str, Any]:
