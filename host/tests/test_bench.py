@@ -2,9 +2,14 @@ import csv
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+import dotswarm
+from dotswarm.bench import race
+from dotswarm.bench.budget import Scheme
 
 OWN_CODES = """
 import numpy as np
@@ -58,6 +63,22 @@ def test_a_dead_board_is_dead_for_every_code(cli):
     found = figures(cli, "--fleet", "emulator://?dead=2", "--timeout", 1)
     assert [row["failed"] for row in found.values()] == [0, 0, 6]
     assert found["uncoded"]["median_s"] is None
+
+
+def test_a_board_that_dies_between_draws_does_not_end_the_race():
+    rng = np.random.default_rng(0)
+    with dotswarm.connect("emulator://?boards=4", timeout=1) as fleet:
+        records = race.load_all(fleet, rng.integers(-99, 99, (32, 8)), [Scheme("", "mds")], 2)
+        fleet.faults.later(0.2, lambda: fleet.faults.kill(3))
+        race.race(fleet, records, 4, True, rng)
+        assert [board.online for board in fleet.boards] == [True, True, True, False]
+    assert np.isfinite(records[0].seconds).tolist() == [True] * 4
+
+
+def test_what_a_dead_program_left_on_the_boards_does_not_shrink_the_matrix():
+    fleets = (SimpleNamespace(boards=[SimpleNamespace(capacity=65536, used=n)]) for n in (0, 65000))
+    empty, full = (race.sample_matrix(fleet, 3, 2, np.random.default_rng(0)) for fleet in fleets)
+    assert full.shape == empty.shape
 
 
 def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):

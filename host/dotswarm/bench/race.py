@@ -38,7 +38,8 @@ class Record:
 
 def sample_matrix(fleet: Fleet, schemes: int, storage: float, rng: np.random.Generator) -> Any:
     """Return random bytes, few enough that all the schemes fit in RAM together."""
-    room = min(board.capacity - board.used for board in fleet.boards)
+    # What a new fleet's boards hold is a dead program's, and goes when they are claimed.
+    room = min(board.capacity for board in fleet.boards)
     rows = int(room / (1.25 * schemes * storage * _COLUMNS))
     rows = max(1, min(_ROWS_A_BOARD, rows - rows % 8 * (rows > 8)))
     return rng.integers(-128, 128, (rows * len(fleet.boards), _COLUMNS))
@@ -77,18 +78,28 @@ def race(
     fleet: Fleet, records: list[Record], rounds: int, straggle: bool, rng: np.random.Generator
 ) -> None:
     """With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed."""
-    living = [board.number for board in fleet.survey() if board.online]
+    fleet.survey()
     with progress("Racing", rounds) as advance:
         for number in range(rounds):
             w = rng.integers(-128, 128, records[0].matrix.shape[1])
             if straggle:
-                fleet.straggle(living, speed=1 / (1 + rng.exponential(size=len(living))))
+                _draw_speeds(fleet, rng)
             for record in (records[n] for n in rng.permutation(len(records))):
                 if number >= _HOPELESS and not record.air_bytes:
                     record.seconds.append(math.inf)
                 else:
                     _run(fleet, record, w)
             advance(1)
+
+
+def _draw_speeds(fleet: Fleet, rng: np.random.Generator) -> None:
+    living = [board.number for board in fleet.boards if board.online]
+    try:
+        fleet.straggle(living, speed=1 / (1 + rng.exponential(size=len(living))))
+    except BoardError:
+        # A board that has just died is part of the race, and the others have their orders.
+        if all(fleet.boards[number].online for number in living):
+            raise
 
 
 def _run(fleet: Fleet, record: Record, w: Any) -> None:
