@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import dotswarm
+from benchmarks.fuzz import Tape
 from dotswarm.tracing.headers import KIND_NAMES
+from dotswarm.tracing.onlooker import Onlooker
 from dotswarm_protocol import messages
 
 X, W = np.arange(640).reshape(80, 8) % 101, np.arange(8)
@@ -52,6 +54,24 @@ def test_a_trace_replaces_only_a_trace(cli, tmp_path):
     (path := tmp_path / "x.csv").write_text("1,2\n")
     assert "is no trace" in cli("matvec", path, path, "--trace", path)[2]
     assert [file.read_text() for file in tmp_path.iterdir()] == ["1,2\n"]
+
+
+def test_a_mistake_in_the_url_leaves_the_last_trace(cli, tmp_path):
+    (path := tmp_path / "t.json").write_text("[")
+    assert "no option" in cli("boards", "--fleet", "emulator://?bords=2", "--trace", path)[2]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["["]
+
+
+def test_watch_counts_the_same_round_of_two_programs_as_two():
+    tape, onlooker = Tape(), Onlooker(lambda: 0)
+    for seed in (1, 2):
+        with dotswarm.connect(f"emulator://?boards=2&link=ideal&seed={seed}") as fleet:
+            with fleet.turn() as backend:
+                backend.master.observer = tape
+            fleet.pool([1, 2])
+    for frame in tape.down:
+        onlooker.received(frame)
+    assert onlooker.rounds == 2
 
 
 def test_watch_needs_a_broker(cli):

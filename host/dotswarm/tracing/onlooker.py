@@ -39,7 +39,8 @@ class Onlooker(Observer):
         self._now = now
         self._lock = threading.Lock()
         self._busy_at = -math.inf
-        self._own_run = self._last_round = 0
+        self._own_run = 0
+        self._last_round = 0, 0  # With its run: every program counts its rounds from the start.
         self._calls: dict[tuple[int, int], _Call] = {}  # By run and job.
         self._probes: deque[_Call] = deque(maxlen=_RECENT)
         self._workers: dict[int, set[int]] = {}  # Who has given results to the latest run.
@@ -106,8 +107,9 @@ class Onlooker(Observer):
                 self._workers.get(header.run, set()).add(source)
                 call.answered.add(source)
                 call.last_at = now
-            elif header.kind == "POOL" and header.fields[0] != self._last_round:
-                self.rounds, self._last_round = self.rounds + 1, header.fields[0]
+            elif header.kind == "POOL":
+                self.rounds += (header.run, header.fields[0]) != self._last_round
+                self._last_round = header.run, header.fields[0]
 
     def _request(self, run: int, job: int, destination: int, now: float) -> None:
         if (run, job) not in self._calls:

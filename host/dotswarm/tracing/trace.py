@@ -26,6 +26,10 @@ _DRAWN_EVENTS = 50_000
 _log = logging.getLogger(__name__)
 
 
+class _UnusedError(Exception):
+    """Abandons the new file."""
+
+
 class Trace:
     """Events go to the disk as they come, so a long run takes no more memory."""
 
@@ -58,8 +62,10 @@ class Trace:
                 self._names[event["pid"], event["tid"]] = event["args"]["name"]
 
     def close(self) -> None:
-        """Finish the file, and draw the timeline beside it."""
-        with self._lock, self._stack:
+        """Finish the file, and draw the timeline beside it. With no fleet, the old file stays."""
+        with self._lock, suppress(_UnusedError), self._stack:
+            if not self._fleets:
+                raise _UnusedError
             self._write("]\n")
             if self._failure:
                 raise self._failure
