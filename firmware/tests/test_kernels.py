@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dotswarm.emulator.kernels import NumpyKernels
-from dotswarm.master.values import unpack
+from dotswarm.master.results import unpack
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import VECTOR_ENTRIES
 from rig.chips import ARCHITECTURES

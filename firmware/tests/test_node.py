@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dotswarm.emulator.files import Files
-from dotswarm.master.values import unpack
+from dotswarm.master.results import unpack
 from dotswarm_node import roles
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory

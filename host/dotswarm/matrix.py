@@ -10,7 +10,8 @@ import numpy as np
 
 from .backend import Backend
 from .errors import Error, InputError
-from .master.job import Arrival, JobError
+from .master.job import Arrival
+from .master.workers import JobError
 from .numeric.arrays import Array, as_finite, as_vectors
 from .product import Product, Result, Timing
 from .upkeep import Keeper

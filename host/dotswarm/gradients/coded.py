@@ -14,9 +14,10 @@ from ..fleet import Fleet
 from ..layout import Shard
 from ..loading import Free, Loader, window_for
 from ..master.core import Master
-from ..master.feeds import BroadcastFeed, Holding, Request, vector_entries
-from ..master.job import Job, JobError, Terms
+from ..master.feeds import BroadcastFeed, Holding, RowRequest, vector_entries
+from ..master.job import Job, Terms
 from ..master.roster import Member, check_role
+from ..master.workers import JobError
 from ..numeric.arrays import Floats
 from ..placement import Lease
 from ..wording import size
@@ -145,7 +146,7 @@ class _Feed(BroadcastFeed):
         super().__init__(master, holdings, model[:, None])
         self._table, self._sizes, self._settings = table, sizes, settings
 
-    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: RowRequest) -> tuple[int, ...]:
         # A sum's values are all ready at once, so its frames are full.
         values = messages.tail_room(messages.RESULT, self.frame_bytes) // 4
         shards = self.holdings[member].shard, self._table

@@ -24,7 +24,7 @@ class Holding:
     is_whole: bool = False  # The shard has no other rows.
 
 
-class Request(NamedTuple):
+class RowRequest(NamedTuple):
     frame_rows: int
     order: int
     slices: int
@@ -54,7 +54,7 @@ class Feed(ABC):
         """Ask every board for all its rows in one frame with the vectors, if that can be done."""
         return False
 
-    def ask(self, job: int, member: Member, request: Request, is_fed: bool) -> None:
+    def ask(self, job: int, member: Member, request: RowRequest, is_fed: bool) -> None:
         """A board that `is_fed` is known to have the vectors."""
         fields = self._fields(member, request)
         self._master.send(member, self.kind, (job, *fields), request.spans)
@@ -64,7 +64,7 @@ class Feed(ABC):
         """Send what this board alone needs at first, or what its refusal's detail says it lacks."""
 
     @abstractmethod
-    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: RowRequest) -> tuple[int, ...]:
         """Return the fields of a request, after the job's."""
 
     @abstractmethod
@@ -112,14 +112,14 @@ class DenseFeed(BroadcastFeed):
         if not self._rides_along():
             super().broadcast(job)
 
-    def ask(self, job: int, member: Member, request: Request, is_fed: bool) -> None:
+    def ask(self, job: int, member: Member, request: RowRequest, is_fed: bool) -> None:
         if is_fed or not self._rides_along():
             super().ask(job, member, request, is_fed)
         else:
             fields = job, self.holdings[member].shard, self.batch, 0, *request[:3]
             self._master.send(member, self.kind, fields, self._parts[0][1] + request.spans)
 
-    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: RowRequest) -> tuple[int, ...]:
         return self.holdings[member].shard, self.batch, len(self._parts), *request[:3]
 
     def _rides_along(self) -> bool:
@@ -153,7 +153,7 @@ class SparseFeed(Feed):
             fields = job, holding.shard, part, holding.share.columns_at + parts[part][0]
             self._master.send(member, sparse.ENTRIES, fields, parts[part][1])
 
-    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: RowRequest) -> tuple[int, ...]:
         return self.holdings[member].shard, len(self._parts[member]), request.frame_rows
 
     def _cut(self, vectors: Ints) -> None:
