@@ -160,3 +160,12 @@ def test_ctrl_c_gives_the_result_so_far_and_frees_the_boards(fleet, monkeypatch,
 def test_a_mistake_is_named(fleet, call, cause):
     with pytest.raises(dotswarm.Error, match=cause):
         call(fleet)
+
+
+def test_a_board_with_no_room_to_stream_one_sample_says_so():
+    wide = np.random.default_rng(0).integers(0, 2, (40, 300))
+    with (
+        dotswarm.connect("emulator://?boards=2&ram=1500") as fleet,
+        pytest.raises(dotswarm.CapacityError, match="too little even to stream"),
+    ):
+        dotswarm.Ridge().fit(wide, wide[:, 0], fleet)

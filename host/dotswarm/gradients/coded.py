@@ -122,7 +122,14 @@ class CodedGradient:
         shape = row_bytes // width, rows * (width == 1), rows * (width == 2)
         if messages.shard_bytes(*shape) <= ram:
             return Shard(*shape, data)
-        if len(data) > member.free_flash() or window_for(ram) < row_bytes:
+        # A board sizes its window's rows at two bytes a column, whatever their width.
+        if window_for(ram) < 2 * shape[0]:
+            raise CapacityError(
+                f"Board {member} needs {size(len(data))} for its samples, and has "
+                f"{size(max(0, ram))} free, too little even to stream them from flash. Close "
+                "other matrices, drop features, or use boards with more memory (ram)."
+            )
+        if len(data) > member.free_flash():
             raise CapacityError(
                 f"Board {member} needs {size(len(data))} for its samples, and has "
                 f"{size(max(0, ram))} free, or {size(member.free_flash())} in flash. Add boards, "
