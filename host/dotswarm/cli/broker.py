@@ -11,7 +11,7 @@ import typer
 
 from .. import records
 from ..errors import InputError, LinkError
-from ..links.mqtt import DEFAULT_FLEET, DEFAULT_PORT, Account, check_fleet_name
+from ..links.account import DEFAULT_FLEET, DEFAULT_PORT, Account, check_fleet_name
 from ..processes.broker import USER, Broker
 from ..processes.group import ProcessGroup
 from .options import AsJson, note

@@ -12,7 +12,7 @@ from .. import records, scenario
 from ..connection import DEFAULT_TIMEOUT, check_timeout
 from ..emulator.live import LiveBoards
 from ..errors import InputError
-from ..links.mqtt import Account
+from ..links.account import Account
 from ..wording import counted
 from .options import AsJson, Timeout, note
 

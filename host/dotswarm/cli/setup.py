@@ -14,7 +14,7 @@ from dotswarm_protocol import frames
 
 from .. import keys, records
 from ..errors import InputError
-from ..links.mqtt import DEFAULT_FLEET, PASSWORD_VARIABLE, Account, check_fleet_name
+from ..links.account import DEFAULT_FLEET, PASSWORD_VARIABLE, Account, check_fleet_name
 from ..provision import config
 from ..provision.config import Config
 from ..provision.network import WIFI_PASSWORD_VARIABLE

@@ -21,8 +21,9 @@ from ..board import Board
 from ..connection import DEFAULT_TIMEOUT, check_timeout
 from ..errors import InputError
 from ..keys import known_key
+from ..links.account import Account
 from ..links.driver import Driver
-from ..links.mqtt import Account, MqttLink
+from ..links.mqtt import MqttLink
 from ..master.roster import natural_order
 from ..tracing.onlooker import Activity, Onlooker
 from ..wording import counted, duration, size

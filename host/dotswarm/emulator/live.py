@@ -10,7 +10,8 @@ from queue import Empty, SimpleQueue
 from dotswarm_protocol import frames
 
 from ..keys import known_key
-from ..links.mqtt import Account, MqttLink
+from ..links.account import Account
+from ..links.mqtt import MqttLink
 from ..master.profiles import WIFI
 from ..scenario import BoardSpec
 from .board import VirtualBoard

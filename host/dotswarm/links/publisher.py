@@ -7,7 +7,8 @@ from urllib.parse import unquote
 from dotswarm_protocol import topics
 
 from ..errors import InputError
-from .mqtt import Account, MqttLink
+from .account import Account
+from .mqtt import MqttLink
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from ..errors import LinkError
-from ..links.mqtt import Account
+from ..links.account import Account
 from . import programs
 from .group import ProcessGroup
 

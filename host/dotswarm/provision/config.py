@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from dotswarm_protocol import air
 
 from ..errors import InputError
-from ..links.mqtt import Account
+from ..links.account import Account
 
 VERSION = 1
 LINKS = ("serial", "mqtt", "espnow", "gateway")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import LinkError
-from ..links.mqtt import PASSWORD_VARIABLE
+from ..links.account import PASSWORD_VARIABLE
 from ..wording import listed
 from .config import Config
 from .deploy import CONFIG_FILE
