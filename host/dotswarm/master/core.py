@@ -50,15 +50,14 @@ class Task(ABC):
     @abstractmethod
     def start(self, now: float) -> None: ...
 
-    @abstractmethod
-    def receive(self, message: Message, now: float) -> None: ...
+    def receive(self, message: Message, now: float) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def tick(self, now: float) -> None:
         """Act on timers. It is called at `wake_at` or later, and must move `wake_at` on."""
 
-    @abstractmethod
-    def end(self) -> None:
+    def end(self) -> None:  # noqa: B027
         """Tidy up, whether the task is done, failed or cancelled."""
 
 

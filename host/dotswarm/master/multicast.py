@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from .core import Master, Message, Task
+from .core import Master, Task
 
 
 class Multicast(Task):
@@ -17,9 +17,6 @@ class Multicast(Task):
     def start(self, now: float) -> None:
         self.tick(now)
 
-    def receive(self, message: Message, now: float) -> None:
-        pass
-
     def tick(self, now: float) -> None:
         self.done = not self._bodies
         if self._bodies:
@@ -28,6 +25,3 @@ class Multicast(Task):
             link = self.master.link
             copies = link.copies(len(self.master.roster.members))
             self.wake_at = now + copies * link.air_time(1, len(self.master.outgoing[-1][1]))
-
-    def end(self) -> None:
-        pass

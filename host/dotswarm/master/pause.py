@@ -1,6 +1,6 @@
 """Letting time pass on a fleet's clock, real or virtual."""
 
-from .core import Master, Message, Task
+from .core import Master, Task
 
 
 class Pause(Task):
@@ -11,11 +11,5 @@ class Pause(Task):
     def start(self, now: float) -> None:
         self.wake_at = now + self._seconds
 
-    def receive(self, message: Message, now: float) -> None:
-        pass
-
     def tick(self, now: float) -> None:
         self.done = True
-
-    def end(self) -> None:
-        pass

@@ -168,9 +168,6 @@ class Round(Task):
         if self._queue is None or not self._open:
             self.done, self.ended_at = True, now
 
-    def end(self) -> None:
-        pass
-
     def _merge(self, member: Member, message: Message) -> None:
         _, rank, first, end, withheld, form = message.fields
         if rank != member.board.number or not first < end <= self._contest.features:

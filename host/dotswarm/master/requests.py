@@ -64,9 +64,6 @@ class Requests(Task):
     @abstractmethod
     def _stages(self, member: Member) -> Iterator[Iterable[Request]]: ...
 
-    def end(self) -> None:
-        pass
-
     def _patience(self, member: Member) -> float:
         return self.master.timeout
 

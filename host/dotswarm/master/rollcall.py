@@ -27,9 +27,6 @@ class _Call(Task):
         self._answered: set[Member] = set()
         self._give_up_at = 0.0
 
-    def end(self) -> None:
-        pass
-
     def _interval(self, boards: int) -> float:
         link = self.master.link
         air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
