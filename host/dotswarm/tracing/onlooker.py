@@ -66,7 +66,7 @@ class Onlooker(Observer):
             calls = [
                 call
                 for call in (*self._calls.values(), *self._probes)
-                if address in call.expected | call.answered
+                if (address in call.expected or address in call.answered)
                 and self._now() - call.at > _GRACE_SECONDS
             ]
             misses = [
