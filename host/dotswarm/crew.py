@@ -123,6 +123,4 @@ def padded(count: int) -> int:
 
 
 def _as_shard(content: bytes | int) -> Shard:
-    if isinstance(content, int):
-        return Shard.of_bytes(b"", content)
-    return Shard.of_bytes(content, len(content))
+    return Shard.of_bytes(b"", content) if isinstance(content, int) else Shard.of_bytes(content)

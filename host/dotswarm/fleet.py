@@ -87,9 +87,8 @@ class Fleet:
         With `repair`, rows are placed anew as boards come and go.
         An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
         """
-        options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
         with self._lock:
-            A = self.place(X, code, bits, redundancy, **options)
+            A = self.place(X, code, bits, redundancy, quantizer, repair, progress)
             self._backend.loaded()
         return A
 

@@ -48,8 +48,8 @@ class Loader:
     ) -> None:
         self.mixable = False  # Leave the entries room for shuffles.
         self._backend = backend
-        self._is_auto = isinstance(code, str) and code == "auto"
-        self.code = make_code("layered" if self._is_auto else code, redundancy)
+        self.is_auto = isinstance(code, str) and code == "auto"
+        self.code = make_code("layered" if self.is_auto else code, redundancy)
         self._redundancy = redundancy
         self._progress = progress
         self._restarts = Counter[Member]()
@@ -204,7 +204,7 @@ class Loader:
 
     def _candidates(self, sparse: bool) -> list[Code]:
         """Mixing sparse rows adds up their entries, so copies cost them no more, and less work."""
-        if not (self._is_auto and sparse):
+        if not (self.is_auto and sparse):
             return [self.code]
         if self._redundancy is None:
             return [Replication(3), Replication(2), self.code]

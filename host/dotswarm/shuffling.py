@@ -139,9 +139,7 @@ class Shuffler:
                 )
         while tables:
             lease = Lease(self._backend)
-            shards = {
-                seat.member: Shard.of_bytes(table, len(table)) for seat, table in tables.items()
-            }
+            shards = {seat.member: Shard.of_bytes(table) for seat, table in tables.items()}
             upload = Upload(self._backend.master, lease.shard, shards)
             self._backend.run(upload)
             if not upload.failures:

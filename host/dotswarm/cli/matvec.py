@@ -27,6 +27,7 @@ from .options import (
     note,
     note_skipped,
     time_on,
+    wants_json,
 )
 from .own_code import code_files, read_code
 
@@ -102,11 +103,10 @@ def _read_vectors(path: Path, length: int, decimal: str | None) -> Array:
 
 
 def _write(result: Result, output: Path | None, as_json: bool) -> None:
-    suffix = output.suffix.lower() if output else ""
-    if output and suffix == ".npy":
+    if output and output.suffix.lower() == ".npy":
         writing.write_file(output, writing.as_npy(result.y))
         return
-    if as_json or suffix == ".json":
+    if wants_json(as_json, output):
         fields = {
             name: getattr(result, name).tolist() for name in ("y", "exact", "stderr", "bound")
         }

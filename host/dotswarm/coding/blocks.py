@@ -12,11 +12,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..wording import counted
-from .code import Code, Group, Ints, Room, check_count, check_redundancy
+from .code import DEFAULT_REDUNDANCY, Code, Group, Ints, Room, check_count, check_redundancy
 from .family import Family, as_generator
 from .tolerance import is_proved
 
-DEFAULT_REDUNDANCY = 1.5
 MAX_BOARDS = 256  # In one cluster.
 _DRAWS = 300
 

@@ -13,7 +13,7 @@ from ..errors import InputError
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-MAX_REDUNDANCY = 16
+DEFAULT_REDUNDANCY, MAX_REDUNDANCY = 1.5, 16
 MAX_COEFFICIENT = 2**15 - 1
 
 

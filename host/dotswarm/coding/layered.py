@@ -12,14 +12,13 @@ from itertools import combinations
 
 import numpy as np
 
-from .code import Code, Group, Ints, NoRoomError, Room, check_redundancy
+from .code import DEFAULT_REDUNDANCY, Code, Group, Ints, NoRoomError, Room, check_redundancy
 from .modular import eliminate
 from .shares import level
 
 # Larger groups waste less work at the end of a job, but sums of more bytes could pass 16 bits.
 GROUP_ROWS = 64
 _SPARSE_GROUP_ROWS = 32  # A parity row has the entries of all its sources.
-DEFAULT_REDUNDANCY = 1.5
 
 _COEFFICIENTS = np.array([-3, -2, -1, 1, 2, 3], dtype=np.int64)
 _DRAWS = 200

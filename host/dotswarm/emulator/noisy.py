@@ -7,11 +7,11 @@ from functools import partial
 from dotswarm_protocol import frames, line
 
 from ..links.meter import Meter
+from ..master.profiles import LINE_BYTE_TIME
 from ..noise import Noise
 from .channels import Deliver, Uart
 from .clock import Clock
 
-_BYTE_TIME = 10 / line.BAUD
 _MARKER = bytes([line.FIRST_MARKER])
 
 
@@ -45,7 +45,7 @@ class NoisyUart(Uart):
         self.frames += 1
         self.air_bytes += len(data)
         end = self._free_at[pair] = (
-            max(self._clock.now, self._free_at[pair]) + len(data) * _BYTE_TIME
+            max(self._clock.now, self._free_at[pair]) + len(data) * LINE_BYTE_TIME
         )
         self._arrive(pair, end, bytes(self._noise.spoil(data)), partial(self._read, pair, deliver))
         return end

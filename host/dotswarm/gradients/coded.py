@@ -32,7 +32,6 @@ class CodedGradient:
     def __init__(self, fleet: Fleet, samples: Samples, code: Any, progress: bool) -> None:
         self.elapsed = 0.0  # In gradients, on the fleet's clock.
         self._fleet, self._samples = fleet, samples
-        self._is_auto = isinstance(code, str) and code == "auto"
         self._leases: list[Lease] = []
         with fleet.turn() as backend:
             self._master = backend.master
@@ -104,13 +103,13 @@ class CodedGradient:
             )
         stragglers = min(2, len(free) // 2)
         default = Diagonal(min(len(free), _CLUSTER) - stragglers, stragglers)
-        code = default if self._is_auto else self._loader.code
+        code = default if self._loader.is_auto else self._loader.code
         assignment = self._assignment = Assignment(code, len(free), count, features)
         blocks = [samples.block(number, assignment.blocks) for number in range(assignment.blocks)]
         shards, tables = {}, {}
         for place, duty in assignment.duties.items():
             member, table = self._members[place], samples.curve() + b"".join(duty.slots)
-            tables[member] = Shard.of_bytes(table, len(table))
+            tables[member] = Shard.of_bytes(table)
             data = b"".join(blocks[number] for number in duty.blocks)
             shards[member] = self._shard(member, data, free[member] - tables[member].size)
         return shards, tables

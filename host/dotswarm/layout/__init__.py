@@ -53,9 +53,9 @@ class Shard:
     window: int = 0  # If it streams from flash: its bytes of RAM.
 
     @classmethod
-    def of_bytes(cls, data: bytes, size: int) -> "Shard":
-        """Bytes that are no dense matrix travel as rows of four."""
-        return cls(4, math.ceil(size / 4), 0, data)
+    def of_bytes(cls, data: bytes, size: int = 0) -> "Shard":
+        """Bytes that are no dense matrix travel as rows of four. `size` may add room after them."""
+        return cls(4, math.ceil((size or len(data)) / 4), 0, data)
 
     @property
     def shape(self) -> tuple[int, int, int]:

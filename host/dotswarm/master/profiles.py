@@ -51,12 +51,12 @@ WIFI = LinkProfile(
 )
 
 # A line to each board. A byte takes ten bits of it, and carries seven.
-_LINE_BYTE_TIME = 10 / line.BAUD
+LINE_BYTE_TIME = 10 / line.BAUD
 UART = LinkProfile(
     line.FRAME_BYTES,
     0.02,
-    frame_time=3 * _LINE_BYTE_TIME,
-    byte_time=_LINE_BYTE_TIME * 8 / 7,
+    frame_time=3 * LINE_BYTE_TIME,
+    byte_time=LINE_BYTE_TIME * 8 / 7,
     shared=False,
     peers=Peers.NONE,
     header_bytes=2,

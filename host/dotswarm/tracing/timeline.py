@@ -19,14 +19,8 @@ _JOBS = "Job", "Round"
 def draw(events: list[Event], names: dict[tuple[int, int], str], path: Path) -> None:
     """`names` are by fleet and track, in the order in which to draw them."""
     fleets = sorted({event["pid"] for event in events})
-    tracks = [
-        dict(
-            [(track, name) for (pid, track), name in names.items() if pid == fleet][
-                : _MOST_BOARDS + 1
-            ]
-        )
-        for fleet in fleets
-    ]
+    named = ([(tid, name) for (pid, tid), name in names.items() if pid == one] for one in fleets)
+    tracks = [dict(own[: _MOST_BOARDS + 1]) for own in named]
     heights = [1.1 + 0.22 * len(own) for own in tracks]
     figure = new_figure(11, 0.4 + sum(heights))
     rows = figure.subplots(len(fleets), 2, squeeze=False, sharey="row", height_ratios=heights)
