@@ -7,6 +7,7 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 from importlib.metadata import version as _version
 
 from . import codes
+from .board import Board
 from .compression import compress, decompress
 from .connection import connect
 from .errors import (
@@ -25,14 +26,13 @@ from .learn.fusion import FusionClassifier, FusionRegressor, load_model
 from .learn.kmeans import KMeans
 from .learn.linear import LinearRegression, LogisticRegression, Ridge
 from .learn.multitask import MultiTaskClassifier
+from .learn.predictions import Prediction
 from .learn.ranking import Ranking, pagerank
 from .master.core import Traffic
 from .master.job import Arrival
-from .master.roster import Board
 from .matrix import CodedMatrix
 from .pooling import Pooled
 from .product import Result
-from .sensing.predictions import Prediction
 from .sensing.telemetry import Samples, telemetry
 
 __version__ = _version("dotswarm")

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Self
 
 from .backend import Backend, Faults
+from .board import Board
 from .coding.code import Code
 from .errors import Error
 from .loading import Loader
 from .master.core import Traffic
 from .master.rollcall import Discovery, RollCall
-from .master.roster import Board
 from .matrix import CodedMatrix
 from .numeric.arrays import as_matrix
 from .numeric.rounding import Rounding
@@ -87,9 +87,8 @@ class Fleet:
         With `repair`, rows are placed anew as boards come and go.
         An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
         """
-        options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
         with self._lock:
-            A = self.place(X, code, bits, redundancy, **options)
+            A = self.place(X, code, bits, redundancy, quantizer, repair, progress)
             self._backend.loaded()
         return A
 

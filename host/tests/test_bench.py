@@ -2,9 +2,14 @@ import csv
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+import dotswarm
+from dotswarm.bench import race
+from dotswarm.bench.budget import Scheme
 
 OWN_CODES = """
 import numpy as np
@@ -17,6 +22,12 @@ class Sum(dotswarm.codes.BlockCode):
 class Broken(Sum):
     def generator(self, blocks, stragglers, rng):
         return blocks / 0
+
+class Needy(Sum):
+    def __init__(self, depth): ...
+
+class Short(Sum):
+    def generator(self, blocks): ...
 """
 
 
@@ -54,6 +65,22 @@ def test_a_dead_board_is_dead_for_every_code(cli):
     assert found["uncoded"]["median_s"] is None
 
 
+def test_a_board_that_dies_between_draws_does_not_end_the_race():
+    rng = np.random.default_rng(0)
+    with dotswarm.connect("emulator://?boards=4", timeout=1) as fleet:
+        records = race.load_all(fleet, rng.integers(-99, 99, (32, 8)), [Scheme("", "mds")], 2)
+        fleet.faults.later(0.2, lambda: fleet.faults.kill(3))
+        race.race(fleet, records, 4, True, rng)
+        assert [board.online for board in fleet.boards] == [True, True, True, False]
+    assert np.isfinite(records[0].seconds).tolist() == [True] * 4
+
+
+def test_what_a_dead_program_left_on_the_boards_does_not_shrink_the_matrix():
+    fleets = (SimpleNamespace(boards=[SimpleNamespace(capacity=65536, used=n)]) for n in (0, 65000))
+    empty, full = (race.sample_matrix(fleet, 3, 2, np.random.default_rng(0)) for fleet in fleets)
+    assert full.shape == empty.shape
+
+
 def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):
     np.savetxt("x.csv", np.random.default_rng(0).normal(size=(90, 7)), delimiter=",")
     files = "--matrix", "x.csv", "-o", "out.csv", "--plot", "out.png"
@@ -75,11 +102,13 @@ def test_it_runs_on_real_micropython(cli, micropython):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--code", "mine.py:Some"], "mine.py defines Sum and Broken"),
+        (["--code", "mine.py:Some"], "mine.py defines Sum, Broken, Needy and Short"),
         (["--code", "mine.py"], "--code mine.py:Sum"),
         (["--code", "absent.py:Sum"], "Cannot read absent.py"),
         (["--code", "mine.py:Broken"], "mine.py, line 11: ZeroDivisionError"),
         (["--code", "mine.py:Sum:depth=2"], "no parameter 'depth'"),
+        (["--code", "mine.py:Needy"], "missing a required argument: 'depth'"),
+        (["--code", "mine.py:Short"], "must define generator(self, blocks, stragglers, rng)"),
         (["--code", "raptor"], "There is no code 'raptor'"),
         (["--code", "mine.py:Sum", "-o", "mine.py"], "also an input"),
         (["--plot", "out.gif"], "End its name in"),
@@ -91,3 +120,8 @@ def test_a_mistake_gets_one_line(cli, arguments, cause):
     status, output, error = cli("bench", *arguments)
     assert (status, output, error.count("\n")) == (1, "", 1)
     assert cause in error
+
+
+@pytest.mark.parametrize("command", ["matvec x.csv w.csv", "fit x.csv", "pagerank x.csv"])
+def test_no_command_writes_over_ones_own_code(cli, command):
+    assert "also an input" in cli(*command.split(), "--code", "mine.py:Sum", "-o", "mine.py")[2]

@@ -14,9 +14,10 @@ from ..fleet import Fleet
 from ..layout import Shard
 from ..loading import Free, Loader, window_for
 from ..master.core import Master
-from ..master.feeds import BroadcastFeed, Holding, Request, vector_entries
-from ..master.job import Job, JobError, Terms
+from ..master.feeds import BroadcastFeed, Holding, RowRequest, vector_entries
+from ..master.job import Job, Terms
 from ..master.roster import Member, check_role
+from ..master.workers import JobError
 from ..numeric.arrays import Floats
 from ..placement import Lease
 from ..wording import size
@@ -31,7 +32,6 @@ class CodedGradient:
     def __init__(self, fleet: Fleet, samples: Samples, code: Any, progress: bool) -> None:
         self.elapsed = 0.0  # In gradients, on the fleet's clock.
         self._fleet, self._samples = fleet, samples
-        self._is_auto = isinstance(code, str) and code == "auto"
         self._leases: list[Lease] = []
         with fleet.turn() as backend:
             self._master = backend.master
@@ -103,13 +103,13 @@ class CodedGradient:
             )
         stragglers = min(2, len(free) // 2)
         default = Diagonal(min(len(free), _CLUSTER) - stragglers, stragglers)
-        code = default if self._is_auto else self._loader.code
+        code = default if self._loader.is_auto else self._loader.code
         assignment = self._assignment = Assignment(code, len(free), count, features)
         blocks = [samples.block(number, assignment.blocks) for number in range(assignment.blocks)]
         shards, tables = {}, {}
         for place, duty in assignment.duties.items():
             member, table = self._members[place], samples.curve() + b"".join(duty.slots)
-            tables[member] = Shard.of_bytes(table, len(table))
+            tables[member] = Shard.of_bytes(table)
             data = b"".join(blocks[number] for number in duty.blocks)
             shards[member] = self._shard(member, data, free[member] - tables[member].size)
         return shards, tables
@@ -121,7 +121,14 @@ class CodedGradient:
         shape = row_bytes // width, rows * (width == 1), rows * (width == 2)
         if messages.shard_bytes(*shape) <= ram:
             return Shard(*shape, data)
-        if len(data) > member.free_flash() or window_for(ram) < row_bytes:
+        # A board sizes its window's rows at two bytes a column, whatever their width.
+        if window_for(ram) < 2 * shape[0]:
+            raise CapacityError(
+                f"Board {member} needs {size(len(data))} for its samples, and has "
+                f"{size(max(0, ram))} free, too little even to stream them from flash. Close "
+                "other matrices, drop features, or use boards with more memory (ram)."
+            )
+        if len(data) > member.free_flash():
             raise CapacityError(
                 f"Board {member} needs {size(len(data))} for its samples, and has "
                 f"{size(max(0, ram))} free, or {size(member.free_flash())} in flash. Add boards, "
@@ -145,7 +152,7 @@ class _Feed(BroadcastFeed):
         super().__init__(master, holdings, model[:, None])
         self._table, self._sizes, self._settings = table, sizes, settings
 
-    def _fields(self, member: Member, request: Request) -> tuple[int, ...]:
+    def _fields(self, member: Member, request: RowRequest) -> tuple[int, ...]:
         # A sum's values are all ready at once, so its frames are full.
         values = messages.tail_room(messages.RESULT, self.frame_bytes) // 4
         shards = self.holdings[member].shard, self._table

@@ -2,10 +2,11 @@
 
 from dotswarm_protocol import frames, messages
 
+from ..board import Board
 from ..errors import BoardError
 from ..wording import counted, duration, listed
 from .core import Master, Message, Task
-from .roster import Board, Member
+from .roster import Member
 
 _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05
@@ -25,9 +26,6 @@ class _Call(Task):
         super().__init__(master)
         self._answered: set[Member] = set()
         self._give_up_at = 0.0
-
-    def end(self) -> None:
-        pass
 
     def _interval(self, boards: int) -> float:
         link = self.master.link
