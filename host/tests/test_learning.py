@@ -169,3 +169,15 @@ def test_a_board_with_no_room_to_stream_one_sample_says_so():
         pytest.raises(dotswarm.CapacityError, match="too little even to stream"),
     ):
         dotswarm.Ridge().fit(wide, wide[:, 0], fleet)
+
+
+def test_an_injected_straggler_slows_gradients_as_much_as_a_slow_board():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 8)), rng.normal(size=400)
+
+    def elapsed(options, speed):
+        with dotswarm.connect(f"emulator://?boards=2&link=ideal{options}") as fleet:
+            fleet.straggle(0, speed=speed)
+            return dotswarm.Ridge(code="uncoded").fit(X, y, fleet=fleet).elapsed_
+
+    assert elapsed("", 0.2) == pytest.approx(elapsed("&speeds=0.2", 1), rel=0.1)

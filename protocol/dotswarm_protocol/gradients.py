@@ -18,4 +18,5 @@ CURVE_POINTS = 257
 CURVE_BYTES = 2 * CURVE_POINTS
 SLOT = "<HH"  # first feature, count; then a weight for each block, i16
 SLOT_BYTES = 4
+ENTRY_COST = 4  # An entry, in either pass, is taken to cost so many multiply-accumulates.
 ONE = 32767  # The target of the class that counts, and the largest residual.

@@ -12,7 +12,7 @@ from dotswarm_protocol import encoders, frames, gradients, sparse
 PRODUCT_TIME = 11.5 / 160e6
 PACKING_TIME = 200 / 160e6  # Of one result, likewise.
 _UPDATE_TIME = 8 * PRODUCT_TIME  # Of one weight: an assumption.
-_GRADIENT_TIME = 4 * PRODUCT_TIME  # Of one entry in either pass: another.
+_GRADIENT_TIME = gradients.ENTRY_COST * PRODUCT_TIME
 
 
 class NumpyKernels:

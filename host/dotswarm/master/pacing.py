@@ -12,6 +12,7 @@ from .roster import Member
 
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
+_MACHINE_CODE_GAIN = 4  # Over viper, for 8 bits: 3.2 on RV32, and 5 on Xtensa.
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
 
@@ -62,8 +63,13 @@ class Pacing:
         rows = max(1, min(rows, self._most_rows, int(_LONGEST_STEP / row_time)))
         air = self._sharers * self.air(rows)
         patience = 2 * round_trip + 4 * rows * row_time + 2 * air
-        patience += 8 * holding.lead_work / member.board.speed
+        patience += 8 * holding.lead_work / self._speed(member)
         return Pace(rows, int(round_trip / max(row_time * self._passes, air / rows)), patience)
 
     def _row_time(self, member: Member) -> float:
-        return self._feed.holdings[member].share.row_work * self._feed.batch / member.board.speed
+        return self._feed.holdings[member].share.row_work * self._feed.batch / self._speed(member)
+
+    def _speed(self, member: Member) -> float:
+        """A board times its dense product, but sparse rows and gradients always run as viper."""
+        is_slower = member.board.kernel == "machine" and self._feed.kind != messages.RUN
+        return member.board.speed / (_MACHINE_CODE_GAIN if is_slower else 1)

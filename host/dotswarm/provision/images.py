@@ -7,23 +7,17 @@ with the SHA-256 of their contents, and the table with its MD5, so a damaged one
 import hashlib
 import re
 import struct
-from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
-from ..errors import InputError, LinkError
-from ..files.writing import write_file
+from ..errors import InputError
+from ..files.downloads import MAX_BYTES, cached
 from ..folders import cache_folder
-from ..progress import progress
 from .chips import FAMILIES, Chip, Family
 from .compiler import MICROPYTHON_VERSION
 
 SOURCE = "https://micropython.org/resources/firmware"
 RELEASE = "20260824-v1.29.0"
 
-MAX_BYTES = 16 * 2**20
 _TABLE_AT, _APPLICATION_AT = 0x8000, 0x10000
 _MAGIC, _HEADER_BYTES = 0xE9, 24
 _TABLE_DIGEST = b"\xeb\xeb" + b"\xff" * 14
@@ -45,40 +39,6 @@ def check(path: Path, family: Family) -> Path:
     if problem:
         raise InputError(f"{path} {problem}; use {family.board}-{RELEASE}.bin from {SOURCE}.")
     return path
-
-
-def cached(url: str, path: Path, fault: Callable[[bytes], str | None], remedy: str) -> bytes:
-    """Return a file that `fault` finds nothing wrong with, and keep it at `path`."""
-    try:
-        if path.is_file() and fault(data := path.read_bytes()) is None:
-            return data
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise LinkError(
-            f"Cannot keep a download at {path}: {error.strerror}; set DOTSWARM_CACHE."
-        ) from None
-    try:
-        problem = fault(data := _download(url))
-    except (OSError, HTTPException) as error:
-        if isinstance(error, HTTPError):
-            error.close()
-        problem = f"did not come ({getattr(error, 'reason', None) or error})"
-    if problem:
-        raise LinkError(f"{url} {problem}; {remedy}.")
-    write_file(path, data)
-    return data
-
-
-def _download(url: str) -> bytes:
-    data = bytearray()
-    with (
-        urlopen(url, timeout=30) as response,
-        progress("Downloading", response.length or MAX_BYTES, in_bytes=True) as advance,
-    ):
-        while len(data) < MAX_BYTES and (block := response.read(65536)):
-            data += block
-            advance(len(block))
-    return bytes(data)
 
 
 def _fault(data: bytes, family: Family) -> str | None:

@@ -14,10 +14,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import libsvm, market
+from ..files.downloads import MAX_BYTES, cached
 from ..files.reading import read_bytes
 from ..folders import cache_folder
 from ..numeric.arrays import Array
-from ..provision.images import MAX_BYTES, cached
 
 SOURCE = "https://raw.githubusercontent.com"
 
