@@ -111,6 +111,7 @@ def test_it_runs_on_real_micropython(cli, micropython):
         (["--code", "mine.py:Short"], "must define generator(self, blocks, stragglers, rng)"),
         (["--code", "raptor"], "There is no code 'raptor'"),
         (["--code", "mine.py:Sum", "-o", "mine.py"], "also an input"),
+        (["-o", "out.png", "--plot", "./out.png"], "Two outputs name one file"),
         (["--plot", "out.gif"], "End its name in"),
         (["--matrix", "large.npy"], "must lie in RAM together"),
     ],

@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -70,26 +72,27 @@ def mnist() -> tuple[list[Array], Array]:
     return views, datasets.labels("mnist_5k/mnist_5k.csv.gz", 0)
 
 
+def report(
+    load: Callable[[], Any], embedding: int, most: float, seeds: int, targets: Targets
+) -> None:
+    views, labels = load()
+    runs = [errors(views, labels, embedding, seed) for seed in range(seeds)]
+    concatenated, fleet, *dead = np.mean(runs, axis=0)
+    verdict = targets.at_most(max(dead), 5) if load is mfeat else ""
+    print(f"{load.__name__}: float concatenation {concatenated:.2f}")
+    print(f"  through the fleet {fleet:.2f} {targets.at_most(fleet, min(most, concatenated + 1))}")
+    print(f"  with the most useful board dead {max(dead):.2f} {verdict}")
+    if load is mfeat:
+        wrong = sum(error_of_fleet_training(views, labels, n) for n in range(seeds)) / seeds
+        print(f"  trained on the fleet {wrong:.2f} {targets.at_most(wrong, fleet + 2)}")
+
+
 def main(seeds: int) -> None:
     targets = Targets()
     print(f"Percent of test samples wrong: a random fifth held out, mean of {seeds} seeds")
-    for load, embedding, most, most_with_one_dead in ((mfeat, 32, 2.5, 5), (mnist, 64, 6, None)):
-        try:
-            views, labels = load()
-        except datasets.AbsentError as error:
-            print(f"Skipped: {error}")
-            continue
-        runs = [errors(views, labels, embedding, seed) for seed in range(seeds)]
-        concatenated, fleet, *dead = np.mean(runs, axis=0)
-        verdict = targets.at_most(max(dead), most_with_one_dead) if most_with_one_dead else ""
-        print(f"{load.__name__}: float concatenation {concatenated:.2f}")
-        print(
-            f"  through the fleet {fleet:.2f} {targets.at_most(fleet, min(most, concatenated + 1))}"
-        )
-        print(f"  with the most useful board dead {max(dead):.2f} {verdict}")
-        if load is mfeat:
-            wrong = sum(error_of_fleet_training(views, labels, n) for n in range(seeds)) / seeds
-            print(f"  trained on the fleet {wrong:.2f} {targets.at_most(wrong, fleet + 2)}")
+    for load, embedding, most in ((mfeat, 32, 2.5), (mnist, 64, 6)):
+        with datasets.optional():
+            report(load, embedding, most, seeds, targets)
     targets.exit()
 
 

@@ -27,7 +27,8 @@ from . import (
     train,
     watch,
 )
-from .options import note, notes_from_log
+from .options import with_distinct_outputs
+from .output import note, notes_from_log
 from .own_code import blame
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -49,7 +50,7 @@ for module in (
     bench,
     reproduce,
 ):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+    app.command(module.__name__.rpartition(".")[2])(with_distinct_outputs(module.command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -18,21 +18,8 @@ from ..files.reading import read_file
 from ..files.tables import Hints
 from ..numeric.arrays import as_matrix
 from ..wording import counted, duration, printable, size
-from .options import (
-    AsJson,
-    Decimal,
-    FleetUrl,
-    Header,
-    Output,
-    Timeout,
-    TraceFile,
-    boards_of,
-    deliver,
-    note,
-    note_skipped,
-    show_table,
-    wants_json,
-)
+from .options import AsJson, Decimal, FleetUrl, Header, Output, Timeout, TraceFile, wants_json
+from .output import boards_of, deliver, note, note_skipped, show_table
 from .own_code import code_files, read_code
 
 _DEFAULT_CODES = ["auto", "replication", "uncoded"]

@@ -7,7 +7,8 @@ from .. import records
 from ..board import Board
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from ..wording import size
-from .options import AsJson, FleetUrl, Timeout, TraceFile, note, show_table
+from .options import AsJson, FleetUrl, Timeout, TraceFile
+from .output import note, show_table
 
 
 def command(

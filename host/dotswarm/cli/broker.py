@@ -14,7 +14,8 @@ from ..errors import InputError, LinkError
 from ..links.account import DEFAULT_FLEET, DEFAULT_PORT, Account, check_fleet_name
 from ..processes.broker import USER, Broker
 from ..processes.group import ProcessGroup
-from .options import AsJson, note
+from .options import AsJson
+from .output import note
 
 
 def command(

@@ -12,7 +12,8 @@ from ..files import writing
 from ..files.reading import read_array
 from ..files.tables import Hints
 from ..wording import counted, listed, size
-from .options import AsJson, Decimal, Header, note
+from .options import AsJson, Decimal, Header
+from .output import note
 
 
 def command(

@@ -11,7 +11,8 @@ from ..compression import MAGIC, decompress
 from ..errors import InputError
 from ..files import writing
 from ..files.reading import read_bytes
-from .options import AsJson, deliver
+from .options import AsJson
+from .output import deliver
 
 
 def command(

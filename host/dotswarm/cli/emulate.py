@@ -14,7 +14,8 @@ from ..emulator.live import LiveBoards
 from ..errors import InputError
 from ..links.account import Account
 from ..wording import counted
-from .options import AsJson, Timeout, note
+from .options import AsJson, Timeout
+from .output import note
 
 _MAX_BOARDS = 1000
 

@@ -17,6 +17,7 @@ from ..learn.sample_files import aligned, read_samples
 from ..wording import counted
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
+from .output import deliver, note, note_skipped, time_on
 from .own_code import code_files, read_code
 
 Model = LinearRegression | LogisticRegression
@@ -58,19 +59,19 @@ def command(
         raise InputError("Give a file of targets or --target, not both.")
     hints = Hints(header, decimal, target=target)
     train, held_out = read_samples(data, targets, hints), None
-    options.note_skipped(data, train.skipped)
+    note_skipped(data, train.skipped)
     if test is not None:
         held_out = aligned(read_samples(test, None, hints), train, test)
-        options.note_skipped(test, held_out.skipped)
+        note_skipped(test, held_out.skipped)
     kind, estimator = _model(model, alpha, train)
     estimator.set_params(code=read_code(code), bits=bits, max_iter=max_iter)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
         estimator.fit(train.values, train.targets, connected)
-        where = options.time_on(connected, estimator.elapsed_)
+        where = time_on(connected, estimator.elapsed_)
 
-    options.deliver(_report(kind, estimator, train, options.wants_json(as_json, output)), output)
+    deliver(_report(kind, estimator, train, options.wants_json(as_json, output)), output)
     rows, columns = train.values.shape
-    options.note(
+    note(
         f"A {kind} fit of {train.target} to {counted(rows, 'sample')} of "
         f"{counted(columns, 'feature')}: {counted(estimator.n_iter_, 'step')} {where}."
     )
@@ -78,7 +79,7 @@ def command(
         if table is not None:
             score = estimator.score(table.values, table.targets)
             figure = f"accuracy {score:.2%}" if kind == "logistic" else f"R2 {score:.4f}"
-            options.note(f"{path}: {figure}.")
+            note(f"{path}: {figure}.")
     if estimator.stop_ == "interrupted":
         raise typer.Exit(options.INTERRUPTED)
 

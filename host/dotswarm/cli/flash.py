@@ -17,7 +17,8 @@ from ..provision.flashing import Flashed, Flasher
 from ..roles import ROLES
 from ..scenario import MAX_FLASH, MAX_RAM, MIN_RAM
 from ..wording import counted, listed
-from .options import AsJson, note, whole_numbers
+from .options import AsJson, whole_numbers
+from .output import note
 from .setup import Setup
 
 

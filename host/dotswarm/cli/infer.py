@@ -19,7 +19,8 @@ from ..learn.predictions import Prediction
 from ..links.publisher import Publisher
 from ..sensing.recordings import refuse_as_output
 from ..wording import counted
-from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, TraceFile, note, sensor_fleet
+from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .output import note
 
 
 def command(

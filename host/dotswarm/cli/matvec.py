@@ -15,20 +15,8 @@ from ..files.tables import Hints
 from ..numeric.arrays import Array, as_matrix, as_vectors
 from ..product import Result
 from ..wording import counted
-from .options import (
-    AsJson,
-    CodeName,
-    Decimal,
-    FleetUrl,
-    Header,
-    Timeout,
-    TraceFile,
-    deliver,
-    note,
-    note_skipped,
-    time_on,
-    wants_json,
-)
+from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Timeout, TraceFile, wants_json
+from .output import deliver, note, note_skipped, time_on
 from .own_code import code_files, read_code
 
 

@@ -15,6 +15,7 @@ from ..learn.ranking import pagerank
 from ..wording import counted
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
+from .output import deliver, note, note_skipped, time_on
 from .own_code import code_files, read_code
 
 
@@ -50,12 +51,12 @@ def command(
     if output is not None:
         writing.check_output(output, [edges, personalization or edges, *code_files(code)])
     graph, jumps = read_graph(edges, Hints(header, decimal), weight), None
-    options.note_skipped(edges, graph.skipped)
+    note_skipped(edges, graph.skipped)
     if pair := lookalikes(graph.nodes):
-        options.note(f"{edges}: {pair[0]!a} and {pair[1]!a} count as two nodes.")
+        note(f"{edges}: {pair[0]!a} and {pair[1]!a} count as two nodes.")
     if personalization is not None:
         jumps, skipped = read_preferences(personalization, graph.nodes, Hints(decimal=decimal))
-        options.note_skipped(personalization, skipped)
+        note_skipped(personalization, skipped)
     links = graph.links
     if undirected:
         links = links + sparse.triu(links, 1).T + sparse.tril(links, -1).T
@@ -69,7 +70,7 @@ def command(
             max_iter=max_iter,
             code=read_code(code),
         )
-        where = options.time_on(connected, ranking.elapsed)
+        where = time_on(connected, ranking.elapsed)
 
     order = np.argsort(-ranking.scores, kind="stable")
     nodes, scores = [graph.nodes[n] for n in order], ranking.scores[order]
@@ -78,8 +79,8 @@ def command(
         text = json.dumps({"scores": by_node, "steps": ranking.steps, "stop": ranking.stop}) + "\n"
     else:
         text = writing.as_named_csv(["node", "score"], nodes, scores)
-    options.deliver(text, output)
-    options.note(
+    deliver(text, output)
+    note(
         f"{counted(len(nodes), 'node')} and {counted(links.nnz, 'link')}: "
         f"{counted(ranking.steps, 'step')} {where}."
     )

@@ -21,16 +21,8 @@ from ..sensing.recordings import Recorder, Recording
 from ..sensing.sampler import Sampler, sensing_boards
 from ..sensing.sampling import DEFAULT_BANDS, DEFAULT_RATE, DEFAULT_WINDOW, Sampling, most_bands
 from ..wording import counted, duration, listed
-from .options import (
-    DEFAULT_RECORDINGS,
-    AsJson,
-    SensorFleetUrl,
-    Timeout,
-    TraceFile,
-    note,
-    sensor_fleet,
-    status,
-)
+from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .output import note, status
 
 _MOST_DROPPED = 10  # In a row.
 

@@ -16,7 +16,8 @@ from ..reproduce import EXPERIMENTS, choose
 from ..reproduce.data import Data
 from ..reproduce.experiment import AbsentError, Setting
 from ..wording import duration
-from .options import AsJson, note
+from .options import AsJson
+from .output import note
 
 
 def command(

@@ -22,10 +22,10 @@ from .options import (
     SensorFleetUrl,
     Timeout,
     TraceFile,
-    note,
     sensor_fleet,
     whole_numbers,
 )
+from .output import note
 
 _USUAL = FusionClassifier()
 

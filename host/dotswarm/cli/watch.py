@@ -27,7 +27,8 @@ from ..links.mqtt import MqttLink
 from ..master.roster import natural_order
 from ..tracing.onlooker import Activity, Onlooker
 from ..wording import counted, duration, size
-from .options import AsJson, Timeout, as_table
+from .options import AsJson, Timeout
+from .output import as_table
 
 _REFRESH_SECONDS = 1.0
 _PROBE_SECONDS = 3.0

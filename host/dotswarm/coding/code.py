@@ -81,6 +81,12 @@ class Code(ABC):
         """Put each source row in exactly one group."""
 
 
+def bands_of(code: Code, boards: int) -> int:
+    bands = code.bands(boards)
+    check_count("bands", 0 if bands is None else bands, 1)
+    return bands
+
+
 def check_redundancy(redundancy: float | None) -> None:
     if redundancy is not None and not (
         isinstance(redundancy, Real) and 1 <= redundancy <= MAX_REDUNDANCY

@@ -8,7 +8,7 @@ import numpy as np
 
 from dotswarm_protocol import gradients
 
-from ..coding.code import Code, Group, Ints, Room, too_wide
+from ..coding.code import Code, Group, Ints, Room, bands_of, too_wide
 from ..coding.plan import Plan
 from ..layout import Share
 
@@ -33,7 +33,7 @@ class Assignment:
         self._sums: list[list[tuple[Ints, Ints]]] = [[] for _ in range(boards)]
         groups = []
         for band, own in enumerate(
-            np.array_split(np.arange(features), min(features, code.bands(boards)))
+            np.array_split(np.arange(features), min(features, bands_of(code, boards)))
         ):
             base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
             groups += self._for_features(base, own)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..anytime.priors import DensePrior
 from ..coding.checker import Checker
-from ..coding.code import Code, Mask, NoRoomError, Room, too_wide
+from ..coding.code import Code, Mask, NoRoomError, Room, bands_of, too_wide
 from ..coding.plan import Plan
 from ..numeric import limbs
 from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Shard, Share
@@ -32,7 +32,7 @@ def lay_out(
     max_width = max(
         1, min(max_width, int(np.sort(free)[-2:][0] or free.max()) // _MIN_ROWS_A_BOARD)
     )
-    bands = code.bands(len(free))
+    bands = bands_of(code, len(free))
     count, kinds = bands * math.ceil(entries.shape[1] / max_width / bands), 1
     if mixable and not _fits_a_byte(entries).all():
         entries, kinds = limbs.split_matrix(entries), 2

@@ -11,7 +11,7 @@ from dotswarm_protocol import sparse
 
 from ..anytime.priors import SparsePrior
 from ..coding.checker import Checker
-from ..coding.code import Code, NoRoomError, Room, too_wide
+from ..coding.code import Code, NoRoomError, Room, bands_of, too_wide
 from ..coding.plan import Plan
 from ..errors import CapacityError
 from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Shard, Share
@@ -22,7 +22,7 @@ def lay_out(
 ) -> tuple[Layout, dict[int, Shard]]:
     """Code a matrix for the boards of `room`, or raise NoRoomError."""
     free = room.free
-    width, offset = math.ceil(entries.shape[1] / code.bands(len(free))), None
+    width, offset = math.ceil(entries.shape[1] / bands_of(code, len(free))), None
     while True:
         parts = [entries[:, first : first + width] for first in range(0, entries.shape[1], width)]
         plans = [_plan(part, band, code, room, rng) for band, part in enumerate(parts)]
