@@ -38,25 +38,25 @@ STEPS = {
         ],
     ],
     "mpy-cross": [["cross_compile"]],
-    "pytest": [["pytest", "--numprocesses=3", "--dist=worksteal"]],  # Most tests wait on a process.
-    "benchmarks": [
-        ["benchmarks.kernel"],
-        ["benchmarks.heap"],
+    "pytest": [["pytest", "--numprocesses=4", "--dist=worksteal"]],  # Most tests wait on a process.
+    "benchmarks": [  # The longest first, so that both cores end together.
+        ["benchmarks.pooling"],
+        ["benchmarks.flips"],
         ["benchmarks.stragglers", "50"],
+        ["benchmarks.upkeep"],
         ["benchmarks.tails", "20"],
         ["benchmarks.deadlines"],
-        ["benchmarks.sparse"],
-        ["benchmarks.chaos", "300"],
-        ["benchmarks.upkeep"],
-        ["benchmarks.fuzz"],
-        ["benchmarks.compression"],
-        ["benchmarks.flips"],
         ["benchmarks.workloads"],
+        ["benchmarks.fuzz", "20000"],
+        ["benchmarks.roll_call"],
         ["benchmarks.multitask"],
+        ["benchmarks.sparse"],
+        ["benchmarks.compression"],
+        ["benchmarks.kernel"],
+        ["benchmarks.chaos", "300"],
+        ["benchmarks.heap"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
-        ["benchmarks.pooling"],
-        ["benchmarks.roll_call"],
     ],
 }
 
