@@ -110,7 +110,8 @@ class Fleet:
         options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
         # A copy, since the caller may change the matrix before its transpose is used.
         transpose = partial(self.load, matrix.T.copy(), code, bits, redundancy, **options)
-        return CodedMatrix(self.turn, keeper, bool(repair), progress, transpose)
+        names = getattr(X, "columns", None)
+        return CodedMatrix(self.turn, keeper, bool(repair), progress, transpose, names)
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Find each feature's maximum over the boards. `values[n]` goes to board n first.

@@ -12,7 +12,7 @@ from .backend import Backend
 from .errors import Error, InputError
 from .master.job import Arrival
 from .master.workers import JobError
-from .numeric.arrays import Array, as_finite, as_vectors
+from .numeric.arrays import Array, as_finite, as_vectors, by_name
 from .product import Product, Result, Timing
 from .upkeep import Keeper
 from .wishes import Wishes
@@ -34,9 +34,11 @@ class CodedMatrix:
         repair: bool,
         progress: bool,
         load_transpose: Callable[[], "CodedMatrix"],
+        column_names: Any,
     ) -> None:
         self._call = call  # Also keeps the fleet open for as long as the matrix lives.
         self._keeper = keeper
+        self._column_names = column_names
         self._closed = False
         self._progress = progress
         self._load_transpose = load_transpose
@@ -171,7 +173,8 @@ class CodedMatrix:
 
     def _prepare(self, w: Any, wishes: Wishes) -> tuple[Array, Wishes]:
         wishes.check(self._keeper.placement)
-        return as_vectors(w, self.shape[1]), wishes
+        names = getattr(w, "index", None)  # Of a pandas Series.
+        return by_name(as_vectors(w, self.shape[1]), names, self._column_names), wishes
 
     def _results(self, vectors: Array, wishes: Wishes) -> Generator[Result, None, None]:
         with self._turn() as backend:

@@ -91,6 +91,12 @@ def broker_password(login: str) -> str:
     return records.broker_password
 
 
+def known_user(broker: str) -> str:
+    """Return the user if this HOST:PORT is that of this computer's own broker."""
+    logins = (login.rpartition("@") for login in read().broker_logins)
+    return next((user for user, _, own in logins if own == broker), "")
+
+
 def known_password(login: str) -> str:
     """Return the password if this login is to this computer's own broker."""
     records = read()

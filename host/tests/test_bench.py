@@ -77,7 +77,7 @@ def test_a_board_that_dies_between_draws_does_not_end_the_race():
 
 def test_what_a_dead_program_left_on_the_boards_does_not_shrink_the_matrix():
     fleets = (SimpleNamespace(boards=[SimpleNamespace(capacity=65536, used=n)]) for n in (0, 65000))
-    empty, full = (race.sample_matrix(fleet, 3, 2, np.random.default_rng(0)) for fleet in fleets)
+    empty, full = (race.sample_rows(fleet, 3, 2) for fleet in fleets)
     assert full.shape == empty.shape
 
 
@@ -92,6 +92,24 @@ def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):
     assert 0.01 < float(own["median_s"]) <= float(own["p99_s"])
     assert int(auto["air_bytes"]) > 90
     assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_sample_matrix_shrinks_to_suit_a_code_that_is_over_its_budget(cli):
+    found = figures(cli, "--code", "mds:stragglers=6", "--code", "auto")
+    assert found["mds:stragglers=6"]["storage"] > 4
+
+
+def test_ctrl_c_keeps_the_rounds_that_are_done(cli, monkeypatch):
+    run, calls = race._run, iter(range(99))
+
+    def interrupted(*arguments):
+        if next(calls) == 7:
+            raise KeyboardInterrupt
+        run(*arguments)
+
+    monkeypatch.setattr(race, "_run", interrupted)
+    status, output, _ = cli("bench", "--json")
+    assert (status, [len(row["seconds"]) for row in json.loads(output)]) == (130, [2, 2, 2])
 
 
 def test_it_runs_on_real_micropython(cli, micropython):

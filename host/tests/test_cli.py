@@ -67,3 +67,9 @@ def test_boards_lists_the_fleet_that_the_environment_names(cli, monkeypatch):
     monkeypatch.setenv("DOTSWARM_FLEET", "emulator://?boards=2&ram=4096")
     assert [line.split()[1] for line in cli("boards")[1].splitlines()] == ["name", "b0", "b1"]
     assert [board["capacity"] for board in json.loads(cli("boards", "--json")[1])] == [4096] * 2
+
+
+def test_weights_with_the_columns_names_are_matched_by_name(cli, tmp_path):
+    (tmp_path / "x.csv").write_text("area,rooms,price\n100,3,7\n50,1,2\n")
+    (tmp_path / "w.csv").write_text("price,area,rooms\n1000,1,0\n")
+    assert cli("matvec", tmp_path / "x.csv", tmp_path / "w.csv")[1].split() == ["7100", "2050"]

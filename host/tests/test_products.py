@@ -136,3 +136,14 @@ def test_later_changes_to_the_array_do_not_reach_the_loaded_matrix(fleet):
     A = fleet.load(X)
     X[:] = 0
     assert (A @ [1, 1]).tolist() == [3, 7]
+
+
+def test_a_series_is_matched_to_a_frames_columns_by_name():
+    class Labelled(np.ndarray):
+        """Has what dotswarm reads of pandas' classes."""
+
+    X, w = np.array([[100, 3, 7]]).view(Labelled), np.array([1000, 1, 0]).view(Labelled)
+    X.columns, w.index = ["area", "rooms", "price"], ["price", "area", "rooms"]
+    with dotswarm.connect("emulator://?boards=2") as fleet:
+        A = fleet.load(X)
+        assert (A @ w, A @ w.tolist()) == (7100, 100003)

@@ -41,13 +41,14 @@ def test_the_broker_keeps_its_password_and_opens_only_what_was_asked(start, cli)
     broker = start("broker", "--port", port, until="--lan")
     url = broker.output().splitlines()[0]
     with pytest.raises(dotswarm.LinkError, match="refused the connection"):
-        dotswarm.connect(f"mqtt://127.0.0.1:{port}")
+        dotswarm.connect(f"mqtt://guest@127.0.0.1:{port}")
     if sys.platform == "linux":
         with pytest.raises(dotswarm.LinkError, match="Cannot reach"):
             dotswarm.connect(f"mqtt://127.0.0.2:{port}")
 
     start("emulate", "--boards", 2, until="Ctrl-C")  # On this computer, neither needs the URL.
     assert "virtual1" in cli("boards")[1]
+    assert "virtual1" in cli("boards", "--fleet", f"mqtt://127.0.0.1:{port}?boards=2")[1]
     assert interrupt(broker) == 0
     with pytest.raises(dotswarm.LinkError, match="Cannot reach"):
         dotswarm.connect(url)

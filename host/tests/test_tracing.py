@@ -13,7 +13,7 @@ import dotswarm
 from benchmarks.fuzz import Tape
 from dotswarm.tracing.headers import KIND_NAMES
 from dotswarm.tracing.onlooker import Onlooker
-from dotswarm_protocol import messages
+from dotswarm_protocol import frames, messages
 
 X, W = np.arange(640).reshape(80, 8) % 101, np.arange(8)
 
@@ -102,3 +102,20 @@ def test_watch_sees_jobs_and_a_dead_board_and_leaves_the_master_alone(broker, st
     assert [board["used"] for board in view["boards"]] == list(A.board_bytes.values())
     assert [board["online"] for board in view["boards"]] == [True, False, True]
     assert view["boards"][0]["jobs"] > 0
+
+
+def test_a_board_that_stops_answering_without_a_last_will_shows_as_silent():
+    now, buffer = [0.0], memoryview(bytearray(64))
+    onlooker = Onlooker(lambda: now[0])
+
+    def frame(kind, source, destination, fields):
+        frames.begin(buffer, kind, source, destination, 9, 0)
+        return bytes(buffer[: frames.seal(buffer, messages.pack(buffer, kind, fields))])
+
+    for job in range(1, 5):
+        onlooker.received(frame(messages.RUN, 0, frames.EVERYONE, (job, 1, 1, 0, 1, 0, 0)))
+        for board in (1, 2) if job < 3 else (1,):
+            onlooker.received(frame(messages.RESULT, board, 0, (job, 0, 0, 8)))
+        now[0] += 1
+    states = [(one.jobs, one.loss, one.silent) for one in map(onlooker.activity, (1, 2))]
+    assert states == [(4, 0, False), (2, 0.5, True)]

@@ -36,13 +36,26 @@ class Record:
         return float(np.percentile(self.seconds, share, method="inverted_cdf"))
 
 
-def sample_matrix(fleet: Fleet, schemes: int, storage: float, rng: np.random.Generator) -> Any:
-    """Return random bytes, few enough that all the schemes fit in RAM together."""
+def sample_rows(fleet: Fleet, schemes: int, storage: float) -> int:
+    """Return the rows of the sample matrix for each board."""
     # What a new fleet's boards hold is a dead program's, and goes when they are claimed.
     room = min(board.capacity for board in fleet.boards)
     rows = int(room / (1.25 * schemes * storage * _COLUMNS))
-    rows = max(1, min(_ROWS_A_BOARD, rows - rows % 8 * (rows > 8)))
-    return rng.integers(-128, 128, (rows * len(fleet.boards), _COLUMNS))
+    return max(1, min(_ROWS_A_BOARD, rows - rows % 8 * (rows > 8)))
+
+
+def load_sample(
+    fleet: Fleet, schemes: list[Scheme], storage: float, rng: np.random.Generator
+) -> list[Record]:
+    """Load random bytes, few enough that all the schemes fit in RAM together."""
+    rows = sample_rows(fleet, len(schemes), storage)
+    while True:
+        matrix = rng.integers(-128, 128, (rows * len(fleet.boards), _COLUMNS))
+        try:
+            return load_all(fleet, matrix, schemes, storage)
+        except CapacityError:  # A code may be over its budget.
+            if not (rows := rows // 2):
+                raise
 
 
 def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -> list[Record]:
@@ -76,20 +89,35 @@ def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -
 
 def race(
     fleet: Fleet, records: list[Record], rounds: int, straggle: bool, rng: np.random.Generator
-) -> None:
-    """With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed."""
+) -> int:
+    """Return how many rounds were run, which after Ctrl-C is fewer.
+
+    With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed.
+    """
     fleet.survey()
     with progress("Racing", rounds) as advance:
         for number in range(rounds):
-            w = rng.integers(-128, 128, records[0].matrix.shape[1])
-            if straggle:
-                _draw_speeds(fleet, rng)
-            for record in (records[n] for n in rng.permutation(len(records))):
-                if number >= _HOPELESS and not record.air_bytes:
-                    record.seconds.append(math.inf)
-                else:
-                    _run(fleet, record, w)
-            advance(1)
+            try:
+                _round(fleet, records, straggle, rng)
+                advance(1)
+            except KeyboardInterrupt:
+                if not number:
+                    raise
+                for record in records:
+                    del record.seconds[number:]
+                return number
+    return rounds
+
+
+def _round(fleet: Fleet, records: list[Record], straggle: bool, rng: np.random.Generator) -> None:
+    w = rng.integers(-128, 128, records[0].matrix.shape[1])
+    if straggle:
+        _draw_speeds(fleet, rng)
+    for record in (records[n] for n in rng.permutation(len(records))):
+        if len(record.seconds) >= _HOPELESS and not record.air_bytes:
+            record.seconds.append(math.inf)
+        else:
+            _run(fleet, record, w)
 
 
 def _draw_speeds(fleet: Fleet, rng: np.random.Generator) -> None:

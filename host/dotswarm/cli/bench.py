@@ -18,7 +18,17 @@ from ..files.reading import read_file
 from ..files.tables import Hints
 from ..numeric.arrays import as_matrix
 from ..wording import counted, duration, printable, size
-from .options import AsJson, Decimal, FleetUrl, Header, Output, Timeout, TraceFile, wants_json
+from .options import (
+    INTERRUPTED,
+    AsJson,
+    Decimal,
+    FleetUrl,
+    Header,
+    Output,
+    Timeout,
+    TraceFile,
+    wants_json,
+)
 from .output import boards_of, deliver, note, note_skipped, show_table
 from .own_code import code_files, read_code
 
@@ -73,17 +83,22 @@ def command(
         note_skipped(matrix, table.skipped)
         X = as_matrix(table.values)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
-        X = race.sample_matrix(connected, len(schemes), storage, rng) if X is None else X
-        records = race.load_all(connected, X, schemes, storage)
-        race.race(connected, records, repeat, straggle, rng)
-        title = f"{X.shape[0]}x{X.shape[1]} on {boards_of(connected)}, {counted(repeat, 'round')}"
+        if X is None:
+            records = race.load_sample(connected, schemes, storage, rng)
+        else:
+            records = race.load_all(connected, X, schemes, storage)
+        rounds = race.race(connected, records, repeat, straggle, rng)
+        rows, columns = records[0].matrix.shape
+        title = f"{rows}x{columns} on {boards_of(connected)}, {counted(rounds, 'round')}"
     _write(records, output, as_json)
     if plot is not None:
         report.draw(records, title, plot)
-    note(f"{title}." + " Below 100 rounds, p99 is the slowest." * (repeat < 100))
+    note(f"{title}." + " Below 100 rounds, p99 is the slowest." * (rounds < 100))
     for record in records:
         if record.storage > storage * SLACK:
             note(f"{record.name} stores more than --storage {storage:g}, so it has an advantage.")
+    if rounds < repeat:
+        raise typer.Exit(INTERRUPTED)
     if not any(record.air_bytes for record in records):
         raise BoardError("No code gave an answer. Check `dotswarm boards`.")
 

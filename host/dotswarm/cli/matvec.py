@@ -10,9 +10,9 @@ import typer
 from ..connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from ..errors import InputError
 from ..files import writing
-from ..files.reading import read_array, read_file
+from ..files.reading import read_dense, read_file
 from ..files.tables import Hints
-from ..numeric.arrays import Array, as_matrix, as_vectors
+from ..numeric.arrays import Array, as_matrix, as_vectors, by_name
 from ..product import Result
 from ..wording import counted
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Timeout, TraceFile, wants_json
@@ -60,7 +60,7 @@ def command(
     table = read_file(matrix, Hints(header, decimal))
     note_skipped(matrix, table.skipped)
     X = as_matrix(table.values)
-    w = _read_vectors(vector, X.shape[1], decimal)
+    w = _read_vectors(vector, X.shape[1], table.names, decimal)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
         result = connected.load(X, read_code(code), bits, redundancy).compute(
             w, deadline, order=order
@@ -82,12 +82,13 @@ def command(
     )
 
 
-def _read_vectors(path: Path, length: int, decimal: str | None) -> Array:
-    vectors, skipped = read_array(path, Hints(decimal=decimal, length=length))
-    note_skipped(path, skipped)
-    if vectors.shape in ((1, length), (length, 1)):
-        vectors = vectors.ravel()
-    return as_vectors(vectors, length)
+def _read_vectors(path: Path, length: int, columns: list[str] | None, decimal: str | None) -> Array:
+    table = read_dense(path, Hints(decimal=decimal, length=length))
+    note_skipped(path, table.skipped)
+    if table.values.shape == (1, length):
+        return by_name(as_vectors(table.values.ravel(), length), table.names, columns)
+    is_column = table.values.shape == (length, 1)
+    return as_vectors(table.values.ravel() if is_column else table.values, length)
 
 
 def _write(result: Result, output: Path | None, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..wording import listed, printable
 
 _MODULE = "dotswarm_user_code"
-_SPELLING = re.compile(r"(.+\.py)(?::([^:]*)(?::(.*))?)?")
+_SPELLING = re.compile(r"(.+\.(?i:py))(?::([^:]*)(?::(.*))?)?")
 
 
 def read_code(text: str) -> str | Code | type[Code]:

@@ -94,7 +94,7 @@ def _views(driver: Driver, count: float) -> Iterator[_View]:
     while (count := count - 1) >= 0:
         start, jobs, traffic = driver.now(), onlooker.jobs, onlooker.bytes
         strangers = onlooker.speakers() - master.roster.by_address.keys()
-        if start >= probe_at and (onlooker.is_quiet or strangers):
+        if start >= probe_at and (onlooker.is_quiet or strangers) and not driver.diagnose():
             driver.post(partial(master.send, None, messages.DISCOVER, (0, 0)))
             probe_at = start + _PROBE_SECONDS
         time.sleep(_REFRESH_SECONDS)
@@ -125,15 +125,15 @@ def _mismatch(driver: Driver) -> str | None:
 
 
 def _screen(view: _View) -> Group:
-    online = sum(board.online for board, _ in view.boards)
+    online = sum(board.online and not activity.silent for board, activity in view.boards)
     facts = [
-        f"{view.place}: {online} of {counted(len(view.boards), 'board')} online",
         f"{counted(view.jobs, 'job')} ({view.jobs_a_second:.0f} a second)",
         f"the last {duration(view.last_job_seconds)}" if view.last_job_seconds else "",
         counted(view.pooling_rounds, "pooling round") * bool(view.pooling_rounds),
         f"{size(view.bytes_a_second)}/s",
     ]
-    lines = [Text(", ".join(filter(None, facts))), *map(Text, filter(None, [view.trouble]))]
+    state = view.trouble or f"{online} of {counted(len(view.boards), 'board')} online"
+    lines = Text(f"{view.place}: {state}"), Text(", ".join(filter(None, facts)))
     rows = [_cells(*pair) for pair in view.boards]
     return Group(*lines, *([as_table(rows)] if rows else []))
 
@@ -141,11 +141,11 @@ def _screen(view: _View) -> Group:
 def _cells(board: Board, activity: Activity) -> dict[str, str]:
     return {
         "name": board.name,
-        "state": "online" if board.online else "gone",
+        "state": "gone" if not board.online else "silent" if activity.silent else "online",
         "MMAC/s": f"{board.speed / 1e6:.1f}",
         "used": size(board.used),
         "free": size(board.capacity - board.used),
-        "heap": size(board.free_heap),
+        "heap": size(board.free_heap) if board.chip != "emulated" else "",
         "jobs": f"{activity.jobs:,}",
         "loss": "" if activity.loss is None else f"{activity.loss:.0%}",
         "errors": str(board.bad_frames + board.refusals + board.reconnects),

@@ -49,7 +49,7 @@ def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
     if kind is None:
         raise InputError(
             f"There is no code {code!r}. The codes are {listed(['auto', *CODES], 20)}, "
-            "or a subclass of dotswarm.codes.Code."
+            "or a subclass of dotswarm.codes.Code, which a command takes as FILE.py:NAME."
         )
     return with_settings(kind, settings, redundancy)
 

@@ -42,12 +42,17 @@ def read_file(given: Path, hints: Hints) -> Table:
 
 def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
     """Return a dense array, and a description of each part of the file that was skipped."""
+    table = read_dense(path, hints)
+    return table.values, table.skipped
+
+
+def read_dense(path: Path, hints: Hints) -> Table:
     table = read_file(path, hints)
     if not is_sparse(table.values):
-        return table.values, table.skipped
+        return table
     if 8 * table.values.shape[0] * table.values.shape[-1] > MAX_NPY_BYTES:
         raise InputError(f"{path} has the shape {table.values.shape}, too large to make dense.")
-    return table.values.toarray(), table.skipped
+    return replace(table, values=table.values.toarray())
 
 
 def read_content(given: Path) -> Table | str:

@@ -70,6 +70,7 @@ class Account:
             )
         fleet = check_fleet_name(url.path.strip("/") or DEFAULT_FLEET)
         account = cls(url.hostname, port, fleet, unquote(url.username or ""), "", tls, "".join(ca))
+        account = replace(account, user=account.user or records.known_user(account.broker))
         if not account.user:
             return account
         # Our own broker's password is for it alone, and so comes before one for any broker.

@@ -1,6 +1,7 @@
 """Checks on the arrays that users bring."""
 
 import warnings
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +48,15 @@ def as_vectors(value: Any, columns: int) -> Array:
     return vectors
 
 
+def by_name(vectors: Array, own: Any, columns: Any) -> Array:
+    """Put entries in the order of the matrix's columns, if the two have the same names."""
+    if not (np.iterable(own) and np.iterable(columns)):
+        return vectors
+    places, columns = {name: place for place, name in enumerate(own)}, list(columns)
+    is_same = len(places) == len(vectors) and places.keys() == set(columns)
+    return vectors[[places[name] for name in columns]] if is_same else vectors
+
+
 def as_finite(value: Any, what: str) -> Array:
     """Return a dense array of integers or of float64, with every entry in range."""
     array = as_numbers(value.toarray() if is_sparse(value) else value, what)
@@ -73,6 +83,8 @@ def is_whole(array: Array) -> bool:
 
 
 def as_numbers(value: Any, what: str) -> Array:
+    if isinstance(value, str | PathLike):
+        raise InputError(f"The {what} must be an array, not a file's name. Read the file first.")
     if np.ma.is_masked(value):
         raise InputError(f"The {what} has masked entries. Fill them in first, with its filled().")
     try:

@@ -50,10 +50,8 @@ def run(setting: Setting) -> Outcome:
         for name, (times, _) in series.items():
             if name != CROSS:
                 shares = series[CROSS][0] / times
-                findings.append(
-                    f"{matrix}, {link}: {CROSS} takes {shares.min():.2f} to {shares.max():.2f} "
-                    f"of the time of {name}."
-                )
+                span = " to ".join(dict.fromkeys(f"{x:.2f}" for x in (shares.min(), shares.max())))
+                findings.append(f"{matrix}, {link}: {CROSS} takes {span} of the time of {name}.")
     legend_below(figure, 5)
     return Outcome(rows, figure, findings)
 

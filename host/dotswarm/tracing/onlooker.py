@@ -31,6 +31,7 @@ class Activity:
     jobs: int  # That it has answered.
     sent_bytes: int
     loss: float | None  # The share of recent jobs and probes that got nothing from it.
+    silent: bool  # It has missed the last few, and sent nothing for a while.
 
 
 class Onlooker(Observer):
@@ -44,6 +45,7 @@ class Onlooker(Observer):
         self._calls: dict[tuple[int, int], _Call] = {}  # By run and job.
         self._probes: deque[_Call] = deque(maxlen=_RECENT)
         self._workers: dict[int, set[int]] = {}  # Who has given results to the latest run.
+        self._heard_at: dict[int, float] = {}
         self._jobs_of: dict[int, int] = defaultdict(int)
         self._bytes_of: dict[int, int] = defaultdict(int)
 
@@ -74,7 +76,10 @@ class Onlooker(Observer):
                 for call in sorted(calls, key=lambda c: -c.at)[:_RECENT]
             ]
             loss = sum(misses) / len(misses) if misses else None
-            return Activity(self._jobs_of.get(address, 0), self._bytes_of.get(address, 0), loss)
+            is_mute = self._now() - self._heard_at.get(address, -math.inf) > _QUIET_SECONDS
+            silent = is_mute and misses[:2] == [True, True]
+            jobs, sent_bytes = self._jobs_of.get(address, 0), self._bytes_of.get(address, 0)
+            return Activity(jobs, sent_bytes, loss, silent)
 
     def sent(self, frame: bytes) -> None:
         if (header := read_header(frame)) is not None:
@@ -92,6 +97,7 @@ class Onlooker(Observer):
             self.bytes += len(frame)
             if source:
                 self._bytes_of[source] += len(frame)
+                self._heard_at[source] = now
             if header.run == self._own_run:
                 for probe in list(self._probes)[-8:] if source else ():
                     if now - probe.at < _QUIET_SECONDS / 2:

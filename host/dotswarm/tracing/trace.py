@@ -35,6 +35,10 @@ class Trace:
 
     def __init__(self, path: Path) -> None:
         writing.check_output(path, [])
+        if path.suffix.lower() in (".png", ".svg", ".pdf"):
+            raise InputError(
+                f"A trace is JSON. Name {path.stem}.json; a picture is drawn beside it."
+            )
         if os.path.isfile(path) and not _is_trace(path):
             raise InputError(f"{path} exists, and is no trace. Name another file for the trace.")
         self._path = path
