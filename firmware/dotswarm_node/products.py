@@ -89,34 +89,36 @@ class Products:
         return node.kernels.seal(node.outbox, end)
 
     def _rows(
-        self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int
+        self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int, joins: bool
     ) -> "Iterator[int]":
         # This is the inner loop of a job, and must not allocate.
         node, columns = self._node, shard.columns
         for span in range(0, len(spans), 2):
-            row = spans[span]
+            first = row = spans[span]
             while row < spans[span + 1]:
                 end, width = min(row + frame_rows, spans[span + 1]), 2
                 if row < shard.narrow_rows:
                     end, width = min(end, shard.narrow_rows), 1
                 while self.gate is not None and not self.gate((end - row) * columns * batch):
                     yield 0
-                count = end - row
                 node.kernels.multiply(
                     node.memory.arena,
                     node.memory.vectors,
                     node.outbox,
                     self._sums,
-                    shard.row_at(row, count),
+                    shard.row_at(row, end - row),
                     0,
-                    messages.RESULT_VALUES_AT,
-                    count,
+                    messages.RESULT_VALUES_AT + 4 * (row - first),
+                    end - row,
                     columns,
                     width,
                     batch,
                 )
-                yield self.result(shard, row, count * batch)
                 row = end
+                # While it waits at the gate, a reply could overwrite the outbox.
+                if not joins or self.gate is not None or end == spans[span + 1]:
+                    yield self.result(shard, first, (end - first) * batch)
+                    first = end
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, part, first = fields
@@ -132,8 +134,10 @@ class Products:
         job, number, batch, parts, frame_rows, order, slices = fields
         memory = self._node.memory
         shard = memory.ready_shard(number)
+        rows, joins = shard.narrow_rows + shard.wide_rows, not frame_rows and batch == 1
+        frame_rows = rows if joins else frame_rows
         given = 0 if parts else 2 * batch * shard.columns
-        spans = self.spans(tail[given:], shard.narrow_rows + shard.wide_rows, batch * frame_rows)
+        spans = self.spans(tail[given:], rows, batch * frame_rows)
         if (
             batch > messages.MAX_BATCH
             or batch * shard.columns > len(memory.vectors)
@@ -150,7 +154,7 @@ class Products:
         for vector in range(batch):
             self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])
         steps = self.slicer and self.slicer(shard, spans, batch, frame_rows, order, slices)
-        self.work = shard, steps or self._rows(shard, spans, batch, frame_rows)
+        self.work = shard, steps or self._rows(shard, spans, batch, frame_rows, joins)
         return False
 
     def _stop(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

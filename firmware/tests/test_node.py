@@ -220,3 +220,8 @@ def test_one_request_can_carry_the_vector_and_ask_for_all_rows(bench):
     assert bench.send(m.RUN, 1, 1, 1, 0, 3, 0, 0, tail=vector[:-2]) == m.MALFORMED
     assert bench.send(m.RUN, 1, 1, 1, 0, 3, 0, 0, tail=vector) is None
     assert bench.results() == (MATRIX @ VECTOR).tolist()
+
+
+def test_a_request_for_one_frame_is_refused_if_the_rows_do_not_fit_it(bench):
+    bench.upload(2, np.ones((60, 1), int))
+    assert bench.start(1, 2, (), np.ones(1, int), frame_rows=0) == m.MALFORMED

@@ -78,7 +78,7 @@ def test_a_board_that_dies_between_draws_does_not_end_the_race():
 def test_what_a_dead_program_left_on_the_boards_does_not_shrink_the_matrix():
     fleets = (SimpleNamespace(boards=[SimpleNamespace(capacity=65536, used=n)]) for n in (0, 65000))
     empty, full = (race.sample_rows(fleet, 3, 2) for fleet in fleets)
-    assert full.shape == empty.shape
+    assert full == empty
 
 
 def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):

@@ -50,3 +50,14 @@ def test_on_a_slow_shared_link_no_spare_row_is_sent_while_all_boards_answer():
 @pytest.mark.parametrize("fault", ["dead=3", "speeds=1,1,0.0001"])
 def test_there_spare_rows_stand_in_for_a_board_soon_after_the_link_falls_idle(fault):
     assert product(f"link=espnow&{fault}")[0] < product("link=espnow")[0] + 0.15
+
+
+@pytest.mark.parametrize(("round_trip", "frame_rows"), [(0.01, 60), (0.0005, 90)])
+def test_on_a_quick_link_plain_and_parity_rows_share_a_frame(round_trip, frame_rows):
+    with dotswarm.connect("emulator://?dead=1,6") as fleet:
+        A, rows = fleet.load(X), []
+        with fleet.turn() as backend:
+            backend.master.best_round_trip = round_trip
+        result = A.compute(W, on_rows=lambda arrival: rows.append(arrival.rows))
+    np.testing.assert_array_equal(result.y, X @ W)
+    assert max(rows) == frame_rows

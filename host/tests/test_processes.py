@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import dotswarm
+from benchmarks.processes import wrong_on_many
 from dotswarm.processes import programs
 
 OWNER = """
@@ -100,3 +101,7 @@ def test_a_broker_that_goes_away_is_blamed_instead_of_the_boards(url, broker):
         broker.child.kill()
         with pytest.raises(dotswarm.LinkError, match=r"broker at .* is down"):
             A @ np.ones(6)
+
+
+def test_64_processes_on_one_broker_are_exact_with_one_dead(micropython):
+    assert wrong_on_many() == 0

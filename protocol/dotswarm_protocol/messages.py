@@ -44,7 +44,7 @@ FIELDS = {
     COMMIT: "<IIII",  # ticket, shard, bytes written, their CRC-32
     READ: "<IIIH",  # ticket, shard, byte offset, bytes; the tail of the REPLY has them
     VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
-    # job, shard, vectors, parts, rows a frame, order, a bit for each slice that is wanted;
+    # job, shard, vectors, parts, rows a frame or 0 for all, order, a bit for each wanted slice;
     # tail: with no parts, the vectors; then (first row, end row), u32 each, or none for all
     RUN: "<IIBBHBH",
     # job, first row, the shard's recipe, bits; tail: products of so many, one vector after another

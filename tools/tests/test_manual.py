@@ -67,7 +67,7 @@ def accuracy_of_the_walk_through(marker, labels):
 
 def test_the_manuals_commands_find_a_fault_that_shows_only_in_frequency(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(examples(PAGES["fusion.md"])[0], {})
+    exec(examples(PAGES["fusion.md"], "python")[0], {})
     assert accuracy_of_the_walk_through("healthy.csv", ["healthy", "faulty"]) >= 0.9
 
 

@@ -82,6 +82,7 @@ class Master:
         self.link = link
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
+        self.best_round_trip = math.inf  # That a request has taken.
         self.roster = Roster()
         self.traffic = Traffic()
         self.outgoing: list[tuple[int, bytes]] = []  # Address and frame; the driver drains it.

@@ -71,7 +71,8 @@ class Job(Task):
         alike = bool(able) and max(sizes) <= 2 * min(sizes) and not able[0].holds_back
         unpaced = not (self._stealing or self._pacing.most_asked or self._terms.order)
         is_fresh = not self.decoder.progress
-        if alike and unpaced and is_fresh and self._feed.ask_all(self._id, max(sizes)):
+        frame_rows = 0 if self._pacing.prefers_one_frame() else max(sizes, default=0)
+        if alike and unpaced and is_fresh and self._feed.ask_all(self._id, frame_rows):
             for worker in able:
                 self._awaited.expect(worker, len(worker.share.rows), now)
         else:

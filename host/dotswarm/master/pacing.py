@@ -50,6 +50,12 @@ class Pacing:
         # But on a busy medium they delay the very rows that they stand for.
         self.spares_are_dear = link.shared and spare > max(master.round_trip, work)
 
+    def prefers_one_frame(self) -> bool:
+        """Two frames from a board are less often both lost, but on a quick link they cost more."""
+        most = max(len(holding.share.rows) for holding in self._feed.holdings.values())
+        fits = self._feed.batch == 1 and most <= self._most_rows
+        return self.spares_are_cheap and fits and self._frame_cost > self._master.best_round_trip
+
     def air(self, rows: int) -> float:
         """Return the air time of a frame of results, at most."""
         return self._master.link.air_time(1, _RESULT_OVERHEAD + 4 * self._feed.batch * rows)

@@ -172,6 +172,7 @@ class Requests(Task):
     def _time(self, sample: float) -> None:
         """Track the round trip and its spread, as TCP does."""
         self.fastest = min(self.fastest, sample)
+        self.master.best_round_trip = min(self.master.best_round_trip, sample)
         self._deviation += (abs(sample - self._mean) - self._deviation) / 4
         self._mean += (sample - self._mean) / 8
 

@@ -46,7 +46,8 @@ def read(message: Message, share: Share, batch: int, whole: int, asked_to: int) 
         return None
     count, rest = divmod(8 * len(message.tail), bits * batch)
     if (row := message.fields[1]) < share.wide_at:
-        first, low, high = row - share.narrow_at, 0, share.narrow
+        may_go_on = batch == 1 and share.wide_at == share.narrow_at + share.narrow
+        first, low, high = row - share.narrow_at, 0, len(share.rows) if may_go_on else share.narrow
     else:
         first, low, high = row - share.wide_at + share.narrow, share.narrow, len(share.rows)
     done, is_last = message.fields[3:] if is_partial else (whole, first + count == asked_to)
