@@ -54,6 +54,7 @@ class Node:
         self.memory = memory
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
+        platform.collect()  # Or what follows would lie beyond their garbage, and split the heap.
         self.reconnects = 0
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform

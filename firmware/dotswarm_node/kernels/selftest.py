@@ -45,8 +45,8 @@ def _installed() -> "Iterable[Kernels]":
     for name in ("machine_code", "viper", "portable"):
         try:
             yield __import__("dotswarm_node.kernels." + name, None, None, ("NAME",))
-        except (ImportError, ValueError, SyntaxError, MemoryError) as error:
-            # No build for this processor, a build for another, or a port without viper.
+        except (ImportError, ValueError, SyntaxError, MemoryError, AttributeError) as error:
+            # No build for this processor, one for another, or a port without viper or an RTC.
             print("dotswarm: no", name, "kernels:", error)
 
 
