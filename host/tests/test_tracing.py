@@ -29,6 +29,7 @@ def test_a_trace_has_every_frame_on_its_boards_track(url, micropython, tmp_path)
     events, traffic = json.loads((tmp_path / "run.json").read_text()), fleet.traffic
     assert events[0]["args"] == {"version": 1}
     names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert names == {99: "host", 100: "b0", 101: "b1", 102: "b2"}
     sizes, spans = defaultdict(int), defaultdict(list)
     for event in events:
         sizes[event.get("cat")] += event["args"].get("bytes", 0)

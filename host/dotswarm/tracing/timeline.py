@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from dotswarm_protocol import frames
-
 from ..files.plots import literal, new_figure, save_figure
 
 if TYPE_CHECKING:
@@ -12,6 +10,7 @@ if TYPE_CHECKING:
 
 Event: TypeAlias = dict[str, Any]
 
+HOST_TRACK = 99  # So that board n's is 100 + n, and none is taken for its process's main thread.
 _MOST_BOARDS = 64
 _JOBS = "Job", "Round"
 
@@ -44,7 +43,7 @@ def _panel(
 ) -> None:
     line = {track: place for place, track in enumerate(tracks)}
     for label, colour, is_host in (("task", "0.8", True), ("waiting for a result", "C0", False)):
-        spans = [e for e in events if "dur" in e and (e["tid"] == frames.EVERYONE) == is_host]
+        spans = [e for e in events if "dur" in e and (e["tid"] == HOST_TRACK) == is_host]
         axes.hlines(
             [line[event["tid"]] for event in spans],
             [(event["ts"] - start) / 1000 for event in spans],

@@ -16,6 +16,7 @@ from ..backend import Backend
 from ..errors import Error, InputError
 from ..files import writing
 from ..master.core import Observer, Task
+from ..master.roster import Member
 from . import timeline
 from .headers import REQUESTS, RESULTS, read_header
 
@@ -54,8 +55,8 @@ class Trace:
     def follow(self, backend: Backend) -> Callable[[], None]:
         """Record a fleet, as a process of the trace. Call what this returns once it is closed."""
         self._fleets += 1
-        recorder = backend.master.observer = _Recorder(self, self._fleets, backend.now)
-        return lambda: recorder.name_tracks(backend)
+        recorder = backend.master.observer = _Recorder(self, self._fleets, backend)
+        return recorder.name_tracks
 
     def add(self, event: timeline.Event) -> None:
         with self._lock:
@@ -97,32 +98,35 @@ def _is_trace(path: Path) -> bool:
 
 
 class _Recorder(Observer):
-    """A board's track is its address, and the host's is the one for all boards."""
+    """Perfetto sorts tracks by their numbers, so those follow the boards'."""
 
-    def __init__(self, trace: Trace, number: int, now: Callable[[], float]) -> None:
-        self._trace, self._number, self._now, self._origin = trace, number, now, now()
+    def __init__(self, trace: Trace, number: int, backend: Backend) -> None:
+        self._trace, self._number, self._backend = trace, number, backend
+        self._origin = backend.now()
+        # Boards have no numbers until the first task has found them. These wait, by address.
+        self._early: list[tuple[int, timeline.Event]] | None = []
         self._began_at = self._asked_at = 0.0
         self._job = -1
         self._since: dict[int, float] = {}  # When each board's last result came.
 
     def sent(self, frame: bytes) -> None:
         if (header := read_header(frame)) is not None:
-            now, track = self._micros(), header.destination
-            self._add(header.kind, "sent", track, now, None, bytes=len(frame), fields=header.fields)
+            now, to = self._micros(), header.destination
+            self._add(header.kind, "sent", to, now, None, bytes=len(frame), fields=header.fields)
             if header.kind in REQUESTS and header.fields[0] != self._job:
                 self._job, self._asked_at = header.fields[0], now
 
     def received(self, frame: bytes) -> None:
         now = self._micros()
         if (header := read_header(frame)) is None:
-            self._add("damaged", "received", frames.EVERYONE, now, None, bytes=len(frame))
+            self._add("damaged", "received", frames.HOST, now, None, bytes=len(frame))
             return
-        track, since = header.source or frames.EVERYONE, None
+        source, since = header.source, None
         if header.kind in RESULTS and header.fields[0] == self._job:
-            since = max(self._since.get(track, 0), self._asked_at)
-            self._since[track] = now
+            since = max(self._since.get(source, 0), self._asked_at)
+            self._since[source] = now
         self._add(
-            header.kind, "received", track, now, since, bytes=len(frame), fields=header.fields
+            header.kind, "received", source, now, since, bytes=len(frame), fields=header.fields
         )
 
     def began(self, task: Task) -> None:
@@ -130,30 +134,43 @@ class _Recorder(Observer):
 
     def ended(self, task: Task) -> None:
         name, now = type(task).__name__, self._micros()
-        self._add(name, "task", frames.EVERYONE, now, self._began_at, done=task.done)
+        self._add(name, "task", frames.HOST, now, self._began_at, done=task.done)
+        early, self._early = self._early or [], None
+        for address, event in early:
+            self._place(address, event)
 
-    def name_tracks(self, backend: Backend) -> None:
+    def name_tracks(self) -> None:
         def tell(name: str, track: int, /, **facts: Any) -> None:
             self._trace.add(
                 {"name": name, "ph": "M", "pid": self._number, "tid": track, "args": facts}
             )
 
-        tell("process_name", 0, name=backend.place)
-        tracks = {frames.EVERYONE: "host"} | {
-            member.address: member.board.name for member in backend.master.roster.members
-        }
-        for place, (track, name) in enumerate(tracks.items()):
-            tell("thread_name", track, name=name)
-            tell("thread_sort_index", track, sort_index=place)
+        tell("process_name", 0, name=self._backend.place)
+        tell("thread_name", timeline.HOST_TRACK, name="host")
+        for member in self._backend.master.roster.members:
+            tell("thread_name", _track(member), name=member.board.name)
 
     def _micros(self) -> float:
-        return round((self._now() - self._origin) * 1e6, 3)
+        return round((self._backend.now() - self._origin) * 1e6, 3)
 
     def _add(
-        self, name: str, category: str, track: int, now: float, since: float | None, **facts: Any
+        self, name: str, category: str, address: int, now: float, since: float | None, **facts: Any
     ) -> None:
         when: timeline.Event = {"ph": "i", "s": "t", "ts": now}
         if since is not None:
             when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}
-        where = {"pid": self._number, "tid": track}
-        self._trace.add({"name": name, "cat": category, **when, **where, "args": facts})
+        event = {"name": name, "cat": category, **when, "pid": self._number, "args": facts}
+        if self._early is None:
+            self._place(address, event)
+        else:
+            self._early.append((address, event))
+
+    def _place(self, address: int, event: timeline.Event) -> None:
+        member = self._backend.master.roster.by_address.get(address)
+        if member is None and address not in (frames.HOST, frames.EVERYONE):
+            event["args"]["address"] = address
+        self._trace.add(event | {"tid": _track(member) if member else timeline.HOST_TRACK})
+
+
+def _track(member: Member) -> int:
+    return timeline.HOST_TRACK + 1 + member.board.number
