@@ -40,8 +40,9 @@ def command(
     code: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="NAME",
             help="A code to compare; repeat it. As mds, diagonal:stragglers=2 or mine.py:MyCode "
-            f"({', '.join(_DEFAULT_CODES)})."
+            f"({', '.join(_DEFAULT_CODES)}).",
         ),
     ] = None,
     matrix: Annotated[

@@ -24,7 +24,8 @@ from .setup import Setup
 
 def command(
     port: Annotated[
-        list[str] | None, typer.Option(help="The board's port, if several are plugged in.")
+        list[str] | None,
+        typer.Option(metavar="DEVICE", help="The board's port, if several are plugged in."),
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Flash every board on USB.")] = False,
     link: Annotated[
