@@ -82,7 +82,7 @@ def test_every_matrix_market_variant_reads_as_scipy_has_it(dataset):
         ("1 99999999999:1\n", "declares the shape"),
         ("1 1:2\n1 2:x\n", "line 2"),
         ("1 1:2 1:3\n", "twice"),
-        (gzip.compress(b"1,2\n" * 99)[:-9], "damaged gzip"),
+        pytest.param(gzip.compress(b"1,2\n" * 99)[:-9], "damaged gzip", id="cut gzip"),
         (b"MATLAB 7.3".ljust(126) + b"IM", "-v7"),
     ],
 )
