@@ -97,7 +97,11 @@ class Loader:
         total = sum(len(shard.data) for shard in shards.values())
         with progress("Uploading", total, self._progress, in_bytes=True) as advance:
             self._backend.run(upload, lambda uploaded: advance(uploaded.count))
-        for member, cause in upload.failures.items():
+        self._leave_out(upload.failures)
+        return None if upload.failures else lease
+
+    def _leave_out(self, failures: dict[Member, str]) -> None:
+        for member, cause in failures.items():
             # One that has restarted can go on from what its flash has, a few times.
             self._restarts[member] += 1
             if (
@@ -105,7 +109,6 @@ class Loader:
                 or self._restarts[member] > _MOST_RESTARTS
             ):
                 self._failures[member] = cause
-        return None if upload.failures else lease
 
     def _quantize(self, matrix: Any, rounding: Rounding, free: Free) -> Quantized:
         """Sizes are checked first, so that a hopeless matrix is never copied or made dense."""
@@ -141,7 +144,9 @@ class Loader:
             master, {m: [Request(messages.CLAIM)] for m in call.free if m not in self._failures}
         )
         self._backend.run(claims)
-        self._failures |= claims.failures
+        self._leave_out(claims.failures)
+        if claims.failures.keys() - self._failures.keys():
+            return self.find_room()  # A board restarted after the roll call.
         if free := {
             member: room for member, room in call.free.items() if member not in self._failures
         }:

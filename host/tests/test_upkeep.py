@@ -1,5 +1,7 @@
 """Churn, wrong answers and shards in flash, on the emulator."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -137,6 +139,16 @@ def test_an_upload_that_a_power_cut_interrupts_resumes():
     with connect("boards=1&ram=131072") as fleet:
         fleet.faults.later(0.9, lambda: fleet.faults.restart(0))
         assert X.size < uploads(fleet, lambda: exact(fleet.load(X))) < 1.25 * X.size
+
+
+@pytest.mark.parametrize("options", ["boards=1", "boards=1&key=on&link=uart", "boards=3"])
+def test_a_board_that_restarts_at_any_moment_of_a_load_takes_its_rows(options):
+    for millis in range(0, 60, 3):
+        with connect(options) as fleet:
+            fleet.faults.later(millis / 1000, partial(fleet.faults.restart, 0))
+            A = fleet.load(X[:24])
+            assert 0 in A.board_bytes
+            exact(A, X[:24])
 
 
 def test_a_file_that_has_rotted_is_sent_again():
