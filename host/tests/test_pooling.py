@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -32,6 +34,18 @@ def test_on_the_papers_channel_bitwise_sends_one_value_a_feature(boards, confirm
     assert pooled.values_sent == 64
     np.testing.assert_array_equal(pooled.max, values.max(axis=0))
     np.testing.assert_array_equal(pooled.winners, values.argmax(axis=0))
+
+
+def test_a_restart_during_a_round_is_not_blamed_on_another_program():
+    causes = set()
+    for millis in range(0, 60, 3):
+        with dotswarm.connect("emulator://?boards=1") as fleet:
+            fleet.faults.later(millis / 1000, partial(fleet.faults.restart, 0))
+            try:
+                np.testing.assert_array_equal(fleet.pool(draw(1, 8)).max, draw(1, 8)[0])
+            except dotswarm.BoardError as error:
+                causes.add(str(error))
+    assert ["(b0) restarted" in cause for cause in causes] == [True]
 
 
 @pytest.mark.parametrize("seed", range(60))

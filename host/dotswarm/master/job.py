@@ -179,7 +179,7 @@ class Job(Task):
             self._ask(worker, now)
 
     def _lose(self, worker: Worker, status: int) -> None:
-        worker.lost = refusals.reason(status)
+        worker.lost = refusals.reason(worker.member.explain(status))
         worker.member.held.pop(worker.holding.shard, None)
         self._awaited.discard(worker)
 

@@ -140,7 +140,7 @@ class Round(Task):
         if member not in self._members or message.fields[:1] != (self._id,):
             return
         if kind == messages.REPLY and member in self._open:
-            self._give_up(member, refusals.reason(message.fields[2]))
+            self._give_up(member, refusals.reason(member.explain(message.fields[2])))
         elif kind == offers.OFFER:
             try:
                 self._merge(member, message)

@@ -41,7 +41,6 @@ class _Lane:
 
     stages: Iterator[Iterable[Request]]
     give_up_at: float
-    boot: int
     free_at: float = math.inf  # When another run's claim would expire, as first heard.
     waiting: Iterator[Request] = field(default_factory=lambda: iter(()))
     flying: list[Request] = field(default_factory=list)
@@ -98,8 +97,7 @@ class Requests(Task):
             status == messages.BUSY and sent_at + detail / 1000 < lane.free_at + _RENEWED
         ):
             return
-        if status == messages.NOT_CLAIMED and member.boot != lane.boot:
-            status = messages.REBOOTED
+        status = member.explain(status)
         if status not in (messages.OK, *request.excused):
             self._fail(member, refusals.reason(status), now)
             return
@@ -137,9 +135,7 @@ class Requests(Task):
         self.done = not self._lanes
 
     def _open_lane(self, member: Member, now: float) -> None:
-        lane = self._lanes[member] = _Lane(
-            self._stages(member), now + self._patience(member), member.boot
-        )
+        lane = self._lanes[member] = _Lane(self._stages(member), now + self._patience(member))
         self._advance(member, lane, now)
 
     def _advance(self, member: Member, lane: _Lane, now: float) -> bool:

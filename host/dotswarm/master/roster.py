@@ -37,6 +37,11 @@ class Member:
     def distrust(self) -> None:
         self.board = replace(self.board, trusted=False)
 
+    def explain(self, status: int) -> int:
+        """Return a refusal's true cause: a restart ends our claim, though nobody took the board."""
+        has_restarted = self.claimed_boot not in (-1, self.boot)
+        return messages.REBOOTED if has_restarted and status == messages.NOT_CLAIMED else status
+
     def free_flash(self, but: int = 0) -> int:
         """Return the largest shard that its flash can take, beside all that stream but one."""
         self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
