@@ -146,12 +146,17 @@ class Pooling:
         number, index = fields
         bits = 8 * self._width
         if number == self._round and self._pass <= bits and index < bits:
-            for feature in range(min(self._features, 8 * len(signals))):
-                if signals[feature >> 3] >> (feature & 7) & 1:
-                    if not self.keys[feature] >> bits - 1 - index & 1:
-                        self._contending[feature] = 0
-                    elif index == self._pass:
-                        self._signalled[feature >> 3] |= 1 << (feature & 7)
+            keys, features, shift = self.keys, self._features, bits - 1 - index
+            for at in range(min(features + 7 >> 3, len(signals))):
+                byte, feature = signals[at], 8 * at
+                while byte and feature < features:  # After the first passes, most bytes are 0.
+                    if byte & 1:
+                        if not keys[feature] >> shift & 1:
+                            self._contending[feature] = 0
+                        elif index == self._pass:
+                            self._signalled[at] |= 1 << (feature & 7)
+                    byte >>= 1
+                    feature += 1
         return False
 
     def _turn_at(self) -> int:
