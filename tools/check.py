@@ -76,6 +76,8 @@ def _passes(name: str) -> bool:
     start = time.monotonic()
     variables = {**os.environ, "PYTHONPATH": str(environment.ROOT / "tools")}
     variables.setdefault("OPENBLAS_NUM_THREADS", "1")  # The processes are the parallelism.
+    # Or every command that a test starts compiles all its modules again.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
     commands = [[environment.PYTHON, "-m", *command] for command in STEPS[name]]
     run = partial(subprocess.run, cwd=environment.ROOT, env=variables, check=False)
     if len(commands) == 1:
