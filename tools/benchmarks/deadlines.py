@@ -59,7 +59,8 @@ def lateness(order: str) -> Array:
     late = []
     with dotswarm.connect("micropython://?boards=8") as fleet:
         A = fleet.load(X)
-        fleet.straggle(speed=3e6 / fleet.boards[0].speed / 60)
+        # Speeds measured at boot differ by chance. Even the fastest must miss every deadline.
+        fleet.straggle(speed=3e6 / max(board.speed for board in fleet.boards) / 60)
         for deadline in np.linspace(0.01, 0.2, 30):
             start = time.perf_counter()
             if A.compute(w, deadline, order=order).exact.all():
