@@ -10,13 +10,12 @@ import hypothesis
 import pytest
 
 import dotswarm
-from dotswarm.cli import main
-from dotswarm.emulator.channels import Channel
-from dotswarm.processes import programs
-from dotswarm.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
-from dotswarm.processes.broker import Broker
-from dotswarm.processes.group import ProcessGroup
-from dotswarm.provision import config
+from dotswarm._cli import main
+from dotswarm._provision import config, programs
+from dotswarm._provision.broker import Broker
+from dotswarm._provision.process_group import ProcessGroup
+from dotswarm._simulation.emulator.channels import Channel
+from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from dotswarm.coding import CODES
+from dotswarm._coding import CODES
 
 
 @pytest.fixture

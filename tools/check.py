@@ -34,7 +34,7 @@ STEPS = {
             *_BOARD_MYPY,
             "--no-namespace-packages",
             "--cache-dir=.mypy_cache/stand-ins",
-            "host/dotswarm/processes/board",
+            "host/dotswarm/_simulation/processes/board",
         ],
     ],
     "mpy-cross": [["cross_compile"]],

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm._provision.compiler import compile_firmware
 
 if __name__ == "__main__":
     for arch in ("rv32imc", "xtensawin"):

@@ -127,7 +127,9 @@ def _sensing(rng: Rng, number: int) -> Run:
         if number % 2:
             windows = dotswarm.telemetry(fleet, window=32, error=0.01)
             return [(one.board, one.values) for one in islice(windows, 12)]
-        predictions = dotswarm.load_model("model.zip").infer(fleet)
+        model = dotswarm.load_model("model.zip")
+        assert isinstance(model, dotswarm.FusionClassifier)
+        predictions = model.infer(fleet)
         return [(one.label, one.probabilities, one.missing) for one in islice(predictions, 4)]
 
     return f"link={rng.choice(_LINKS)}&{rng.choice(['', 'dead=1'])}&replay=high.npy", work

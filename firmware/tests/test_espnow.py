@@ -11,8 +11,8 @@ import pytest
 import serial
 
 import dotswarm
-from dotswarm.processes.boards import SSID, World
-from dotswarm.provision import config
+from dotswarm._provision import config
+from dotswarm._simulation.processes.boards import SSID, World
 from dotswarm_protocol import line
 
 RNG = np.random.default_rng(0)

@@ -7,8 +7,8 @@ from array import array
 import numpy as np
 import pytest
 
-from dotswarm.emulator.kernels import NumpyKernels
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm._provision.compiler import compile_firmware
+from dotswarm._simulation.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_gradients
 from dotswarm_protocol.gradients import CURVE_BYTES
 from rig.chips import ARCHITECTURES

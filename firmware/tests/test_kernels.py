@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dotswarm.emulator.kernels import NumpyKernels
-from dotswarm.master.results import unpack
+from dotswarm._products.results import unpack
+from dotswarm._simulation.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import VECTOR_ENTRIES
 from rig.chips import ARCHITECTURES

@@ -4,13 +4,13 @@ import pytest
 
 import build_kernels
 import dotswarm
-from dotswarm.provision.compiler import (
+from dotswarm._provision.compiler import (
     compile_firmware,
     compile_machine_code,
     machine_code,
     sources,
 )
-from dotswarm.provision.mpy import viper_functions
+from dotswarm._provision.mpy import viper_functions
 from rig.chips import ARCHITECTURES, compile_viper
 
 RETURN_AT_ONCE, TRAP = bytes.fromhex("b801000000c3"), bytes.fromhex("0f0b")  # For x86-64.

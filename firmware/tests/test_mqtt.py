@@ -13,7 +13,7 @@ import paho.mqtt.publish
 import pytest
 
 import dotswarm
-from dotswarm.processes.boards import SSID, WIFI_PASSWORD
+from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
 from dotswarm_protocol import frames, messages, topics
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9

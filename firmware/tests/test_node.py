@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dotswarm.emulator.files import Files
-from dotswarm.master.results import unpack
+from dotswarm._products.results import unpack
+from dotswarm._simulation.emulator.files import Files
 from dotswarm_node import roles
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory

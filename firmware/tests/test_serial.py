@@ -13,8 +13,8 @@ import pytest
 import serial
 
 import dotswarm
-from dotswarm.provision import config
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm._provision import config
+from dotswarm._provision.compiler import compile_firmware
 from dotswarm_protocol import frames, line
 
 RNG = np.random.default_rng(0)

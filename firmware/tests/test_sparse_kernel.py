@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from dotswarm.emulator.kernels import NumpyKernels
+from dotswarm._simulation.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_sparse
 from dotswarm_protocol import sparse
 from rig.chips import ARCHITECTURES

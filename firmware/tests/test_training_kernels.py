@@ -5,7 +5,7 @@ from array import array
 import numpy as np
 import pytest
 
-from dotswarm.emulator.kernels import NumpyKernels
+from dotswarm._simulation.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_training
 from rig.chips import ARCHITECTURES
 from rig.kernels import on_chip, under_cpython, under_micropython

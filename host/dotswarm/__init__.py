@@ -7,10 +7,13 @@ with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
 from importlib.metadata import version as _version
 
 from . import codes
-from .board import Board
-from .compression import compress, decompress
-from .connection import connect
-from .errors import (
+from ._algorithms.factoring import lu
+from ._algorithms.kmeans import KMeans
+from ._algorithms.linear import LinearRegression, LogisticRegression, Ridge
+from ._algorithms.multitask import MultiTaskClassifier
+from ._algorithms.ranking import Ranking, pagerank
+from ._common.board import Board
+from ._common.errors import (
     BoardError,
     CapacityError,
     Error,
@@ -20,20 +23,17 @@ from .errors import (
     UnfinishedWarning,
     WrongAnswerWarning,
 )
-from .fleet import Fleet
-from .learn.factoring import lu
-from .learn.fusion import FusionClassifier, FusionRegressor, load_model
-from .learn.kmeans import KMeans
-from .learn.linear import LinearRegression, LogisticRegression, Ridge
-from .learn.multitask import MultiTaskClassifier
-from .learn.predictions import Prediction
-from .learn.ranking import Ranking, pagerank
-from .master.core import Traffic
-from .master.job import Arrival
-from .matrix import CodedMatrix
-from .pooling import Pooled
-from .product import Result
-from .sensing.telemetry import Samples, telemetry
+from ._compression import compress, decompress
+from ._core.master import Traffic
+from ._fleet.connection import connect
+from ._fleet.fleet import Fleet
+from ._fusion.models import FusionClassifier, FusionRegressor, load_model
+from ._fusion.predictions import Prediction
+from ._pooling.pooler import Pooled
+from ._products.job import Arrival
+from ._products.matrix import CodedMatrix
+from ._products.product import Result
+from ._sensing.telemetry import Samples, telemetry
 
 __version__ = _version("dotswarm")
 

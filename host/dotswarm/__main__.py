@@ -1,5 +1,5 @@
 """`python -m dotswarm` is the `dotswarm` command."""
 
-from .cli import main
+from ._cli import main
 
 main()

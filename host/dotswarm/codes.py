@@ -1,19 +1,19 @@
 """The codes, to pass to `Fleet.load` with their parameters, and the bases for one of your own."""
 
-from .coding.bernoulli import Bernoulli
-from .coding.binary import Binary
-from .coding.blocks import BlockCode, RandomCode
-from .coding.code import Code, Group, Room
-from .coding.cross import Cross
-from .coding.diagonal import Diagonal
-from .coding.layered import Layered
-from .coding.lt import Lt
-from .coding.mds import Mds
-from .coding.polynomial import Polynomial
-from .coding.replication import Replication
-from .coding.short_dot import ShortDot
-from .coding.sparse_mds import SparseMds
-from .coding.uncoded import Uncoded
+from ._coding.bernoulli import Bernoulli
+from ._coding.binary import Binary
+from ._coding.blocks import BlockCode, RandomCode
+from ._coding.code import Code, Group, Room
+from ._coding.cross import Cross
+from ._coding.diagonal import Diagonal
+from ._coding.layered import Layered
+from ._coding.lt import Lt
+from ._coding.mds import Mds
+from ._coding.polynomial import Polynomial
+from ._coding.replication import Replication
+from ._coding.short_dot import ShortDot
+from ._coding.sparse_mds import SparseMds
+from ._coding.uncoded import Uncoded
 
 __all__ = [
     "Bernoulli",

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse
 
 import dotswarm
-from dotswarm.emulator.backend import Emulator
-from dotswarm.master.pause import Pause
+from dotswarm._core.pause import Pause
+from dotswarm._simulation.emulator.backend import Emulator
 
 from .targets import Targets
 

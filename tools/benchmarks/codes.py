@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import dotswarm
-from dotswarm.coding import CODES
+from dotswarm._coding import CODES
 
 from .stragglers import BOARDS, COLUMNS, ROWS, ratio
 

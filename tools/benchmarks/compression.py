@@ -12,9 +12,9 @@ import pysz
 import zfpy
 
 import dotswarm
-from dotswarm.numeric.arrays import Array
-from dotswarm.processes import programs
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm._numeric.arrays import Array
+from dotswarm._provision import programs
+from dotswarm._provision.compiler import compile_firmware
 from dotswarm_protocol import bitzip, floats
 
 from . import datasets

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from dotswarm.numeric.arrays import Array
-from dotswarm.reproduce.data import FILES, Data
+from dotswarm._experiments.reproduce.data import FILES, Data
+from dotswarm._numeric.arrays import Array
 
 FOLDER = Path(os.environ.get("DOTSWARM_DATA") or Path(__file__).parents[3] / "shared" / "data")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import dotswarm
-from dotswarm.numeric.arrays import Array
+from dotswarm._numeric.arrays import Array
 
 from . import datasets
 from .targets import Targets

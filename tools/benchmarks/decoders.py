@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import dotswarm
-from dotswarm.reproduce.unfinished import FLEET, MDS, OURS, PAPERS, trial
+from dotswarm._experiments.reproduce.unfinished import FLEET, MDS, OURS, PAPERS, trial
 
 from .targets import Targets
 

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import dotswarm
-from dotswarm.links.meter import Meter
+from dotswarm._links.meter import Meter
 
 from .targets import Targets
 
@@ -27,7 +27,7 @@ def goodput(rate: float, setting: tuple[bool, int] | None, seed: int) -> float:
     X = np.random.default_rng(0).integers(-128, 128, (480, 128))
     url = f"emulator://?boards=1&link=uart&flash=0&ber={rate}&seed={seed}"
     with (
-        patch("dotswarm.emulator.noisy.Meter", Fixed) if setting else nullcontext(),
+        patch("dotswarm._simulation.emulator.noisy.Meter", Fixed) if setting else nullcontext(),
         dotswarm.connect(url, timeout=600) as fleet,
     ):
         with fleet.turn() as backend:

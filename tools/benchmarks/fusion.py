@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import dotswarm
-from dotswarm.learn.layers import FINE_STEPS
-from dotswarm.learn.network import Network
-from dotswarm.learn.training import Regimen, softmax, train
-from dotswarm.learn.views import Scale
-from dotswarm.numeric.arrays import Array
-from dotswarm.reproduce.patches import cut
+from dotswarm._experiments.reproduce.patches import cut
+from dotswarm._fusion.views import Scale
+from dotswarm._nn.layers import FINE_STEPS
+from dotswarm._nn.network import Network
+from dotswarm._nn.training import Regimen, softmax, train
+from dotswarm._numeric.arrays import Array
 
 from . import datasets
 from .targets import Targets

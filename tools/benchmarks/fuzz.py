@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse
 
 import dotswarm
-from dotswarm.emulator.backend import Emulator
-from dotswarm.master.core import Observer
+from dotswarm._core.master import Observer
+from dotswarm._simulation.emulator.backend import Emulator
 from dotswarm_node.links.mqtt_reader import PacketReader
 from dotswarm_protocol import frames, line, offers
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import dotswarm
-from dotswarm.processes import programs
-from dotswarm.processes.broker import Broker
-from dotswarm.processes.group import ProcessGroup
-from dotswarm.provision.compiler import compile_firmware
+from dotswarm._provision import programs
+from dotswarm._provision.broker import Broker
+from dotswarm._provision.compiler import compile_firmware
+from dotswarm._provision.process_group import ProcessGroup
 
 from .targets import Targets
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import build_kernels
-from dotswarm.provision.compiler import machine_code, sources
+from dotswarm._provision.compiler import machine_code, sources
 from rig import chips
 
 from .targets import Targets

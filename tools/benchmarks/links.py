@@ -3,7 +3,7 @@
 import numpy as np
 
 import dotswarm
-from dotswarm.emulator.backend import Emulator
+from dotswarm._simulation.emulator.backend import Emulator
 
 BOARDS, ROWS, COLUMNS, PRODUCTS = 8, 960, 128, 50
 

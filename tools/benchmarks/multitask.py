@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import dotswarm
-from dotswarm.reproduce.edge_multitask import objective
+from dotswarm._experiments.reproduce.edge_multitask import objective
 
 from . import datasets
 from .targets import Targets

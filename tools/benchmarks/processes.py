@@ -10,12 +10,11 @@ from queue import SimpleQueue
 import numpy as np
 
 import dotswarm
-from dotswarm.links.mqtt import MqttLink
-from dotswarm.processes import programs
-from dotswarm.processes.boards import BoardProcesses
-from dotswarm.processes.broker import Broker
-from dotswarm.processes.group import ProcessGroup
-from dotswarm.provision import config
+from dotswarm._links.mqtt import MqttLink
+from dotswarm._provision import config, programs
+from dotswarm._provision.broker import Broker
+from dotswarm._provision.process_group import ProcessGroup
+from dotswarm._simulation.processes.boards import BoardProcesses
 from dotswarm_protocol import frames
 
 from .targets import Targets

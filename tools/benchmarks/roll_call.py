@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import dotswarm
-from dotswarm.emulator.backend import Emulator
+from dotswarm._simulation.emulator.backend import Emulator
 
 from .targets import Targets
 

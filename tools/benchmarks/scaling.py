@@ -13,8 +13,8 @@ from unittest.mock import patch
 import numpy as np
 
 import dotswarm
-from dotswarm.emulator.backend import Emulator
-from dotswarm.emulator.clock import Clock
+from dotswarm._simulation.emulator.backend import Emulator
+from dotswarm._simulation.emulator.clock import Clock
 
 from .targets import Targets
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 import dotswarm
-from dotswarm.wording import size
+from dotswarm._common.wording import size
 
 from . import datasets
 from .targets import Targets

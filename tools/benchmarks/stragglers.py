@@ -6,8 +6,8 @@ import sys
 import numpy as np
 
 import dotswarm
-from dotswarm.emulator.kernels import PRODUCT_TIME
-from dotswarm.numeric.arrays import Floats
+from dotswarm._numeric.arrays import Floats
+from dotswarm._simulation.emulator.kernels import PRODUCT_TIME
 
 from .targets import Targets
 

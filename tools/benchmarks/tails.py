@@ -5,8 +5,8 @@ import sys
 import numpy as np
 
 import dotswarm
-from dotswarm.master.pause import Pause
-from dotswarm.numeric.arrays import Floats
+from dotswarm._core.pause import Pause
+from dotswarm._numeric.arrays import Floats
 
 from .targets import Targets
 

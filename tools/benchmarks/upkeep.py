@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dotswarm
-from dotswarm.sensing.sampling import Sampling
+from dotswarm._sensing.sampling import Sampling
 
 from .targets import Targets
 

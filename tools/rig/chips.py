@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 import unicorn
 from unicorn import riscv_const as riscv
 
-from dotswarm.provision.compiler import compile_module
-from dotswarm.provision.mpy import viper_functions
+from dotswarm._provision.compiler import compile_module
+from dotswarm._provision.mpy import viper_functions
 
 ARCHITECTURES = "rv32imc", "xtensawin"
 QEMU = shutil.which("qemu-xtensa")

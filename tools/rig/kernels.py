@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from dotswarm.processes.programs import MicroPython
-from dotswarm.provision.compiler import compile_firmware, machine_code, sources
+from dotswarm._provision.compiler import compile_firmware, machine_code, sources
+from dotswarm._provision.programs import MicroPython
 
 from . import chips
 

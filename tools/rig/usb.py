@@ -18,9 +18,9 @@ import tty
 from contextlib import suppress
 from typing import Any
 
-from dotswarm.processes import programs
-from dotswarm.processes.boards import World, compile_stand_ins
-from dotswarm.processes.group import Child, ProcessGroup
+from dotswarm._provision import programs
+from dotswarm._provision.process_group import Child, ProcessGroup
+from dotswarm._simulation.processes.boards import World, compile_stand_ins
 
 from .bootloader import SYNC_START, Bootloader
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dotswarm
-from dotswarm.cli import app
+from dotswarm._cli import app
 from environment import ROOT
 
 PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}

@@ -1,0 +1,1 @@
+"""Regression, k-means, PageRank, LU and multi-task learning, built on coded products."""

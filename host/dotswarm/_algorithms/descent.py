@@ -1,0 +1,49 @@
+"""L-BFGS for a convex function of which only the gradient is known, and that only roughly."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Floats
+
+from .runs import Run
+
+_MEMORY = 20
+_TRIES = 6  # Of a step's length.
+_OVERSHOOT = 0.5  # The slope may rise to this share of the one that it fell by.
+_PATIENCE = 25  # Steps with no new least gradient. Rounding then outweighs it.
+
+
+def minimize(gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run) -> None:
+    """Move `point` in place, until no entry of the gradient is over `tol`."""
+    from scipy.optimize import LbfgsInvHessProduct  # SciPy is slow to import.
+
+    pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    slope, least, least_at = gradient(point), np.inf, 0
+    for step in run:
+        if (steepest := np.abs(slope).max()) < least:
+            least, least_at = steepest, step
+        if steepest <= tol or (step - least_at > _PATIENCE and least < 100 * tol):
+            return
+        if pairs:
+            moves, changes = map(np.array, zip(*pairs, strict=True))
+            scale = moves[-1] @ changes[-1] / (changes[-1] @ changes[-1])
+            move = -scale * (LbfgsInvHessProduct(moves, scale * changes) @ slope)
+        else:
+            move = -slope
+        for _ in range(_TRIES):
+            after = gradient(point + move)
+            fall, rise = -slope @ move, after @ move
+            if rise <= _OVERSHOOT * fall:
+                break
+            move *= max(0.1, fall / (fall + rise))
+        else:
+            if not pairs:
+                return  # Not even the gradient leads down.
+            pairs.clear()
+            continue
+        if (after - slope) @ move > 0:
+            pairs.append((move, after - slope))
+        point += move
+        slope = after

@@ -1,0 +1,79 @@
+"""Which blocks each board holds, and which sums of their gradients it returns, under any code."""
+
+import math
+import struct
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dotswarm._coding.code import Code, Group, Room, bands_of, too_wide
+from dotswarm._coding.plan import Plan
+from dotswarm._numeric.arrays import Ints
+from dotswarm._products.layout import Share
+from dotswarm_protocol import gradients
+
+_MOST_DROP = 24  # Beyond this, a sample's term keeps under six bits.
+
+
+@dataclass(frozen=True)
+class Duty:
+    blocks: Ints  # That it stores.
+    slots: list[bytes]
+    share: Share
+    slot_work: int  # The multiply-accumulates of its longest sum.
+
+
+class Assignment:
+    """In `plan`, source row `feature * blocks + block` is that value of that block's gradient."""
+
+    def __init__(self, code: Code, boards: int, samples: int, features: int) -> None:
+        self.blocks = blocks = code.blocks_for(boards)
+        self._block_rows, self._features = math.ceil(samples / blocks), features
+        rng, room = np.random.default_rng(0), Room(np.full(boards, 1 << 30), 1, 1)
+        self._sums: list[list[tuple[Ints, Ints]]] = [[] for _ in range(boards)]
+        groups = []
+        for band, own in enumerate(
+            np.array_split(np.arange(features), min(features, bands_of(code, boards)))
+        ):
+            base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
+            groups += self._for_features(base, own)
+        self.plan = Plan(code, groups, blocks * features, boards)
+        self.duties = {place: self._duty(place) for place in range(boards) if self._sums[place]}
+        # No sum may pass 30 bits, and a term has 30 before its shift.
+        gain = max(int(np.abs(weights).sum()) for own in self._sums for weights, _ in own)
+        self.drop = (gain * self._block_rows).bit_length()
+        if self.drop > _MOST_DROP:
+            raise too_wide(code)
+
+    def _for_features(self, base: Plan, features: Ints) -> list[Group]:
+        """Repeat a code for each feature, in turns that keep the values of one sum together."""
+        generator = base.encode(np.eye(self.blocks, dtype=np.int64)).astype(np.int64)
+        slots = np.zeros(base.coded_rows, np.int64)
+        for sums, rows in zip(self._sums, base.orders, strict=True):
+            slots[rows] = len(sums) + np.arange(len(rows))
+            sums += [(generator[row], features) for row in rows]
+        return [
+            Group(
+                features[:, None] * self.blocks + sources,
+                kin.family.generator,
+                base.holders[coded],
+                slots[coded] * self._features + features[:, None],
+                kin.survives,
+            )
+            for kin in base.kins
+            for sources, coded in zip(kin.sources, kin.coded, strict=True)
+        ]
+
+    def _duty(self, place: int) -> Duty:
+        sums, rows = self._sums[place], self.plan.orders[place]
+        (blocks,) = np.nonzero(np.any([weights for weights, _ in sums], axis=0))
+        slots = [
+            struct.pack(gradients.SLOT, own[0], len(own)) + weights[blocks].astype("<i2").tobytes()
+            for weights, own in sums
+        ]
+        works = [
+            max(1, int(np.count_nonzero(weights))) * self._block_rows * (self._features + len(own))
+            for weights, own in sums
+        ]
+        share = Share(rows, len(rows), 0, len(rows), sum(works) / len(rows))
+        return Duty(blocks if len(blocks) else np.zeros(1, np.int64), slots, share, max(works))

@@ -1,0 +1,169 @@
+"""Federated multi-task learning: Algorithm 4 of Coded Edge Computing, after MOCHA.
+
+It minimizes each task's mean hinge loss, plus alpha / 2 × tr(Wᵀ Σ⁻¹ W), over the models W and the
+tasks' covariance Σ, whose trace is 1. Each task takes dual steps on margins from its fleet.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dotswarm._common.arguments import check_number, check_whole
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import listed
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._numeric.arrays import Array, Floats
+from dotswarm._products.product import Result
+
+from . import estimator
+from .estimator import Estimator, as_samples
+from .labels import as_labels
+from .runs import running
+
+_SMOOTHING = 1e-2  # Keeps Σ from losing a direction for good.
+_PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each other.
+
+Margins = Callable[[Floats], tuple[list[Floats], list[Floats], float]]
+
+
+@dataclass(eq=False)
+class MultiTaskClassifier(Estimator):
+    """A linear classifier for each task, of two classes. docs/learning.md has the parameters."""
+
+    alpha: float = 0.01
+    _: KW_ONLY
+    rounds: int = 200
+    update_every: int = 10
+    deadline: float | None = None
+    code: Any = "auto"
+    bits: int | None = None
+    quantizer: str = "scaled"
+    order: str = "rows"
+    decoder: str = "lmmse"
+    doubt: float = 1.0  # Standard errors by which an estimated margin is discounted.
+    progress: bool = True
+
+    def fit(self, Xs: Any, ys: Any, fleets: Sequence[Fleet] | None) -> Self:
+        """Each task has its samples, its labels and its fleet. With None, it all runs in floats."""
+        check_number("alpha", self.alpha, zero=False)
+        check_number("doubt", self.doubt)
+        check_whole("rounds", self.rounds)
+        check_whole("update_every", self.update_every)
+        tasks, labels = [as_samples(X) for X in _each(Xs)], [as_labels(y) for y in _each(ys)]
+        if len(labels) != len(tasks) or len({X.shape[1] for X in tasks}) != 1:
+            raise InputError("Give each task its samples and labels, all with the same features.")
+        classes = np.unique(as_labels([label for own in labels for label in own]))
+        if len(classes) != 2:
+            raise InputError(f"The tasks must have two classes, and have {listed(classes)}.")
+        signs = [np.where(np.array(own) == classes[1], 1.0, -1.0) for own in labels]
+        for X, own in zip(tasks, signs, strict=True):
+            estimator.check_targets(own, len(X))
+        with ExitStack() as stack:
+            margins = _in_floats(tasks) if fleets is None else self._load(tasks, fleets, stack)
+            self._solve(tasks, signs, margins)
+        self.classes_, self.n_features_in_ = classes, tasks[0].shape[1]
+        return self
+
+    def predict(self, Xs: Any) -> list[Array]:
+        return [self.classes_[(scores > 0).astype(int)] for scores in self.decision_function(Xs)]
+
+    def decision_function(self, Xs: Any) -> list[Floats]:
+        tasks = [self._as_known(X) for X in _each(Xs)]
+        if len(tasks) != len(self.coef_):
+            raise InputError(f"Give samples for each of the {len(self.coef_)} tasks.")
+        return [X @ w for X, w in zip(tasks, self.coef_, strict=True)]
+
+    def score(self, Xs: Any, ys: Any) -> float:
+        """Return the accuracy over all the tasks' samples."""
+        labels = [label for y in _each(ys) for label in as_labels(y)]
+        return estimator.accuracy(np.concatenate(self.predict(Xs)), labels, self.classes_)
+
+    def _load(self, tasks: list[Floats], fleets: Sequence[Fleet], stack: ExitStack) -> Margins:
+        if not isinstance(fleets, Sequence) or len(fleets) != len(tasks):
+            raise InputError(
+                f"Give a list of {len(tasks)} fleets, one a task. Some may be the same."
+            )
+        shared: dict[Fleet, list[int]] = {}
+        for task, fleet in enumerate(fleets):
+            estimator.check_fleet(fleet)
+            shared.setdefault(fleet, []).append(task)
+        options: Any = {"quantizer": self.quantizer, "progress": self.progress}
+        loaded = [
+            stack.enter_context(fleet.load(X, self.code, self.bits, **options))
+            for X, fleet in zip(tasks, fleets, strict=True)
+        ]
+        pool = stack.enter_context(ThreadPoolExecutor(len(shared)))
+
+        def margins(W: Floats) -> tuple[list[Floats], list[Floats], float]:
+            def work(own: list[int]) -> dict[int, Result]:
+                wishes: Any = {"order": self.order, "decoder": self.decoder}
+                return {t: loaded[t].compute(W[t], self.deadline, **wishes) for t in own}
+
+            found = list(pool.map(work, shared.values()))
+            by_task = {task: result for own in found for task, result in own.items()}
+            results = [by_task[task] for task in range(len(tasks))]
+            elapsed = max(sum(result.elapsed for result in own.values()) for own in found)
+            return [r.y for r in results], [r.stderr for r in results], elapsed
+
+        return margins
+
+    def _solve(self, tasks: list[Floats], signs: list[Floats], margins: Margins) -> None:
+        sizes = np.array([len(X) for X in tasks])
+        starts, y = np.cumsum(sizes) - sizes, np.concatenate(signs)
+        signed = np.vstack(tasks) * (y / sizes.repeat(sizes))[:, None]
+        stiffness = np.array([np.linalg.norm(X, 2) ** 2 or 1 for X in tasks]) / sizes
+
+        def models(duals: Floats) -> Floats:
+            W: Floats = covariance @ np.add.reduceat(signed * duals[:, None], starts) / self.alpha
+            return W
+
+        covariance = np.eye(len(tasks)) / len(tasks)
+        duals = ahead = np.zeros(len(y))
+        self.coef_, self.covariance_, self.elapsed_ = models(duals), covariance, 0.0
+        self.history_: list[tuple[float, Floats]] = []
+        with running("Multi-task learning", self.rounds, self.progress) as run:
+            for step in run:
+                values, errors, elapsed = margins(models(ahead))
+                slope = 1 - y * np.concatenate(values)
+                # An estimate moves its dual only as far as it is sure of.
+                slope -= np.clip(
+                    slope, *np.outer([-self.doubt, self.doubt], np.concatenate(errors))
+                )
+                rates = self.alpha / (np.linalg.norm(covariance, 2) * stiffness)
+                before, duals = duals, np.clip(ahead + rates.repeat(sizes) * slope, 0, 1)
+                ahead = duals + min(step / (step + 3), _MOMENTUM) * (
+                    duals - before
+                )  # Nesterov's momentum.
+                self.coef_, self.covariance_ = models(duals), covariance
+                self.elapsed_ += elapsed
+                self.history_.append((self.elapsed_, self.coef_))
+                if step + 1 == self.rounds:
+                    break
+                if (step + 1) % self.update_every == 0 and self.coef_.any():
+                    covariance = covariance + _PACE * (_relationships(self.coef_) - covariance)
+        self.stop_ = "interrupted" if run.stop == "interrupted" else "rounds"
+
+
+def _relationships(W: Floats) -> Floats:
+    """Return the Σ that suits these models best: the square root of W Wᵀ, with a trace of 1."""
+    values, vectors = np.linalg.eigh(W @ W.T)
+    roots = np.sqrt(np.maximum(values, 0) + _SMOOTHING**2 * values.sum())
+    covariance: Floats = vectors * (roots / roots.sum()) @ vectors.T
+    return covariance
+
+
+def _in_floats(tasks: list[Floats]) -> Margins:
+    certain = [np.zeros(len(X)) for X in tasks]
+    return lambda W: ([X @ w for X, w in zip(tasks, W, strict=True)], certain, 0.0)
+
+
+def _each(given: Any) -> list[Any]:
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        return list(given.ravel())  # MATLAB's cells.
+    if isinstance(given, list | tuple) or getattr(given, "ndim", 0) >= 2:
+        return list(given)
+    raise InputError("Give a list, with an array for each task.")

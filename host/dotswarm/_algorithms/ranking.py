@@ -1,0 +1,84 @@
+"""PageRank, by power iteration on the fleet."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from dotswarm._common.arguments import check_number, check_whole
+from dotswarm._common.errors import InputError
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._numeric.arrays import Floats, as_finite, as_matrix
+
+from . import estimator
+from .runs import running
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    scores: Floats  # They add up to 1.
+    steps: int
+    stop: str  # "converged", "max_iter" or "interrupted".
+    elapsed: float  # Seconds in products, on the fleet's clock.
+
+
+def pagerank(
+    graph: Any,
+    fleet: Fleet,
+    *,
+    damping: float = 0.85,
+    personalization: Any = None,
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    code: Any = "auto",
+    progress: bool = True,
+) -> Ranking:
+    """`graph[i, j]` is the weight of the link from node i to node j, dense or sparse.
+
+    Jumps, and steps from a node without links, land by the weights of `personalization`.
+    It stops when a step moves the scores by less than `tol` in all.
+    """
+    from dotswarm._numeric.sparse import as_rows  # SciPy is slow to import.
+
+    estimator.check_fleet(fleet)
+    check_number("tol", tol)
+    check_whole("max_iter", max_iter)
+    if not (isinstance(damping, Real) and 0 <= damping < 1):
+        raise InputError(f"The damping must be from 0 to under 1; got {damping!r}.")
+    links = as_rows(as_matrix(graph))
+    if links.shape[0] != links.shape[1] or (links.data < 0).any():
+        raise InputError(
+            f"A graph is a square matrix without negative weights; this one's shape is "
+            f"{links.shape}, and its least weight {links.min():g}."
+        )
+    jumps = _as_jumps(personalization, links.shape[0])
+    totals = np.asarray(links.astype(np.float64).sum(axis=1))
+    shares = (totals > 0) / np.where(totals > 0, totals, 1)
+    scores, elapsed = jumps, 0.0
+    # The links keep their own weights, which are most often whole, and so take few bytes.
+    with (
+        fleet.load(links.T, code, 32, progress=progress) as A,
+        running("PageRank", max_iter, progress) as run,
+    ):
+        for _ in run:
+            result = A.compute(scores * shares)
+            followed = damping * np.maximum(result.y, 0)
+            before, scores = scores, followed + (1 - followed.sum()) * jumps
+            elapsed += result.elapsed
+            if np.abs(scores - before).sum() <= tol:
+                break
+    return Ranking(scores, run.steps, run.stop, elapsed)
+
+
+def _as_jumps(personalization: Any, nodes: int) -> Floats:
+    if personalization is None:
+        return np.full(nodes, 1 / nodes)
+    weights = as_finite(personalization, "personalization").astype(np.float64)
+    if weights.shape != (nodes,) or weights.min() < 0 or not weights.any():
+        raise InputError(
+            f"The personalization needs a weight for each of the {nodes:,} nodes, none negative "
+            "and not all zero."
+        )
+    jumps: Floats = weights / weights.sum()
+    return jumps

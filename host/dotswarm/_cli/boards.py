@@ -1,0 +1,47 @@
+"""`dotswarm boards`."""
+
+import json
+from dataclasses import asdict
+
+from dotswarm._common.board import Board
+from dotswarm._common.wording import size
+from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
+from dotswarm._settings import records
+
+from .options import AsJson, FleetUrl, Timeout, TraceFile
+from .output import note, show_table
+
+
+def command(
+    fleet: FleetUrl = "",
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a fleet's boards; by default, the fleet that flash or broker last set up."""
+    if not fleet:
+        fleet = records.read().last_fleet or DEFAULT_URL
+        note(f"Using --fleet {fleet}")
+    with connect(fleet, timeout=timeout, trace=trace) as connected:
+        boards = connected.boards
+    if as_json:
+        print(json.dumps([asdict(board) for board in boards], indent=2))
+        return
+    show_table([_cells(board) for board in boards])
+
+
+def _cells(board: Board) -> dict[str, str]:
+    return {
+        "#": str(board.number),
+        "name": board.name,
+        "chip": board.chip,
+        "runtime": board.runtime,
+        "firmware": board.firmware,
+        "kernel": board.kernel,
+        "MMAC/s": f"{board.speed / 1e6:.1f}",
+        "free": size(board.capacity - board.used),
+        "shards": str(board.shards),
+        "errors": str(board.bad_frames + board.refusals + board.reconnects),
+        "corrected": str(board.corrected),
+        "resent": str(board.resent),
+    }

@@ -1,0 +1,91 @@
+"""The options that commands share."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dotswarm._coding import CODES
+from dotswarm._common.errors import InputError
+from dotswarm._settings import records
+
+INTERRUPTED = 130  # The status after Ctrl-C.
+DEFAULT_RECORDINGS, DEFAULT_MODEL = Path("recordings.jsonl"), Path("model.zip")
+
+FleetUrl = Annotated[
+    str,
+    typer.Option(
+        "--fleet",
+        envvar="DOTSWARM_FLEET",
+        metavar="URL",
+        help="The boards: serial://, espnow://, mqtt://HOST/NAME, micropython:// or emulator://.",
+    ),
+]
+SensorFleetUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--fleet",
+        envvar="DOTSWARM_FLEET",
+        metavar="URL",
+        help="The boards (those last set up), or emulator://?replay=FILE.",
+    ),
+]
+CodeName = Annotated[
+    str,
+    typer.Option(
+        "--code",
+        help=f"One of auto, {', '.join(CODES)}; or as diagonal:stragglers=2, or mine.py:MyCode.",
+    ),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: CSV or .json.")
+]
+Mode = Annotated[str, typer.Option(help="How to pool: auto, gather, overhear or bitwise.")]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the table starts with column names."),
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The decimal mark, a point or a comma.")
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long to wait for boards that are silent.")
+]
+TraceFile = Annotated[
+    Path | None,
+    typer.Option("--trace", metavar="FILE", help="Record every frame for Perfetto, and draw them."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")]
+
+
+def sensor_fleet(url: str | None) -> str:
+    if url := url or records.read().last_fleet:
+        return url
+    raise InputError(
+        "No fleet is set up; run `dotswarm flash`, or try --fleet emulator://?replay=signal.csv."
+    )
+
+
+def whole_numbers(text: str, option: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(word) for word in text.split(",") if word.strip())
+    except ValueError:
+        raise InputError(f"{option} takes whole numbers between commas; got {text!r}.") from None
+
+
+def wants_json(as_json: bool, output: Path | None) -> bool:
+    return as_json or (output is not None and output.suffix.lower() == ".json")
+
+
+def with_distinct_outputs(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def checked(**options: Any) -> None:
+        files = [options[name] for name in ("output", "plot", "trace") if options.get(name)]
+        if len({os.path.realpath(file) for file in files}) < len(files):
+            raise InputError("Two outputs name one file. Give each its own.")
+        command(**options)
+
+    return checked

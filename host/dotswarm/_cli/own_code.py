@@ -1,0 +1,62 @@
+"""`--code FILE.py:NAME`: a code from the user's own file."""
+
+import re
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from dotswarm._coding import with_settings
+from dotswarm._coding.code import Code
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import listed, printable
+
+_MODULE = "dotswarm_user_code"
+_SPELLING = re.compile(r"(.+\.(?i:py))(?::([^:]*)(?::(.*))?)?")
+
+
+def read_code(text: str) -> str | Code | type[Code]:
+    """Anything that names no file is left for `load` to read."""
+    if (found := _SPELLING.fullmatch(text)) is None:
+        return text
+    path, name, settings = Path(found[1]).expanduser(), found[2], found[3]
+    codes = {
+        key: value
+        for key, value in vars(_run(path)).items()
+        if isinstance(value, type) and issubclass(value, Code) and value.__module__ == _MODULE
+    }
+    if name not in codes:
+        raise InputError(
+            f"{path} defines {listed(codes) or 'no subclass of dotswarm.codes.Code'}; "
+            f"name a code as in --code {path}:{next(iter(codes), 'MyCode')}."
+        )
+    return with_settings(codes[name], settings, None) if settings else codes[name]
+
+
+def code_files(*texts: str) -> list[Path]:
+    """Return the files that these codes are in, which no output may replace."""
+    return [Path(found[1]).expanduser() for found in map(_SPELLING.fullmatch, texts) if found]
+
+
+def blame(error: Exception) -> str | None:
+    """Say where in the user's file an error came from, if it did."""
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == _MODULE
+    ]
+    return printable(f"{places[-1]}: {type(error).__name__}: {error}") if places else None
+
+
+def _run(path: Path) -> ModuleType:
+    try:
+        program = compile(path.read_bytes(), str(path), "exec")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{path} is not Python: {printable(str(error))}.") from None
+    module = sys.modules[_MODULE] = ModuleType(_MODULE)
+    module.__file__ = str(path)
+    sys.path.append(str(path.absolute().parent))  # As a script, it may import its neighbours.
+    exec(program, vars(module))
+    return module

@@ -1,0 +1,127 @@
+"""`dotswarm record`."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dotswarm._common.errors import BoardError, InputError
+from dotswarm._common.wording import counted, duration, listed
+from dotswarm._files.writing import check_output
+from dotswarm._fleet.connection import DEFAULT_TIMEOUT, connect
+from dotswarm._fusion.predictions import UNKNOWN
+from dotswarm._numeric.arrays import Array
+from dotswarm._pooling.board_group import Crew
+from dotswarm._sensing import recordings
+from dotswarm._sensing.recordings import Recorder, Recording
+from dotswarm._sensing.sampler import Sampler, sensing_boards
+from dotswarm._sensing.sampling import (
+    DEFAULT_BANDS,
+    DEFAULT_RATE,
+    DEFAULT_WINDOW,
+    Sampling,
+    most_bands,
+)
+
+from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .output import note, status
+
+_MOST_DROPPED = 10  # In a row.
+
+
+def command(
+    label: Annotated[str, typer.Option(help="What is going on, such as walking.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Append to this file.")
+    ] = DEFAULT_RECORDINGS,
+    fleet: SensorFleetUrl = None,
+    rate: Annotated[
+        float | None, typer.Option(help="Samples a second (as in the file, or 100).")
+    ] = None,
+    window: Annotated[
+        int | None, typer.Option(help="Samples in a window (as in the file, or 100).")
+    ] = None,
+    bands: Annotated[
+        int | None, typer.Option(help="Frequency bands a channel (as in the file, or 8).")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, max=1e9, help="Stop after this much signal.")
+    ] = None,
+    error: Annotated[
+        float | None, typer.Option(help="Compress the features on their way, within this error.")
+    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    trace: TraceFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record labelled windows from the boards' sensors, until Ctrl-C."""
+    if not label.strip() or not label.isprintable() or label == UNKNOWN:
+        raise InputError(f"--label takes printable text, but not {UNKNOWN!r}, which `infer` gives.")
+    if seconds is not None and not seconds > 0:
+        raise InputError(f"--seconds takes a number over 0; got {seconds}.")
+    check_output(output, [])
+    earlier = recordings.read(output) if output.exists() else []
+    sampling = _choose_sampling(earlier, rate, window, bands)
+    most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
+    with (
+        connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
+        connected.turn() as backend,
+    ):
+        crew = Crew(backend, sensing_boards(backend), "gather")
+        sampler = Sampler(crew, range(len(crew.boards)), sampling)
+        recording = Recording(
+            label, sampling, {member.board.name: n for member, n in sampler.channels.items()}
+        )
+        if earlier and recording.setup != earlier[0].setup:
+            raise InputError(
+                f"{output} has {earlier[0].setup}, and this would be {recording.setup}. "
+                "Record in the same way, or to another file with -o."
+            )
+        note(f"Recording {label!r}: {recording.setup}. Ctrl-C ends it.")
+        recorder = Recorder(output, recording)
+        try:
+            with suppress(KeyboardInterrupt), status() as show:
+                for time, features in islice(_whole_windows(sampler, error), most):
+                    recorder.add(time, features)
+                    show(counted(recorder.windows, "window"))
+        finally:
+            signal = duration(recorder.windows * sampling.seconds)
+            note(f"Added {counted(recorder.windows, 'window')} ({signal}) to {output}.")
+    if not recorder.windows:
+        raise InputError("No window was whole. Record for longer, or choose a shorter --window.")
+    if as_json:
+        print(json.dumps({"file": str(output), "label": label, "windows": recorder.windows}))
+
+
+def _choose_sampling(
+    earlier: list[Recording], rate: float | None, window: int | None, bands: int | None
+) -> Sampling:
+    usual = (
+        earlier[0].sampling if earlier else Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
+    )
+    window = usual.window if window is None else window
+    bands = min(usual.bands, most_bands(window)) if bands is None else bands
+    return Sampling(usual.rate if rate is None else rate, window, bands)
+
+
+def _whole_windows(
+    sampler: Sampler, error: float | None
+) -> Iterator[tuple[float, dict[str, Array]]]:
+    names, dropped = {member.board.name for member in sampler.channels}, 0
+    for window in sampler.windows(error):
+        features = {member.board.name: row for member, row in sampler.features(window).items()}
+        absent = listed(sorted(names - features.keys()))
+        dropped = dropped + 1 if absent else 0
+        if not absent:
+            yield window.time, features
+        elif dropped < _MOST_DROPPED:
+            note(f"Dropped a window that lacks {absent}.")
+        else:
+            raise BoardError(
+                f"{dropped} windows in a row lack {absent}. Check the sensors, power and link."
+            )

@@ -1,0 +1,98 @@
+"""Codes and their decoders: pure NumPy, with no knowledge of frames or links."""
+
+import inspect
+from typing import Any
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import listed
+
+from .bernoulli import Bernoulli
+from .binary import Binary
+from .code import Code
+from .cross import Cross
+from .diagonal import Diagonal
+from .layered import Layered
+from .lt import Lt
+from .mds import Mds
+from .polynomial import Polynomial
+from .replication import Replication
+from .short_dot import ShortDot
+from .sparse_mds import SparseMds
+from .uncoded import Uncoded
+
+CODES: dict[str, type[Code]] = {
+    code.name: code
+    for code in (
+        Layered,
+        Uncoded,
+        Replication,
+        Mds,
+        Binary,
+        Diagonal,
+        Cross,
+        Bernoulli,
+        Polynomial,
+        ShortDot,
+        SparseMds,
+        Lt,
+    )
+}
+
+
+def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
+    """`code` is a Code, its class, or a name with any parameters: "diagonal:stragglers=2"."""
+    if isinstance(code, Code):
+        if redundancy is not None:
+            raise InputError("Give the redundancy to the code itself, or give the code's class.")
+        return code
+    name, _, settings = code.partition(":") if isinstance(code, str) else ("", "", "")
+    kind = code if isinstance(code, type) and issubclass(code, Code) else CODES.get(name)
+    if kind is None:
+        raise InputError(
+            f"There is no code {code!r}. The codes are {listed(['auto', *CODES], 20)}, "
+            "or a subclass of dotswarm.codes.Code, which a command takes as FILE.py:NAME."
+        )
+    return with_settings(kind, settings, redundancy)
+
+
+def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> Code:
+    if inspect.isabstract(kind):
+        raise InputError(f"The code {kind.name} must define {listed(kind.__abstractmethods__)}.")
+    parameters = dict(_setting(text) for text in settings.split(",") if text.strip())
+    if redundancy is not None:
+        parameters["redundancy"] = redundancy
+    known = inspect.signature(kind).parameters
+    if unknown := parameters.keys() - known:
+        raise InputError(
+            f"The {kind.name} code has no parameter {unknown.pop()!r}. "
+            f"It takes {listed(known) or 'none'}."
+        )
+    try:
+        inspect.signature(kind).bind(**parameters)
+    except TypeError as error:
+        raise InputError(f"The {kind.name} code is {error}. Give it, or a default.") from None
+    return _checked(kind(**parameters))
+
+
+def _checked(code: Code) -> Code:
+    """A call that does not fit a user's method fails here, and not deep in a load."""
+    for base in type(code).__mro__:
+        for name in getattr(base, "__abstractmethods__", ()):
+            wanted = list(inspect.signature(getattr(base, name)).parameters)
+            try:
+                inspect.signature(getattr(code, name)).bind(*wanted[1:])
+            except TypeError:
+                raise InputError(
+                    f"The code {code.name} must define {name}({', '.join(wanted)})."
+                ) from None
+    return code
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = map(str.strip, text.partition("="))
+    try:
+        return name.replace("-", "_"), int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        raise InputError(
+            f"A code's parameters are numbers, as in diagonal:stragglers=2; got {text!r}."
+        ) from None

@@ -1,0 +1,32 @@
+"""The p-Bernoulli code of Wang, Liu, Shroff and Yang."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Ints
+
+from .blocks import RandomCode, coefficients
+
+
+@dataclass
+class Bernoulli(RandomCode):
+    """A board mixes in each block with the chance `density`: by default 2 ln(blocks) / blocks."""
+
+    name = "bernoulli"
+    density: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.density is not None and not (
+            isinstance(self.density, Real) and 0 < self.density <= 1
+        ):
+            raise InputError(f"A code's density is over 0, and at most 1; got {self.density!r}.")
+
+    def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        density = self.density or 2 * math.log(blocks) / blocks or 1
+        places = rng.random((blocks + stragglers, blocks)) < density
+        return np.where(places, coefficients(places.shape, 3, rng), 0)

@@ -1,0 +1,46 @@
+"""The code of Coded Edge Computing: systematic, with plain sums of blocks as its parity."""
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Ints
+
+from .blocks import BlockCode
+
+_MOST_STRAGGLERS = 16
+
+
+class Binary(BlockCode):
+    """The paper names no generator. This is a greedy one, of the best distance that greed finds."""
+
+    name = "binary"
+
+    def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        if stragglers > _MOST_STRAGGLERS:
+            raise InputError(
+                f"The binary code takes {_MOST_STRAGGLERS} stragglers at most. Give it fewer."
+            )
+        found = (_checks(blocks, stragglers, distance) for distance in range(stragglers + 1, 0, -1))
+        checks = np.array(next(filter(None, found)))
+        parity = checks >> np.arange(stragglers)[:, None] & 1
+        return np.vstack([np.eye(blocks, dtype=np.int64), parity])
+
+
+def _checks(blocks: int, stragglers: int, distance: int) -> list[int] | None:
+    """Choose each block's parity boards, as bits, so that it takes `distance` to cancel."""
+    syndromes = np.arange(2**stragglers)
+    fewest = np.bitwise_count(syndromes).astype(np.int64)  # Columns that add up to each.
+    checks: list[int] = []
+    for _ in range(blocks):
+        (free,) = np.nonzero(fewest >= distance - 1)
+        if not len(free):
+            return None
+        checks.append(
+            int(
+                free[0]
+                if distance > 2
+                else syndromes[::-1][len(checks) % max(1, len(syndromes) - 1)]
+            )
+        )
+        fewest = np.minimum(fewest, fewest[syndromes ^ checks[-1]] + 1)
+    return checks

@@ -1,0 +1,43 @@
+"""Catching wrong answers: Freivalds' test of a whole result, and then the search for its cause."""
+
+from typing import Any
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Ints, Mask
+from dotswarm_protocol.slices import slice_start
+
+from .decoder import Evidence
+from .modular import PRIME
+
+_ROWS_AT_ONCE = 4096
+
+
+class Checker:
+    def __init__(self, entries: Any) -> None:
+        """`entries` is a band of the matrix, dense or sparse, of at most 17 bits."""
+        self.entries = entries
+        # From the system's entropy: boards must not be able to know it.
+        self._secret = np.random.default_rng().integers(PRIME, size=entries.shape[0])
+        self._projection = np.zeros(entries.shape[1], np.int64)
+        for first in range(0, len(self._secret), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            self._projection = (self._projection + self._secret[rows] @ entries[rows]) % PRIME
+
+    def passes(self, products: Ints, vectors: Ints) -> bool:
+        """A wrong result passes one time in 2^31. The work is linear in rows plus columns."""
+        ours = (self._projection[:, None] * vectors % PRIME).sum(axis=0)
+        theirs = (self._secret[:, None] * products % PRIME).sum(axis=0)
+        return bool((np.abs(products) <= PRIME // 2).all() and not ((ours - theirs) % PRIME).any())
+
+    def wrong_rows(self, evidence: Evidence, vectors: Ints, slices: int) -> Mask:
+        """Compare every sum that came with the matrix itself, at the cost of a whole product."""
+        done, slices = evidence.coarsest(slices)
+        expected = np.zeros_like(evidence.values)
+        for number in range(slices * bool(done.any())):
+            cut = slice(*(slice_start(len(vectors), slices, n) for n in (number, number + 1)))
+            part = self.entries[:, cut] if slices > 1 else self.entries
+            is_dense = isinstance(part, np.ndarray)
+            sums = np.einsum("ij,jv->iv", part, vectors[cut]) if is_dense else part @ vectors
+            expected += evidence.plan.encode(sums) * (done[:, None] >> number & 1)
+        return np.asarray((expected != evidence.values).any(axis=1))

@@ -1,0 +1,151 @@
+"""Exact decoding of one job, from coded rows in any order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dotswarm._numeric.arrays import Ints, Mask
+
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What has come of a job. A row's value is its sum over the slices of columns in `slices`."""
+
+    plan: Plan
+    values: Ints
+    slices: Ints  # A bit for each.
+    usable: Mask  # The whole rows, but for those that came after their group was solved.
+
+    def coarsest(self, slices: int) -> tuple[Ints, int]:
+        """Return each row's bits and their count. If no row is partly done, one slice will do."""
+        if np.isin(self.slices, (0, (1 << slices) - 1)).all():
+            return self.slices & 1, 1
+        return self.slices, slices
+
+    def of_rows(self, kept: Mask) -> "Evidence":
+        return Evidence(
+            self.plan, self.values * kept[:, None], self.slices * kept, self.usable & kept
+        )
+
+    def solve(self) -> tuple[Ints, Mask]:
+        """Return source rows × vectors, and which rows are known. The others are 0."""
+        solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
+        known = np.zeros(len(solved), bool)
+        for kin in self.plan.kins:
+            for pattern, groups in alike(self.usable[kin.coded]):
+                recipe, sources = kin.family.recipe(pattern), kin.sources[groups]
+                solved[sources] = recipe.solve(self.values[kin.coded[groups]])
+                known[sources] = recipe.known
+        return solved, known
+
+
+class Decoder:
+    """Every source value must lie within ±(2^30 - 1), for it is found modulo 2^31 - 1."""
+
+    def __init__(self, plan: Plan, vectors: int, slices: int = 1) -> None:
+        self.whole = (1 << slices) - 1
+        self.slices = np.zeros(plan.coded_rows, np.int64)
+        self.plan = plan
+        self._pieces = 0  # Slices of rows that came as partial sums.
+        self._values = np.zeros((plan.coded_rows, vectors), np.int64)
+        self._usable = np.zeros(plan.coded_rows, bool)
+        # Elimination costs more than counting, so a group is tested only when it has enough rows
+        # and someone asks. A group that fails is short of one more.
+        self._short_of = plan.sizes.copy()
+        self._short = int(self._short_of.sum())
+        self._solved = np.zeros(len(plan.sizes), bool)
+        self._uncounted: list[Ints] = []  # Whole rows. Many frames' are counted at once.
+        self._uncounted_rows = 0
+
+    @property
+    def short(self) -> int:
+        """The fewest rows that can complete it."""
+        self._count()
+        return self._short
+
+    @property
+    def progress(self) -> float:
+        """The share of the work that has come, counting partial sums."""
+        pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
+        return max(1 - self.short / self.plan.source_rows, pieces)
+
+    def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
+        """Take distinct coded rows' sums over these slices, or all. Count those that are new."""
+        if slices is None or slices == self.whole:
+            fresh = self.slices[rows] != self.whole
+            whole = rows[fresh]
+            self._values[whole] = values if len(whole) == len(rows) else values[fresh]
+            self.slices[whole] = self.whole
+        else:
+            fresh = (self.slices[rows] & slices == 0) & (slices > 0)
+            rows = rows[fresh]
+            self._values[rows] += values[fresh]
+            self.slices[rows] |= slices
+            self._pieces += len(rows) * slices.bit_count()
+            whole = rows[self.slices[rows] == self.whole]
+        self._uncounted.append(whole)
+        self._uncounted_rows += len(whole)
+        return int(np.count_nonzero(fresh))
+
+    def add_evidence(self, evidence: Evidence) -> None:
+        for slices in np.unique(evidence.slices).tolist():
+            (rows,) = np.nonzero(evidence.slices == slices)
+            self.add(rows, evidence.values[rows], slices)
+
+    def complete(self) -> bool:
+        if self._uncounted_rows >= self._short and not self.short:
+            self._test(np.flatnonzero(~self._solved))
+        return not self._short
+
+    def wanted(self, rows: Ints) -> Mask:
+        """Say which of these coded rows could still help. One that cannot never will."""
+        absent: Mask = self.slices[rows] != self.whole
+        if not absent.any():
+            return absent
+        self._count()
+        groups = self.plan.group_of[rows]
+        self._test(np.unique(groups[absent & ~self._solved[groups]]))
+        wanted: Mask = absent & ~self._solved[groups]
+        return wanted
+
+    def evidence(self) -> Evidence:
+        self._count()
+        return Evidence(self.plan, self._values.copy(), self.slices.copy(), self._usable.copy())
+
+    def _count(self) -> None:
+        if self._uncounted_rows:
+            rows = np.concatenate(self._uncounted)
+            self._usable[rows] = ~self._solved[self.plan.group_of[rows]]
+            groups, counts = np.unique(self.plan.group_of[rows], return_counts=True)
+            gained = np.minimum(counts, self._short_of[groups])
+            self._short_of[groups] -= gained
+            self._short -= int(gained.sum())
+        self._uncounted, self._uncounted_rows = [], 0
+
+    def _test(self, groups: Ints) -> None:
+        groups = groups[self._short_of[groups] == 0]
+        kin_of = self.plan.kin_of[groups]
+        for number in set(kin_of.tolist()):
+            kin, own = self.plan.kins[number], groups[kin_of == number]
+            for pattern, places in alike(self._usable[kin.coded[own - kin.first_group]]):
+                same, solved = own[places], kin.family.decodes(pattern)
+                self._solved[same], self._short_of[same] = solved, not solved
+                self._short += len(same) * (not solved)
+
+
+def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:
+    """Return each distinct row, and where it occurs."""
+    if (patterns == patterns[0]).all():
+        return [(patterns[0], np.arange(len(patterns)))]
+    firsts, numbers = distinct(np.packbits(patterns, axis=1))
+    places = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+    return list(zip(patterns[firsts], places, strict=True))
+
+
+def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:
+    """Return where each distinct row first is, and for every row which of those it is."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -1,0 +1,47 @@
+"""Estimates for the values that have not been decoded when the deadline comes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dotswarm._coding.decoder import Evidence
+from dotswarm._numeric.arrays import Floats, Ints, Mask
+
+from . import multistage
+from .linear import lmmse, minimum_norm
+from .observations import Observations, observe
+from .priors import Belief
+
+# Each gives groups × sources × vectors. The first is the default.
+DECODERS: dict[str, Callable[[Observations], Floats] | None] = {
+    "lmmse": None,
+    "minimum-norm": minimum_norm,
+    "multistage": multistage.decode,
+}
+
+
+def estimate(
+    evidence: Evidence,
+    values: Ints,
+    exact: Mask,
+    believe: Callable[[int], Belief],
+    slices: int,
+    decoder: str,
+) -> tuple[Ints, Mask, Floats]:
+    """Fill in what the evidence leaves unsolved, and add each value's standard error.
+
+    `believe` gives the prior for columns that are cut into so many slices.
+    """
+    stderr = np.zeros(values.shape)
+    if exact.all():
+        return values, exact, stderr
+    for seen in observe(evidence, exact, believe, slices):
+        guess, variance = lmmse(seen)
+        if rival := DECODERS[decoder]:
+            # The error of any other guess is that of the best, and its distance from the best.
+            best, guess = guess, rival(seen)
+            variance = variance + np.square(guess - best)
+        unknown = ~exact[seen.sources]
+        values[seen.sources[unknown]] = np.rint(np.clip(guess[unknown], -seen.limit, seen.limit))
+        stderr[seen.sources[unknown]] = np.sqrt(variance[unknown])
+    return values, exact, stderr

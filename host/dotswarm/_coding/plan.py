@@ -1,0 +1,160 @@
+"""A code's groups, checked and laid flat for encoding, placing and decoding."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Ints, Mask
+
+from .code import Code, Group
+from .solver import Family, as_generator
+from .tolerance import tolerance
+
+_ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Kin:
+    """The groups that share a generator. Row `i` of `sources` and of `coded` is the i-th's."""
+
+    family: Family
+    sources: Ints
+    coded: Ints
+    first_group: int
+    survives: int | None
+
+
+class Plan:
+    """Groups are numbered through all kins in order, and coded rows through all groups."""
+
+    def __init__(self, code: Code, groups: list[Group], rows: int, boards: int) -> None:
+        self.code = code
+        self.source_rows = rows
+        self.kins: list[Kin] = []
+        is_list = isinstance(groups, list | tuple) and all(isinstance(one, Group) for one in groups)
+        self._require(is_list, "must give a list of Group")
+        by_generator: dict[int, list[Group]] = {}
+        for group in groups:
+            by_generator.setdefault(id(group.generator), []).append(group)
+        places = [self._add(alike) for alike in by_generator.values()]
+        self._require(bool(places), "gives no groups")
+        self.holders, turns = (np.concatenate(column) for column in zip(*places, strict=True))
+        self._require(0 <= self.holders.min() <= self.holders.max() < boards, "names no such board")
+        sources = np.sort(np.concatenate([kin.sources.ravel() for kin in self.kins]))
+        self._require(np.array_equal(sources, np.arange(rows)), "must put each row in one group")
+
+        counts = [len(kin.sources) for kin in self.kins]
+        self.coded_rows = len(self.holders)
+        self.kin_of: Ints = np.repeat(np.arange(len(counts)), counts)
+        self.sizes: Ints = np.repeat([kin.sources.shape[1] for kin in self.kins], counts)
+        lengths = np.repeat([kin.coded.shape[1] for kin in self.kins], counts)
+        self.group_of: Ints = np.repeat(np.arange(len(lengths)), lengths)
+        # The coded rows of each board, in the order in which it computes them.
+        self.orders: list[Ints] = np.split(
+            np.lexsort((turns, self.holders)),
+            np.cumsum(np.bincount(self.holders, minlength=boards))[:-1],
+        )
+
+    @cached_property
+    def survives(self) -> int:
+        """The most boards that may be dead, whichever they are."""
+        return self.tolerance(len(self.orders))
+
+    def tolerance(self, most: int) -> int:
+        found = [most]
+        for kin in self.kins:
+            if kin.survives is not None:
+                found.append(kin.survives)
+                continue
+            holders = np.unique(self.holders[kin.coded], axis=0)
+            for shape in {tuple(_renamed(boards)) for boards in holders.tolist()}:
+                found.append(tolerance(kin.family, np.array(shape), min(found)))
+        return min(found)
+
+    @property
+    def load(self) -> float:
+        """In how many coded rows a source row takes part, on average."""
+        terms = (np.count_nonzero(kin.family.generator) * len(kin.sources) for kin in self.kins)
+        return float(sum(terms) / self.source_rows)
+
+    def is_plain(self) -> Mask:
+        """Say which coded rows are source rows as they are."""
+        return np.concatenate([np.tile(kin.family.is_plain, len(kin.coded)) for kin in self.kins])
+
+    @cached_property
+    def is_spare(self) -> Mask:
+        """Say which coded rows are not the first plain copy of a row. None are, if one has none."""
+        masks = []
+        for kin in self.kins:
+            (plain,) = kin.family.is_plain.nonzero()
+            _, firsts = np.unique(kin.family.generator[plain].argmax(axis=1), return_index=True)
+            spare = np.full(kin.coded.shape[1], len(firsts) == kin.sources.shape[1])
+            spare[plain[firsts]] = False
+            masks.append(np.tile(spare, len(kin.coded)))
+        return np.concatenate(masks)
+
+    def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
+        """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
+        coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
+        for kin in self.kins:
+            # Floats reach BLAS, and are exact here: every sum is far below 2^53.
+            generator = kin.family.generator.astype(float)
+            step = max(1, _ENTRIES_AT_ONCE // (len(generator) * matrix.shape[1]))
+            for at in range(0, len(kin.sources), step):
+                sums = generator @ matrix[kin.sources[at : at + step]]
+                coded[kin.coded[at : at + step]] = np.clip(sums, -(2**30), 2**30, out=sums)
+        return coded
+
+    def terms(self) -> tuple[Ints, tuple[Ints, Ints]]:
+        """Return the whole code as a sparse matrix's values, and their rows and columns."""
+        parts = []
+        for kin in self.kins:
+            rows, columns = np.nonzero(kin.family.generator)
+            values = np.tile(kin.family.generator[rows, columns], len(kin.sources))
+            parts.append((values, kin.coded[:, rows].ravel(), kin.sources[:, columns].ravel()))
+        values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+        return values, (rows, columns)
+
+    def _add(self, groups: list[Group]) -> tuple[Ints, Ints]:
+        """Add groups of one generator; return the boards and turns of their coded rows."""
+        family = Family(as_generator(groups[0].generator, self.code), self.code.peels)
+        length, size = family.generator.shape
+        self._require(family.decodes(np.ones(length, bool)), "has a generator without full rank")
+        self._require(size == 1 or not self.code.steals, "can steal only groups of one row")
+        try:
+            parts = [_arrays(group, length, size) for group in groups]
+        except (ValueError, TypeError):
+            parts = []
+        self._require(bool(parts), "has a group whose arrays do not fit its generator")
+        sources, boards, turns = map(np.concatenate, zip(*parts, strict=True))
+        last = self.kins[-1] if self.kins else None
+        coded = np.arange(boards.size).reshape(boards.shape) + (last.coded.max() + 1 if last else 0)
+        proofs = [group.survives for group in groups if group.survives is not None]
+        survives = min(proofs) if len(proofs) == len(groups) else None
+        first = last.first_group + len(last.sources) if last else 0
+        self.kins.append(Kin(family, sources, coded, first, survives))
+        return boards.ravel(), turns.ravel()
+
+    def _require(self, condition: bool, fault: str) -> None:
+        if not condition:
+            raise InputError(f"The {self.code.name} code {fault}. docs/codes.md has the rules.")
+
+
+def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
+    sources = np.atleast_2d(group.sources).astype(np.int64, casting="same_kind")
+    if sources.shape[1:] != (size,):
+        raise ValueError
+    boards = np.asarray(group.boards).astype(np.int64, casting="same_kind")
+    turns = np.asarray(group.turns).astype(np.float64, casting="same_kind")
+    shape = len(sources), length
+    return sources, np.broadcast_to(boards, shape), np.broadcast_to(turns, shape)
+
+
+def _renamed(boards: list[int]) -> list[int]:
+    """Number the boards by their first place, so that groups of one shape look the same."""
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(board, len(numbers)) for board in boards]

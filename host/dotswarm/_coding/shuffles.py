@@ -1,0 +1,125 @@
+"""What coded shuffling does to a code, without letting entries grow.
+
+Each group has a few mixing rows, drawn anew for every recipe. Under a recipe, a parity row is its
+original plus or minus one of them. So a shuffle sends only the change in the mixing rows, and a row
+is never more than one mixing row from where it began.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Ints
+
+from .code import Group
+from .decoder import distinct
+from .plan import Kin, Plan
+
+MIXING_ROWS = 4
+_DRAWS = 40
+
+Mixes = list[Ints]  # For each kin: mixing rows × sources.
+
+
+def gain(sources: int) -> int:
+    """Return a mixing row's largest coefficient: small groups need choice, and large ones room."""
+    return 2 if sources <= 32 else 1
+
+
+@dataclass(frozen=True)
+class _Uses:
+    """Which mixing row each coded row of a kin takes, and its weight: 0 for a plain one."""
+
+    rows: Ints
+    weights: Ints
+    count: int
+
+
+class Recipes:
+    """Those of one band. Recipe 0 is the code as it was loaded."""
+
+    def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
+        self.base = plan
+        self._uses = [_assign(kin, rng) for kin in plan.kins]
+        self.mixes: dict[int, Mixes] = {
+            0: [
+                np.zeros((uses.count, kin.sources.shape[1]), np.int64)
+                for kin, uses in zip(plan.kins, self._uses, strict=True)
+            ]
+        }
+
+    def draw(self, recipe: int, rng: np.random.Generator) -> None:
+        """Draw mixing rows unlike any in use, that survive what the code did, up to two."""
+        wanted, best = min(2, self.base.survives), None
+        old = list(self.mixes.values())
+        for _ in range(_DRAWS):
+            mixes = self.mixes[recipe] = [
+                _fresh([one[n] for one in old], rng) for n in range(len(self._uses))
+            ]
+            survives = self._survives(recipe, wanted)
+            if survives == wanted:
+                return
+            best = (survives, mixes) if best is None or survives > best[0] else best
+        assert best is not None
+        self.mixes[recipe] = best[1] if best[0] >= min(1, wanted) else self.mixes[0]
+
+    def plan(self, recipes: Ints) -> Plan:
+        """Return the code that the boards hold, given each one's recipe. Their orders stay."""
+        base, groups = self.base, []
+        turns = np.empty(base.coded_rows, np.int64)
+        turns[np.concatenate(base.orders)] = np.arange(base.coded_rows)
+        for number, (kin, uses) in enumerate(zip(base.kins, self._uses, strict=True)):
+            patterns = recipes[base.holders[kin.coded]] * (uses.weights != 0)
+            firsts, which = distinct(patterns)
+            for index, pattern in enumerate(patterns[firsts]):
+                generator = kin.family.generator.copy()
+                for row in np.flatnonzero(pattern):
+                    generator[row] += (
+                        uses.weights[row] * self.mixes[pattern[row]][number][uses.rows[row]]
+                    )
+                coded = kin.coded[which == index]
+                groups.append(
+                    Group(kin.sources[which == index], generator, base.holders[coded], turns[coded])
+                )
+        return Plan(base.code, groups, base.source_rows, len(base.orders))
+
+    def mixing_rows(self, recipe: int, entries: Any) -> Ints:
+        """Return them for every group in turn."""
+        parts = (
+            (mix.astype(float) @ entries[kin.sources]).reshape(-1, entries.shape[1])
+            for kin, mix in zip(self.base.kins, self.mixes[recipe], strict=True)
+        )
+        return np.vstack(list(parts)).astype(np.int64)
+
+    def uses(self) -> tuple[Ints, Ints, int]:
+        """Return each coded row's mixing row and weight, and the count of mixing rows."""
+        rows, weights = np.zeros((2, self.base.coded_rows), np.int64)
+        first = 0
+        for kin, uses in zip(self.base.kins, self._uses, strict=True):
+            rows[kin.coded] = first + uses.count * np.arange(len(kin.coded))[:, None] + uses.rows
+            weights[kin.coded] = uses.weights
+            first += uses.count * len(kin.coded)
+        return rows, weights, first
+
+    def _survives(self, recipe: int, most: int) -> int:
+        try:
+            return self.plan(np.full(len(self.base.orders), recipe)).tolerance(most)
+        except ValueError:  # It has lost its full rank.
+            return -1
+
+
+def _assign(kin: Kin, rng: np.random.Generator) -> _Uses:
+    is_parity = ~kin.family.is_plain
+    count = min(MIXING_ROWS, int(is_parity.sum()))
+    weights = rng.choice([-1, 1], len(is_parity)) * is_parity
+    return _Uses(np.cumsum(is_parity) % max(1, count), weights, count)
+
+
+def _fresh(old: list[Ints], rng: np.random.Generator) -> Ints:
+    mix: Ints = np.zeros_like(old[0])
+    most = gain(mix.shape[1])
+    for _ in range(_DRAWS):  # A group of one row has only four to choose from.
+        stale = np.any([(mix == other).all(axis=1) for other in old], axis=0)
+        mix[stale] = rng.choice([-most, -1, 1, most], mix[stale].shape)
+    return mix

@@ -1,0 +1,59 @@
+"""A generator, and how its sources follow from each pattern of its coded rows."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Ints, Mask
+
+from .code import MAX_COEFFICIENT, Code, too_wide
+from .elimination import Elimination
+from .peeling import Peeling
+
+_CACHED_ENTRIES = 2048 * 48 * 32  # Patterns, times the generator's size.
+
+
+class Recipe(Protocol):
+    known: Mask  # The sources that lie in the span of the rows that came.
+
+    def solve(self, values: Ints) -> Ints:
+        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
+
+
+class Family:
+    def __init__(self, generator: Ints, peels: bool = False) -> None:
+        self.generator = generator
+        self.is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
+        self._terms = [(np.flatnonzero(row), row[row != 0]) for row in generator] if peels else None
+        self._recipes: dict[bytes, Recipe] = {}
+
+    def recipe(self, arrived: Mask) -> Recipe:
+        pattern = arrived.tobytes()
+        if (recipe := self._recipes.get(pattern)) is None:
+            if len(self._recipes) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
+                self._recipes.clear()
+            if self._terms is None:
+                recipe = Elimination(self.generator, self.is_plain, arrived)
+            else:
+                recipe = Peeling(self._terms, self.generator.shape[1], arrived)
+            self._recipes[pattern] = recipe
+        return recipe
+
+    def decodes(self, arrived: Mask) -> bool:
+        enough = np.count_nonzero(arrived) >= self.generator.shape[1]
+        return enough and bool(self.recipe(arrived).known.all())
+
+
+def as_generator(given: Any, code: Code) -> Ints:
+    try:
+        values = np.array(given, np.float64)
+    except OverflowError:
+        raise too_wide(code) from None
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 2 or not values.size or (values != np.rint(values)).any():
+        raise InputError(f"The {code.name} code's generator must be a matrix of whole numbers.")
+    if np.abs(values).max() > MAX_COEFFICIENT:
+        raise too_wide(code)
+    return values.astype(np.int64)

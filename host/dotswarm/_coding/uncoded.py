@@ -1,0 +1,31 @@
+"""The baseline: each row is stored once, so every board must answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+
+from .code import Code, Group, NoRoomError, Room
+from .shares import cut, level, row_bytes
+
+
+@dataclass
+class Uncoded(Code):
+    name = "uncoded"
+    gain = 1
+    redundancy: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.redundancy not in (None, 1):
+            raise InputError(
+                f"The uncoded code stores each row once, so it cannot have redundancy "
+                f"{self.redundancy}. Leave the redundancy out, or choose the layered code."
+            )
+
+    def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        shares = level(rows, np.zeros_like(room.free), room.free // room.plain_row, room.paces)
+        if shares.sum() < rows:
+            raise NoRoomError(rows * room.plain_row, 1)
+        sources, boards = np.arange(rows)[:, None], cut(row_bytes(rows, room), shares)[:, None]
+        return [Group(sources, np.ones((1, 1), np.int64), boards, sources, survives=0)]

@@ -1,0 +1,165 @@
+"""Rice-coded blocks of whole numbers, as `dotswarm_protocol.rice` reads them, without a loop."""
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Array, Ints, Mask
+from dotswarm_protocol import rice
+from dotswarm_protocol.floats import DamageError
+from dotswarm_protocol.rice import BLOCK, ORDER_STEP, SPARSE
+
+_PLANE_BYTES = BLOCK // 8
+_PART = 1 << 16  # Values at a time, so that the work stays in the processor's cache.
+
+
+def pack(wholes: Ints) -> bytes:
+    """Differences wrap at 64 bits."""
+    padded = np.concatenate([wholes[:1], wholes[:1], wholes])
+    parts = [_pack_part(padded[at : at + _PART + 2]) for at in range(0, len(wholes), _PART)]
+    modes, lows, highs = (np.concatenate(column) for column in zip(*parts, strict=True))
+    ends = np.cumsum(highs + 1, dtype=np.int64)
+    unary = np.zeros(ends[-1] + 1 if len(ends) else 1, bool)
+    unary[ends] = True
+    head = rice.varint(rice.fold(int(wholes[0])))
+    return (
+        head
+        + modes.tobytes()
+        + lows.tobytes()
+        + np.packbits(unary[1:], bitorder="little").tobytes()
+    )
+
+
+def unpack(data: memoryview, count: int) -> Ints:
+    first, at = rice.read_varint(data, 0)
+    blocks = -(-count // BLOCK)
+    # Checked before anything is allocated: a byte can stand for one block at most.
+    if not count or at + blocks > len(data) or first >> 64:
+        raise DamageError("cut short")
+    stream = np.frombuffer(data, np.uint8, offset=at)
+    orders, kinds = np.divmod(stream[:blocks].astype(np.int64), ORDER_STEP)
+    is_rice, starts, widths = _places(kinds, count)
+    lows, real = stream[blocks : blocks + starts[-1]], _real(count) & is_rice[:, None]
+    ends = np.flatnonzero(
+        np.unpackbits(stream[blocks + starts[-1] :], bitorder="little").view(bool)
+    )
+    if len(lows) < starts[-1] or len(ends) != np.count_nonzero(real) or orders.max() > 2:
+        raise DamageError("cut short")
+
+    folded = np.zeros((blocks, BLOCK), np.uint64)
+    highs = folded.view(np.int64).ravel()[: len(ends)] if is_rice.all() else np.empty_like(ends)
+    highs[:1] = ends[:1] + 1
+    np.subtract(ends[1:], ends[:-1], out=highs[1:])
+    highs -= 1
+    if not is_rice.all():
+        folded[real] = highs
+    folded <<= (kinds * is_rice).astype(np.uint64)[:, None]
+    octets = folded.astype("<u8", copy=False).view(np.uint8).reshape(blocks, BLOCK, 8)
+    lows = np.append(lows, np.zeros(_PLANE_BYTES, np.uint8))
+    for kind in np.unique(kinds[is_rice & (kinds > 0)]).tolist():
+        (rows,) = np.nonzero(kinds == kind)
+        planes = lows[_plane_places(starts[rows], widths[rows], kind)].swapaxes(0, 1)
+        for low in range(0, kind, 8):
+            # Eight bits are shifted at a time, each within its own byte.
+            byte = sum(
+                np.unpackbits(plane.ravel(), bitorder="little").view(np.uint64) << np.uint64(n)
+                for n, plane in enumerate(planes[low : low + 8])
+            )
+            octets[rows, :, low >> 3] |= np.asarray(byte).view(np.uint8).reshape(-1, BLOCK)
+    folded = octets.reshape(blocks, -1).view("<u8")
+    for index in range(int((kinds - SPARSE).max(initial=0))):
+        (rows,) = np.nonzero(kinds > SPARSE + index)
+        entries = lows[starts[rows] + index]
+        folded[rows, entries >> 3] = (entries & 7) + 1
+    signs = -(octets[..., 0] & 1).view(np.int8)
+    folded >>= 1
+    residuals = folded.view(np.int64)
+    residuals ^= signs
+    return _integrate(residuals, orders, rice.unfold(first))[:count]
+
+
+def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
+    """Return the blocks' bytes, their low bits and their unary parts. Two numbers come before."""
+    count, slopes = len(wholes) - 2, np.diff(wholes)
+    choices = np.zeros((3, count + -count % BLOCK), np.int64)
+    choices[0, :count], choices[1, :count], choices[2, :count] = (
+        wholes[2:],
+        slopes[1:],
+        np.diff(slopes),
+    )
+    options = (choices << 1 ^ choices >> 63).view(np.uint64).reshape(3, -1, BLOCK)
+    sums = (
+        (options >> 1).view(np.int64) @ np.ones(BLOCK)
+        if options.max() >> 57
+        else options.sum(axis=2) / 2
+    )
+    orders, real = sums.argmin(axis=0), _real(count)
+    folded = options[orders, np.arange(len(orders))]
+    kinds = np.clip(np.frexp(2 * sums.min(axis=0) / real.sum(axis=1))[1] - 1, 0, SPARSE - 1).astype(
+        np.int64
+    )
+    (small,) = np.nonzero(kinds == 0)
+    used = np.count_nonzero(folded[small], axis=1)
+    fits = (used <= rice.MOST_SPARSE) & (folded[small].max(axis=1) <= rice.LARGEST_SPARSE)
+    kinds[small[fits]] = SPARSE + used[fits]
+
+    is_rice, starts, widths = _places(kinds, count)
+    lows = np.zeros(starts[-1] + _PLANE_BYTES, np.uint8)
+    for kind in np.unique(kinds[is_rice & (kinds > 0)]).tolist():
+        (rows,) = np.nonzero(kinds == kind)
+        octets = folded[rows].astype("<u8", copy=False).view(np.uint8).reshape(-1, BLOCK, 8)
+        octets = np.ascontiguousarray(octets[..., : -(-kind // 8)].transpose(2, 0, 1))
+        planes = [
+            np.packbits(octets[n >> 3] & 1 << (n & 7), bitorder="little") for n in range(kind)
+        ]
+        stacked = np.array(planes).reshape(kind, -1, _PLANE_BYTES).swapaxes(0, 1)
+        # A short last block's planes overlap, each ending in zeros that the next overwrites.
+        lows[_plane_places(starts[rows], widths[rows], kind)] = stacked
+    rows, places = np.nonzero(folded[~is_rice])
+    turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    lows[starts[:-1][~is_rice][rows] + turns] = (
+        places << 3 | folded[~is_rice][rows, places].astype(int) - 1
+    )
+    highs = (folded >> kinds.astype(np.uint64)[:, None])[real & is_rice[:, None]]
+    return (ORDER_STEP * orders + kinds).astype(np.uint8), lows[: starts[-1]], highs.view(np.int64)
+
+
+def _real(count: int) -> Mask:
+    """Say which places of the blocks hold a number."""
+    real = np.ones((-(-count // BLOCK), BLOCK), bool)
+    real.ravel()[count:] = False
+    return real
+
+
+def _places(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
+    """Return which blocks are Rice-coded, where their low bits start, and a plane's bytes."""
+    widths = np.full(len(kinds), _PLANE_BYTES)
+    widths[-1] = (count - 1) % BLOCK // 8 + 1
+    sizes = np.where(kinds < SPARSE, kinds * widths, kinds - SPARSE)
+    return kinds < SPARSE, np.concatenate([[0], np.cumsum(sizes)]), widths
+
+
+def _plane_places(starts: Ints, widths: Ints, kind: int) -> Ints:
+    places: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
+        _PLANE_BYTES
+    )
+    return places
+
+
+def _integrate(residuals: Ints, orders: Ints, first: int) -> Ints:
+    """Undo each block's differences: first within it, and then from block to block. In place."""
+    slopes, absolute = residuals, orders == 0
+    slopes[absolute, 1:] = np.diff(residuals[absolute], axis=1)
+    slopes[orders == 2] = np.cumsum(residuals[orders == 2], axis=1)
+    slopes[orders == 2] += _carried(slopes[:, -1], orders != 2, 0)[orders == 2, None]
+    values = np.cumsum(slopes, axis=1, out=slopes)
+    values += (_carried(values[:, -1], absolute, first) * ~absolute)[:, None]
+    return values.ravel()
+
+
+def _carried(gains: Ints, restarts: Mask, first: int) -> Ints:
+    """Return the running sum before each block. One that restarts drops what came before."""
+    totals = np.cumsum(np.concatenate([np.array([0, first], np.int64), gains]))
+    since = np.maximum.accumulate(
+        np.concatenate([[0], np.where(restarts, np.arange(len(gains)) + 1, 0)])
+    )
+    carried: Ints = (totals[1:] - totals[since])[:-1]
+    return carried

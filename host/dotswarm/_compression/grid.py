@@ -1,0 +1,94 @@
+"""From floats to whole numbers and back, for the default codec."""
+
+import math
+import struct
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Array, Ints
+from dotswarm_protocol import floats, rice
+
+from . import blocks, periods
+
+
+def grid_for(bound: float, width: int) -> tuple[int, int]:
+    """Return the multiplier, 8 to 15, and the exponent of the widest step; or zeros for none."""
+    fraction, exponent = math.frexp(min(bound, float(np.finfo(f"f{width}").max) / 4))
+    is_fine = bound and exponent - 3 >= floats.least_exponent(width)
+    return (int(fraction * 16), exponent - 3) if is_fine else (0, 0)
+
+
+def encode(values: Array, bound: float) -> bytes:
+    multiplier, exponent = grid_for(bound, values.itemsize)
+    # A power of two reaches larger values, and the bits themselves any.
+    grids = [(multiplier, exponent), (1, exponent + 3)] if multiplier else []
+    found = []
+    for step in grids:
+        wholes, apart = _quantize(values, bound, *step)
+        if len(apart) <= len(values) // 2:
+            found.append(_payload(step, values, wholes, apart))
+        if (
+            len(apart) <= len(values) // 128 + np.count_nonzero(~np.isfinite(values[apart]))
+            and found
+        ):
+            return min(found, key=len)
+    signed = values.view(f"<i{values.itemsize}").astype(np.int64)
+    ordered = np.where(signed < 0, ~(signed & (1 << 8 * values.itemsize - 1) - 1), signed)
+    return min([*found, _payload((0, 0), values, ordered, np.zeros(0, np.int64))], key=len)
+
+
+def decode(data: memoryview, count: int, width: int) -> Array:
+    listed, at = rice.read_varint(data, rice.HEADER_BYTES)
+    multiplier, exponent = struct.unpack_from(rice.HEADER, data)
+    entry = np.dtype([("index", "<u4"), ("bits", f"<u{width}")])
+    start = at + listed * entry.itemsize
+    if multiplier & rice.PERIODIC:
+        multiplier ^= rice.PERIODIC
+        period, first, start = rice.read_period(data, start, count)
+        wholes = periods.restore(blocks.unpack(data[start:], count), period, first)
+    else:
+        wholes = blocks.unpack(data[start:], count)
+    if multiplier:
+        values = _restore(wholes, multiplier, exponent, np.dtype(f"<f{width}"))
+    else:
+        bits = np.where(wholes < 0, ~wholes | -(1 << 8 * width - 1), wholes)
+        values = bits.astype(f"<i{width}").view(f"<f{width}")
+    apart = np.frombuffer(data, entry, listed, at)
+    if (apart["index"] >= count).any():
+        raise floats.DamageError("index out of range")
+    values.view(f"<u{width}")[apart["index"]] = apart["bits"]
+    return values
+
+
+def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tuple[Ints, Ints]:
+    """Return the whole numbers, and the places of values that those do not give exactly enough."""
+    step = math.ldexp(multiplier, exponent)
+    with np.errstate(all="ignore"):
+        wide = values.astype(np.float64, copy=False)
+        rounded = np.rint(wide / step)
+        restored = rounded * step
+        fits = (np.abs(restored - wide) <= bound) & (np.abs(rounded) < 2**53 // multiplier)
+        if values.itemsize == 4:
+            fits &= restored.astype(np.float32) == restored
+        wholes = rounded.astype(np.int64)
+    if len(apart := np.flatnonzero(~fits)):
+        wholes[apart] = 0
+        wholes = wholes[np.maximum.accumulate(np.where(fits, np.arange(len(fits)), fits.argmax()))]
+    return wholes, apart
+
+
+def _restore(wholes: Ints, multiplier: int, exponent: int, dtype: np.dtype[np.generic]) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(wholes * np.ldexp(float(multiplier), exponent)).astype(dtype, copy=False)
+
+
+def _payload(step: tuple[int, int], values: Array, wholes: Ints, apart: Ints) -> bytes:
+    listed = np.rec.fromarrays([apart.astype("<u4"), values.view(f"<u{values.itemsize}")[apart]])
+    packed, flag = blocks.pack(wholes), 0
+    if period := periods.find(wholes):
+        other = rice.varint(period) + rice.varint(rice.fold(int(wholes[0])))
+        other += blocks.pack(periods.remove(wholes, period))
+        if len(other) < len(packed):
+            packed, flag = other, rice.PERIODIC
+    head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + rice.varint(len(apart))
+    return head + listed.tobytes() + packed

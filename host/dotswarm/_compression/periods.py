@@ -1,0 +1,34 @@
+"""Takes a period out of numbers: interleaved channels, a cycle, or the rows of a grid."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from dotswarm._numeric.arrays import Ints
+
+_SAMPLE, _LONGEST = 1024, 256
+_WORTH_BITS = 0.25  # A value.
+
+
+def find(wholes: Ints) -> int:
+    """Return the lag at which the slopes repeat best, or 0."""
+    start = max(0, (len(wholes) - _SAMPLE) // 2)
+    slopes = np.diff(wholes[start : start + _SAMPLE]).astype(np.float32)
+    if (longest := min(_LONGEST, len(slopes) // 2)) < 2:
+        return 0
+    earlier = sliding_window_view(
+        np.concatenate([np.zeros(longest, np.float32), slopes]), len(slopes)
+    )
+    bits = np.log2(1 + np.abs(slopes - earlier[-3::-1])).mean(axis=1)
+    is_worth = bits.min() + _WORTH_BITS < np.log2(1 + np.abs(slopes)).mean()
+    return 2 + int(bits.argmin()) if is_worth else 0
+
+
+def remove(wholes: Ints, lag: int) -> Ints:
+    """The first number stands in for those before it."""
+    rests: Ints = wholes - np.concatenate([np.full(lag, wholes[0]), wholes[:-lag]])
+    return rests
+
+
+def restore(rests: Ints, lag: int, first: int) -> Ints:
+    rows = np.pad(rests, (0, -len(rests) % lag)).reshape(-1, lag)
+    return (np.cumsum(rows, axis=0) + first).ravel()[: len(rests)]

@@ -1,0 +1,177 @@
+"""Finding the boards at first, and later asking who is still there."""
+
+from dotswarm._common.board import Board
+from dotswarm._common.errors import BoardError
+from dotswarm._common.wording import counted, duration, listed
+from dotswarm_protocol import frames, messages
+
+from .master import Master, Message, Task
+from .roster import Member
+
+_HELLO_BYTES = 120
+_MIN_INTERVAL = 0.05
+_SETTLE_ROUNDS, _SETTLE_SECONDS = 3, 0.5
+_PATIENT_ROUNDS = 20
+_FETCH_KEY = "set DOTSWARM_KEY, or run `dotswarm flash` on it here"
+_KEY_FAULTS = {
+    "signed": f"has a key that this computer lacks; {_FETCH_KEY}",
+    "another key": f"has another key than this computer; {_FETCH_KEY}",
+    "unsigned": "lacks its fleet's key; run `dotswarm flash` on it, or set DOTSWARM_KEY=none",
+}
+_LOT = 36  # Boards, on average.
+
+
+class _Call(Task):
+    def __init__(self, master: Master) -> None:
+        super().__init__(master)
+        self._answered: set[Member] = set()
+        self._give_up_at = 0.0
+
+    def _interval(self, boards: int) -> float:
+        link = self.master.link
+        air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
+        return max(_MIN_INTERVAL, 2 * (self.master.round_trip + air))
+
+    def _hear(self, now: float) -> None:
+        """While new answers keep coming, neither give up nor ask again."""
+        self._give_up_at = now + self.master.timeout
+        self.wake_at = min(now + self._interval(_LOT // 4), self._give_up_at)
+
+    def _conclude(self) -> None:
+        if clash := self.master.roster.clash:
+            self.master.roster.clash = None
+            raise BoardError(
+                f"Two boards, named {clash[0]!r} and {clash[1]!r}, have one address; "
+                "rename one, with --name of `dotswarm flash` or `dotswarm emulate`."
+            )
+        self.done = True
+
+
+class Discovery(_Call):
+    """Waits for `expected` boards; without that number, until no more turn up."""
+
+    def __init__(self, master: Master, expected: int | None, place: str) -> None:
+        super().__init__(master)
+        self._expected = expected
+        self._place = place
+        self._quiet_rounds = 0
+        self._found_at = 0.0
+
+    def start(self, now: float) -> None:
+        self._give_up_at = now + self.master.timeout
+        # A board that has just come up may have said hello already.
+        self._answered, self._found_at = set(self.master.roster.members), now
+        if self._expected and len(self._answered) >= self._expected:
+            self._conclude()
+        else:
+            self._call(now)
+
+    def receive(self, message: Message, now: float) -> None:
+        if message.kind == messages.HELLO and message.sender not in self._answered:
+            self._answered.add(message.sender)
+            self._quiet_rounds, self._found_at = 0, now
+            self._hear(now)
+            if len(self._answered) == self._expected:
+                self._conclude()
+
+    def tick(self, now: float) -> None:
+        self._quiet_rounds += 1
+        late = now >= self._give_up_at
+        settled = self._quiet_rounds > _SETTLE_ROUNDS and now >= self._found_at + _SETTLE_SECONDS
+        if self._answered and not self._expected and (late or settled):
+            self._conclude()
+        elif late:
+            raise BoardError(self._shortfall())
+        else:
+            self._call(now)
+
+    def _call(self, now: float) -> None:
+        # Asking fewer makes room for more rounds. Without a count to reach, all answer again in
+        # the last rounds, which shows two boards of one name.
+        found = self.master.roster.members if self._expected or self._quiet_rounds < 2 else []
+        # Where answers can overflow a queue, the boards are asked in as many lots as it takes
+        # to excuse nearly all that are known.
+        lots = 1 << (len(found) // _LOT).bit_length() if self.master.link.in_flight else 1
+        excused = 0
+        for bits in range(lots):
+            known = [m.address for m in found if m.address % lots == bits][: messages.MAX_EXCUSED]
+            self.master.send(None, messages.DISCOVER, (lots - 1, bits), messages.pack_words(known))
+            excused += len(known)
+        interval = self._interval((self._expected or len(self._answered)) - excused + lots)
+        self.wake_at = min(now + interval, self._give_up_at)
+
+    def _conclude(self) -> None:
+        self.master.roster.renumber()
+        super()._conclude()
+
+    def _shortfall(self) -> str:
+        waited = f"{self._place} within {duration(self.master.timeout)}"
+        if (version := self.master.foreign_version) is not None:
+            return (
+                f"A board on {self._place} speaks protocol {version}, and this host protocol "
+                f"{frames.VERSION}; run `dotswarm flash` on it from this host."
+            )
+        if fault := self.master.foreign_key:
+            return f"A board on {self._place} {_KEY_FAULTS[fault]}."
+        if not self._answered and (gateway := self.master.roster.gateway):
+            return (
+                f"The gateway {gateway.name} heard no board on {waited}. Check that the boards "
+                "have power, and were flashed with its fleet name and channel."
+            )
+        if not self._answered:
+            return (
+                f"No board answered on {waited}. "
+                "Check that the boards have power, and are set up for this link and fleet name."
+            )
+        names = listed(sorted(member.board.name for member in self._answered))
+        return (
+            f"Only {len(self._answered)} of {counted(self._expected or 0, 'board')} answered on "
+            f"{waited}: {names}. Check the others, or lower boards= in the fleet's URL."
+        )
+
+
+class RollCall(_Call):
+    """Refreshes every board's description, and marks those that keep silent as offline."""
+
+    def __init__(self, master: Master) -> None:
+        super().__init__(master)
+        self._rounds = 0
+        self.boards: list[Board] = []
+        self.free: dict[Member, int] = {}  # The bytes that each online board can still take.
+
+    def start(self, now: float) -> None:
+        members = self.master.roster.members
+        # Boards that are known to be gone are waited for only when no other is left.
+        self._awaited = {member for member in members if member.board.online} or set(members)
+        self._give_up_at = now + self.master.timeout
+        self.master.send(None, messages.DISCOVER, (0, 0))
+        self.wake_at = min(now + self._interval(len(members)), self._give_up_at)
+
+    def receive(self, message: Message, now: float) -> None:
+        if message.kind == messages.HELLO:
+            if message.sender not in self._answered:
+                self._hear(now)
+            self._answered.add(message.sender)
+            self._awaited.discard(message.sender)
+            if not self._awaited:
+                self._conclude()
+
+    def tick(self, now: float) -> None:
+        self._rounds += 1
+        if now >= self._give_up_at or (self._answered and self._rounds >= _PATIENT_ROUNDS):
+            self._conclude()
+            return
+        for member in self.master.roster.members:
+            if member in self._awaited:
+                self.master.send(member, messages.DISCOVER, (0, 0))
+        self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
+
+    def _conclude(self) -> None:
+        for member in self._awaited:
+            member.mark(online=False)
+        for member in self.master.roster.members:
+            self.boards.append(member.board)
+            if member.board.online:
+                full = len(member.held) >= messages.MAX_SHARDS
+                self.free[member] = 0 if full else member.board.capacity - sum(member.held.values())
+        super()._conclude()

@@ -1,0 +1,1 @@
+"""Comparisons of codes, and the four papers' experiments."""

@@ -1,0 +1,63 @@
+"""Setting each code's redundancy so that all store the same bytes."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from dotswarm._coding import make_code
+from dotswarm._coding.code import Code
+from dotswarm._coding.uncoded import Uncoded
+from dotswarm._common.errors import CapacityError, InputError
+
+SLACK = 1.02  # Rows are whole, so a code may pass its budget by so much.
+_HALVINGS = 7
+
+Given: TypeAlias = str | Code | type[Code]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    code: Given
+    redundancy: float | None = None
+
+
+def within(scheme: Scheme, storage: float, measure: Callable[[Scheme], float]) -> Scheme:
+    """Return the most redundant form that takes at most `storage`, or else the least redundant.
+
+    `measure` gives a form's bytes over the matrix's. A code whose parameters are given is kept.
+    """
+    if not _is_adjustable(scheme.code):
+        return scheme
+    sizes: dict[float | None, float] = {}
+
+    def fits(redundancy: float | None) -> bool:
+        try:
+            sizes[redundancy] = measure(Scheme(scheme.name, scheme.code, redundancy))
+        except CapacityError:
+            return False
+        except InputError:  # It has too few rows for full rank, or so many that entries overflow.
+            return redundancy is not None and redundancy < storage
+        return sizes[redundancy] <= storage * SLACK
+
+    if fits(None) and sizes[None] >= storage / SLACK:
+        return scheme
+    low, high = 1.0, 2.0 * storage
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    fitting = [tried for tried, size in sizes.items() if size <= storage * SLACK]
+    best = (
+        max(fitting, key=sizes.__getitem__)
+        if fitting
+        else min(sizes, key=sizes.__getitem__, default=None)
+    )
+    return Scheme(scheme.name, scheme.code, best)
+
+
+def _is_adjustable(code: Given) -> bool:
+    if isinstance(code, Code) or (isinstance(code, str) and ":" in code):
+        return False
+    kind = type(make_code("layered" if code == "auto" else code, None))
+    return kind is not Uncoded and "redundancy" in inspect.signature(kind).parameters

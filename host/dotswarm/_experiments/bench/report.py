@@ -1,0 +1,46 @@
+"""A race's figures, as rows and as a plot."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from dotswarm._files.plots import literal, new_figure, save_figure
+
+from .race import Record
+
+
+def summary(record: Record) -> dict[str, float]:
+    """A time is infinite if so many products gave no answer."""
+    return {
+        "median_s": record.percentile(50),
+        "p99_s": record.percentile(99),
+        "air_bytes": round(np.mean(record.air_bytes)) if record.air_bytes else math.nan,
+        "stored_bytes": record.matrix.stored_bytes,
+        "storage": round(record.storage, 3),
+        "survives": record.matrix.survives,
+        "failed": record.seconds.count(math.inf),
+    }
+
+
+def draw(records: list[Record], title: str, path: Path) -> None:
+    figure = new_figure(10, 4)
+    tails, air, stored = figure.subplots(1, 3, width_ratios=(3, 1, 1))
+    for place, record in enumerate(records):
+        times, colour = 1000 * np.sort(record.seconds), f"C{place}"
+        label = literal(record.name) + " (no answer)" * (not record.air_bytes)
+        unfinished = 1 - np.arange(len(times)) / len(times)
+        tails.step(times, unfinished, where="pre", color=colour, label=label)
+        air.barh(place, summary(record)["air_bytes"] / 1000, color=colour)
+        stored.barh(place, record.storage, color=colour)
+    tails.set(xlabel="Time, ms", ylabel="Share of products that take so long")
+    tails.set_ylim(0.7 / len(records[0].seconds), 1.3)
+    tails.set_yscale("log")
+    tails.set_xlim(left=0)
+    tails.grid(alpha=0.3)
+    tails.legend(loc="upper right")
+    for axes, label in ((air, "Air, kB a product"), (stored, "Storage, ×")):
+        axes.set(xlabel=label, yticks=[], ylim=(len(records) - 0.5, -0.5))
+    air.set_yticks(range(len(records)), [literal(record.name) for record in records])
+    figure.suptitle(literal(title))
+    save_figure(figure, path)

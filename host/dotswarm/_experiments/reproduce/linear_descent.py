@@ -1,0 +1,76 @@
+"""Figure 4 of Computation Efficient Coded Linear Transform: least squares by coded gradients."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from dotswarm._algorithms.gradients.coded import CodedGradient
+from dotswarm._algorithms.gradients.samples import Samples
+from dotswarm._coding.code import Code
+from dotswarm._fleet.connection import connect
+from dotswarm._numeric.arrays import Array
+
+from .data import Data
+from .drawing import legend_below, panels
+from .experiment import Outcome, Row, Setting, column, distinct, tracked
+from .rivals import CROSS, SHAPES, codes, draw_speeds, fleet_url
+
+TITLE = "Coded Linear Transform, Figure 4: gradient descent (emulated boards on Wi-Fi)"
+_STEPS_A_DRAW = 5  # Of the stragglers.
+
+
+def prepare(data: Data) -> tuple[Array, Array]:
+    return data.mushrooms()
+
+
+def run(setting: Setting) -> Outcome:
+    (X, y), shapes, steps = prepare(setting.data), SHAPES, 30
+    if setting.quick:
+        X, y, shapes, steps = X[::20, :30], y[::20], SHAPES[:1], 3
+    rows: list[Row] = [
+        {"blocks": shape[0], "stragglers": shape[1], "code": name}
+        | {"step": step, "seconds": seconds, "scaled_gradient": norm}
+        for shape in tracked("Fleets", shapes)
+        for name, code in codes(*shape).items()
+        for step, (seconds, norm) in enumerate(_descend(setting, X, y, shape, code, steps), 1)
+    ]
+
+    side = 1 if setting.quick else 2
+    figure, table = panels(TITLE, side, side, sharey=True)
+    findings = []
+    for axes, (blocks, stragglers) in zip(table.flat, shapes, strict=True):
+        own = [row for row in rows if (row["blocks"], row["stragglers"]) == (blocks, stragglers)]
+        ends = {}
+        for name in distinct(own, "code"):
+            times = column(own, "seconds", code=name)
+            axes.loglog(times, column(own, "scaled_gradient", code=name), label=name)
+            ends[name] = times[-1]
+        title = f"n = {blocks}, s = {stragglers}"
+        axes.set(title=title, xlabel="Virtual seconds", ylabel="‖η Aᵀ(Ax − b)‖")
+        shares = ", ".join(f"{name} {end / ends[CROSS]:.2f}" for name, end in ends.items())
+        findings.append(
+            f"{title}: a step of {CROSS} takes {1000 * ends[CROSS] / steps:.0f} ms; "
+            f"over that: {shares}."
+        )
+    legend_below(figure, 5)
+    return Outcome(rows, figure, findings)
+
+
+def _descend(
+    setting: Setting, X: Array, y: Array, shape: tuple[int, int], code: str | Code, steps: int
+) -> Iterator[tuple[float, float]]:
+    """Yield the time so far, and the length of the step."""
+    rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)
+    with_ones = np.column_stack([X, np.ones(len(X))])
+    rate = len(X) / np.linalg.eigvalsh(with_ones.T @ with_ones)[-1]
+    samples, seconds = Samples(X, y, False, None), 0.0
+    for first in range(0, steps, _STEPS_A_DRAW):
+        url = fleet_url(*shape, "wifi", int(rng.integers(2**31)))
+        url += "&speeds=" + ",".join(map(str, draw_speeds(*shape, rng)))
+        with connect(url) as fleet, closing(CodedGradient(fleet, samples, code, False)) as gradient:
+            for _ in range(min(_STEPS_A_DRAW, steps - first)):
+                move = rate * gradient(w, 0)
+                w -= move
+                yield seconds + gradient.elapsed, float(np.linalg.norm(move))
+        seconds += gradient.elapsed

@@ -1,0 +1,49 @@
+"""The codes that Computation Efficient Coded Linear Transform compares, and its stragglers."""
+
+import numpy as np
+
+from dotswarm._coding.code import Code
+from dotswarm._coding.mds import Mds
+from dotswarm._numeric.arrays import Ints
+
+SHAPES = [(12, 2), (12, 4), (20, 2), (20, 4)]  # Blocks and stragglers.
+CROSS = "(2,2)-cross"
+_SPEED = 0.2  # Of a straggler. The paper runs a background thread, and gives no figure.
+_RAM = 4_000_000  # So that no code streams from flash, or is refused.
+
+
+class DenseMds(Mds):
+    """The polynomial code's threshold and load: each board mixes every block.
+
+    Its own powers are far past 16 bits at 12 blocks, so a Cauchy matrix stands in for them.
+    """
+
+    name = "dense-mds"
+
+    def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        return super().generator(blocks, blocks + stragglers, rng)[blocks:]
+
+
+def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
+    shape = f"blocks={blocks},stragglers={stragglers}"
+    # Short-dot's bands run in turn, so it gets only two: each board holds half of the columns.
+    halved = f"blocks={(blocks - stragglers) // 2},stragglers={stragglers}"
+    return {
+        "uncoded": "uncoded",
+        "LT": "lt",
+        "sparse MDS": f"sparse-mds:{shape}",
+        "short-dot": f"short-dot:{halved}",
+        "dense MDS (for polynomial)": DenseMds(blocks, stragglers),
+        "diagonal": f"diagonal:{shape}",
+        CROSS: f"cross:{shape}",
+        "systematic MDS": f"mds:{shape}",
+        "replication": f"replication:redundancy={stragglers + 1}",
+    }
+
+
+def fleet_url(blocks: int, stragglers: int, link: str, seed: int) -> str:
+    return f"emulator://?boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
+
+
+def draw_speeds(blocks: int, stragglers: int, rng: np.random.Generator) -> list[float]:
+    return [_SPEED if n < stragglers else 1.0 for n in rng.permutation(blocks + stragglers)]

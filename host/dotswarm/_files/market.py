@@ -1,0 +1,56 @@
+"""Matrix Market files. SciPy parses them, once their header is known to be sane."""
+
+import io
+import re
+from pathlib import Path
+
+from dotswarm._common.errors import InputError
+
+from .binary import check_sides
+from .tables import Table
+
+_BANNER = re.compile(r"%MatrixMarket\b", re.IGNORECASE)
+_COMMENT = re.compile(r"^[ \t]*%.*", re.MULTILINE)
+_NUMBERS = {
+    "integer": r"-?[0-9]+",
+    "real": r"-?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf(?:inity)?)",
+}
+
+
+def is_market(text: str) -> bool:
+    return bool(_BANNER.search(text, 0, 1000))  # After any debris too: it is then no table.
+
+
+def read(text: str, path: Path) -> Table:
+    from scipy.io import mminfo, mmread  # SciPy is slow to import.
+
+    words = text.lstrip().partition("\n")[0].lower().split()[1:]
+    if "complex" in words:
+        raise InputError(f"{path} is complex. Save its real and imaginary parts separately.")
+    # The parser takes neither a plus sign nor Fortran's exponent, which files do have.
+    body = re.sub(r"(?<!\S)\+", "", _COMMENT.sub("", text).lower()).replace("d", "e")
+    data = f"%%MatrixMarket {' '.join(words)}{body}\n".encode()
+    try:
+        rows, columns, entries, form, field, symmetry = mminfo(io.BytesIO(data))
+        check_sides((rows, columns), path)
+        if entries > len(data) or not rows * columns or (symmetry != "general" and rows != columns):
+            raise ValueError(f"its entries do not fit the declared shape {(rows, columns)}")
+        _check_lines(body, form, field)
+        matrix = mmread(io.BytesIO(data))
+    except (ValueError, OverflowError, RuntimeError) as error:
+        if isinstance(error, InputError):
+            raise
+        cause = str(error).rstrip(".")
+        raise InputError(f"{path} is not valid Matrix Market: {cause}. Save it again.") from None
+    return Table(matrix, names=[str(n + 1) for n in range(columns)] if rows == columns else None)
+
+
+def _check_lines(body: str, form: str, field: str) -> None:
+    """The parser stops at a number's first odd character, and would take 1,5 for 1."""
+    parts = ["[0-9]+"] * 2 * (form == "coordinate")
+    parts += [_NUMBERS.get(field, _NUMBERS["real"])] * (field != "pattern")
+    entry = "[ \t]+".join(parts)
+    odd = re.compile(rf"\n(?![ \t]*(?:{entry}[ \t]*)?(?:\n|\Z))(.*)")
+    if found := odd.search(body, len(body) - len(body.lstrip())):
+        line = body.count("\n", 0, found.end()) + 1
+        raise ValueError(f"line {line} ({found[1].strip()[:30]!r}) is not an entry of its kind")

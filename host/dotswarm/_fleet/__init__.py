@@ -1,0 +1,1 @@
+"""`connect` and `Fleet`, through which users reach every feature."""

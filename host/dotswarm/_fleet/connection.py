@@ -1,0 +1,70 @@
+"""From a URL to a fleet."""
+
+from contextlib import ExitStack, closing
+from importlib import import_module
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import listed
+from dotswarm._core.backend import Backend
+from dotswarm._monitor.trace import Trace
+
+from .fleet import Fleet
+
+DEFAULT_URL = "emulator://?boards=8"
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 10.0, 3600
+
+# Each module has an `open_backend(url, timeout)`. Only the one in use is imported.
+_SCHEMES = {
+    "emulator": "dotswarm._simulation.emulator.backend",
+    "micropython": "dotswarm._simulation.processes.backend",
+    "mqtt": "dotswarm._links.mqtt",
+    "mqtts": "dotswarm._links.mqtt",
+    "serial": "dotswarm._links.serial",
+    "espnow": "dotswarm._links.serial",
+}
+
+
+def connect(
+    url: str = DEFAULT_URL,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    trace: str | PathLike[str] | Trace | None = None,
+) -> Fleet:
+    """Find the boards at a fleet URL.
+
+    `timeout` is how many seconds any wait may last without progress, here and in later calls.
+    `trace` names a file, which gets every frame and task once the fleet is closed.
+    """
+    try:
+        parts = urlsplit(url) if isinstance(url, str) else None
+    except ValueError:
+        parts = None
+    if parts is None or parts.scheme not in _SCHEMES:
+        # The URL itself is not repeated, as it may hold a password.
+        raise InputError(
+            f"That is not a fleet's URL. The kinds are {listed(f'{s}://' for s in _SCHEMES)}, "
+            f"as in {DEFAULT_URL} or mqtt://localhost:1883/lab."
+        )
+    module = import_module(_SCHEMES[parts.scheme])
+    with ExitStack() as stack:
+        if isinstance(trace, str | PathLike):
+            trace = stack.enter_context(closing(Trace(Path(trace))))
+        elif not isinstance(trace, Trace | None):
+            raise InputError(f"trace takes the name of a file; got {trace!r}.")
+        backend: Backend = module.open_backend(parts, check_timeout(timeout))
+        if trace is not None:
+            stack.callback(trace.follow(backend))
+        stack.callback(backend.close)
+        return Fleet(backend, stack.pop_all().close)
+
+
+def check_timeout(timeout: float) -> float:
+    if not (isinstance(timeout, Real) and 0 < timeout <= MAX_TIMEOUT):
+        raise InputError(
+            f"The timeout must be over 0 and at most {MAX_TIMEOUT} s; got {timeout!r}."
+        )
+    return float(timeout)

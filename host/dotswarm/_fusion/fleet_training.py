@@ -1,0 +1,145 @@
+"""Training as in FedOCS: each board learns its own encoder from one broadcast gradient.
+
+Samples are placed once. After that, only keys go up and gradients down.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.progress import progress
+from dotswarm._compression import blocks
+from dotswarm._core.requests import Request
+from dotswarm._core.roster import Member
+from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Layer
+from dotswarm._nn.network import Gradients, Network
+from dotswarm._nn.training import BATCH, AdamW, Regimen
+from dotswarm._numeric.arrays import Ints, Mask, Singles
+from dotswarm._pooling.board_group import Crew, padded
+from dotswarm._pooling.pooler import Part
+from dotswarm_protocol import encoders, messages, offers
+
+_HEADROOM = 4  # A weight may grow to 4 to 8 times the spread with which its layer starts.
+_RATE = 0.01  # Of plain gradient descent, for each sample.
+
+
+class FleetTraining:
+    def __init__(self, crew: Crew, network: Network) -> None:
+        self._crew = crew
+        self._network = network
+        self._encoders = [IntegerEncoder(layers, _HEADROOM) for layers in network.encoders]
+
+    def run(
+        self,
+        views: list[NDArray[np.int16]],
+        targets: Singles,
+        link: Callable[[Singles], Singles],
+        regimen: Regimen,
+        rng: np.random.Generator,
+    ) -> list[str | int]:
+        """Train the network in place. Return the boards that were lost: their views give 0."""
+        crew, order = self._crew, rng.permutation(len(targets))
+        crew.muster(range(len(views)), "trainer")
+        blobs = {member: self._encoders[view].as_bytes() for member, view in crew.views.items()}
+        sizes = {member: len(blob) for member, blob in blobs.items()}
+        samples = {m: views[view][order].astype("<i2").tobytes() for m, view in crew.views.items()}
+        for member in blobs:
+            self._check_room(member, 2 * padded(sizes[member]) + len(samples[member]))
+        with crew:
+            leases = crew.place(blobs), crew.place(samples), crew.place(sizes)
+            crew.backend.loaded()
+            self._teach([lease.shard for lease in leases], targets[order], link, regimen, rng)
+            fetched = crew.fetch(leases[0], sizes)
+            trained = {crew.views[member]: fetched[member] for member in crew.present}
+        for view, layers in enumerate(self._network.encoders):
+            if view in trained:
+                layers[:] = self._encoders[view].layers_from(trained[view])
+            else:
+                layers[:] = [Layer(0 * layer.weights, 0 * layer.bias) for layer in layers]
+        return [board for view, board in enumerate(crew.boards) if view not in trained]
+
+    def _check_room(self, member: Member, needed: int) -> None:
+        view = self._crew.views[member]
+        layers = self._network.encoders[view]
+        values = layers[0].weights.shape[1] + sum(len(layer.bias) for layer in layers)
+        if values > MAX_INPUTS:
+            raise InputError(
+                f"View {view}'s inputs and units come to {values:,}, and a board trains "
+                f"{MAX_INPUTS:,} at most. Choose smaller hidden sizes, or train on the host."
+            )
+        what = f"Training view {view}, with its samples,"
+        self._crew.room(member, needed, what, "Choose fewer samples or smaller hidden sizes")
+
+    def _teach(
+        self,
+        shards: list[int],
+        targets: Singles,
+        link: Callable[[Singles], Singles],
+        regimen: Regimen,
+        rng: np.random.Generator,
+    ) -> None:
+        crew, optimizer = self._crew, AdamW(self._network.head)
+        held, units = len(targets), self._encoders[0].units
+        count = min(BATCH, offers.MAX_FEATURES // units)
+        noise = round(regimen.noise * math.sqrt(3) * FINE_STEPS)  # Uniform, of the same variance.
+        with progress("Training", regimen.steps) as advance:
+            for step in range(1, regimen.steps + 1):
+                first, stride, seed = map(int, rng.integers([held, held, 0x10000]))
+                stride = stride if math.gcd(stride, held) == 1 else 1
+                present = regimen.draw_present(len(crew.boards), count, rng)
+                batch = *shards, held, first, stride, count
+                source = partial(self._request, batch, seed, noise, present)
+                part = Part(crew.contest(count * units), source)
+                data, one = crew.pooler.compute(crew.present, part)
+
+                found: Gradients = {}
+                pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
+                outputs, backward = self._network.decide(pooled, found)
+                errors = link(outputs) - targets[(first + stride * np.arange(count)) % held]
+                gradient = backward(errors / np.float32(count)) * count
+                optimizer.update(found, regimen.pace(step))
+                self._broadcast(data, one.best, gradient.ravel() * _RATE * regimen.pace(step), rng)
+                advance(1)
+
+    def _request(
+        self,
+        batch: tuple[int, ...],
+        seed: int,
+        noise: int,
+        present: Mask,
+        member: Member,
+        data: int,
+        frame_bytes: int,
+    ) -> list[Request]:
+        view = self._crew.views[member]
+        own_seed = seed + view * 40503 & 0xFFFF
+        fields = data, member.board.number, frame_bytes, *batch, own_seed, noise
+        return [
+            Request(
+                encoders.TRAIN, fields, np.packbits(~present[view], bitorder="little").tobytes()
+            )
+        ]
+
+    def _broadcast(self, data: int, best: Ints, step: Singles, rng: np.random.Generator) -> None:
+        """Send the gradient once. A board that misses a frame only learns a little less."""
+        deltas = step * 2.0**encoders.DELTA_BITS
+        most_shift = (encoders.MAX_DELTA // 127).bit_length() - 1
+        shift = min(int(np.abs(deltas).max() / 127).bit_length(), most_shift)
+        # Rounding at random keeps small gradients, on average.
+        rounded = np.clip(np.floor(deltas / 2**shift + rng.random(len(deltas))), -127, 127)
+        master, wholes = self._crew.backend.master, rounded.astype(np.int64)
+        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._crew.present))
+        first, count = 0, len(wholes)
+        while first < len(wholes):
+            own = slice(first, first + count)
+            tail = best[own].astype(np.uint8).tobytes() + blocks.pack(wholes[own])
+            if len(tail) > room:
+                count = len(wholes[own]) * room // len(tail) * 15 // 16
+                continue
+            fields = data, first, len(wholes[own]), shift
+            self._crew.backend.post(partial(master.send, None, encoders.GRADIENT, fields, tail))
+            first += count

@@ -1,0 +1,144 @@
+"""A fitted model on disk: a zip of `model.json` and .npy arrays. docs/fusion.md has the format."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import size
+from dotswarm._files.binary import read_npy
+from dotswarm._files.writing import as_npy, write_file
+from dotswarm._nn.layers import Layer
+from dotswarm._nn.network import POOLINGS, Network
+from dotswarm._numeric.arrays import Array
+from dotswarm._sensing.sampling import Sampling
+
+from .views import Scale
+
+FORMAT, VERSION = "dotswarm fusion model", 1
+MAX_BYTES = 1_000_000_000
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: Network
+    scales: list[Scale]
+    names: list[str] | None  # Of each view's board; without them, view n is board number n's.
+    columns: list[list[str] | None]  # Of each view that was a data frame.
+    meaning: dict[str, Any]  # Of the outputs: classes, or a centre and a unit.
+    sampling: Sampling | None = None  # If its inputs are the features of windows.
+
+    @property
+    def boards(self) -> Sequence[str | int]:
+        return self.names or range(len(self.scales))
+
+
+def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None:
+    network = fitted.network
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "kind": kind,
+        "params": {name: np.asarray(value).tolist() for name, value in params.items()},
+        "pooling": network.pooling,
+        "views": len(network.encoders),
+        "layers": [len(network.encoders[0]), len(network.head)],
+        "names": fitted.names,
+        "columns": fitted.columns,
+        "meaning": fitted.meaning,
+        "sampling": fitted.sampling and asdict(fitted.sampling),
+    }
+    arrays: dict[str, Array] = {}
+    for view, scale in enumerate(fitted.scales):
+        arrays |= {f"{view}/centre": scale.centre, f"{view}/unit": scale.unit}
+    for owner, layers in [*enumerate(network.encoders), ("head", network.head)]:
+        for index, layer in enumerate(layers):
+            arrays |= {f"{owner}/weights{index}": layer.weights, f"{owner}/bias{index}": layer.bias}
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(description, indent=2))
+        for name, array in arrays.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), as_npy(array))
+    write_file(path, stream.getvalue())
+
+
+def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], Fitted]:
+    """Return the model's kind, its parameters and its state.
+
+    `kinds` gives the keys of `meaning` for each kind.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"{path} unpacks to over {size(MAX_BYTES)}, which no model does.")
+            description = json.loads(archive.read("model.json"))
+            _require(description["format"] == FORMAT)
+            if description["version"] != VERSION:
+                raise InputError(
+                    f"{path} is of version {description['version']}, from a later dotswarm; "
+                    "upgrade this one."
+                )
+            _require(set(description["meaning"]) == kinds[description["kind"]])
+            params = {
+                k: tuple(v) if isinstance(v, list) else v
+                for k, v in dict(description["params"]).items()
+            }
+            return description["kind"], params, _fitted(archive, description, path)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except _DAMAGE:
+        raise InputError(f"{path} is not a dotswarm model, or is damaged. Save it again.") from None
+
+
+def _fitted(archive: zipfile.ZipFile, description: dict[str, Any], path: Path) -> Fitted:
+    def array(name: str, dimensions: int) -> Array:
+        found = read_npy(archive.read(f"{name}.npy"), path)
+        _require(found.dtype.kind == "f" and found.ndim == dimensions and not np.isnan(found).any())
+        return found
+
+    def stack(owner: object, count: int, inputs: int) -> list[Layer]:
+        layers = [
+            Layer(array(f"{owner}/weights{index}", 2), array(f"{owner}/bias{index}", 1))
+            for index in range(count)
+        ]
+        sizes = pairwise([inputs, *(len(layer.bias) for layer in layers)])
+        _require([layer.weights.shape[::-1] for layer in layers] == list(sizes))
+        return layers
+
+    views, (depth, head_depth) = range(description["views"]), description["layers"]
+    pooling, names, meaning = (description[key] for key in ("pooling", "names", "meaning"))
+    scales = [Scale(array(f"{view}/centre", 1), array(f"{view}/unit", 1)) for view in views]
+    encoders = [stack(view, depth, len(scales[view].unit)) for view in views]
+    (embedding,) = {len(layers[-1].bias) for layers in encoders}
+    head = stack("head", head_depth, embedding * (len(views) if pooling == "concat" else 1))
+    _require(pooling in POOLINGS and (names is None or len(names) == len(views)))
+    _require(len(description["columns"]) == len(views))
+    _require({np.size(values) for values in dict(meaning).values()} == {len(head[-1].bias)})
+    sampling = Sampling(**description["sampling"]) if description.get("sampling") else None
+    _require(sampling is None or names is not None)
+    network = Network(encoders, head, pooling)
+    return Fitted(network, scales, names, description["columns"], meaning, sampling)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError

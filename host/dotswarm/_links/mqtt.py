@@ -1,0 +1,146 @@
+"""The mqtt:// fleet: boards on a standard broker, reached through paho-mqtt."""
+
+import secrets
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+from urllib.parse import SplitResult
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from dotswarm._common.errors import LinkError
+from dotswarm._common.url import Options
+from dotswarm._common.wording import duration
+from dotswarm._core.profiles import WIFI, LinkProfile
+from dotswarm._settings.keys import known_key
+from dotswarm_protocol import frames, topics
+
+from .account import PASSWORD_VARIABLE, Account
+from .driver import Driver
+
+_KEEPALIVE_SECONDS = 10  # As the boards': a broker may cap it.
+
+
+class MqttLink:
+    def __init__(
+        self,
+        account: Account,
+        profile: LinkProfile = WIFI,
+        addresses: Sequence[int] | None = (frames.HOST,),
+    ) -> None:
+        """It receives the frames that are sent to `addresses`, or with None all."""
+        self.profile = profile
+        self.place = account.place
+        self.on_connect: Callable[[], None] = lambda: None  # If it only publishes.
+        self._account = account
+        self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]
+        if addresses is None:
+            self._topics = [
+                (topics.topic(account.fleet, frames.HOST).removesuffix("host") + "+", 0)
+            ]
+        self._answered = threading.Event()
+        self._refusal: str | None = None
+        self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm-{secrets.token_hex(6)}")
+
+    def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
+        account, client = self._account, self._client
+        if account.user:
+            client.username_pw_set(account.user, account.password or None)
+        if account.tls:
+            client.tls_set_context(account.tls_context())
+        client.connect_timeout = timeout
+        client.reconnect_delay_set(1, 2)
+        client.on_socket_open = _send_at_once
+        client.on_connect = self._connected
+        client.on_subscribe = self._subscribed
+        client.on_message = lambda client, data, message: deliver(bytes(message.payload))
+        try:
+            client.connect(account.host, account.port, _KEEPALIVE_SECONDS)
+        except ssl.SSLCertVerificationError as error:
+            raise LinkError(
+                f"The broker at {account.broker} is not to be trusted: "
+                f"{error.verify_message.rstrip('.')}. "
+                "Name its authority with ?ca=FILE, and the broker as its certificate does."
+            ) from None
+        except (OSError, UnicodeError) as error:
+            raise LinkError(
+                f"Cannot reach a broker at {account.broker}: "
+                f"{getattr(error, 'strerror', None) or error}. Start one, or check the address."
+            ) from None
+        client.loop_start()
+        try:
+            if not self._answered.wait(timeout):
+                raise LinkError(
+                    f"{account.broker} did not answer as an MQTT broker within "
+                    f"{duration(timeout)}. Check the port."
+                )
+            if self._refusal is not None:
+                raise LinkError(
+                    f"The broker at {account.broker} refused {self._refusal}. Check the user and "
+                    f"password: mqtt://USER:PASSWORD@{account.broker}/{account.fleet}, or set "
+                    f"{PASSWORD_VARIABLE}."
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    def send(self, address: int, frame: bytes) -> None:
+        self.publish(topics.topic(self._account.fleet, address), frame)
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self._client.publish(topic, payload, retain=retain)
+
+    def set_will(self, topic: str, payload: bytes) -> None:
+        """Call it before `open`. The broker retains it."""
+        self._client.will_set(topic, payload, retain=True)
+
+    def frame_bytes(self, address: int) -> int:
+        return self.profile.frame_bytes
+
+    def outage(self) -> LinkError | None:
+        if self._client.is_connected():
+            return None
+        return LinkError(
+            f"The connection to the broker at {self._account.broker} is down. "
+            "Start the broker again; the host and the boards reconnect by themselves."
+        )
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+        # paho closes its wake-up sockets only when it is freed, which these would delay.
+        self._client.on_connect = self._client.on_subscribe = self._client.on_message = None
+
+    def _connected(
+        self, client: paho.Client, data: Any, flags: Any, reason: ReasonCode, properties: Any
+    ) -> None:
+        if reason.is_failure:
+            self._refusal = f"the connection ({reason})"
+            self._answered.set()
+        elif self._topics:
+            client.subscribe(self._topics)
+        else:
+            self.on_connect()
+            self._answered.set()
+
+    def _subscribed(
+        self, client: paho.Client, data: Any, mid: int, reasons: list[ReasonCode], properties: Any
+    ) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._refusal = "the fleet's topics"
+        self._answered.set()
+
+
+def _send_at_once(client: paho.Client, data: Any, connection: Any) -> None:
+    # Otherwise the second of two small frames waits 40 ms for a delayed acknowledgement.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def open_backend(url: SplitResult, timeout: float) -> Driver:
+    account = Account.from_url(url)
+    expected = Options(url, ["boards", "ca"]).number("boards", 0, 1, 100_000)
+    return Driver(MqttLink(account), expected or None, timeout, known_key(account.key_name) or "")

@@ -1,0 +1,97 @@
+"""One board's serial port: a thread that reads it, feeds it, and reopens it when it fails."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import serial
+
+from dotswarm._common.errors import LinkError
+from dotswarm_protocol import air, line
+
+from .flow_control import Window
+from .meter import Meter
+from .ports import close_port, open_port
+
+_READ_SECONDS = 0.05
+_REOPEN_SECONDS = 0.2
+_LINE_CHARACTERS = 200
+
+
+class Port:
+    def __init__(self, name: str, deliver: "Callable[[Port, bytes], None]") -> None:
+        self.name = name
+        self.answered = False  # The board has echoed a marker, so it runs our firmware.
+        self.last_text = ""  # The last line that the board printed.
+        self.trouble: LinkError | None = None
+        self.meter = Meter()
+        self._deliver = deliver
+        self._serial: serial.Serial | None = open_port(name, _READ_SECONDS)
+        self._lock = threading.Lock()  # Over the window, and over writing and closing.
+        self._window = Window()
+        self._unpacker = line.Unpacker(air.FRAME_BYTES)
+        self._packed = bytearray(line.packed_room(air.FRAME_BYTES))
+        self._text = ""
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name=f"dotswarm {name}", daemon=True)
+        self._thread.start()
+
+    def send(self, frame: bytes) -> None:
+        with self._lock:
+            size = line.pack(frame, len(frame), self._packed, self.meter.coded)
+            self.meter.note(size, 0)
+            self._window.add(self._packed[:size])
+            self._feed()
+
+    def idle(self) -> bool:
+        return self._window.idle()
+
+    def stop(self) -> None:
+        self._closing.set()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _serve(self) -> None:
+        while not self._closing.is_set():
+            try:
+                if self._serial is None:
+                    self._serial, self.trouble = open_port(self.name, _READ_SECONDS), None
+                with self._lock:
+                    self._feed()
+                self._digest(self._serial.read(self._serial.in_waiting or 1))
+            except (OSError, LinkError) as error:
+                self._drop(error)
+                self._closing.wait(_REOPEN_SECONDS)
+        self._drop(None)
+
+    def _drop(self, error: Exception | None) -> None:
+        if isinstance(error, LinkError):
+            self.trouble = error
+        with self._lock:
+            if self._serial is not None:
+                close_port(self._serial)
+            self._serial, self._window = None, Window()
+
+    def _feed(self) -> None:
+        if self._serial is not None and (data := self._window.take(time.monotonic())):
+            try:
+                self._serial.write(data)
+            except OSError:
+                return  # If the port is really gone, the next read says so.
+
+    def _digest(self, data: bytes) -> None:
+        flips = data.count(line.FLIP) - sum(self._unpacker.counts)
+        for byte in data:
+            if size := self._unpacker.feed(byte):
+                self._deliver(self, bytes(self._unpacker.frame[:size]))
+            elif 0 <= byte - line.FIRST_MARKER < line.MARKERS:
+                with self._lock:
+                    self._window.echo(byte, time.monotonic())
+                    self.answered = self.answered or not self._window.stalled
+            elif byte == ord("\n"):
+                self.last_text, self._text = self._text.strip() or self.last_text, ""
+            elif 32 <= byte < 127 and len(self._text) < _LINE_CHARACTERS:
+                self._text += chr(byte)
+        with self._lock:
+            self.meter.note(len(data), flips + sum(self._unpacker.counts))

@@ -1,0 +1,176 @@
+"""A run as a file in Chrome's trace event format, which Perfetto opens. docs/traces.md has it."""
+
+import json
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from dotswarm._common.errors import Error, InputError
+from dotswarm._core.backend import Backend
+from dotswarm._core.master import Observer, Task
+from dotswarm._core.roster import Member
+from dotswarm._files import writing
+from dotswarm_protocol import frames
+
+from . import timeline
+from .headers import REQUESTS, RESULTS, read_header
+
+VERSION = 1
+_OPENING = '[{"name": "dotswarm_trace", "ph": "M"'
+_DRAWN_EVENTS = 50_000
+
+_log = logging.getLogger(__name__)
+
+
+class _UnusedError(Exception):
+    """Abandons the new file."""
+
+
+class Trace:
+    """Events go to the disk as they come, so a long run takes no more memory."""
+
+    def __init__(self, path: Path) -> None:
+        writing.check_output(path, [])
+        if path.suffix.lower() in (".png", ".svg", ".pdf"):
+            raise InputError(
+                f"A trace is JSON. Name {path.stem}.json; a picture is drawn beside it."
+            )
+        if os.path.isfile(path) and not _is_trace(path):
+            raise InputError(f"{path} exists, and is no trace. Name another file for the trace.")
+        self._path = path
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+        self._file = self._stack.enter_context(writing.replacing(path))
+        self._failure: OSError | None = None
+        self._fleets = 0
+        self._latest: deque[timeline.Event] = deque(maxlen=_DRAWN_EVENTS)
+        self._names: dict[tuple[int, int], str] = {}
+        self._write(f'{_OPENING}, "pid": 0, "args": {{"version": {VERSION}}}}}')
+
+    def follow(self, backend: Backend) -> Callable[[], None]:
+        """Record a fleet, as a process of the trace. Call what this returns once it is closed."""
+        self._fleets += 1
+        recorder = backend.master.observer = _Recorder(self, self._fleets, backend)
+        return recorder.name_tracks
+
+    def add(self, event: timeline.Event) -> None:
+        with self._lock:
+            self._write(",\n" + json.dumps(event))
+            if event["ph"] != "M":
+                self._latest.append(event)
+            elif event["name"] == "thread_name":
+                self._names[event["pid"], event["tid"]] = event["args"]["name"]
+
+    def close(self) -> None:
+        """Finish the file, and draw the timeline beside it. With no fleet, the old file stays."""
+        with self._lock, suppress(_UnusedError), self._stack:
+            if not self._fleets:
+                raise _UnusedError
+            self._write("]\n")
+            if self._failure:
+                raise self._failure
+        if self._latest and self._path.is_file():
+            try:
+                timeline.draw(
+                    list(self._latest), self._names, self._path.with_suffix(".timeline.png")
+                )
+            except Error as error:
+                _log.warning("The trace is written, but no timeline is drawn. %s", error)
+
+    def _write(self, text: str) -> None:
+        """A full disk must not end the run; it is reported afterwards."""
+        try:
+            if not (self._failure or self._file.closed):
+                self._file.write(text.encode())
+        except OSError as error:
+            self._failure = error
+
+
+def _is_trace(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return _OPENING.encode().startswith(file.read(len(_OPENING)))
+    return False
+
+
+class _Recorder(Observer):
+    """Perfetto sorts tracks by their numbers, so those follow the boards'."""
+
+    def __init__(self, trace: Trace, number: int, backend: Backend) -> None:
+        self._trace, self._number, self._backend = trace, number, backend
+        self._origin = backend.now()
+        # Boards have no numbers until the first task has found them. These wait, by address.
+        self._early: list[tuple[int, timeline.Event]] | None = []
+        self._began_at = self._asked_at = 0.0
+        self._job = -1
+        self._since: dict[int, float] = {}  # When each board's last result came.
+
+    def sent(self, frame: bytes) -> None:
+        if (header := read_header(frame)) is not None:
+            now, to = self._micros(), header.destination
+            self._add(header.kind, "sent", to, now, None, bytes=len(frame), fields=header.fields)
+            if header.kind in REQUESTS and header.fields[0] != self._job:
+                self._job, self._asked_at = header.fields[0], now
+
+    def received(self, frame: bytes) -> None:
+        now = self._micros()
+        if (header := read_header(frame)) is None:
+            self._add("damaged", "received", frames.HOST, now, None, bytes=len(frame))
+            return
+        source, since = header.source, None
+        if header.kind in RESULTS and header.fields[0] == self._job:
+            since = max(self._since.get(source, 0), self._asked_at)
+            self._since[source] = now
+        self._add(
+            header.kind, "received", source, now, since, bytes=len(frame), fields=header.fields
+        )
+
+    def began(self, task: Task) -> None:
+        self._began_at = self._micros()
+
+    def ended(self, task: Task) -> None:
+        name, now = type(task).__name__, self._micros()
+        self._add(name, "task", frames.HOST, now, self._began_at, done=task.done)
+        early, self._early = self._early or [], None
+        for address, event in early:
+            self._place(address, event)
+
+    def name_tracks(self) -> None:
+        def tell(name: str, track: int, /, **facts: Any) -> None:
+            self._trace.add(
+                {"name": name, "ph": "M", "pid": self._number, "tid": track, "args": facts}
+            )
+
+        tell("process_name", 0, name=self._backend.place)
+        tell("thread_name", timeline.HOST_TRACK, name="host")
+        for member in self._backend.master.roster.members:
+            tell("thread_name", _track(member), name=member.board.name)
+
+    def _micros(self) -> float:
+        return round((self._backend.now() - self._origin) * 1e6, 3)
+
+    def _add(
+        self, name: str, category: str, address: int, now: float, since: float | None, **facts: Any
+    ) -> None:
+        when: timeline.Event = {"ph": "i", "s": "t", "ts": now}
+        if since is not None:
+            when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}
+        event = {"name": name, "cat": category, **when, "pid": self._number, "args": facts}
+        if self._early is None:
+            self._place(address, event)
+        else:
+            self._early.append((address, event))
+
+    def _place(self, address: int, event: timeline.Event) -> None:
+        member = self._backend.master.roster.by_address.get(address)
+        if member is None and address not in (frames.HOST, frames.EVERYONE):
+            event["args"]["address"] = address
+        self._trace.add(event | {"tid": _track(member) if member else timeline.HOST_TRACK})
+
+
+def _track(member: Member) -> int:
+    return timeline.HOST_TRACK + 1 + member.board.number

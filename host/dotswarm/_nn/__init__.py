@@ -1,0 +1,1 @@
+"""Neural networks as arithmetic on the host, without a fleet."""

@@ -1,0 +1,79 @@
+"""Training on the host, with AdamW, allowing for rounding and for missing boards."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dotswarm._numeric.arrays import Mask, Singles
+
+from .layers import Layer
+from .network import Gradients, Network
+
+BATCH = 64
+_RATE, _DECAY = 4e-3, 0.05
+_MOMENTUM, _MEMORY = 0.9, 0.999
+
+
+@dataclass(frozen=True)
+class Regimen:
+    steps: int
+    dropout: float  # The chance that a view is missing from a sample.
+    noise: float  # Added to the scaled inputs.
+    quantize: bool = True
+
+    def pace(self, step: int) -> float:
+        """Return the share of the full learning rate for this step."""
+        return (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def draw_present(self, views: int, samples: int, rng: np.random.Generator) -> Mask:
+        present = rng.random((views, samples)) >= self.dropout
+        present[rng.integers(views, size=samples), np.arange(samples)] = True
+        return present
+
+
+class AdamW:
+    def __init__(self, layers: list[Layer]) -> None:
+        self._layers = layers
+        self._values = [value for layer in layers for value in (layer.weights, layer.bias)]
+        self._moments = [(np.zeros_like(value), np.zeros_like(value)) for value in self._values]
+        self._updates = 0
+
+    def update(self, found: Gradients, pace: float) -> None:
+        self._updates += 1
+        rate = _RATE * pace
+        stride = rate * math.sqrt(1 - _MEMORY**self._updates) / (1 - _MOMENTUM**self._updates)
+        gradients = [gradient for layer in self._layers for gradient in found[id(layer)]]
+        for value, gradient, moments in zip(self._values, gradients, self._moments, strict=True):
+            mean, square = moments
+            mean += (1 - _MOMENTUM) * (gradient - mean)
+            square += (1 - _MEMORY) * (gradient * gradient - square)
+            value -= stride * mean / (np.sqrt(square) + 1e-8) + rate * _DECAY * value
+
+
+def softmax(scores: Singles) -> Singles:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    probabilities: Singles = odds / odds.sum(axis=1, keepdims=True)
+    return probabilities
+
+
+def train(
+    network: Network,
+    views: list[Singles],
+    targets: Singles,
+    link: Callable[[Singles], Singles],
+    regimen: Regimen,
+    rng: np.random.Generator,
+) -> None:
+    """`link` is softmax for cross-entropy, or the identity for squared error."""
+    optimizer = AdamW(network.layers())
+    for step in range(1, regimen.steps + 1):
+        rows = rng.integers(len(targets), size=BATCH)
+        present = regimen.draw_present(len(views), BATCH, rng)
+        batch = [view[rows] for view in views]
+        if regimen.noise:
+            batch = [x + regimen.noise * rng.standard_normal(x.shape, np.float32) for x in batch]
+        outputs, backward = network.forward(batch, present, regimen.quantize)
+        gradients = backward((link(outputs) - targets[rows]) / np.float32(BATCH))
+        optimizer.update(gradients, regimen.pace(step))

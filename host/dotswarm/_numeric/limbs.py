@@ -1,0 +1,64 @@
+"""Wide values as narrow pieces: a matrix's limbs become more rows, a vector's more vectors."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Array, Ints
+
+OFFSET = 128
+
+
+def split_matrix(entries: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Stack the high bytes on the low ones, both signed: entry = 256 * high + low + OFFSET."""
+    return np.vstack([entries >> 8, (entries & 255) - OFFSET]).astype(np.int16)
+
+
+def join_matrix(products: Array) -> Array:
+    high, low = np.split(products, 2)
+    joined: Array = 256 * high + low
+    return joined
+
+
+def split_bytes(entries: Ints, count: int) -> list[NDArray[np.int16]]:
+    """Return signed digits in base 256, lowest first. Zero has only zeros."""
+    digits = []
+    for _ in range(count):
+        digits.append(((entries + OFFSET & 255) - OFFSET).astype(np.int16))
+        entries = entries + OFFSET >> 8
+    return digits
+
+
+def join_bytes(products: Array, count: int) -> Array:
+    """The sum may pass 64 bits, so it is a float."""
+    return np.tensordot(256.0 ** np.arange(count), np.split(products, count), 1)
+
+
+def widest(peak: int, limit: int) -> int:
+    """Return the largest value that needs no more limbs within ±limit than `peak` does."""
+    top = limit
+    while top < peak:
+        top = top * (2 * limit + 1) + limit
+    return top
+
+
+def split_vectors(vectors: Ints, limit: int) -> Ints:
+    """Put the digits in base 2 * limit + 1 side by side, lowest first, each within ±limit."""
+    if -limit <= vectors.min() and vectors.max() <= limit:
+        return vectors
+    digits: list[Ints] = []
+    while vectors.any():
+        vectors, digit = np.divmod(vectors, 2 * limit + 1)
+        carry = digit > limit
+        digits.append(digit - carry * (2 * limit + 1))
+        vectors = vectors + carry
+    return np.hstack(digits)
+
+
+def join_vectors(products: Array, vectors: int, limit: int) -> Array:
+    if products.shape[1] == vectors:
+        return products
+    # A partial sum may wrap; the last is right all the same, as the true product fits 64 bits.
+    joined = np.zeros((len(products), vectors), products.dtype)
+    for digit in reversed(np.split(products, products.shape[1] // vectors, axis=1)):
+        joined = joined * (2 * limit + 1) + digit
+    return joined

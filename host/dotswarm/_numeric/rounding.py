@@ -1,0 +1,43 @@
+"""The choice of a quantizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dotswarm._common.errors import InputError
+
+from .arrays import as_finite
+from .quantize import MAX_BITS, WHOLE_BITS, Quantized, check_bits
+from .uniform import UniformQuantized
+
+
+@dataclass(frozen=True)
+class Rounding:
+    quantizer: str
+    bits: Any  # For the uniform quantizer, also a pair: the matrix's, and the vector's.
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.quantizer, str) or self.quantizer not in ("scaled", "uniform"):
+            raise InputError(f"The quantizer is 'scaled' or 'uniform'; got {self.quantizer!r}.")
+        for bits in self._pair():
+            check_bits(bits, MAX_BITS if self.quantizer == "scaled" else WHOLE_BITS)
+
+    @property
+    def keeps_zeros(self) -> bool:
+        return self.quantizer == "scaled"
+
+    def dense(self, matrix: Any) -> Quantized:
+        matrix = as_finite(matrix, "matrix")
+        if self.quantizer == "uniform":
+            return UniformQuantized(matrix, *self._pair())
+        return Quantized(matrix, self.bits)
+
+    def sparse(self, matrix: Any) -> Quantized:
+        from .sparse import SparseQuantized, as_rows  # SciPy is slow to import.
+
+        return SparseQuantized(as_rows(matrix), self.bits)
+
+    def _pair(self) -> tuple[Any, Any]:
+        is_pair = (
+            self.quantizer == "uniform" and isinstance(self.bits, tuple) and len(self.bits) == 2
+        )
+        return tuple(self.bits) if is_pair else (self.bits, None)

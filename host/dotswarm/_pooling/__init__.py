@@ -1,0 +1,1 @@
+"""Max pooling: each feature's maximum across the boards, found by contention."""

@@ -1,0 +1,93 @@
+"""The timetable of a pooling round, and which mode costs the least air."""
+
+import math
+import struct
+from dataclasses import dataclass
+
+from dotswarm._core.profiles import LinkProfile, Peers
+from dotswarm_protocol import frames, messages, offers
+
+MODES = {"gather": offers.GATHER, "overhear": offers.OVERHEAR, "bitwise": offers.BITWISE}
+
+_FRAME_BYTES = frames.HEADER_BYTES + frames.CHECKSUM_BYTES
+_OFFER_BYTES = _FRAME_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
+_LEAST_STEP = 1e-5
+_LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What is pooled in one round. A key takes `width` bytes."""
+
+    boards: int
+    features: int
+    width: int
+    confirm: bool
+
+    def report_bytes(self, share: float = 1) -> int:
+        """Return the size of a report with this share of the features."""
+        count = round(share * self.features)
+        return _OFFER_BYTES + offers.shortest(self.features, count, self.width)[0]
+
+    def overheard_bytes(self) -> int:
+        # Of independent values, the board that speaks r-th holds the best so far one time in r.
+        return sum(self.report_bytes(1 / r) for r in range(1, self.boards + 1))
+
+    def signal_bytes(self) -> int:
+        return _FRAME_BYTES + 5 + math.ceil(self.features / 8)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """In each pass, board r has its turn r steps in. `guard` lets a pass's last frame arrive."""
+
+    signal_passes: int
+    offer_passes: int
+    signal_step: float
+    step: float
+    guard: float
+
+    def length(self, boards: int) -> float:
+        signals = self.signal_passes * (boards * self.signal_step + self.guard)
+        return signals + self.offer_passes * (boards * self.step + self.guard)
+
+
+def plan(mode: str, contest: Contest, link: LinkProfile, round_trip: float) -> Schedule:
+    boards, bits = contest.boards, 8 * contest.width
+    if mode == "gather":
+        # Turns only keep a queue from overflowing.
+        step = link.air_time(1, contest.report_bytes()) if link.in_flight else 0
+        return Schedule(0, 1, 0, step, round_trip)
+
+    copies = 1 + link.copies(boards) if link.peers is Peers.RELAYED else 1
+    delay = round_trip if link.peers is Peers.RELAYED else round_trip / 2
+    air = copies * link.air_time(1, contest.overheard_bytes() / boards)
+    # A turn should hear the last board that spoke. With fewer features than boards, few speak.
+    talkers = min(1, contest.features / boards)
+    step = max(_LEAST_STEP, talkers * (delay + air), air * contest.confirm)
+    guard = max(_LEAST_STEP, round_trip + copies * link.air_time(1, contest.report_bytes()))
+    if mode == "overhear":
+        schedule = Schedule(0, 5 if talkers < 1 else 2, 0, step, guard)
+    else:
+        signal = talkers * (delay + copies * link.air_time(1, contest.signal_bytes()))
+        schedule = Schedule(bits, 1 + contest.confirm, signal, step, guard)
+    # A schedule that is too tight costs air, and never a wrong answer.
+    scale = min(1, _LONGEST_ROUND / schedule.length(boards))
+    times = (scale * time for time in (schedule.signal_step, schedule.step, schedule.guard))
+    return Schedule(schedule.signal_passes, schedule.offer_passes, *times)
+
+
+def cheapest(contest: Contest, link: LinkProfile) -> str:
+    """Return the mode that takes the fewest air bytes, for values that are independent."""
+    if link.peers in (Peers.NONE, Peers.RELAYED):
+        return "gather"  # A relayed frame crosses the air once more for every board.
+    if link.peers is Peers.DIRECT:
+        return "overhear"  # No board sends more than in gather, and a signal costs a whole frame.
+    boards, features = contest.boards, contest.features
+    talkers = [1 - (1 - 1 / rank) ** features for rank in range(1, boards + 1)]
+    silent = 0 if contest.confirm else boards - sum(talkers)
+    winners = boards * (1 - (1 - 1 / boards) ** features)
+    bitwise = 8 * contest.width * contest.signal_bytes()
+    bitwise += round(winners * contest.report_bytes(1 / winners))
+    bitwise += contest.confirm * boards * _OFFER_BYTES
+    return "bitwise" if bitwise < contest.overheard_bytes() - silent * _OFFER_BYTES else "overhear"

@@ -1,0 +1,53 @@
+"""Where a quantized matrix lives: its limbs, its bands of columns, and each board's shard.
+
+Each band is coded alone. A board stacks its rows of every band in one shard.
+"""
+
+from dataclasses import dataclass
+
+from dotswarm._coding.checker import Checker
+from dotswarm._coding.estimates.priors import Prior
+from dotswarm._coding.plan import Plan
+from dotswarm._numeric.arrays import Ints
+
+SUM_LIMIT = 2**30 - 1  # A board's largest small integer, and the decoder's largest value.
+ENTRY_LIMIT = 2**15 - 1
+
+
+@dataclass(frozen=True)
+class Share:
+    """A board's part of a band: `rows` of the plan, of which the first `narrow` take 8 bits.
+
+    In the shard, the narrow ones start at row `narrow_at` and the rest at `wide_at`.
+    """
+
+    rows: Ints
+    narrow: int
+    narrow_at: int
+    wide_at: int
+    row_work: float  # In multiply-accumulates, for one vector.
+    # If it is sparse: the band's columns that it uses, which the board numbers from `columns_at`.
+    columns: Ints | None = None
+    columns_at: int = 0
+
+
+@dataclass(frozen=True)
+class Band:
+    plan: Plan
+    shares: dict[int, Share]  # By the board's place in the layout; none is empty.
+    prior: Prior
+    checker: Checker
+
+
+@dataclass(frozen=True)
+class Layout:
+    bands: list[Band]
+    width: int
+    is_sparse: bool
+    limb_offset: int | None  # If it has limbs: an entry is 256 * high + low + this.
+    reach: int  # No row's product with a vector of ±1 is larger.
+
+    @property
+    def limb_limit(self) -> int:
+        """The largest vector entry with which no row's sum can pass SUM_LIMIT."""
+        return min(ENTRY_LIMIT, SUM_LIMIT // self.reach)

@@ -1,0 +1,132 @@
+"""A dense matrix's layout. All bands have one width."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dotswarm._coding.checker import Checker
+from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide
+from dotswarm._coding.estimates.priors import DensePrior
+from dotswarm._coding.plan import Plan
+from dotswarm._core.shards import Shard
+from dotswarm._numeric import limbs
+from dotswarm._numeric.arrays import Mask
+
+from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Share
+
+_MAX_REACH = SUM_LIMIT // 127  # So that a vector of 8-bit entries needs no limbs.
+_MIN_ROWS_A_BOARD = 16  # Wider rows would leave too much of a board's memory unused.
+
+_Coded = list[tuple[Plan, NDArray[np.int32], Mask]]  # With the rows that are stored in bytes.
+
+
+def lay_out(
+    entries: NDArray[np.int16],
+    code: Code,
+    room: Room,
+    max_width: int,
+    rng: np.random.Generator,
+    mixable: bool,
+) -> tuple[Layout, dict[int, Shard]]:
+    """Code a matrix, or raise NoRoomError. If `mixable`, parity gets room for shuffles."""
+    free = room.free
+    # Rows must fit more than one board, or no code could do without the largest.
+    max_width = max(
+        1, min(max_width, int(np.sort(free)[-2:][0] or free.max()) // _MIN_ROWS_A_BOARD)
+    )
+    bands = bands_of(code, len(free))
+    count, kinds = bands * math.ceil(entries.shape[1] / max_width / bands), 1
+    if mixable and not _fits_a_byte(entries).all():
+        entries, kinds = limbs.split_matrix(entries), 2
+    while True:
+        width = math.ceil(entries.shape[1] / count)
+        parts = np.hsplit(
+            np.pad(entries, ((0, 0), (0, -entries.shape[1] % width))),
+            math.ceil(entries.shape[1] / width),
+        )
+        coded = _encode(parts, code, room, rng, mixable)
+        if coded is None:
+            if _fits_a_byte(entries).all():
+                raise too_wide(code)
+            entries, kinds = limbs.split_matrix(entries), 2
+            continue
+        # Boards sum coded rows, and the decoder finds source rows: both must stay in range.
+        reach = max(1, *map(_reach, parts + [rows for _, rows, _ in coded]))
+        if reach <= _MAX_REACH:
+            break
+        count = math.ceil(count * reach / _MAX_REACH)
+    shares, shards = _stack(coded, len(free))
+    laid = [
+        Band(plan, own, DensePrior(part, kinds), Checker(part))
+        for (plan, *_), own, part in zip(coded, shares, parts, strict=True)
+    ]
+    offset = limbs.OFFSET if kinds == 2 else None
+    return Layout(laid, width, False, offset, reach), shards
+
+
+def _encode(
+    parts: list[NDArray[np.int16]], code: Code, room: Room, rng: np.random.Generator, mixable: bool
+) -> _Coded | None:
+    """Return None if coding takes an entry past 16 bits."""
+    (rows, width), free = parts[0].shape, room.free
+    peak = max(max(-int(part.min()), int(part.max())) for part in parts)
+    plain_row = width * (1 if all(_fits_a_byte(part).all() for part in parts) else 2)
+    coded_row = (
+        width * (1 if peak * code.gain < 128 and not mixable else 2) if code.gain > 1 else plain_row
+    )
+    coded, used = [], np.zeros_like(free)
+    for band, part in enumerate(parts):
+        # A band may go one row over its even part, so that rounding wastes no memory.
+        left = np.maximum(free - used, 0)
+        budget = np.minimum(left, left // (len(parts) - band) + coded_row)
+        try:
+            groups = code.groups(
+                rows, Room(budget, plain_row, coded_row, band, paces=room.paces), rng
+            )
+        except NoRoomError as error:
+            raise NoRoomError(error.needed * len(parts), error.redundancy) from None
+        plan = Plan(code, groups, rows, len(free))
+        mixed = plan.encode(part)
+        if mixed.min() < -ENTRY_LIMIT - 1 or mixed.max() > ENTRY_LIMIT:
+            return None
+        fits = _fits_a_byte(mixed) & (plan.is_plain() if mixable else True)
+        used += [width * (2 * len(order) - _leading(fits[order])) for order in plan.orders]
+        coded.append((plan, mixed, fits))
+    if (used > free // 4 * 4).any():
+        raise NoRoomError(int(used.sum()), plan.coded_rows / rows, int((used - free).argmax()))
+    return coded
+
+
+def _stack(coded: _Coded, boards: int) -> tuple[list[dict[int, Share]], dict[int, Shard]]:
+    shares: list[dict[int, Share]] = [{} for _ in coded]
+    shards = {}
+    for board in range(boards):
+        parts = [rows[plan.orders[board]] for plan, rows, _ in coded]
+        cuts = [_leading(fits[plan.orders[board]]) for plan, _, fits in coded]
+        narrow_at, wide_at = 0, sum(cuts)
+        for own, (plan, *_), part, cut in zip(shares, coded, parts, cuts, strict=True):
+            if len(part):
+                own[board] = Share(plan.orders[board], cut, narrow_at, wide_at, part.shape[1])
+            narrow_at += cut
+            wide_at += len(part) - cut
+        if wide_at:
+            narrow = np.vstack([part[:cut] for part, cut in zip(parts, cuts, strict=True)])
+            wide = np.vstack([part[cut:] for part, cut in zip(parts, cuts, strict=True)])
+            data = wide.astype("<i2").tobytes() + (narrow + 0x80).astype("u1").tobytes()
+            shards[board] = Shard(narrow.shape[1], len(narrow), len(wide), data)
+    return shares, shards
+
+
+def _reach(rows: NDArray[np.int16] | NDArray[np.int32]) -> int:
+    """Return the largest product of a row with a vector of ±1."""
+    return int(np.abs(rows, dtype=np.int32).sum(axis=1).max())
+
+
+def _fits_a_byte(rows: NDArray[np.int16] | NDArray[np.int32]) -> NDArray[np.bool_]:
+    return np.asarray(((rows >= -128) & (rows < 128)).all(axis=1))
+
+
+def _leading(flags: NDArray[np.bool_]) -> int:
+    """Count the true flags before the first false one."""
+    return len(flags) if flags.all() else int(flags.argmin())

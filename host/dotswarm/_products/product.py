@@ -1,0 +1,223 @@
+"""One product: a job for each band of columns and each batch of vectors, and their sum."""
+
+import math
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dotswarm._coding.decoder import Decoder, Evidence
+from dotswarm._coding.estimates import estimate
+from dotswarm._common.errors import Error, WrongAnswerWarning
+from dotswarm._common.progress import progress
+from dotswarm._core.backend import Backend
+from dotswarm._numeric import limbs
+from dotswarm._numeric.arrays import Array, Floats, Ints, Mask
+from dotswarm_protocol import messages, slices
+
+from .feeds import DenseFeed, Holding, SparseFeed, vector_entries
+from .job import Arrival, Job, Terms
+from .options import ORDERS, Wishes
+from .repair import Keeper
+
+_Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A product. `exact`, `stderr` and `bound` have the shape of `y`."""
+
+    y: Array
+    exact: Mask  # The value is what it would be had every board answered.
+    stderr: Floats  # The uncertainty from missing work; zero where exact.
+    bound: Floats  # The most that quantization can have moved the value.
+    elapsed: float  # Seconds on the fleet's clock, which in the emulator is virtual.
+
+
+@dataclass
+class Timing:
+    """Of one call, on the fleet's clock. It outlasts a product that fails and is done again."""
+
+    stop_at: float = math.inf
+    began_at: float | None = None
+    ended_at: float = 0.0
+    results: int = 0  # Given so far.
+
+    @property
+    def elapsed(self) -> float:
+        return 0.0 if self.began_at is None else self.ended_at - self.began_at
+
+
+class Product:
+    def __init__(
+        self, backend: Backend, keeper: Keeper, vectors: Array, wishes: Wishes, timing: Timing
+    ) -> None:
+        self._backend = backend
+        self._keeper = keeper
+        self._placement = placement = keeper.placement
+        self._wishes = wishes
+        self._timing = timing
+        self._shape = placement.quantized.shape[0], *vectors.shape[1:]
+        layout, vectors = placement.layout, vectors.reshape(len(vectors), -1)
+        self._limit = layout.limb_limit
+        self._operand = placement.quantized.operand(vectors, self._limit)
+        self._digits = limbs.split_vectors(self._operand.integers, self._limit)
+        most, digits = 1, self._digits
+        if not layout.is_sparse:
+            entries = vector_entries(backend.master, placement.members)
+            most = min(messages.MAX_BATCH, entries // layout.width)
+            if padding := -len(digits) % layout.width:
+                digits = np.pad(digits, ((0, padding), (0, 0)))
+        self._jobs = [
+            (band, slice(first, first + most), digits[at : at + layout.width, first : first + most])
+            for band, at in enumerate(range(0, len(digits), layout.width))
+            for first in range(0, digits.shape[1], most)
+        ]
+        self._slices = 1 if layout.is_sparse else slices.slice_count(layout.width)
+        self._parts: list[_Part] = []
+
+    def results(self, show: bool) -> Iterator[Result]:
+        with progress("Multiplying", len(self._jobs), show and self._wishes.steps == 1) as advance:
+            for number in range(len(self._jobs)):
+                self._parts.append((yield from self._part(number)))
+                advance(1)
+                if number + 1 < len(self._jobs) and self._due(number + 1) <= 0:
+                    yield self._result(None, number + 1)
+        yield self._result(None, len(self._jobs))
+
+    def _due(self, jobs_done: float) -> float:
+        """Return how many jobs' work it takes from here until the next result."""
+        return (self._timing.results + 1) / self._wishes.steps * len(self._jobs) - jobs_done - 1e-9
+
+    def _part(self, number: int) -> Generator[Result, None, _Part]:
+        """Run a job, and again for as long as it turns out to have been misled."""
+        decoder = self._decoder(number)
+        while True:
+            if self._backend.now() < self._timing.stop_at:
+                job = self._job(number, decoder)
+                yield from self._watch(number, job)
+                if job.recipes:
+                    self._adopt(job.recipes)
+                    decoder = self._decoder(number)
+                    continue
+            evidence, solved = self._honest(number, decoder.evidence())
+            if (
+                solved[1].all()
+                or not decoder.complete()
+                or self._backend.now() >= self._timing.stop_at
+            ):
+                return self._estimate(number, evidence, solved)
+            decoder = self._decoder(number, evidence)
+
+    def _watch(self, number: int, job: Job) -> Iterator[Result]:
+        timing, on_rows = self._timing, self._wishes.on_rows
+        job.tells_arrivals = on_rows is not None
+        job.show_at = (
+            self._due(number) if self._timing.results + 1 < self._wishes.steps else math.inf
+        )
+        try:
+            with closing(self._backend.watch(job)) as events:
+                for event in events:
+                    began_at = timing.began_at = (
+                        job.started_at if timing.began_at is None else timing.began_at
+                    )
+                    if isinstance(event, Arrival) and on_rows is not None:
+                        on_rows(replace(event, time=job.started_at - began_at + event.time))
+                    elif isinstance(event, Evidence):
+                        timing.ended_at = self._backend.now()
+                        yield self._result(event, number + job.decoder.progress)
+                        if timing.results + 1 < self._wishes.steps:
+                            job.show_at = self._due(number)
+        finally:
+            timing.began_at = job.started_at if timing.began_at is None else timing.began_at
+            timing.ended_at = job.ended_at
+
+    def _decoder(self, number: int, evidence: Evidence | None = None) -> Decoder:
+        band, _, vectors = self._jobs[number]
+        decoder = Decoder(self._placement.layout.bands[band].plan, vectors.shape[1], self._slices)
+        if evidence is not None:
+            decoder.add_evidence(evidence)
+        return decoder
+
+    def _job(self, number: int, decoder: Decoder) -> Job:
+        layout, seats, master = self._placement.layout, self._placement.seats, self._backend.master
+        band, _, vectors = self._jobs[number]
+        holdings = {
+            seats[n].member: Holding(
+                n, share, seats[n].lease.shard, seats[n].recipe, 0, len(layout.bands) == 1
+            )
+            for n, share in layout.bands[band].shares.items()
+        }
+        feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, holdings, vectors)
+        terms = Terms(ORDERS[self._wishes.order], self._slices, self._timing.stop_at)
+        return Job(master, decoder, feed, terms)
+
+    def _adopt(self, recipes: dict[int, int]) -> None:
+        """Believe results about their recipes. Rows of none that we know are dropped."""
+        shuffler = self._keeper.shuffler
+        for place, recipe in recipes.items():
+            seat = self._placement.seats[place]
+            if shuffler is not None and shuffler.knows(recipe):
+                seat.recipe = recipe
+                shuffler.recode()
+            else:
+                self._backend.release(seat.lease.shard, seat.member)
+
+    def _honest(self, number: int, evidence: Evidence) -> tuple[Evidence, tuple[Ints, Mask]]:
+        """Decode, leaving out all that came from a board which got anything wrong."""
+        band, _, vectors = self._jobs[number]
+        checker, plan = self._placement.layout.bands[band].checker, evidence.plan
+        values, exact = evidence.solve()
+        if exact.all() and checker.passes(values, vectors):
+            return evidence, (values, exact)
+        places = np.unique(plan.holders[checker.wrong_rows(evidence, vectors, self._slices)])
+        if not len(places):
+            if exact.all():
+                raise Error("Right results were decoded wrongly. Please report this.")
+            return evidence, (values, exact)
+        for member in (self._placement.seats[place].member for place in places):
+            if member.board.trusted:
+                member.distrust()
+                warnings.warn(WrongAnswerWarning(member.board), stacklevel=2)
+        kept = ~np.isin(plan.holders, places)
+        evidence = self._decoder(number, evidence.of_rows(kept)).evidence()
+        return evidence, evidence.solve()
+
+    def _estimate(self, number: int, evidence: Evidence, solved: tuple[Ints, Mask]) -> _Part:
+        band, _, vectors = self._jobs[number]
+        believe = partial(self._placement.layout.bands[band].prior.believe, vectors)
+        return estimate(evidence, *solved, believe, self._slices, self._wishes.decoder)
+
+    def _result(self, running: Evidence | None, jobs_done: float) -> Result:
+        layout, digits = self._placement.layout, self._digits
+        shape = layout.bands[0].plan.source_rows, digits.shape[1]
+        values, guesses, stderr = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)
+        for number, (_, batch, _) in enumerate(self._jobs):
+            if number < len(self._parts):
+                own, exact, errors = self._parts[number]
+            else:
+                evidence, running = running or self._decoder(number).evidence(), None
+                own, exact, errors = self._estimate(number, *self._honest(number, evidence))
+            values[:, batch] += own
+            guesses[:, batch] += ~exact[:, None]
+            # The pieces of a value may err alike, so their errors are added, not their squares.
+            stderr[:, batch] += errors
+
+        def join(pieces: Array, offset: int) -> Array:
+            if layout.limb_offset is not None:
+                pieces = limbs.join_matrix(pieces) + offset * digits.sum(axis=0)
+            joined = limbs.join_vectors(pieces, self._operand.integers.shape[1], self._limit)
+            return self._placement.quantized.merge(joined)
+
+        y, bound, unit = self._operand.restore(join(values, layout.limb_offset or 0))
+        if guesses.any():
+            fields = y, join(guesses, 0) == 0, join(stderr, 0) * unit, bound
+        else:
+            fields = y, np.ones(y.shape, bool), np.zeros(y.shape), bound
+        y, exact, stderr, bound = (field.reshape(self._shape) for field in fields)
+        steps = int(jobs_done / len(self._jobs) * self._wishes.steps + 1e-6)
+        self._timing.results = max(self._timing.results + 1, steps)
+        return Result(y, exact, stderr, bound, self._timing.elapsed)

@@ -1,0 +1,56 @@
+"""The chips that dotswarm can flash, and which MicroPython image suits each."""
+
+import re
+from dataclasses import dataclass
+
+from dotswarm._common.errors import BoardError
+from dotswarm._common.wording import listed
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str  # As esptool prints it.
+    image_id: int  # In the header of an image.
+    offset: int  # Of the bootloader, with which an image starts.
+    board: str  # MicroPython's name for its generic build.
+
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family("ESP32", 0, 0x1000, "ESP32_GENERIC"),
+        Family("ESP32-S3", 9, 0, "ESP32_GENERIC_S3"),
+        Family("ESP32-C3", 5, 0, "ESP32_GENERIC_C3"),
+        Family("ESP32-C6", 13, 0, "ESP32_GENERIC_C6"),
+    )
+}
+
+# The first pattern that matches esptool's report gives the variant of the build.
+_VARIANTS = {
+    "ESP32": (("Single Core", "UNICORE"), ("D2WD", "D2WD"), ("Embedded PSRAM", "SPIRAM")),
+    # An S3's own PSRAM is octal from 8 MB. The plain build finds the quad kind by itself.
+    "ESP32-S3": (("Embedded PSRAM (8|16)MB", "SPIRAM_OCT"),),
+}
+
+
+@dataclass(frozen=True)
+class Chip:
+    family: Family
+    build: str
+
+
+def recognise(report: str, port: str) -> Chip:
+    """Read what `esptool flash-id` printed."""
+    found = re.search(r"Connected to (\S+) on", report)
+    if found is None or found[1] not in FAMILIES:
+        raise BoardError(
+            f"The chip on {port} is {found[1] if found else 'unknown'}, and dotswarm can flash "
+            f"{listed(FAMILIES)}; install MicroPython 1.29 on it yourself, then run flash again."
+        )
+    family = FAMILIES[found[1]]
+    facts = " ".join(re.findall(r"^(?:Chip type|Features):.*", report, re.MULTILINE))
+    patterns = _VARIANTS.get(family.name, ())
+    variant = next((name for pattern, name in patterns if re.search(pattern, facts)), None)
+    if variant != "D2WD" and re.search(r"flash size: ([12]MB|\d+KB)", report):
+        raise BoardError(f"The board on {port} has too little flash; use one with 4 MB or more.")
+    return Chip(family, f"{family.board}-{variant}" if variant else family.board)

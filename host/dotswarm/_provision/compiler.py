@@ -1,0 +1,83 @@
+"""Compiles the firmware to .mpy files, which take far less of a board's heap than source."""
+
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import mpy_cross
+
+from dotswarm._common.errors import Error
+
+from .mpy import with_machine_code
+
+PACKAGES = ("dotswarm_protocol", "dotswarm_node")
+MICROPYTHON_VERSION = 1, 29
+MPY_VERSION = 6, 3
+MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
+_VIPER_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
+# By their number in MicroPython's `sys.implementation._mpy`.
+_ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
+
+
+def can_run_firmware(version: tuple[int, ...], mpy: int) -> bool:
+    """Say whether an interpreter with this version and `_mpy` is one that dotswarm supports."""
+    return version >= MICROPYTHON_VERSION and mpy & 255 == MPY_VERSION[0]
+
+
+def architecture(mpy: int) -> str | None:
+    """Name the machine code that an interpreter with this `_mpy` can load, if any."""
+    if (mpy & 255, mpy >> 8 & 3) != MPY_VERSION:
+        return None
+    return _ARCHITECTURES.get(mpy >> 10 & 15)
+
+
+def sources() -> dict[str, Path]:
+    """Return the firmware's files by their path on a board."""
+    found = {}
+    for package in PACKAGES:
+        spec = find_spec(package)
+        assert spec is not None
+        assert spec.origin is not None
+        folder = Path(spec.origin).parent
+        for path in sorted(folder.rglob("*.py")):
+            found[path.relative_to(folder.parent).as_posix()] = path
+    return found
+
+
+def compile_firmware(folder: Path, arch: str | None) -> None:
+    """Write the firmware under `folder`. Without an architecture, only bytecode is written."""
+    for name, source in sources().items():
+        if name == MACHINE_CODE_MODULE:
+            if arch and (code := machine_code(arch)):
+                compile_machine_code(folder, arch, code)
+        elif arch is not None or not name.startswith(_VIPER_MODULES):
+            compile_module(source, name, folder, arch)
+
+
+def machine_code(arch: str) -> bytes | None:
+    """Return the shipped `multiply` for this architecture, if there is one."""
+    path = sources()[MACHINE_CODE_MODULE].with_name(f"{arch}.bin")
+    return path.read_bytes() if path.exists() else None
+
+
+def compile_machine_code(folder: Path, arch: str, code: bytes) -> None:
+    target = compile_module(sources()[MACHINE_CODE_MODULE], MACHINE_CODE_MODULE, folder, arch)
+    target.write_bytes(with_machine_code(target.read_bytes(), code))
+
+
+def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> Path:
+    """Compile one file, which a board will know as `name`; return the .mpy file."""
+    target = (folder / name).with_suffix(".mpy")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    arguments = [f"-march={arch}"] if arch else []
+    arguments += ["-s", name, "-o", str(target), "-"]
+    # mpy-cross then leaves out what only mypy reads, which would take heap. No line moves.
+    text = source.read_bytes().replace(b"\nif TYPE_CHECKING:", b"\nif False:")
+    if text.count(b"TYPE_CHECKING") == 1:
+        text = text.replace(b"\nTYPE_CHECKING = False", b"\n")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with mpy_cross.run(*arguments, **pipes) as compiler:
+        output = compiler.communicate(text)[0].decode(errors="replace")
+    if compiler.returncode:
+        raise Error(f"mpy-cross could not compile {name}: {' '.join(output.split())}")
+    return target

@@ -1,0 +1,138 @@
+"""Copies the firmware to a board, changing only what differs.
+
+main.py goes first and comes back last, so a board never boots a mix of two versions: one that was
+interrupted boots to its REPL, and the next run finishes the work.
+"""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from dotswarm._common.errors import BoardError
+from dotswarm._common.progress import progress
+
+from .compiler import PACKAGES, compile_firmware
+from .config import VERSION, Config, is_sound
+from .repl import Repl
+
+CONFIG_FILE = "dotswarm.json"
+_MAIN_FILE = "main.py"
+_MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
+_SCRATCH = "dotswarm.part"
+
+_HELPERS = """\
+import binascii, hashlib, os
+def hashes(path):
+    try:
+        folder = os.stat(path)[0] & 0x4000
+    except OSError:
+        return {}
+    found = {}
+    if folder:
+        for name in os.listdir(path):
+            found.update(hashes(path + "/" + name))
+    else:
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            while block := file.read(512):
+                digest.update(block)
+        found[path] = binascii.hexlify(digest.digest()).decode()
+    return found
+def make(folders):
+    for folder in folders:
+        try:
+            os.mkdir(folder)
+        except OSError:
+            pass
+"""
+
+
+def read_config(repl: Repl, note: Callable[[str], None]) -> Config:
+    """Return the configuration on a board, or an empty one if it has none that can be used."""
+    data = _read(repl, CONFIG_FILE)
+    try:
+        config = json.loads(data)
+        version = config["version"]
+    except (ValueError, TypeError, KeyError):
+        config, version = {}, VERSION
+    if version != VERSION:
+        raise BoardError(
+            f"The board on {repl.port} has a configuration of version {version}, from a later "
+            "dotswarm; upgrade this one, or start afresh with --erase."
+        )
+    if is_sound(config):
+        return dict(config)
+    if data:
+        note(f"{repl.port}: its settings are damaged, and are now {_set_aside(repl, CONFIG_FILE)}.")
+    return {}
+
+
+def deploy(
+    repl: Repl,
+    arch: str | None,
+    config: Config,
+    files: dict[str, bytes],
+    note: Callable[[str], None],
+) -> list[str]:
+    """`files` are the user's own. Return the files that differed."""
+    wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
+    wanted |= _firmware(arch) | files | {_MAIN_FILE: _MAIN}
+    repl.run(_HELPERS)
+    present: dict[str, str] = {}
+    for path in (CONFIG_FILE, _MAIN_FILE, _SCRATCH, *files, *(f"lib/{name}" for name in PACKAGES)):
+        present |= repl.evaluate(f"print(hashes({path!r}))")
+    stale = sorted(present.keys() - wanted.keys())
+    changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
+    if not changed and not stale:
+        return []
+
+    if present.get(_MAIN_FILE) == _hash(_MAIN):
+        repl.run(f"os.remove({_MAIN_FILE!r})")
+    elif _MAIN_FILE in present:
+        note(f"{repl.port}: its own main.py is now {_set_aside(repl, _MAIN_FILE)}.")
+    for path in stale:
+        repl.run(f"os.remove({path!r})")
+    paths = list(dict.fromkeys([*changed, _MAIN_FILE]))
+    with progress("Copying", sum(len(wanted[path]) for path in paths), in_bytes=True) as advance:
+        for path in paths:
+            _copy(repl, path, wanted[path])
+            advance(len(wanted[path]))
+    return changed
+
+
+def _firmware(arch: str | None) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        compile_firmware(Path(folder, "lib"), arch)
+        compiled = sorted(Path(folder).rglob("*.mpy"))
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in compiled}
+
+
+def _set_aside(repl: Repl, path: str) -> str:
+    taken = repl.evaluate("import os; print(os.listdir())")
+    name = next(name for n in count(1) if (name := path.replace(".", f"_old{n}.")) not in taken)
+    repl.run(f"os.rename({path!r}, {name!r})")
+    return name
+
+
+def _copy(repl: Repl, path: str, data: bytes) -> None:
+    repl.write(_SCRATCH, data)
+    if repl.evaluate(f"print(hashes({_SCRATCH!r}))").get(_SCRATCH) != _hash(data):
+        raise BoardError(
+            f"{path} arrived damaged on {repl.port}; try another cable, and run flash again."
+        )
+    folders = [str(folder) for folder in reversed(PurePosixPath(path).parents)][1:]
+    repl.run(f"make({folders!r})\nos.rename({_SCRATCH!r}, {path!r})")
+
+
+def _read(repl: Repl, path: str) -> bytes:
+    code = (
+        f"try:\n with open({path!r}, 'rb') as f: print(f.read(16384))\nexcept OSError: print(b'')"
+    )
+    return bytes(repl.evaluate(code))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

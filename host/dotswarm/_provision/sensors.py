@@ -1,0 +1,74 @@
+"""A board's sensor: the user's file, checked here, and a first reading on the board."""
+
+import ast
+import json
+import tempfile
+from pathlib import Path
+
+from dotswarm._common.errors import BoardError, Error, InputError
+from dotswarm._common.wording import printable, size
+from dotswarm._files.text import decode
+
+from .compiler import compile_module
+from .repl import Repl
+
+MODULE = "dotswarm_sensor"
+MAX_BYTES = 100_000
+
+_TRIAL = """\
+import json, sys
+from dotswarm_node import sources
+sys.modules.pop({module!r}, None)
+try:
+    result = sources.try_out(sources.open_source({settings!r}))
+except Exception as error:
+    result = type(error).__name__ + ": " + str(error)
+print(repr(json.dumps(result if type(result) is str else ["%g" % x for x in result])))
+"""
+
+
+def read_source(path: Path) -> bytes:
+    """Return the file as a board needs it, if it compiles and has a `read`."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over {size(MAX_BYTES)}, more than a board can compile.")
+    try:
+        text = decode(data, str(path))
+        tree = ast.parse(text)
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend it.") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise InputError(f"{path} is not a Python file. Give one that defines read().") from None
+    for node in tree.body:
+        endless = isinstance(node, ast.While) and isinstance(node.test, ast.Constant)
+        if endless and not any(isinstance(inner, ast.Break) for inner in ast.walk(node)):
+            raise InputError(
+                f"{path}, line {node.lineno}: this loop would keep the firmware from starting. "
+                "Take it out; the board calls read() itself."
+            )
+    names = {
+        getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id")
+    }
+    if not names & {"read", "*"}:
+        raise InputError(f"{path} has no read(). Define one that returns a number, or a tuple.")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "source.py").write_bytes(text.encode())
+        try:
+            compile_module(Path(folder, "source.py"), path.name, Path(folder, "out"), "rv32imc")
+        except Error as error:
+            raise InputError(f"{error}. Keep to what MicroPython knows.") from None
+    return text.encode()
+
+
+def first_reading(repl: Repl, settings: dict[str, object]) -> str:
+    result = json.loads(repl.evaluate(_TRIAL.format(module=MODULE, settings=settings)))
+    if isinstance(result, str):
+        raise BoardError(
+            f"The board on {repl.port} could not read its sensor ({printable(result)}); "
+            "check the wiring, and --adc or --sensor, and run flash again."
+        )
+    return ", ".join(result)

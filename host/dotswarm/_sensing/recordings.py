@@ -1,0 +1,147 @@
+"""Recordings on disk: JSON lines, which only ever grow. docs/sensors.md has the format."""
+
+import json
+import logging
+import os
+import secrets
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import counted, listed, size
+from dotswarm._files.writing import append_file
+from dotswarm._numeric.arrays import Array
+
+from .sampling import Sampling
+
+FORMAT, VERSION = "dotswarm recording", 1
+MAX_BYTES = 1_000_000_000
+_HEADER = json.dumps({"format": FORMAT}).encode()[:-1]
+_log = logging.getLogger(__name__)
+_DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What one run of `record` gave."""
+
+    label: str
+    sampling: Sampling
+    channels: dict[str, int]  # By board name.
+    windows: list[dict[str, Array]] = field(default_factory=list)  # Features, by board name.
+
+    @property
+    def setup(self) -> str:
+        """What recordings must share, to train one model."""
+        boards = (f"{name} ({counted(n, 'channel')})" for name, n in sorted(self.channels.items()))
+        return f"{self.sampling} on {listed(boards, len(self.channels))}"
+
+
+class Recorder:
+    """Each window is on the disk when `add` returns."""
+
+    def __init__(self, path: Path, recording: Recording) -> None:
+        self._path = path
+        self._id = secrets.token_hex(4)
+        about = {"label": recording.label, **asdict(recording.sampling)}
+        self._header = {"format": FORMAT, "version": VERSION, "recording": self._id, **about}
+        self._header["channels"] = recording.channels
+        self.windows = 0
+
+    def add(self, time: float, features: dict[str, Array]) -> None:
+        # Through str, a float32 takes the fewest digits that read back the same.
+        values = {name: [float(str(x)) for x in row] for name, row in features.items()}
+        lines = [self._header] * (not self.windows)
+        lines.append({"recording": self._id, "time": round(time, 3), "features": values})
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        append_file(self._path, text)
+        self.windows += 1
+
+
+def read(*paths: Path) -> list[Recording]:
+    """Return the recordings that have a window. Of copies of one, only the longest counts."""
+    found: dict[str, Recording] = {}
+    for path in paths:
+        for name, recording in _read_file(path).items():
+            if len(recording.windows) > (len(found[name].windows) if name in found else 0):
+                found[name] = recording
+    return list(found.values())
+
+
+def refuse_as_output(path: Path) -> None:
+    """Keep a slip of -o from destroying recordings."""
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            if _HEADER in file.read(100):
+                raise InputError(f"{path} holds recordings. Name another file for the output.")
+
+
+def _read_file(path: Path) -> dict[str, Recording]:
+    recordings: dict[str, Recording] = {}
+    for number, line in _lines(path):
+        try:
+            entry = json.loads(line)
+        except _DAMAGE:
+            if recordings and line.startswith(b"{") and not line.endswith(b"}}"):
+                _log.warning("%s: skipped line %d, which was cut short.", path, number)
+                continue
+            entry = None
+        try:
+            if "format" in entry:
+                # In files joined end to end, a second copy of a recording replaces the first.
+                recordings[entry["recording"]] = _recording(entry, path)
+            else:
+                recording = recordings[entry["recording"]]
+                recording.windows.append(_window(entry["features"], recording))
+        except _VersionError:
+            raise
+        except _DAMAGE:
+            if not recordings:
+                raise InputError(
+                    f"{path} is not a file of recordings. Name one that `dotswarm record` wrote."
+                ) from None
+            raise InputError(f"{path}, line {number} is damaged. Mend or delete it.") from None
+    return recordings
+
+
+class _VersionError(InputError):
+    pass
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if data is None or len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {size(MAX_BYTES)}. Record to several files.")
+    for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+        # After a line that was cut short, the first of a file that was joined on runs on.
+        for part in line.replace(_HEADER, b"\n" + _HEADER).split(b"\n"):
+            if part.strip():
+                yield number, part.strip()
+
+
+def _recording(header: dict[str, Any], path: Path) -> Recording:
+    if header["format"] == FORMAT and header["version"] != VERSION:
+        raise _VersionError(
+            f"{path} is of version {header['version']}, from a later dotswarm; upgrade this one."
+        )
+    label, channels = header["label"], dict(header["channels"])
+    if header["format"] != FORMAT or not (isinstance(label, str) and label and channels):
+        raise ValueError
+    return Recording(label, Sampling(header["rate"], header["window"], header["bands"]), channels)
+
+
+def _window(features: dict[str, Any], recording: Recording) -> dict[str, Array]:
+    window = {name: np.array(features[name], np.float64) for name in recording.channels}
+    for name, row in window.items():
+        width = recording.channels[name] * recording.sampling.features
+        if row.shape != (width,) or not np.isfinite(row).all():
+            raise ValueError
+    return window

@@ -1,0 +1,40 @@
+"""The boards' own samples, compressed on the way."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._numeric.arrays import Array
+from dotswarm._pooling.board_group import Crew
+
+from .sampler import Sampler, sensing_boards
+from .sampling import Sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    board: str
+    time: float  # Of the first, in seconds since 1970.
+    values: Array  # A row a sample, and a column a channel. Those of a lost message are NaN.
+
+
+def telemetry(
+    fleet: Fleet, *, rate: float = 100, window: int = 100, error: float = 0
+) -> Generator[Samples, None, None]:
+    """Yield each board's samples, a window at a time, and each within `error`."""
+    sampling = Sampling(rate, window, 0)
+    with fleet.turn() as backend:
+        crew = Crew(backend, sensing_boards(backend), "gather")
+    with crew:
+        with fleet.turn():
+            sampler = Sampler(crew, range(len(crew.boards)), sampling)
+        windows = sampler.windows(error, samples=True)
+        while True:
+            with fleet.turn():
+                if (one := next(windows, None)) is None:
+                    return
+            for member in sorted({*one.ready, *one.pieces}, key=lambda member: member.board.number):
+                values = sampler.received(one, member, window).reshape(-1, window)
+                yield Samples(member.board.name, one.time, np.ascontiguousarray(values.T))

@@ -1,0 +1,30 @@
+"""Which key a fleet has. docs/security.md explains where keys live."""
+
+import os
+import re
+import secrets
+
+from dotswarm._common.errors import InputError
+from dotswarm_protocol.signing import KEY_BYTES
+
+from . import records
+
+VARIABLE = "DOTSWARM_KEY"
+
+
+def new_key() -> str:
+    return secrets.token_hex(KEY_BYTES)
+
+
+def is_key(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(f"[0-9a-fA-F]{{{2 * KEY_BYTES}}}", text))
+
+
+def known_key(fleet: str) -> str | None:
+    """Return the key of "serial", "espnow" or "mqtt/NAME": "" for none, None if unknown."""
+    given = os.environ.get(VARIABLE, "").strip()
+    key = "" if given == "none" else given or records.read().keys.get(fleet)
+    if key and not is_key(key):
+        place = VARIABLE if given else "The key in records.json"
+        raise InputError(f"{place} must be {2 * KEY_BYTES} hexadecimal digits, or none.")
+    return key

@@ -1,0 +1,116 @@
+"""What this computer remembers: the boards that it flashed, their keys, its broker's password."""
+
+import json
+import secrets
+from dataclasses import asdict, dataclass, field, replace
+
+from dotswarm._common.errors import InputError
+from dotswarm._files.writing import write_file
+
+from .folders import config_folder
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Known:
+    name: str
+    link: str
+    port: str
+    usb: str  # Its vendor, product and serial number; empty if the port is not USB.
+
+
+@dataclass
+class Records:
+    boards: dict[str, Known] = field(default_factory=dict)  # By the chip's own id.
+    last_fleet: str = ""  # Without its password.
+    broker: str = ""  # The fleet's URL on the last `dotswarm broker`, likewise.
+    broker_password: str = ""
+    broker_logins: list[str] = field(default_factory=list)  # Each as USER@HOST:PORT.
+    keys: dict[str, str] = field(default_factory=dict)  # By fleet; empty for one that has none.
+
+
+def read() -> Records:
+    path = config_folder() / "records.json"
+    try:
+        stored = json.loads(path.read_bytes())
+        if (version := stored.pop("version")) == VERSION:
+            boards = {key: Known(**board) for key, board in stored.pop("boards").items()}
+            return Records(boards, **stored)
+    except (FileNotFoundError, NotADirectoryError):
+        return Records()
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(f"Cannot read {path}; mend it, or delete it and flash again.") from None
+    raise InputError(f"{path} is of version {version}, from a later dotswarm; upgrade this one.")
+
+
+def remember_board(chip_id: str, board: Known, fleet: str) -> None:
+    records = read()
+    records.boards.pop(chip_id, None)  # The last board on a port is the one that counts.
+    records.boards[chip_id] = board
+    records.last_fleet = fleet
+    _write(records)
+
+
+def remember_key(fleet: str, key: str) -> None:
+    records = read()
+    if records.keys.get(fleet) != key:
+        _write(replace(records, keys={**records.keys, fleet: key}))
+
+
+def remember_broker(url: str) -> None:
+    _write(replace(read(), last_fleet=url, broker=url))
+
+
+def flashed_ports(link: str, present: dict[str, str]) -> list[str]:
+    """Return the ports that now seem to have a board that was flashed for this link.
+
+    `present` has the identity of each USB port, by its name.
+    Opening a port can restart whatever is on it, so strangers' ports are never tried.
+    """
+    boards = list(read().boards.values())
+    # Cheap bridges have no serial number, or all the same one, so the port's name decides first.
+    by_name = {(board.port, board.usb): board for board in boards}
+    found = []
+    for port, usb in present.items():
+        twins = [board for board in boards if board.usb == usb and not usb.endswith(":")]
+        known = [by_name[port, usb]] if (port, usb) in by_name else twins
+        if known and all(board.link == link for board in known):
+            found.append(port)
+    return found + [
+        port for (port, usb), board in by_name.items() if not usb and board.link == link
+    ]
+
+
+def broker_password(login: str) -> str:
+    """Return the password of this computer's broker. Boards keep it, so it is made only once."""
+    records = read()
+    if not records.broker_password or login not in records.broker_logins:
+        records.broker_password = records.broker_password or secrets.token_hex(12)
+        records.broker_logins = sorted({*records.broker_logins, login})
+        _write(records)
+    return records.broker_password
+
+
+def known_user(broker: str) -> str:
+    """Return the user if this HOST:PORT is that of this computer's own broker."""
+    logins = (login.rpartition("@") for login in read().broker_logins)
+    return next((user for user, _, own in logins if own == broker), "")
+
+
+def known_password(login: str) -> str:
+    """Return the password if this login is to this computer's own broker."""
+    records = read()
+    return records.broker_password if login in records.broker_logins else ""
+
+
+def _write(records: Records) -> None:
+    folder = config_folder()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make {folder}: {error.strerror}. Set DOTSWARM_CONFIG to another folder."
+        ) from None
+    text = json.dumps({"version": VERSION, **asdict(records)}, indent=2)
+    write_file(folder / "records.json", text.encode(), private=True)

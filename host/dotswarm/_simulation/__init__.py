@@ -1,0 +1,1 @@
+"""Fleets without hardware: the emulator, and real MicroPython as child processes."""

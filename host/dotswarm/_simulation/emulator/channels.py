@@ -1,0 +1,231 @@
+"""Models of what lies between the host and the boards. docs/fleets.md states their figures."""
+
+import random
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import TypeAlias
+
+from dotswarm._core.profiles import ESPNOW, IDEAL, SLOTTED, UART, WIFI, LinkProfile
+from dotswarm_protocol import air, frames, offers
+
+from .clock import Clock
+
+Deliver: TypeAlias = Callable[[bytes], None]
+
+_RADIO = LinkProfile(air.FRAME_BYTES, 0, ESPNOW.header_bytes * 8e-6, byte_time=8e-6)
+_SLOT_TIME = 3e-6
+_JUMBLE_TIME = 0.05
+_RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
+
+
+class _Medium:
+    """Carries one frame at a time, in the order of their coming."""
+
+    def __init__(self, costs: LinkProfile, clock: Clock) -> None:
+        self.free_at = 0.0
+        self._costs = costs
+        self._clock = clock
+
+    def take(self, frame: bytes) -> tuple[float, float]:
+        """Return when the frame starts and ends."""
+        start = max(self._clock.now, self.free_at)
+        self.free_at = start + self._costs.air_time(1, len(frame))
+        return start, self.free_at
+
+
+class Channel(ABC):
+    link: LinkProfile
+    interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
+
+    def __init__(
+        self, clock: Clock, rng: random.Random, loss: float = 0, jumble: float = 0
+    ) -> None:
+        self.far: set[int] = set()  # The addresses that are out of the gateway's reach.
+        self.listeners: dict[int, Deliver] = {}  # Every board, by its address.
+        self.frames = self.air_bytes = 0
+        self._loss = loss
+        self._jumble = jumble
+        self._clock = clock
+        self._rng = rng
+        self._last_arrival: dict[tuple[int, int], float] = {}
+        self._media: dict[object, _Medium] = defaultdict(lambda: _Medium(self.link, clock))
+
+    @abstractmethod
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        """Take a board's frame; return when the board can go on."""
+
+    @abstractmethod
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        """Take one frame for these boards, by their addresses."""
+
+    def frame_bytes(self, address: int) -> int:
+        return self.link.frame_bytes
+
+    def counts(self, address: int) -> list[int]:
+        """Return the board's count of flips that it corrected, and of frames that it could not."""
+        return [0, 0]
+
+    def _count(self, frame: bytes) -> None:
+        self.frames += 1
+        self.air_bytes += len(frame) + self.link.header_bytes
+
+    def _spread(self, source: int, sent: float, frame: bytes) -> None:
+        """Let the other boards overhear a frame, if it is for them."""
+        if frames.is_for_everyone(frame) or frame[1] & frames.FLAG_RELAYED:
+            for address, deliver in self.listeners.items():
+                if address != source:
+                    self._arrive((source, address), sent, frame, deliver)
+
+    def _delay(self) -> float:
+        rng = self._rng
+        return rng.uniform(0.05, 0.1) if rng.random() < 0.01 else rng.uniform(0.005, 0.007)
+
+    def _arrive(self, pair: tuple[int, int], sent: float, frame: bytes, deliver: Deliver) -> None:
+        """Lose a frame or delay it. Frames between one pair keep their order, but for jumble."""
+        if self._jumble and self._rng.random() < self._jumble:
+            self._clock.at(sent + self._rng.expovariate(1 / _JUMBLE_TIME), deliver, frame)
+            if self._rng.random() < 0.5:
+                return  # It is late, and not repeated.
+        if not self._loss or self._rng.random() >= self._loss:
+            arrival = max(sent + self._delay(), self._last_arrival.get(pair, 0.0))
+            self._last_arrival[pair] = arrival
+            self._clock.at(arrival, deliver, frame)
+
+
+class Wifi(Channel):
+    link = WIFI
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
+        start, end = self._media["air"].take(frame)
+        self._arrive((source, frames.HOST), end, frame, deliver)
+        return start  # A board computes its next frame while this one is on the air.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        for address, deliver in boards.items():  # A broker sends each its own copy.
+            self._count(frame)
+            self._arrive((frames.HOST, address), self._media["air"].take(frame)[1], frame, deliver)
+
+
+class Ideal(Wifi):
+    link = IDEAL
+    interpreter_time = 0
+
+    def _delay(self) -> float:
+        return 0
+
+
+class Slotted(Ideal):
+    """The channel of FedOCS: everyone hears everything at once, and blocking signals merge."""
+
+    link = SLOTTED
+
+    def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
+        super().__init__(clock, rng, *odds)
+        self._signals: list[bytes] = []
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        if frames.parse(memoryview(frame))[0] != offers.BLOCK:
+            self._spread(source, self._clock.now, frame)
+            return super().to_host(source, frame, deliver)
+        if not self._signals:
+            self._clock.at(self._clock.now + _SLOT_TIME, self._end_slot, deliver)
+        self._signals.append(frame)
+        return self._clock.now
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._count(frame)
+        for address, deliver in boards.items():
+            self._arrive((frames.HOST, address), self._clock.now, frame, deliver)
+
+    def _end_slot(self, to_host: Deliver) -> None:
+        merged = memoryview(bytearray(self._signals[0]))
+        body = slice(frames.HEADER_BYTES, len(merged) - frames.CHECKSUM_BYTES)
+        # Signals of one slot have the same fields, which the OR leaves as they are.
+        bodies = (int.from_bytes(signal[body]) for signal in self._signals)
+        merged[body] = reduce(or_, bodies).to_bytes(len(merged[body]))
+        frames.seal(merged, body.stop)
+        self._signals.clear()
+        self._count(bytes(merged))
+        self._spread(frames.HOST, self._clock.now, bytes(merged))
+        self._arrive((frames.EVERYONE, frames.HOST), self._clock.now, bytes(merged), to_host)
+
+
+class Uart(Channel):
+    """A line to each board, and another back."""
+
+    link = UART
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        return self._cross((source, frames.HOST), frame, deliver)  # A write blocks.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        for address, deliver in boards.items():
+            self._cross((frames.HOST, address), frame, deliver)
+
+    def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
+        end = self._media[pair].take(frame)[1]
+        self._arrive(pair, end, frame, deliver)
+        return end
+
+    def _delay(self) -> float:
+        return self._rng.uniform(0.001, 0.01)
+
+
+class EspNow(Channel):
+    """The gateway's line, then one radio channel on which a broadcast is sent once."""
+
+    link = ESPNOW
+
+    def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
+        super().__init__(clock, rng, *odds)
+        self._air = _Medium(_RADIO, clock)
+        self._routes: dict[int | None, int] = {}  # From whom the gateway had each board's frames.
+        self._queued = 0  # Bytes in the gateway, waiting for its line.
+
+    def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
+        self._count(frame)
+        end = self._air.take(frame)[1]
+        self._spread(source, end, frame)
+        if source not in self.far and not frame[1] & frames.FLAG_RELAYED:
+            self._routes[frames.source_of(frame)] = source
+            self._arrive((source, frames.HOST), end, frame, lambda _: self._enqueue(frame, deliver))
+        return end  # A send waits for its acknowledgement.
+
+    def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._clock.at(self._media["down"].take(frame)[1], self._transmit, boards, frame)
+
+    def _transmit(self, boards: dict[int, Deliver], frame: bytes) -> None:
+        self._count(frame)
+        end = self._air.take(frame)[1]
+        if len(boards) == 1 and (address := next(iter(boards))) in self.far:
+            relay = self._routes.get(address)
+            boards = self.listeners if relay is None else {relay: self.listeners[relay]}
+        for address, deliver in boards.items():
+            if address not in self.far:
+                self._arrive((frames.HOST, address), end, frame, deliver)
+
+    def _enqueue(self, frame: bytes, deliver: Deliver) -> None:
+        size = len(frame) + _RADIO_QUEUE_OVERHEAD
+        if self._queued + size < air.GATEWAY_QUEUE_BYTES:
+            self._queued += size
+            start, end = self._media["up"].take(frame)
+            self._clock.at(start, self._dequeue, size)
+            self._clock.at(end, deliver, frame)
+
+    def _dequeue(self, size: int) -> None:
+        self._queued -= size
+
+
+# The first is the default.
+CHANNELS: dict[str, type[Channel]] = {
+    "wifi": Wifi,
+    "ideal": Ideal,
+    "espnow": EspNow,
+    "uart": Uart,
+    "slotted": Slotted,
+}

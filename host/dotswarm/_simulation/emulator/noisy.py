@@ -1,0 +1,59 @@
+"""Serial lines that flip bits. Frames cross them as the very bytes that a real line would carry."""
+
+import random
+from collections import defaultdict
+from functools import partial
+
+from dotswarm._core.profiles import LINE_BYTE_TIME
+from dotswarm._links.meter import Meter
+from dotswarm._simulation.noise import Noise
+from dotswarm_protocol import frames, line
+
+from .channels import Deliver, Uart
+from .clock import Clock
+
+_MARKER = bytes([line.FIRST_MARKER])
+
+
+class NoisyUart(Uart):
+    def __init__(self, noise: Noise, clock: Clock, rng: random.Random, *odds: float) -> None:
+        super().__init__(clock, rng, *odds)
+        self.meters: dict[int, Meter] = defaultdict(Meter)
+        self._noise = noise
+        self._packed = bytearray(line.packed_room(line.FRAME_BYTES))
+        self._ends: dict[tuple[int, int], line.Unpacker] = defaultdict(
+            partial(line.Unpacker, line.FRAME_BYTES)
+        )
+        self._free_at: dict[tuple[int, int], float] = defaultdict(float)
+
+    def frame_bytes(self, address: int) -> int:
+        return self.meters[address].frame_bytes()
+
+    def counts(self, address: int) -> list[int]:
+        return self._ends[frames.HOST, address].counts
+
+    def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
+        source, destination = pair
+        # A board answers in the way that it was last spoken to.
+        coded = (
+            self._ends[frames.HOST, source].was_coded if source else self.meters[destination].coded
+        )
+        data = bytes(self._packed[: line.pack(frame, len(frame), self._packed, coded)])
+        if not source:
+            size = line.CHUNK_BYTES - 1
+            data = b"".join(data[at : at + size] + _MARKER for at in range(0, len(data), size))
+        self.frames += 1
+        self.air_bytes += len(data)
+        end = self._free_at[pair] = (
+            max(self._clock.now, self._free_at[pair]) + len(data) * LINE_BYTE_TIME
+        )
+        self._arrive(pair, end, bytes(self._noise.spoil(data)), partial(self._read, pair, deliver))
+        return end
+
+    def _read(self, pair: tuple[int, int], deliver: Deliver, data: bytes) -> None:
+        end = self._ends[pair]
+        before = sum(end.counts)
+        found = [bytes(end.frame[:size]) for byte in data if (size := end.feed(byte))]
+        self.meters[max(pair)].note(len(data), sum(end.counts) - before)
+        for frame in found:
+            deliver(frame)

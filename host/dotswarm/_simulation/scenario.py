@@ -1,0 +1,129 @@
+"""The boards of a simulated fleet, as its URL describes them."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import SplitResult
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.roles import ROLES
+from dotswarm._common.url import Options
+from dotswarm._common.wording import counted
+from dotswarm._files.signals import read_signal
+from dotswarm._numeric.arrays import Array
+from dotswarm_protocol import sensing, storing
+
+from .noise import Noise
+
+OPTIONS = (
+    "boards",
+    "speeds",
+    "dead",
+    "wrong",
+    "far",
+    "ram",
+    "flash",
+    "key",
+    "ber",
+    "burst",
+    "replay",
+    "case",
+)
+REPEATABLE = ("replay",)
+DEFAULT_RAM = 65536
+MIN_RAM, MAX_RAM = 256, 32 * 2**20
+MAX_FLASH = 2**30
+MIN_SPEED = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class BoardSpec:
+    name: str
+    ram: int
+    speed: float  # Relative to what the board reports.
+    doomed: bool  # It dies once the first load is done.
+    signal: Array | None = None  # What its sensor plays back.
+    flash: int = storing.DEFAULT_BYTES
+    wrong: bool = False  # Its products are, once the first load is done.
+    far: bool = False  # It is out of the gateway's reach.
+    relays: bool = False
+
+    @property
+    def roles(self) -> list[str]:
+        has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
+        return [role for role in ROLES if has.get(role, True)]
+
+    def successor(self, number: int) -> "BoardSpec":
+        return BoardSpec(f"b{number}", self.ram, 1, False, self.signal, self.flash)
+
+
+def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:
+    if url.netloc or url.path.strip("/") or url.fragment:
+        raise InputError(
+            f"{url.scheme}:// takes only options, after a question mark: {url.scheme}://?boards=4."
+        )
+    files = options.texts("replay")
+    count = options.number("boards", len(files) or default, 1, most)
+    speeds = options.numbers("speeds", float, MIN_SPEED, 1)
+    dead = options.numbers("dead", int, 0, count - 1)
+    wrong, far = (options.numbers(name, int, 0, count - 1) for name in ("wrong", "far"))
+    relay = min(set(range(count)) - set(far), default=None) if far else None
+    if far and (relay is None or options.texts("link") != ["espnow"]):
+        raise InputError("far= needs link=espnow, and one board in reach to be the relay.")
+    flash = options.number("flash", storing.DEFAULT_BYTES, 0, MAX_FLASH)
+    ram = options.numbers("ram", int, MIN_RAM, MAX_RAM) or [DEFAULT_RAM]
+    if len(speeds) > count or len(ram) not in (1, count):
+        name, values = ("speeds", speeds) if len(speeds) > count else ("ram", ram)
+        raise InputError(
+            f"The fleet's URL has {len(values)} values of {name} for {counted(count, 'board')}. "
+            "Give one for each board."
+        )
+    speeds += [1.0] * (count - len(speeds))
+    signals = _read_signals(files, next(iter(options.texts("case")), None), count)
+    return [
+        BoardSpec(
+            f"b{n}",
+            ram[n % len(ram)],
+            speeds[n],
+            n in dead,
+            signals[n],
+            flash,
+            n in wrong,
+            n in far,
+            n == relay,
+        )
+        for n in range(count)
+    ]
+
+
+def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
+    """Give each board a file, or an equal share of the channels of one."""
+    signals = [read_signal(Path(file).expanduser(), case) for file in files]
+    if len(files) == 1 and signals[0].shape[1] % count == 0:
+        signals = np.hsplit(signals[0], count)
+    if files and len(signals) != count:
+        given = (
+            counted(len(files), "file") if files[1:] else counted(signals[0].shape[1], "channel")
+        )
+        raise InputError(
+            f"The fleet's URL replays {given} on {counted(count, 'board')}. Give a replay= for "
+            "each board, or one whose channels they can share equally."
+        )
+    if (widest := max((signal.shape[1] for signal in signals), default=0)) > sensing.MAX_CHANNELS:
+        raise InputError(
+            f"A board takes {sensing.MAX_CHANNELS} channels at most, and would get {widest:,}. "
+            "Give the file a row for each sample, and a column for each channel."
+        )
+    return signals or [None] * count
+
+
+def read_noise(options: Options, link: str) -> Callable[[], Noise] | None:
+    """Return what makes the noise of a line, if it has any."""
+    rate, burst = options.number("ber", 0.0, 0, 0.1), options.number("burst", 1.0, 1, 1000)
+    if rate and options.texts("link") != [link]:
+        raise InputError(f"ber= needs link={link}: the other links drop damaged frames. Use loss=.")
+    rng = random.Random(options.number("seed", 0, 0, float("inf")))
+    return (lambda: Noise(rate, burst, random.Random(rng.random()))) if rate else None

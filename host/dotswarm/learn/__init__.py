@@ -1,1 +1,0 @@
-"""Learning on the fleet."""

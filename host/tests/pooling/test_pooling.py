@@ -1,0 +1,119 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import dotswarm
+from benchmarks.roll_call import play
+from dotswarm._pooling.keys import as_poolable, from_keys, to_keys
+
+TYPES = st.sampled_from(["i1", "u1", ">i2", "u2", "i4", "u4", "f4", "f2", "?"])
+
+
+def draw(boards, features, seed=0):
+    return np.random.default_rng(seed).integers(-128, 128, (boards, features), np.int8)
+
+
+@given(arrays.arrays(TYPES, 6).filter(lambda values: not np.isnan(values).any()))
+def test_keys_sort_as_their_values_and_lead_back_to_them(values):
+    poolable = as_poolable(values)
+    keys = to_keys(poolable)
+    np.testing.assert_array_equal(keys[:, None] < keys, values[:, None] < values)
+    np.testing.assert_array_equal(from_keys(keys.astype(np.int64), poolable.dtype), values)
+
+
+@pytest.mark.parametrize("boards", [4, 16, 64, 256])
+@pytest.mark.parametrize("confirm", [True, False])
+def test_on_the_papers_channel_bitwise_sends_one_value_a_feature(boards, confirm):
+    values = draw(boards, 64) // 16  # With many ties.
+    with dotswarm.connect(f"emulator://?link=slotted&boards={boards}&ram=256") as fleet:
+        pooled = fleet.pool(values, "bitwise", confirm)
+    assert pooled.values_sent == 64
+    np.testing.assert_array_equal(pooled.max, values.max(axis=0))
+    np.testing.assert_array_equal(pooled.winners, values.argmax(axis=0))
+
+
+def test_a_restart_during_a_round_is_not_blamed_on_another_program():
+    causes = set()
+    for millis in range(0, 60, 3):
+        with dotswarm.connect("emulator://?boards=1") as fleet:
+            fleet.faults.later(millis / 1000, partial(fleet.faults.restart, 0))
+            try:
+                np.testing.assert_array_equal(fleet.pool(draw(1, 8)).max, draw(1, 8)[0])
+            except dotswarm.BoardError as error:
+                causes.add(str(error))
+    assert ["(b0) restarted" in cause for cause in causes] == [True]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_loss_and_deaths_never_make_a_result_wrong(seed):
+    assert play(seed).right
+
+
+@pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
+@pytest.mark.parametrize("link", ["espnow", "wifi"])
+def test_late_copies_of_earlier_rounds_do_no_harm(late_copies, mode, link):
+    late_copies(0.5)
+    with dotswarm.connect(f"emulator://?link={link}&boards=5&loss=0.1") as fleet:
+        for seed in range(20):
+            values = draw(5, 10 + seed % 3, seed)
+            pooled = fleet.pool(values, mode)
+            assert pooled.confirmed
+            np.testing.assert_array_equal(pooled.max, values.max(axis=0))
+
+
+@pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
+def test_without_a_roll_call_each_value_is_still_some_boards_own(mode):
+    values = draw(12, 30)
+    with dotswarm.connect("emulator://?link=espnow&boards=12&loss=0.3") as fleet:
+        for _ in range(10):
+            pooled = fleet.pool(values, mode, confirm=False)
+            np.testing.assert_array_equal(pooled.max, values[pooled.winners, np.arange(30)])
+            assert not pooled.confirmed or np.array_equal(pooled.max, values.max(axis=0))
+
+
+def test_values_keep_their_shape_and_leave_a_matrix_alone():
+    with dotswarm.connect() as fleet:
+        A = fleet.load([[1, 2]])
+        assert fleet.pool([3, 9, -4]).max.tolist() == 9
+        assert fleet.pool(np.arange(12).reshape(2, 2, 3)).max.tolist() == [[6, 7, 8], [9, 10, 11]]
+        assert fleet.pool([[-0.0], [0.0]]).winners.tolist() == [0]
+        assert (A @ [1, 1]).tolist() == [3]
+
+
+def test_handing_the_values_out_is_not_counted():
+    with dotswarm.connect("emulator://?link=espnow&boards=4") as fleet:
+        pooled = fleet.pool(draw(4, 100), "gather")
+    # One POOL and four OFFERs, each with 21 bytes of frame and 71 of the radio's.
+    assert (pooled.frames, pooled.air_bytes) == (5, 5 * (21 + 71) + 25 + 4 * (13 + 100))
+
+
+@pytest.mark.parametrize(
+    ("values", "mode", "message"),
+    [
+        ([[1.0], [np.nan]], "auto", "NaN"),
+        ([[1e300]], "auto", "beyond float32"),
+        ([[2**32]], "auto", "past 32 bits"),
+        (np.ones((3, 1)), "auto", "2 boards at most"),
+        (np.ones((2, 0)), "auto", "a row of values for each board"),
+        ([[1]], "shout", "The modes are auto, gather"),
+        ([[1]], "overhear", "cannot hear each other"),
+    ],
+)
+def test_a_mistake_is_named(values, mode, message):
+    with (
+        dotswarm.connect("emulator://?boards=2&link=uart") as fleet,
+        pytest.raises(dotswarm.InputError, match=message),
+    ):
+        fleet.pool(values, mode)
+
+
+def test_no_board_left_is_an_error():
+    with (
+        dotswarm.connect("emulator://?boards=2&dead=0,1") as fleet,
+        pytest.raises(dotswarm.BoardError, match=r"No board is left.*roll call"),
+    ):
+        fleet.pool([1, 2])
