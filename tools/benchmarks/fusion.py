@@ -12,7 +12,7 @@ from dotswarm._experiments.reproduce.patches import cut
 from dotswarm._fusion.views import Scale
 from dotswarm._nn.layers import FINE_STEPS
 from dotswarm._nn.network import Network
-from dotswarm._nn.training import Regimen, softmax, train
+from dotswarm._nn.training import TrainingOptions, softmax, train
 from dotswarm._numeric.arrays import Array
 
 from . import datasets
@@ -29,9 +29,9 @@ def float_concatenation(
     inputs = [Scale.fitted(v[~test]).to_integers(v) / np.float32(FINE_STEPS) for v in views]
     sizes = [*model.hidden, embedding], [*model.head, 10]
     network = Network.drawn([view.shape[1] for view in views], *sizes, "concat", rng)
-    regimen = Regimen(model.steps, 0, model.noise, quantize=False)
+    options = TrainingOptions(model.steps, 0, model.noise, quantize=False)
     targets = np.eye(10, dtype=np.float32)[labels[~test]]
-    train(network, [view[~test] for view in inputs], targets, softmax, regimen, rng)
+    train(network, [view[~test] for view in inputs], targets, softmax, options, rng)
     present = np.ones((len(views), test.sum()), bool)
     outputs = network.forward([view[test] for view in inputs], present, quantize=False)[0]
     return float(np.mean(outputs.argmax(axis=1) == labels[test]))

@@ -68,24 +68,24 @@ class _Image:
         runtime = [_IDENTITY] * _RUNTIME_SLOTS
         runtime[_CONVERTER_SLOT] = _CONVERTER
         # Only the path that MicroPython's structures give leads to the runtime.
-        constants = self._place(_words(self._place(_words(*runtime))) * _MOST_CONSTANTS)
-        function = self._place(_words(0, self._place(_words(0, 0, 0, constants))))
-        codes = {code: self._place(code) for code in dict.fromkeys(call[0] for call in calls)}
+        constants = self._store(_words(self._store(_words(*runtime))) * _MOST_CONSTANTS)
+        function = self._store(_words(0, self._store(_words(0, 0, 0, constants))))
+        codes = {code: self._store(code) for code in dict.fromkeys(call[0] for call in calls)}
         for code, *arguments in calls:
-            objects = self._place(_words(*map(self._object, arguments)))
+            objects = self._store(_words(*map(self._object, arguments)))
             self.calls.append((codes[code], function, len(arguments), objects))
 
     def _object(self, argument: Any) -> int:
         if isinstance(argument, int):
             return 2 * argument + 1
         data = bytes(argument)
-        cell = self._place(bytes(4) + data)
+        cell = self._store(bytes(4) + data)
         start = max(self.segments)
         self.segments[start] = self.segments[start][: cell - start] + _words(cell + 4) + data
         self.buffers.append((cell + 4, len(data)))
         return cell
 
-    def _place(self, data: bytes) -> int:
+    def _store(self, data: bytes) -> int:
         size = len(data) + 3 & -4
         start, padding = self._free, -size % _PAGE
         self.segments[start] = bytes(padding) + data

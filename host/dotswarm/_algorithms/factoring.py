@@ -31,8 +31,8 @@ def lu(
     with bar("LU", steps, progress) as advance:
         for start in range(0, steps, block):
             end = min(start + block, steps)
-            places, lower, upper = linalg.lu(work[start:, start:end], p_indices=True)
-            moved = start + np.argsort(places)
+            indices, lower, upper = linalg.lu(work[start:, start:end], p_indices=True)
+            moved = start + np.argsort(indices)
             work[start:], order[start:] = work[moved], order[moved]
             work[start:, start:end] = np.tril(lower, -1)
             work[start:end, start:end] += upper

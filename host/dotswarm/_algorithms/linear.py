@@ -16,7 +16,7 @@ from . import estimator
 from .descent import minimize
 from .estimator import Estimator, as_samples, check_targets
 from .gradients.coded import CodedGradient
-from .gradients.samples import Samples
+from .gradients.samples import FixedPointSamples
 from .labels import as_labels
 from .runs import running
 
@@ -59,7 +59,7 @@ class _Linear(Estimator):
             found: Floats = (gradient(w, positive) + penalties * w) @ basis
             return found
 
-        samples = Samples(X, targets, positives is not None, self.bits)
+        samples = FixedPointSamples(X, targets, positives is not None, self.bits)
         with (
             closing(CodedGradient(fleet, samples, self.code, self.progress)) as gradient,
             running("The fit", self.max_iter, self.progress, len(points)) as run,

@@ -100,8 +100,8 @@ class MultiTaskClassifier(Estimator):
 
         def margins(W: Floats) -> tuple[list[Floats], list[Floats], float]:
             def work(own: list[int]) -> dict[int, Result]:
-                wishes: Any = {"order": self.order, "decoder": self.decoder}
-                return {t: loaded[t].compute(W[t], self.deadline, **wishes) for t in own}
+                settings: Any = {"order": self.order, "decoder": self.decoder}
+                return {t: loaded[t].compute(W[t], self.deadline, **settings) for t in own}
 
             found = list(pool.map(work, shared.values()))
             by_task = {task: result for own in found for task, result in own.items()}

@@ -43,11 +43,11 @@ def aligned(test: Table, train: Table, path: Path) -> Table:
     """Put a second file's columns in the order of the first's."""
     if not (test.names and train.names) or test.names == train.names:
         return test
-    places = {name: place for place, name in enumerate(test.names)}
-    absent = [name for name in train.names if name not in places]
-    if (absent and not test.has_absent_zeros) or len(places) < len(test.names):
+    indices = {name: index for index, name in enumerate(test.names)}
+    absent = [name for name in train.names if name not in indices]
+    if (absent and not test.has_absent_zeros) or len(indices) < len(test.names):
         raise InputError(
             f"{path} must have the columns {listed(map(repr, train.names))}, each once."
         )
     padded = np.pad(test.values, ((0, 0), (0, 1)))
-    return replace(test, values=padded[:, [places.get(name, -1) for name in train.names]])
+    return replace(test, values=padded[:, [indices.get(name, -1) for name in train.names]])

@@ -46,10 +46,10 @@ def command(
         )
     if not scenario.MIN_SPEED <= speed <= 1:
         raise InputError(f"--speed takes a number from {scenario.MIN_SPEED} to 1; got {speed}.")
-    specs = [scenario.BoardSpec(one, ram, speed, doomed=False) for one in names]
+    specs = [scenario.BoardSpec(one, ram, speed, dies=False) for one in names]
     with closing(LiveBoards(account, specs, check_timeout(timeout))) as live:
         if as_json:
             print(json.dumps({"boards": names}), flush=True)
-        note(f"{counted(boards, 'virtual board')} on {account.place}. Ctrl-C ends them.")
+        note(f"{counted(boards, 'virtual board')} on {account.location}. Ctrl-C ends them.")
         with suppress(KeyboardInterrupt):
             live.serve()

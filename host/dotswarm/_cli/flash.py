@@ -157,7 +157,9 @@ def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
     if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):
         note(f"Another board was flashed as {name!r} too. Two of one name cannot share a fleet.")
     usb = ports.identities().get(flashed.port, "")
-    records.remember_board(flashed.chip_id, records.Known(name, link, flashed.port, usb), fleet)
+    records.remember_board(
+        flashed.chip_id, records.FlashedBoard(name, link, flashed.port, usb), fleet
+    )
     key_name, key = config.key_name(flashed.config), flashed.config["key"]
     if records.read().keys.get(key_name, key) != key:
         note("The fleet's key has changed, so its other boards must be flashed again too.")

@@ -40,12 +40,12 @@ def code_files(*texts: str) -> list[Path]:
 
 def blame(error: Exception) -> str | None:
     """Say where in the user's file an error came from, if it did."""
-    places = [
+    locations = [
         f"{frame.f_code.co_filename}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__") == _MODULE
     ]
-    return printable(f"{places[-1]}: {type(error).__name__}: {error}") if places else None
+    return printable(f"{locations[-1]}: {type(error).__name__}: {error}") if locations else None
 
 
 def _run(path: Path) -> ModuleType:

@@ -16,7 +16,7 @@ from dotswarm._files.writing import check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, connect
 from dotswarm._fusion.predictions import UNKNOWN
 from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import Crew
+from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._sensing import recordings
 from dotswarm._sensing.recordings import Recorder, Recording
 from dotswarm._sensing.sampler import Sampler, sensing_boards
@@ -72,10 +72,10 @@ def command(
         connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
         connected.turn() as backend,
     ):
-        crew = Crew(backend, sensing_boards(backend), "gather")
-        sampler = Sampler(crew, range(len(crew.boards)), sampling)
+        group = BoardGroup(backend, sensing_boards(backend), "gather")
+        sampler = Sampler(group, range(len(group.boards)), sampling)
         recording = Recording(
-            label, sampling, {member.board.name: n for member, n in sampler.channels.items()}
+            label, sampling, {board.name: n for board, n in sampler.channels.items()}
         )
         if earlier and recording.setup != earlier[0].setup:
             raise InputError(
@@ -112,9 +112,9 @@ def _choose_sampling(
 def _whole_windows(
     sampler: Sampler, error: float | None
 ) -> Iterator[tuple[float, dict[str, Array]]]:
-    names, dropped = {member.board.name for member in sampler.channels}, 0
+    names, dropped = {board.name for board in sampler.channels}, 0
     for window in sampler.windows(error):
-        features = {member.board.name: row for member, row in sampler.features(window).items()}
+        features = {board.name: row for board, row in sampler.features(window).items()}
         absent = listed(sorted(names - features.keys()))
         dropped = dropped + 1 if absent else 0
         if not absent:

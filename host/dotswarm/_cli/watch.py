@@ -22,7 +22,7 @@ from dotswarm._fleet.connection import DEFAULT_TIMEOUT, check_timeout
 from dotswarm._links.account import Account
 from dotswarm._links.driver import Driver
 from dotswarm._links.mqtt import MqttLink
-from dotswarm._monitor.traffic import Activity, Onlooker
+from dotswarm._monitor.traffic import Activity, TrafficMonitor
 from dotswarm._settings import records
 from dotswarm._settings.keys import known_key
 from dotswarm_protocol import messages
@@ -36,7 +36,7 @@ _PROBE_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class _View:
-    place: str
+    location: str
     trouble: str | None
     jobs: int
     pooling_rounds: int
@@ -78,7 +78,14 @@ def command(
             for view in views:
                 if as_json:
                     boards = [asdict(board) | asdict(activity) for board, activity in view.boards]
-                    print(json.dumps(vars(view) | {"boards": boards}), flush=True)
+                    print(
+                        json.dumps(
+                            {"place": view.location}
+                            | {k: v for k, v in vars(view).items() if k != "location"}
+                            | {"boards": boards}
+                        ),
+                        flush=True,
+                    )
                 else:
                     Console(width=400).print(_screen(view), "")
         else:
@@ -90,34 +97,34 @@ def command(
 def _views(driver: Driver, count: float) -> Iterator[_View]:
     """It never claims a board. While a master works, it probes only to learn new names."""
     master, probe_at = driver.master, 0.0
-    onlooker = master.observer = Onlooker(driver.now)
+    monitor = master.observer = TrafficMonitor(driver.now)
     while (count := count - 1) >= 0:
-        start, jobs, traffic = driver.now(), onlooker.jobs, onlooker.bytes
-        strangers = onlooker.speakers() - master.roster.by_address.keys()
-        if start >= probe_at and (onlooker.is_quiet or strangers) and not driver.diagnose():
+        start, jobs, traffic = driver.now(), monitor.jobs, monitor.bytes
+        strangers = monitor.speakers() - master.roster.by_address.keys()
+        if start >= probe_at and (monitor.is_quiet or strangers) and not driver.diagnose():
             driver.post(partial(master.send, None, messages.DISCOVER, (0, 0)))
             probe_at = start + _PROBE_SECONDS
         time.sleep(_REFRESH_SECONDS)
-        members = sorted(master.roster.members, key=lambda member: natural_order(member.board.name))
+        boards = sorted(master.roster.boards, key=lambda board: natural_order(board.name))
         seconds, trouble = driver.now() - start, driver.diagnose()
         yield _View(
-            driver.place,
+            driver.location,
             str(trouble) if trouble else _mismatch(driver),
-            onlooker.jobs,
-            onlooker.rounds,
-            (onlooker.jobs - jobs) / seconds,
-            (onlooker.bytes - traffic) / seconds,
-            onlooker.last_job_seconds(),
+            monitor.jobs,
+            monitor.rounds,
+            (monitor.jobs - jobs) / seconds,
+            (monitor.bytes - traffic) / seconds,
+            monitor.last_job_seconds(),
             [
-                (replace(m.board, number=n), onlooker.activity(m.address))
-                for n, m in enumerate(members)
+                (replace(b.info, number=n), monitor.activity(b.address))
+                for n, b in enumerate(boards)
             ],
         )
 
 
 def _mismatch(driver: Driver) -> str | None:
     master = driver.master
-    if master.roster.members:
+    if master.roster.boards:
         return None
     if master.foreign_key or master.foreign_version is not None:
         return "The boards have another key or protocol; `dotswarm boards` says more."
@@ -133,7 +140,7 @@ def _screen(view: _View) -> Group:
         f"{size(view.bytes_a_second)}/s",
     ]
     state = view.trouble or f"{online} of {counted(len(view.boards), 'board')} online"
-    lines = Text(f"{view.place}: {state}"), Text(", ".join(filter(None, facts)))
+    lines = Text(f"{view.location}: {state}"), Text(", ".join(filter(None, facts)))
     rows = [_cells(*pair) for pair in view.boards]
     return Group(*lines, *([as_table(rows)] if rows else []))
 

@@ -28,5 +28,5 @@ class Bernoulli(RandomCode):
 
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
         density = self.density or 2 * math.log(blocks) / blocks or 1
-        places = rng.random((blocks + stragglers, blocks)) < density
-        return np.where(places, coefficients(places.shape, 3, rng), 0)
+        mask = rng.random((blocks + stragglers, blocks)) < density
+        return np.where(mask, coefficients(mask.shape, 3, rng), 0)

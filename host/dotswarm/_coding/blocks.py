@@ -15,7 +15,7 @@ from dotswarm._common.wording import counted
 from dotswarm._numeric.arrays import Ints
 
 from .code import DEFAULT_REDUNDANCY, Code, Group, Room, check_count, check_redundancy
-from .solver import Family, as_generator
+from .solver import GeneratorSolver, as_generator
 from .tolerance import is_proved
 
 MAX_BOARDS = 256  # In one cluster.
@@ -137,7 +137,9 @@ class RandomCode(BlockCode):
         best, most = draws[0], -1
         for draw in draws:
             at_most = min(stragglers, np.count_nonzero(draw, axis=0).min() - 1)
-            while most < at_most and is_proved(Family(draw), np.arange(len(draw)), most + 1):
+            while most < at_most and is_proved(
+                GeneratorSolver(draw), np.arange(len(draw)), most + 1
+            ):
                 best, most = draw, most + 1
         if most < min(1, stragglers):
             raise InputError(

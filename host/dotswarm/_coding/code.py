@@ -48,9 +48,9 @@ class Group:
 class NoRoomError(Exception):
     """The coded rows take `needed` bytes, which the boards cannot share among them."""
 
-    def __init__(self, needed: int, redundancy: float, place: int | None = None) -> None:
+    def __init__(self, needed: int, redundancy: float, slot: int | None = None) -> None:
         super().__init__(needed, redundancy)
-        self.place = place  # The board that overflows, if the code takes no notice of memory.
+        self.slot = slot  # The board that overflows, if the code takes no notice of memory.
         self.needed = needed
         self.redundancy = redundancy
 

@@ -25,6 +25,6 @@ class Cross(RandomCode):
 
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
         boards = blocks + stragglers
-        places = chosen(boards, blocks, self.per_board, rng)
-        places |= chosen(blocks, boards, self.per_block, rng).T
-        return np.where(places, coefficients(places.shape, 3, rng), 0)
+        mask = chosen(boards, blocks, self.per_board, rng)
+        mask |= chosen(blocks, boards, self.per_block, rng).T
+        return np.where(mask, coefficients(mask.shape, 3, rng), 0)

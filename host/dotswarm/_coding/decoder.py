@@ -34,11 +34,11 @@ class Evidence:
         """Return source rows × vectors, and which rows are known. The others are 0."""
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
         known = np.zeros(len(solved), bool)
-        for kin in self.plan.kins:
-            for pattern, groups in alike(self.usable[kin.coded]):
-                recipe, sources = kin.family.recipe(pattern), kin.sources[groups]
-                solved[sources] = recipe.solve(self.values[kin.coded[groups]])
-                known[sources] = recipe.known
+        for batch in self.plan.group_batches:
+            for pattern, groups in alike(self.usable[batch.coded]):
+                solution, sources = batch.solver.solution(pattern), batch.sources[groups]
+                solved[sources] = solution.solve(self.values[batch.coded[groups]])
+                known[sources] = solution.known
         return solved, known
 
 
@@ -127,11 +127,11 @@ class Decoder:
 
     def _test(self, groups: Ints) -> None:
         groups = groups[self._short_of[groups] == 0]
-        kin_of = self.plan.kin_of[groups]
-        for number in set(kin_of.tolist()):
-            kin, own = self.plan.kins[number], groups[kin_of == number]
-            for pattern, places in alike(self._usable[kin.coded[own - kin.first_group]]):
-                same, solved = own[places], kin.family.decodes(pattern)
+        batch_of = self.plan.batch_of[groups]
+        for number in set(batch_of.tolist()):
+            batch, own = self.plan.group_batches[number], groups[batch_of == number]
+            for pattern, positions in alike(self._usable[batch.coded[own - batch.first_group]]):
+                same, solved = own[positions], batch.solver.decodes(pattern)
                 self._solved[same], self._short_of[same] = solved, not solved
                 self._short += len(same) * (not solved)
 
@@ -141,8 +141,8 @@ def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:
     if (patterns == patterns[0]).all():
         return [(patterns[0], np.arange(len(patterns)))]
     firsts, numbers = distinct(np.packbits(patterns, axis=1))
-    places = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
-    return list(zip(patterns[firsts], places, strict=True))
+    positions = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+    return list(zip(patterns[firsts], positions, strict=True))
 
 
 def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:

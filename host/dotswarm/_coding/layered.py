@@ -45,14 +45,14 @@ class Layered(Code):
         plain_shares, parity_shares = self._shares(rows, count, size, room)
         plain = _deal(plain_shares, count, first_turn=0)
         parity = _deal(parity_shares, count, first_turn=rows)
-        places = [np.hstack(pair) for pair in zip(plain, parity, strict=True)]
-        mix = _draw(parity[0].shape[1], size, len(room.free), places, rng)
+        positions = [np.hstack(pair) for pair in zip(plain, parity, strict=True)]
+        mix = _draw(parity[0].shape[1], size, len(room.free), positions, rng)
         sizes = [part.shape[1] for part in plain]
         generators = {k: np.vstack([np.eye(k, dtype=np.int64), mix[:, :k]]) for k in set(sizes)}
         blocks = np.split(np.arange(rows), np.cumsum(sizes)[:-1])
         return [
             Group(block, generators[len(block)], boards, turns)
-            for block, (boards, turns) in zip(blocks, places, strict=True)
+            for block, (boards, turns) in zip(blocks, positions, strict=True)
         ]
 
     def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
@@ -106,19 +106,22 @@ def _deal(shares: Ints, groups: int, first_turn: int) -> list[Ints]:
     length = np.minimum(groups, shares[boards] - layer * groups)
     position = np.where(length == groups, slot, slot - start) % groups
     turns = first_turn + layer * groups + (position - boards * length // len(shares)) % length
-    places = np.stack([boards, turns])
-    return [places[:, group::groups] for group in range(groups)]
+    positions = np.stack([boards, turns])
+    return [positions[:, group::groups] for group in range(groups)]
 
 
 def _draw(
-    parity: int, size: int, boards: int, places: list[Ints], rng: np.random.Generator
+    parity: int, size: int, boards: int, positions: list[Ints], rng: np.random.Generator
 ) -> Ints:
     """Draw parity coefficients that survive any dead board, and any two, where the counts allow.
 
     The code is not MDS, so this is checked and not assumed. If no draw survives every pair, the
     one that fails the fewest is kept.
     """
-    shapes = {np.unique(place[0], return_inverse=True)[1].tobytes(): place[0] for place in places}
+    shapes = {
+        np.unique(position[0], return_inverse=True)[1].tobytes(): position[0]
+        for position in positions
+    }
     singles = {loss for shape in shapes.values() for loss in _losses(shape, parity, 1)}
     pairs: set[_Loss] = set()
     if boards <= _MOST_BOARDS_FOR_PAIRS:

@@ -10,7 +10,7 @@ from dotswarm._numeric.arrays import Ints
 
 from .code import Code, Group, NoRoomError, Room, check_redundancy
 from .shares import level
-from .solver import Family
+from .solver import GeneratorSolver
 from .tolerance import tolerance
 
 GROUP_ROWS = 1024  # A longer matrix is several such groups.
@@ -56,7 +56,7 @@ class Lt(Code):
             best: tuple[int, Ints] | None = None
             for _ in range(_DRAWS):
                 generator = _generator(count, size, rng)
-                survives = tolerance(Family(generator, peels=True), boards, most=wanted)
+                survives = tolerance(GeneratorSolver(generator, peels=True), boards, most=wanted)
                 if survives == wanted:
                     return generator, boards
                 best = (survives, generator) if survives == 0 else best

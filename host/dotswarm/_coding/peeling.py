@@ -13,11 +13,11 @@ from . import modular
 from .modular import PRIME
 
 # Of each coded row: its sources, and their coefficients.
-Terms = list[tuple[Ints, Ints]]
+JobOptions = list[tuple[Ints, Ints]]
 
 
 class Peeling:
-    def __init__(self, terms: Terms, sources: int, arrived: Mask) -> None:
+    def __init__(self, terms: JobOptions, sources: int, arrived: Mask) -> None:
         self._terms = terms
         self._sources = sources
         self._steps: list[tuple[int, int, int]] = []  # A row, its source, and 1 / coefficient.

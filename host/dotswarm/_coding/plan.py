@@ -11,17 +11,17 @@ from dotswarm._common.errors import InputError
 from dotswarm._numeric.arrays import Ints, Mask
 
 from .code import Code, Group
-from .solver import Family, as_generator
+from .solver import GeneratorSolver, as_generator
 from .tolerance import tolerance
 
 _ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
 
 
 @dataclass(frozen=True)
-class Kin:
+class GroupBatch:
     """The groups that share a generator. Row `i` of `sources` and of `coded` is the i-th's."""
 
-    family: Family
+    solver: GeneratorSolver
     sources: Ints
     coded: Ints
     first_group: int
@@ -34,24 +34,26 @@ class Plan:
     def __init__(self, code: Code, groups: list[Group], rows: int, boards: int) -> None:
         self.code = code
         self.source_rows = rows
-        self.kins: list[Kin] = []
+        self.group_batches: list[GroupBatch] = []
         is_list = isinstance(groups, list | tuple) and all(isinstance(one, Group) for one in groups)
         self._require(is_list, "must give a list of Group")
         by_generator: dict[int, list[Group]] = {}
         for group in groups:
             by_generator.setdefault(id(group.generator), []).append(group)
-        places = [self._add(alike) for alike in by_generator.values()]
-        self._require(bool(places), "gives no groups")
-        self.holders, turns = (np.concatenate(column) for column in zip(*places, strict=True))
+        positions = [self._add(alike) for alike in by_generator.values()]
+        self._require(bool(positions), "gives no groups")
+        self.holders, turns = (np.concatenate(column) for column in zip(*positions, strict=True))
         self._require(0 <= self.holders.min() <= self.holders.max() < boards, "names no such board")
-        sources = np.sort(np.concatenate([kin.sources.ravel() for kin in self.kins]))
+        sources = np.sort(np.concatenate([batch.sources.ravel() for batch in self.group_batches]))
         self._require(np.array_equal(sources, np.arange(rows)), "must put each row in one group")
 
-        counts = [len(kin.sources) for kin in self.kins]
+        counts = [len(batch.sources) for batch in self.group_batches]
         self.coded_rows = len(self.holders)
-        self.kin_of: Ints = np.repeat(np.arange(len(counts)), counts)
-        self.sizes: Ints = np.repeat([kin.sources.shape[1] for kin in self.kins], counts)
-        lengths = np.repeat([kin.coded.shape[1] for kin in self.kins], counts)
+        self.batch_of: Ints = np.repeat(np.arange(len(counts)), counts)
+        self.sizes: Ints = np.repeat(
+            [batch.sources.shape[1] for batch in self.group_batches], counts
+        )
+        lengths = np.repeat([batch.coded.shape[1] for batch in self.group_batches], counts)
         self.group_of: Ints = np.repeat(np.arange(len(lengths)), lengths)
         # The coded rows of each board, in the order in which it computes them.
         self.orders: list[Ints] = np.split(
@@ -66,64 +68,69 @@ class Plan:
 
     def tolerance(self, most: int) -> int:
         found = [most]
-        for kin in self.kins:
-            if kin.survives is not None:
-                found.append(kin.survives)
+        for batch in self.group_batches:
+            if batch.survives is not None:
+                found.append(batch.survives)
                 continue
-            holders = np.unique(self.holders[kin.coded], axis=0)
+            holders = np.unique(self.holders[batch.coded], axis=0)
             for shape in {tuple(_renamed(boards)) for boards in holders.tolist()}:
-                found.append(tolerance(kin.family, np.array(shape), min(found)))
+                found.append(tolerance(batch.solver, np.array(shape), min(found)))
         return min(found)
 
     @property
     def load(self) -> float:
         """In how many coded rows a source row takes part, on average."""
-        terms = (np.count_nonzero(kin.family.generator) * len(kin.sources) for kin in self.kins)
+        terms = (
+            np.count_nonzero(batch.solver.generator) * len(batch.sources)
+            for batch in self.group_batches
+        )
         return float(sum(terms) / self.source_rows)
 
     def is_plain(self) -> Mask:
         """Say which coded rows are source rows as they are."""
-        return np.concatenate([np.tile(kin.family.is_plain, len(kin.coded)) for kin in self.kins])
+        return np.concatenate(
+            [np.tile(batch.solver.is_plain, len(batch.coded)) for batch in self.group_batches]
+        )
 
     @cached_property
     def is_spare(self) -> Mask:
         """Say which coded rows are not the first plain copy of a row. None are, if one has none."""
         masks = []
-        for kin in self.kins:
-            (plain,) = kin.family.is_plain.nonzero()
-            _, firsts = np.unique(kin.family.generator[plain].argmax(axis=1), return_index=True)
-            spare = np.full(kin.coded.shape[1], len(firsts) == kin.sources.shape[1])
+        for batch in self.group_batches:
+            (plain,) = batch.solver.is_plain.nonzero()
+            _, firsts = np.unique(batch.solver.generator[plain].argmax(axis=1), return_index=True)
+            spare = np.full(batch.coded.shape[1], len(firsts) == batch.sources.shape[1])
             spare[plain[firsts]] = False
-            masks.append(np.tile(spare, len(kin.coded)))
+            masks.append(np.tile(spare, len(batch.coded)))
         return np.concatenate(masks)
 
     def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
         """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
-        for kin in self.kins:
+        for batch in self.group_batches:
             # Floats reach BLAS, and are exact here: every sum is far below 2^53.
-            generator = kin.family.generator.astype(float)
+            generator = batch.solver.generator.astype(float)
             step = max(1, _ENTRIES_AT_ONCE // (len(generator) * matrix.shape[1]))
-            for at in range(0, len(kin.sources), step):
-                sums = generator @ matrix[kin.sources[at : at + step]]
-                coded[kin.coded[at : at + step]] = np.clip(sums, -(2**30), 2**30, out=sums)
+            for at in range(0, len(batch.sources), step):
+                sums = generator @ matrix[batch.sources[at : at + step]]
+                coded[batch.coded[at : at + step]] = np.clip(sums, -(2**30), 2**30, out=sums)
         return coded
 
     def terms(self) -> tuple[Ints, tuple[Ints, Ints]]:
         """Return the whole code as a sparse matrix's values, and their rows and columns."""
         parts = []
-        for kin in self.kins:
-            rows, columns = np.nonzero(kin.family.generator)
-            values = np.tile(kin.family.generator[rows, columns], len(kin.sources))
-            parts.append((values, kin.coded[:, rows].ravel(), kin.sources[:, columns].ravel()))
+        for batch in self.group_batches:
+            rows, columns = np.nonzero(batch.solver.generator)
+            values = np.tile(batch.solver.generator[rows, columns], len(batch.sources))
+            parts.append((values, batch.coded[:, rows].ravel(), batch.sources[:, columns].ravel()))
         values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
         return values, (rows, columns)
 
     def _add(self, groups: list[Group]) -> tuple[Ints, Ints]:
         """Add groups of one generator; return the boards and turns of their coded rows."""
-        family = Family(as_generator(groups[0].generator, self.code), self.code.peels)
-        length, size = family.generator.shape
-        self._require(family.decodes(np.ones(length, bool)), "has a generator without full rank")
+        solver = GeneratorSolver(as_generator(groups[0].generator, self.code), self.code.peels)
+        length, size = solver.generator.shape
+        self._require(solver.decodes(np.ones(length, bool)), "has a generator without full rank")
         self._require(size == 1 or not self.code.steals, "can steal only groups of one row")
         try:
             parts = [_arrays(group, length, size) for group in groups]
@@ -131,12 +138,12 @@ class Plan:
             parts = []
         self._require(bool(parts), "has a group whose arrays do not fit its generator")
         sources, boards, turns = map(np.concatenate, zip(*parts, strict=True))
-        last = self.kins[-1] if self.kins else None
+        last = self.group_batches[-1] if self.group_batches else None
         coded = np.arange(boards.size).reshape(boards.shape) + (last.coded.max() + 1 if last else 0)
         proofs = [group.survives for group in groups if group.survives is not None]
         survives = min(proofs) if len(proofs) == len(groups) else None
         first = last.first_group + len(last.sources) if last else 0
-        self.kins.append(Kin(family, sources, coded, first, survives))
+        self.group_batches.append(GroupBatch(solver, sources, coded, first, survives))
         return boards.ravel(), turns.ravel()
 
     def _require(self, condition: bool, fault: str) -> None:

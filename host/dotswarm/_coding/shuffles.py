@@ -14,7 +14,7 @@ from dotswarm._numeric.arrays import Ints
 
 from .code import Group
 from .decoder import distinct
-from .plan import Kin, Plan
+from .plan import GroupBatch, Plan
 
 MIXING_ROWS = 4
 _DRAWS = 40
@@ -36,59 +36,61 @@ class _Uses:
     count: int
 
 
-class Recipes:
+class BandShuffles:
     """Those of one band. Recipe 0 is the code as it was loaded."""
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         self.base = plan
-        self._uses = [_assign(kin, rng) for kin in plan.kins]
+        self._uses = [_assign(batch, rng) for batch in plan.group_batches]
         self.mixes: dict[int, Mixes] = {
             0: [
-                np.zeros((uses.count, kin.sources.shape[1]), np.int64)
-                for kin, uses in zip(plan.kins, self._uses, strict=True)
+                np.zeros((uses.count, batch.sources.shape[1]), np.int64)
+                for batch, uses in zip(plan.group_batches, self._uses, strict=True)
             ]
         }
 
-    def draw(self, recipe: int, rng: np.random.Generator) -> None:
+    def draw(self, shuffle_id: int, rng: np.random.Generator) -> None:
         """Draw mixing rows unlike any in use, that survive what the code did, up to two."""
         wanted, best = min(2, self.base.survives), None
         old = list(self.mixes.values())
         for _ in range(_DRAWS):
-            mixes = self.mixes[recipe] = [
+            mixes = self.mixes[shuffle_id] = [
                 _fresh([one[n] for one in old], rng) for n in range(len(self._uses))
             ]
-            survives = self._survives(recipe, wanted)
+            survives = self._survives(shuffle_id, wanted)
             if survives == wanted:
                 return
             best = (survives, mixes) if best is None or survives > best[0] else best
         assert best is not None
-        self.mixes[recipe] = best[1] if best[0] >= min(1, wanted) else self.mixes[0]
+        self.mixes[shuffle_id] = best[1] if best[0] >= min(1, wanted) else self.mixes[0]
 
-    def plan(self, recipes: Ints) -> Plan:
+    def plan(self, shuffle_ids: Ints) -> Plan:
         """Return the code that the boards hold, given each one's recipe. Their orders stay."""
         base, groups = self.base, []
         turns = np.empty(base.coded_rows, np.int64)
         turns[np.concatenate(base.orders)] = np.arange(base.coded_rows)
-        for number, (kin, uses) in enumerate(zip(base.kins, self._uses, strict=True)):
-            patterns = recipes[base.holders[kin.coded]] * (uses.weights != 0)
+        for number, (batch, uses) in enumerate(zip(base.group_batches, self._uses, strict=True)):
+            patterns = shuffle_ids[base.holders[batch.coded]] * (uses.weights != 0)
             firsts, which = distinct(patterns)
             for index, pattern in enumerate(patterns[firsts]):
-                generator = kin.family.generator.copy()
+                generator = batch.solver.generator.copy()
                 for row in np.flatnonzero(pattern):
                     generator[row] += (
                         uses.weights[row] * self.mixes[pattern[row]][number][uses.rows[row]]
                     )
-                coded = kin.coded[which == index]
+                coded = batch.coded[which == index]
                 groups.append(
-                    Group(kin.sources[which == index], generator, base.holders[coded], turns[coded])
+                    Group(
+                        batch.sources[which == index], generator, base.holders[coded], turns[coded]
+                    )
                 )
         return Plan(base.code, groups, base.source_rows, len(base.orders))
 
-    def mixing_rows(self, recipe: int, entries: Any) -> Ints:
+    def mixing_rows(self, shuffle_id: int, entries: Any) -> Ints:
         """Return them for every group in turn."""
         parts = (
-            (mix.astype(float) @ entries[kin.sources]).reshape(-1, entries.shape[1])
-            for kin, mix in zip(self.base.kins, self.mixes[recipe], strict=True)
+            (mix.astype(float) @ entries[batch.sources]).reshape(-1, entries.shape[1])
+            for batch, mix in zip(self.base.group_batches, self.mixes[shuffle_id], strict=True)
         )
         return np.vstack(list(parts)).astype(np.int64)
 
@@ -96,21 +98,23 @@ class Recipes:
         """Return each coded row's mixing row and weight, and the count of mixing rows."""
         rows, weights = np.zeros((2, self.base.coded_rows), np.int64)
         first = 0
-        for kin, uses in zip(self.base.kins, self._uses, strict=True):
-            rows[kin.coded] = first + uses.count * np.arange(len(kin.coded))[:, None] + uses.rows
-            weights[kin.coded] = uses.weights
-            first += uses.count * len(kin.coded)
+        for batch, uses in zip(self.base.group_batches, self._uses, strict=True):
+            rows[batch.coded] = (
+                first + uses.count * np.arange(len(batch.coded))[:, None] + uses.rows
+            )
+            weights[batch.coded] = uses.weights
+            first += uses.count * len(batch.coded)
         return rows, weights, first
 
-    def _survives(self, recipe: int, most: int) -> int:
+    def _survives(self, shuffle_id: int, most: int) -> int:
         try:
-            return self.plan(np.full(len(self.base.orders), recipe)).tolerance(most)
+            return self.plan(np.full(len(self.base.orders), shuffle_id)).tolerance(most)
         except ValueError:  # It has lost its full rank.
             return -1
 
 
-def _assign(kin: Kin, rng: np.random.Generator) -> _Uses:
-    is_parity = ~kin.family.is_plain
+def _assign(batch: GroupBatch, rng: np.random.Generator) -> _Uses:
+    is_parity = ~batch.solver.is_plain
     count = min(MIXING_ROWS, int(is_parity.sum()))
     weights = rng.choice([-1, 1], len(is_parity)) * is_parity
     return _Uses(np.cumsum(is_parity) % max(1, count), weights, count)

@@ -14,35 +14,35 @@ from .peeling import Peeling
 _CACHED_ENTRIES = 2048 * 48 * 32  # Patterns, times the generator's size.
 
 
-class Recipe(Protocol):
+class Solution(Protocol):
     known: Mask  # The sources that lie in the span of the rows that came.
 
     def solve(self, values: Ints) -> Ints:
         """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
 
 
-class Family:
+class GeneratorSolver:
     def __init__(self, generator: Ints, peels: bool = False) -> None:
         self.generator = generator
         self.is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
         self._terms = [(np.flatnonzero(row), row[row != 0]) for row in generator] if peels else None
-        self._recipes: dict[bytes, Recipe] = {}
+        self._solutions: dict[bytes, Solution] = {}
 
-    def recipe(self, arrived: Mask) -> Recipe:
+    def solution(self, arrived: Mask) -> Solution:
         pattern = arrived.tobytes()
-        if (recipe := self._recipes.get(pattern)) is None:
-            if len(self._recipes) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
-                self._recipes.clear()
+        if (solution := self._solutions.get(pattern)) is None:
+            if len(self._solutions) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
+                self._solutions.clear()
             if self._terms is None:
-                recipe = Elimination(self.generator, self.is_plain, arrived)
+                solution = Elimination(self.generator, self.is_plain, arrived)
             else:
-                recipe = Peeling(self._terms, self.generator.shape[1], arrived)
-            self._recipes[pattern] = recipe
-        return recipe
+                solution = Peeling(self._terms, self.generator.shape[1], arrived)
+            self._solutions[pattern] = solution
+        return solution
 
     def decodes(self, arrived: Mask) -> bool:
         enough = np.count_nonzero(arrived) >= self.generator.shape[1]
-        return enough and bool(self.recipe(arrived).known.all())
+        return enough and bool(self.solution(arrived).known.all())
 
 
 def as_generator(given: Any, code: Code) -> Ints:

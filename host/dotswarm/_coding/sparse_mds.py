@@ -24,5 +24,5 @@ class SparseMds(RandomCode):
 
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
         count = self.per_board or max(1, math.ceil(2 * math.log(blocks)))
-        places = chosen(blocks + stragglers, blocks, count, rng)
-        return np.where(places, coefficients(places.shape, 7, rng), 0)
+        mask = chosen(blocks + stragglers, blocks, count, rng)
+        return np.where(mask, coefficients(mask.shape, 7, rng), 0)

@@ -113,10 +113,10 @@ def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
         stacked = np.array(planes).reshape(kind, -1, _PLANE_BYTES).swapaxes(0, 1)
         # A short last block's planes overlap, each ending in zeros that the next overwrites.
         lows[_plane_places(starts[rows], widths[rows], kind)] = stacked
-    rows, places = np.nonzero(folded[~is_rice])
+    rows, indices = np.nonzero(folded[~is_rice])
     turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
     lows[starts[:-1][~is_rice][rows] + turns] = (
-        places << 3 | folded[~is_rice][rows, places].astype(int) - 1
+        indices << 3 | folded[~is_rice][rows, indices].astype(int) - 1
     )
     highs = (folded >> kinds.astype(np.uint64)[:, None])[real & is_rice[:, None]]
     return (ORDER_STEP * orders + kinds).astype(np.uint8), lows[: starts[-1]], highs.view(np.int64)
@@ -138,10 +138,10 @@ def _places(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
 
 
 def _plane_places(starts: Ints, widths: Ints, kind: int) -> Ints:
-    places: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
+    indices: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
         _PLANE_BYTES
     )
-    return places
+    return indices
 
 
 def _integrate(residuals: Ints, orders: Ints, first: int) -> Ints:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from dotswarm._common.errors import Error
 
 from .master import Master, Task
-from .roster import Member
+from .roster import BoardState
 
 Listener: TypeAlias = Callable[[Any], None]
 
@@ -49,7 +49,7 @@ class Backend(ABC):
     """Drives a master. Only tasks and posted actions may change the master's state."""
 
     master: Master
-    place: str  # Where the boards are, for messages.
+    location: str  # Where the boards are, for messages.
     expected_boards: int | None
     faults = Faults()
 
@@ -75,9 +75,9 @@ class Backend(ABC):
     def post(self, action: Callable[[], None]) -> None:
         """Have an action done before the next task. Safe from any thread, and in a finalizer."""
 
-    def release(self, shard: int, member: Member) -> None:
+    def release(self, shard: int, board: BoardState) -> None:
         """Free one board's copy of a shard."""
-        self.post(partial(self.master.release, shard, member))
+        self.post(partial(self.master.release, shard, board))
 
     @abstractmethod
     def loaded(self) -> None:

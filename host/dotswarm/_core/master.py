@@ -9,10 +9,10 @@ from itertools import count
 from dotswarm_protocol import frames, messages, signing, storing
 
 from .profiles import LinkProfile
-from .roster import Member, Roster
-from .signer import Envelopes
+from .roster import BoardState, Roster
+from .signer import FrameSigner
 
-_KEEP_SECONDS = messages.CLAIM_MS / 4000
+_RENEW_SECONDS = messages.CLAIM_MS / 4000
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Message:
-    sender: Member
+    sender: BoardState
     kind: int
     fields: tuple[int, ...]
     tail: memoryview
@@ -90,13 +90,13 @@ class Master:
         self.observer = Observer()
         self.foreign_version: int | None = None  # Of the last frame that was not in ours.
         self.foreign_key: str | None = None  # What was wrong with the last that was not signed so.
-        self.keep_at = math.inf  # When `keep` is due.
+        self.renew_at = math.inf  # When `keep` is due.
         # From an address to the largest frame that its line should carry now.
         self.line_limit: Callable[[int], int] = lambda address: link.frame_bytes
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
-        self._envelopes = Envelopes(key)
+        self._signer = FrameSigner(key)
         self._serials = count(1)
         self._buffer = memoryview(bytearray(link.frame_bytes))
 
@@ -128,97 +128,97 @@ class Master:
         if message is not None:
             message.sender.heard_at = now
             if message.kind == messages.REPLY and message.fields[1] == messages.CLAIM:
-                self.keep_at = min(self.keep_at, now + _KEEP_SECONDS)
+                self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
         if message is not None and self.task is not None and not self.task.done:
             self.task.receive(message, now)
 
-    def frame_bytes(self, members: list[Member]) -> int:
+    def frame_bytes(self, boards: list[BoardState]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
-        path = [member.board for member in members] + [self.roster.gateway]
-        own = min([self.link.frame_bytes, *(self.line_limit(member.address) for member in members)])
-        own -= self._envelopes.trailer_bytes
-        return min([own, *(board.frame_bytes for board in path if board)])
+        path = [board.info for board in boards] + [self.roster.gateway]
+        own = min([self.link.frame_bytes, *(self.line_limit(board.address) for board in boards)])
+        own -= self._signer.trailer_bytes
+        return min([own, *(info.frame_bytes for info in path if info)])
 
     def serial(self) -> int:
         """Return a fresh number for a ticket or a job."""
         return next(self._serials) & frames.ID_MASK
 
     def send(
-        self, member: Member | None, kind: int, fields: tuple[int, ...], tail: bytes = b""
+        self, board: BoardState | None, kind: int, fields: tuple[int, ...], tail: bytes = b""
     ) -> None:
         """Queue a frame for one board, or with None for all."""
-        address, boot = (member.address, member.boot) if member else (frames.EVERYONE, 0)
+        address, boot = (board.address, board.boot) if board else (frames.EVERYONE, 0)
         self._send(address, boot, kind, fields, tail)
 
-    def keep(self, now: float) -> None:
+    def renew_claims(self, now: float) -> None:
         """Renew our claims, which expire if this program dies."""
         self.send(None, messages.KEEP, (1,))
-        self.keep_at = now + _KEEP_SECONDS
+        self.renew_at = now + _RENEW_SECONDS
 
     def _send(
         self, address: int, boot: int, kind: int, fields: tuple[int, ...], tail: bytes
     ) -> None:
         frames.begin(self._buffer, kind, frames.HOST, address, self._run, boot)
         size = frames.seal(self._buffer, messages.pack(self._buffer, kind, fields, tail))
-        size = self._envelopes.close(self._buffer, size)
+        size = self._signer.close(self._buffer, size)
         self.outgoing.append((address, frame := bytes(self._buffer[:size])))
         self.observer.sent(frame)
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
         if address == frames.EVERYONE:
-            copies = max(0, self.link.copies(len(self.roster.members)) - 1)
+            copies = max(0, self.link.copies(len(self.roster.boards)) - 1)
             self.traffic.copies += copies
             self.traffic.copied_bytes += copies * size
         if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
-    def release(self, shard: int, only: Member | None = None) -> None:
+    def release(self, shard: int, only: BoardState | None = None) -> None:
         """Free a shard. Should the frame be lost, the board's next upload repeats it."""
-        for member in [only] if only else self.roster.members:
-            if member.held.pop(shard, None) is not None:
-                keep = messages.pack_words(list(member.held))
-                self.send(member, messages.RELEASE, (self.serial(), self.settled_shard), keep)
+        for board in [only] if only else self.roster.boards:
+            if board.held.pop(shard, None) is not None:
+                keep = messages.pack_words(list(board.held))
+                self.send(board, messages.RELEASE, (self.serial(), self.settled_shard), keep)
 
     def leave(self) -> None:
         """Free all our shards, and the boards for the next program."""
         self.finish()
-        if any(member.held for member in self.roster.members):
+        if any(board.held for board in self.roster.boards):
             self.send(None, messages.RELEASE, (self.serial(), self.settled_shard))
-        for _ in range(2 * (self.keep_at < math.inf)):
+        for _ in range(2 * (self.renew_at < math.inf)):
             self.send(None, messages.KEEP, (0,))
 
     def _read(self, frame: bytes) -> Message | None:
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
-        self._envelopes.check(memoryview(frame), source, run == self._run)
+        self._signer.check(memoryview(frame), source, run == self._run)
         fields, tail = messages.unpack(kind, body)
         ours = frames.HOST, frames.EVERYONE
         if destination not in ours or source in ours:
             return None
-        if kind == messages.HELLO and self._envelopes.signer and run != self._run:
+        if kind == messages.HELLO and self._signer.signer and run != self._run:
             if not run:  # It may be a recording, so it is only a reason to ask.
                 self._send(source, 0, messages.DISCOVER, (0, 0), b"")
             return None
         if kind == messages.HELLO:
             known = self.roster.by_address.get(source)
             has_restarted = known is not None and known.boot != boot
-            is_old_news = known is not None and known.board.online and not has_restarted
-            member = self.roster.greet(source, boot, fields, tail)
+            is_old_news = known is not None and known.online and not has_restarted
+            board = self.roster.note_hello(source, boot, fields, tail)
             if is_old_news and run not in (0, self._run):
                 return None  # It answers another program, such as `watch`.
-            if has_restarted and member and "relay" in member.board.roles:
+            if has_restarted and board and "relay" in board.roles:
                 self.send(None, messages.DISCOVER, (0, 0))  # The answers teach it who is far.
         else:
-            member = self.roster.by_address.get(source)
-            if member is None or (run != self._run and kind != messages.GOODBYE):
+            board = self.roster.by_address.get(source)
+            if board is None or (run != self._run and kind != messages.GOODBYE):
                 return None
-            if boot == member.boot:
-                member.mark(online=kind != messages.GOODBYE)
+            if boot == board.boot:
+                board.mark(online=kind != messages.GOODBYE)
             elif kind == messages.REPLY and fields[2] == messages.REBOOTED:
-                self.send(member, messages.DISCOVER, (0, 0))  # Its hello has been lost.
+                self.send(board, messages.DISCOVER, (0, 0))  # Its hello has been lost.
             else:
                 return None
         return (
             None
-            if member is None
-            else Message(member, kind, fields, tail, destination == frames.EVERYONE)
+            if board is None
+            else Message(board, kind, fields, tail, destination == frames.EVERYONE)
         )

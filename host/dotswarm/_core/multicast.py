@@ -23,5 +23,5 @@ class Multicast(Task):
             fields, tail = self._bodies.popleft()
             self.master.send(None, self._kind, fields, tail)
             link = self.master.link
-            copies = link.copies(len(self.master.roster.members))
+            copies = link.copies(len(self.master.roster.boards))
             self.wake_at = now + copies * link.air_time(1, len(self.master.outgoing[-1][1]))

@@ -12,7 +12,7 @@ from dotswarm_protocol import messages
 
 from . import refusals
 from .master import Master, Message, Task
-from .roster import Member
+from .roster import BoardState
 
 # Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
 _WINDOW = 4
@@ -49,47 +49,47 @@ class _Lane:
 
 
 class Requests(Task):
-    def __init__(self, master: Master, members: Iterable[Member]) -> None:
+    def __init__(self, master: Master, boards: Iterable[BoardState]) -> None:
         super().__init__(master)
-        self.failures: dict[Member, str] = {}
+        self.failures: dict[BoardState, str] = {}
         self.fastest = float("inf")  # Of the round trips.
-        self._queue = deque(members)
-        self._lanes: dict[Member, _Lane] = {}
+        self._queue = deque(boards)
+        self._lanes: dict[BoardState, _Lane] = {}
         link = master.link
         self._most_lanes = 1 if link.in_flight else _LANES if link.shared else len(self._queue)
         self._mean = 2 * master.round_trip
         self._deviation = master.round_trip
 
     @abstractmethod
-    def _stages(self, member: Member) -> Iterator[Iterable[Request]]: ...
+    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]: ...
 
-    def _patience(self, member: Member) -> float:
+    def _patience(self, board: BoardState) -> float:
         return self.master.timeout
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
         """Hear that a request is done."""
 
-    def _fail(self, member: Member, cause: str, now: float) -> None:
-        self.failures[member] = cause
-        self._close_lane(member, now)
+    def _fail(self, board: BoardState, cause: str, now: float) -> None:
+        self.failures[board] = cause
+        self._close_lane(board, now)
 
     def start(self, now: float) -> None:
         self._open_lanes(now)
 
     def receive(self, message: Message, now: float) -> None:
-        member = message.sender
-        lane = self._lanes.get(member)
+        board = message.sender
+        lane = self._lanes.get(board)
         if lane is None or message.kind != messages.REPLY or message.fields[0] not in lane.tickets:
             return
         ticket, _, status, detail = message.fields
         request, sent_at = lane.tickets.pop(ticket)
-        lane.give_up_at = now + self._patience(member)
+        lane.give_up_at = now + self._patience(board)
         self._time(now - sent_at)
         if request not in lane.flying:
             return
-        if status == messages.STALE and member.nonce != bytes(message.tail):
-            member.nonce = bytes(message.tail)
-            self._send(member, lane, request, now)
+        if status == messages.STALE and board.nonce != bytes(message.tail):
+            board.nonce = bytes(message.tail)
+            self._send(board, lane, request, now)
         if status == messages.BUSY:
             # A claim that runs down is a dead program's, and is waited for.
             lane.free_at = min(lane.free_at, now + detail / 1000)
@@ -97,36 +97,36 @@ class Requests(Task):
             status == messages.BUSY and sent_at + detail / 1000 < lane.free_at + _RENEWED
         ):
             return
-        status = member.explain(status)
+        status = board.explain(status)
         if status not in (messages.OK, *request.excused):
-            self._fail(member, refusals.reason(status), now)
+            self._fail(board, refusals.reason(status), now)
             return
         if request.kind == messages.CLAIM:
-            member.claimed_boot = member.boot
+            board.claimed_boot = board.boot
         request.status, request.answer = status, bytes(message.tail)
         lane.flying.remove(request)
         self._acknowledged(request, message)
-        if not self._advance(member, lane, now):
-            self._close_lane(member, now)
+        if not self._advance(board, lane, now):
+            self._close_lane(board, now)
 
     def tick(self, now: float) -> None:
         self.wake_at = float("inf")
-        for member, lane in list(self._lanes.items()):
+        for board, lane in list(self._lanes.items()):
             if self.done:
                 return
             if now >= lane.give_up_at:
-                cause = f"did not answer for {duration(self._patience(member))}"
-                member.mark(online=False)
-                self._fail(member, cause, now)
+                cause = f"did not answer for {duration(self._patience(board))}"
+                board.mark(online=False)
+                self._fail(board, cause, now)
                 continue
             self.wake_at = min(self.wake_at, lane.give_up_at)
             for request in lane.flying:
                 if now >= self._due(request):
-                    self._send(member, lane, request, now)
+                    self._send(board, lane, request, now)
                 self.wake_at = min(self.wake_at, self._due(request))
 
-    def _close_lane(self, member: Member, now: float) -> None:
-        del self._lanes[member]
+    def _close_lane(self, board: BoardState, now: float) -> None:
+        del self._lanes[board]
         self._open_lanes(now)
 
     def _open_lanes(self, now: float) -> None:
@@ -134,27 +134,27 @@ class Requests(Task):
             self._open_lane(self._queue.popleft(), now)
         self.done = not self._lanes
 
-    def _open_lane(self, member: Member, now: float) -> None:
-        lane = self._lanes[member] = _Lane(self._stages(member), now + self._patience(member))
-        self._advance(member, lane, now)
+    def _open_lane(self, board: BoardState, now: float) -> None:
+        lane = self._lanes[board] = _Lane(self._stages(board), now + self._patience(board))
+        self._advance(board, lane, now)
 
-    def _advance(self, member: Member, lane: _Lane, now: float) -> bool:
+    def _advance(self, board: BoardState, lane: _Lane, now: float) -> bool:
         """Fill the lane's window; say whether it has anything left to do."""
         while True:
             for request in islice(lane.waiting, _WINDOW - len(lane.flying)):
                 lane.flying.append(request)
-                self._send(member, lane, request, now)
+                self._send(board, lane, request, now)
             if lane.flying or (stage := next(lane.stages, None)) is None:
                 return bool(lane.flying)
             lane.waiting = iter(stage)
 
-    def _send(self, member: Member, lane: _Lane, request: Request, now: float) -> None:
+    def _send(self, board: BoardState, lane: _Lane, request: Request, now: float) -> None:
         ticket = self.master.serial()
         lane.tickets[ticket] = request, now
         request.sent_at = now
         request.tries += 1
-        tail = member.nonce if request.kind == messages.CLAIM else request.tail
-        self.master.send(member, request.kind, (ticket, *request.fields), tail)
+        tail = board.nonce if request.kind == messages.CLAIM else request.tail
+        self.master.send(board, request.kind, (ticket, *request.fields), tail)
         self.wake_at = min(self.wake_at, self._due(request))
 
     def _due(self, request: Request) -> float:
@@ -176,10 +176,10 @@ class Requests(Task):
 class Ask(Requests):
     """A few small requests for each board, one after another. Each is left with its reply."""
 
-    def __init__(self, master: Master, requests: dict[Member, list[Request]]) -> None:
+    def __init__(self, master: Master, requests: dict[BoardState, list[Request]]) -> None:
         super().__init__(master, requests)
         self._most_lanes = max(self._most_lanes, SMALL_LANES)
         self._requests = requests
 
-    def _stages(self, member: Member) -> Iterator[list[Request]]:
-        return ([request] for request in self._requests[member])
+    def _stages(self, board: BoardState) -> Iterator[list[Request]]:
+        return ([request] for request in self._requests[board])

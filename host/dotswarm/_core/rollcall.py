@@ -6,7 +6,7 @@ from dotswarm._common.wording import counted, duration, listed
 from dotswarm_protocol import frames, messages
 
 from .master import Master, Message, Task
-from .roster import Member
+from .roster import BoardState
 
 _HELLO_BYTES = 120
 _MIN_INTERVAL = 0.05
@@ -24,7 +24,7 @@ _LOT = 36  # Boards, on average.
 class _Call(Task):
     def __init__(self, master: Master) -> None:
         super().__init__(master)
-        self._answered: set[Member] = set()
+        self._answered: set[BoardState] = set()
         self._give_up_at = 0.0
 
     def _interval(self, boards: int) -> float:
@@ -50,17 +50,17 @@ class _Call(Task):
 class Discovery(_Call):
     """Waits for `expected` boards; without that number, until no more turn up."""
 
-    def __init__(self, master: Master, expected: int | None, place: str) -> None:
+    def __init__(self, master: Master, expected: int | None, location: str) -> None:
         super().__init__(master)
         self._expected = expected
-        self._place = place
+        self._location = location
         self._quiet_rounds = 0
         self._found_at = 0.0
 
     def start(self, now: float) -> None:
         self._give_up_at = now + self.master.timeout
         # A board that has just come up may have said hello already.
-        self._answered, self._found_at = set(self.master.roster.members), now
+        self._answered, self._found_at = set(self.master.roster.boards), now
         if self._expected and len(self._answered) >= self._expected:
             self._conclude()
         else:
@@ -88,13 +88,13 @@ class Discovery(_Call):
     def _call(self, now: float) -> None:
         # Asking fewer makes room for more rounds. Without a count to reach, all answer again in
         # the last rounds, which shows two boards of one name.
-        found = self.master.roster.members if self._expected or self._quiet_rounds < 2 else []
+        found = self.master.roster.boards if self._expected or self._quiet_rounds < 2 else []
         # Where answers can overflow a queue, the boards are asked in as many lots as it takes
         # to excuse nearly all that are known.
         lots = 1 << (len(found) // _LOT).bit_length() if self.master.link.in_flight else 1
         excused = 0
         for bits in range(lots):
-            known = [m.address for m in found if m.address % lots == bits][: messages.MAX_EXCUSED]
+            known = [b.address for b in found if b.address % lots == bits][: messages.MAX_EXCUSED]
             self.master.send(None, messages.DISCOVER, (lots - 1, bits), messages.pack_words(known))
             excused += len(known)
         interval = self._interval((self._expected or len(self._answered)) - excused + lots)
@@ -105,14 +105,14 @@ class Discovery(_Call):
         super()._conclude()
 
     def _shortfall(self) -> str:
-        waited = f"{self._place} within {duration(self.master.timeout)}"
+        waited = f"{self._location} within {duration(self.master.timeout)}"
         if (version := self.master.foreign_version) is not None:
             return (
-                f"A board on {self._place} speaks protocol {version}, and this host protocol "
+                f"A board on {self._location} speaks protocol {version}, and this host protocol "
                 f"{frames.VERSION}; run `dotswarm flash` on it from this host."
             )
         if fault := self.master.foreign_key:
-            return f"A board on {self._place} {_KEY_FAULTS[fault]}."
+            return f"A board on {self._location} {_KEY_FAULTS[fault]}."
         if not self._answered and (gateway := self.master.roster.gateway):
             return (
                 f"The gateway {gateway.name} heard no board on {waited}. Check that the boards "
@@ -123,7 +123,7 @@ class Discovery(_Call):
                 f"No board answered on {waited}. "
                 "Check that the boards have power, and are set up for this link and fleet name."
             )
-        names = listed(sorted(member.board.name for member in self._answered))
+        names = listed(sorted(board.name for board in self._answered))
         return (
             f"Only {len(self._answered)} of {counted(self._expected or 0, 'board')} answered on "
             f"{waited}: {names}. Check the others, or lower boards= in the fleet's URL."
@@ -137,15 +137,15 @@ class RollCall(_Call):
         super().__init__(master)
         self._rounds = 0
         self.boards: list[Board] = []
-        self.free: dict[Member, int] = {}  # The bytes that each online board can still take.
+        self.free: dict[BoardState, int] = {}  # The bytes that each online board can still take.
 
     def start(self, now: float) -> None:
-        members = self.master.roster.members
+        boards = self.master.roster.boards
         # Boards that are known to be gone are waited for only when no other is left.
-        self._awaited = {member for member in members if member.board.online} or set(members)
+        self._awaited = {board for board in boards if board.online} or set(boards)
         self._give_up_at = now + self.master.timeout
         self.master.send(None, messages.DISCOVER, (0, 0))
-        self.wake_at = min(now + self._interval(len(members)), self._give_up_at)
+        self.wake_at = min(now + self._interval(len(boards)), self._give_up_at)
 
     def receive(self, message: Message, now: float) -> None:
         if message.kind == messages.HELLO:
@@ -161,17 +161,17 @@ class RollCall(_Call):
         if now >= self._give_up_at or (self._answered and self._rounds >= _PATIENT_ROUNDS):
             self._conclude()
             return
-        for member in self.master.roster.members:
-            if member in self._awaited:
-                self.master.send(member, messages.DISCOVER, (0, 0))
+        for board in self.master.roster.boards:
+            if board in self._awaited:
+                self.master.send(board, messages.DISCOVER, (0, 0))
         self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
 
     def _conclude(self) -> None:
-        for member in self._awaited:
-            member.mark(online=False)
-        for member in self.master.roster.members:
-            self.boards.append(member.board)
-            if member.board.online:
-                full = len(member.held) >= messages.MAX_SHARDS
-                self.free[member] = 0 if full else member.board.capacity - sum(member.held.values())
+        for board in self._awaited:
+            board.mark(online=False)
+        for board in self.master.roster.boards:
+            self.boards.append(board.info)
+            if board.online:
+                full = len(board.held) >= messages.MAX_SHARDS
+                self.free[board] = 0 if full else board.info.capacity - sum(board.held.values())
         super()._conclude()

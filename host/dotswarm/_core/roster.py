@@ -14,10 +14,10 @@ _TEXTS = 5
 
 
 @dataclass(eq=False)
-class Member:
+class BoardState:
     address: int
     boot: int
-    board: Board
+    info: Board
     held: dict[int, int] = field(default_factory=dict)  # The size of each shard of ours.
     earlier_boot: int = -1  # If it speaks again, two boards have this name.
     streamed: dict[int, int] = field(default_factory=dict)  # The flash of those that stream.
@@ -27,14 +27,39 @@ class Member:
     pace: float | None = None  # In recent jobs, over the fastest board's.
 
     def __str__(self) -> str:
-        return f"{self.board.number} ({self.board.name})"
+        return f"{self.info.number} ({self.info.name})"
+
+    @property
+    def number(self) -> int:
+        """The board's number in the fleet, from 0."""
+        return self.info.number
+
+    @property
+    def name(self) -> str:
+        """The name that it was flashed with."""
+        return self.info.name
+
+    @property
+    def online(self) -> bool:
+        """Whether it has been heard since it last failed to answer."""
+        return self.info.online
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The kinds of work that its firmware can do."""
+        return self.info.roles
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it has given no wrong result since it started."""
+        return self.info.trusted
 
     def mark(self, online: bool) -> None:
-        if online != self.board.online:
-            self.board = replace(self.board, online=online)
+        if online != self.info.online:
+            self.info = replace(self.info, online=online)
 
     def distrust(self) -> None:
-        self.board = replace(self.board, trusted=False)
+        self.info = replace(self.info, trusted=False)
 
     def explain(self, status: int) -> int:
         """Return a refusal's true cause: a restart ends our claim, though nobody took the board."""
@@ -44,7 +69,7 @@ class Member:
     def free_flash(self, but: int = 0) -> int:
         """Return the largest shard that its flash can take, beside all that stream but one."""
         self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
-        left = self.board.flash - sum(size for n, size in self.streamed.items() if n != but)
+        left = self.info.flash - sum(size for n, size in self.streamed.items() if n != but)
         return storing.largest(left)
 
 
@@ -54,49 +79,49 @@ def check_board(board: int, count: int) -> int:
     return board
 
 
-def check_role(member: Member, role: str) -> None:
-    if role not in member.board.roles:
-        roles = ",".join([*member.board.roles, role]).removeprefix("store,")
+def check_role(board: BoardState, role: str) -> None:
+    if role not in board.roles:
+        roles = ",".join([*board.roles, role]).removeprefix("store,")
         remedy = "--adc or --sensor" if role == "sensors" else f"--roles {roles}"
-        raise BoardError(f"Board {member} lacks the {role} role; flash it with {remedy}.")
+        raise BoardError(f"Board {board} lacks the {role} role; flash it with {remedy}.")
 
 
 class Roster:
     def __init__(self) -> None:
-        self.members: list[Member] = []
-        self.by_address: dict[int, Member] = {}
+        self.boards: list[BoardState] = []
+        self.by_address: dict[int, BoardState] = {}
         self.gateway: Board | None = None  # It carries frames, and is not one of the members.
         self.clash: tuple[str, str] | None = None  # The names of two boards with one address.
 
-    def greet(
+    def note_hello(
         self, address: int, boot: int, fields: tuple[int, ...], tail: memoryview
-    ) -> Member | None:
+    ) -> BoardState | None:
         """Note a HELLO. A board that has restarted has lost its shards."""
-        member = self.by_address.get(address)
-        board = _describe(member.board.number if member else len(self.members), fields, tail)
-        if "gateway" in board.roles:
-            self.gateway = board
+        board = self.by_address.get(address)
+        info = _describe(board.number if board else len(self.boards), fields, tail)
+        if "gateway" in info.roles:
+            self.gateway = info
             return None
-        if member is None:
-            member = self.by_address[address] = Member(address, boot, board)
-            self.members.append(member)
-        elif member.board.name != board.name or boot == member.earlier_boot:
-            self.clash = member.board.name, board.name
+        if board is None:
+            board = self.by_address[address] = BoardState(address, boot, info)
+            self.boards.append(board)
+        elif board.name != info.name or boot == board.earlier_boot:
+            self.clash = board.name, info.name
             return None
-        if member.boot != boot:
-            member.held.clear()
-            member.earlier_boot = member.boot
+        if board.boot != boot:
+            board.held.clear()
+            board.earlier_boot = board.boot
         else:
-            board = replace(board, trusted=member.board.trusted)
-        member.boot, member.board = boot, board
-        member.nonce = bytes(tail).split(b"\0", _TEXTS)[-1]
-        return member
+            info = replace(info, trusted=board.trusted)
+        board.boot, board.info = boot, info
+        board.nonce = bytes(tail).split(b"\0", _TEXTS)[-1]
+        return board
 
     def renumber(self) -> None:
         """Put the boards in the natural order of their names: b2 before b10."""
-        self.members = sorted(self.members, key=lambda member: natural_order(member.board.name))
-        for number, member in enumerate(self.members):
-            member.board = replace(member.board, number=number)
+        self.boards = sorted(self.boards, key=lambda board: natural_order(board.name))
+        for number, board in enumerate(self.boards):
+            board.info = replace(board.info, number=number)
 
 
 def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:

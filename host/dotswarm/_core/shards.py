@@ -34,7 +34,7 @@ class Shard:
         return messages.shard_bytes(*self.shape)
 
 
-class Lease:
+class ShardHandle:
     """A shard's number, taken before its upload. Closing or dropping it frees the shard."""
 
     def __init__(self, backend: Backend) -> None:

@@ -3,7 +3,7 @@
 from dotswarm_protocol import frames, signing
 
 
-class Envelopes:
+class FrameSigner:
     """Signs the master's frames, and checks the boards'. Without a key it only notices one."""
 
     def __init__(self, key: str) -> None:

@@ -10,7 +10,7 @@ from dotswarm_protocol import messages, storing
 
 from .master import Master, Message
 from .requests import Request, Requests
-from .roster import Member
+from .roster import BoardState
 from .shards import Shard
 
 _LEAST_KEPT_BYTES = 1024  # A smaller shard is sent again sooner than it is looked for.
@@ -28,7 +28,7 @@ class Upload(Requests):
     """Ends at the first board that fails: the matrix must then be coded anew for the rest."""
 
     def __init__(
-        self, master: Master, shard: int, shards: dict[Member, Shard], keep: bool = False
+        self, master: Master, shard: int, shards: dict[BoardState, Shard], keep: bool = False
     ) -> None:
         """With `keep`, the boards have just been claimed, and keep their shards in flash too."""
         super().__init__(master, shards)
@@ -43,29 +43,29 @@ class Upload(Requests):
         else:
             self.master.release(self.shard)
 
-    def _stages(self, member: Member) -> Iterator[Iterable[Request]]:
-        shard, number = self._shards[member], self.shard
-        if not (self._keep and member.claimed_boot == member.boot):
+    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
+        shard, number = self._shards[board], self.shard
+        if not (self._keep and board.claimed_boot == board.boot):
             yield [Request(messages.CLAIM)]
-        keep = messages.pack_words(list(member.held))
+        keep = messages.pack_words(list(board.held))
         yield [Request(messages.RELEASE, (self.master.settled_shard,), keep)]
-        member.held[number] = shard.window or shard.size
+        board.held[number] = shard.window or shard.size
         if shard.window:
-            member.streamed[number] = storing.footprint(len(shard.data))
-            if not (yield from self._through_flash(member, shard, _FLASH_FAULTS)):
-                yield from self._through_flash(member, shard, ())
+            board.streamed[number] = storing.footprint(len(shard.data))
+            if not (yield from self._through_flash(board, shard, _FLASH_FAULTS)):
+                yield from self._through_flash(board, shard, ())
             return
-        if self._keep and _LEAST_KEPT_BYTES <= len(shard.data) <= member.free_flash():
+        if self._keep and _LEAST_KEPT_BYTES <= len(shard.data) <= board.free_flash():
             for _ in range(2):  # A file that has rotted is gone after the first try.
-                if (yield from self._through_flash(member, shard, _FLASH_FAULTS)):
+                if (yield from self._through_flash(board, shard, _FLASH_FAULTS)):
                     return
         yield [Request(messages.ALLOCATE, (number, *shard.shape))]
         if shard.data:  # Or it is room for the board's own use.
-            yield self._pieces(member, messages.WRITE, 0, ())
+            yield self._pieces(board, messages.WRITE, 0, ())
             yield [Request(messages.COMMIT, (number, len(shard.data), crc32(shard.data)))]
 
     def _through_flash(
-        self, member: Member, shard: Shard, excused: tuple[int, ...]
+        self, board: BoardState, shard: Shard, excused: tuple[int, ...]
     ) -> Generator[Iterable[Request], None, bool]:
         name = sha256(shard.data).digest()[: storing.DIGEST_BYTES]
         opening = Request(storing.OPEN, (self.shard, len(shard.data)), name, excused)
@@ -75,18 +75,18 @@ class Upload(Requests):
         (held,) = struct.unpack("<I", opening.answer.ljust(4, b"\0")[:4])
         self.events.append(Uploaded(held))
         if held < len(shard.data):
-            yield self._pieces(member, storing.APPEND, held, excused)
+            yield self._pieces(board, storing.APPEND, held, excused)
         attaching = Request(storing.ATTACH, (self.shard, shard.window, *shard.shape), name, excused)
         yield [attaching]
         return attaching.status == messages.OK
 
     def _pieces(
-        self, member: Member, kind: int, offset: int, excused: tuple[int, ...]
+        self, board: BoardState, kind: int, offset: int, excused: tuple[int, ...]
     ) -> Iterator[Request]:
         """Each is cut when it is sent, to the size that the line then suits."""
-        data = self._shards[member].data
+        data = self._shards[board].data
         while offset < len(data):
-            room = messages.tail_room(kind, self.master.frame_bytes([member]))
+            room = messages.tail_room(kind, self.master.frame_bytes([board]))
             yield Request(kind, (self.shard, offset), data[offset : offset + room], excused)
             offset += room
 
@@ -94,21 +94,21 @@ class Upload(Requests):
         if request.kind in (messages.WRITE, storing.APPEND):
             self.events.append(Uploaded(len(request.tail)))
 
-    def _fail(self, member: Member, cause: str, now: float) -> None:
-        self.failures[member], self.done = cause, True
+    def _fail(self, board: BoardState, cause: str, now: float) -> None:
+        self.failures[board], self.done = cause, True
 
 
 class Download(Requests):
     """Reads the first bytes of a shard from each board. Those of `failures` are not whole."""
 
-    def __init__(self, master: Master, shard: int, sizes: dict[Member, int]) -> None:
+    def __init__(self, master: Master, shard: int, sizes: dict[BoardState, int]) -> None:
         super().__init__(master, sizes)
-        self.data = {member: bytearray(size) for member, size in sizes.items()}
+        self.data = {board: bytearray(size) for board, size in sizes.items()}
         self._shard = shard
 
-    def _stages(self, member: Member) -> Iterator[list[Request]]:
-        size = len(self.data[member])
-        room = messages.tail_room(messages.REPLY, self.master.frame_bytes([member]))
+    def _stages(self, board: BoardState) -> Iterator[list[Request]]:
+        size = len(self.data[board])
+        room = messages.tail_room(messages.REPLY, self.master.frame_bytes([board]))
         yield [
             Request(messages.READ, (self._shard, offset, min(room, size - offset)))
             for offset in range(0, size, room)

@@ -19,7 +19,7 @@ from dotswarm._numeric.rounding import Rounding
 from dotswarm._pooling.pooler import Pooled, Pooler
 from dotswarm._products.loading import Loader
 from dotswarm._products.matrix import CodedMatrix
-from dotswarm._products.repair import Keeper
+from dotswarm._products.repair import PlacementRepairer
 from dotswarm._products.stragglers import straggle
 
 
@@ -32,7 +32,7 @@ class Fleet:
         self._in_call = False
         self._finalizer = weakref.finalize(self, close or backend.close)
         try:
-            backend.run(Discovery(backend.master, backend.expected_boards, backend.place))
+            backend.run(Discovery(backend.master, backend.expected_boards, backend.location))
         except BaseException:
             self.close()
             raise
@@ -45,12 +45,12 @@ class Fleet:
 
     def __repr__(self) -> str:
         state = f"{len(self.boards)} boards" if self._finalizer.alive else "closed"
-        return f"<Fleet on {self._backend.place}, {state}>"
+        return f"<Fleet on {self._backend.location}, {state}>"
 
     @property
     def boards(self) -> list[Board]:
         """Every board seen so far, by number, as it last described itself."""
-        return [member.board for member in self._backend.master.roster.members]
+        return [board.info for board in self._backend.master.roster.boards]
 
     @property
     def traffic(self) -> Traffic:
@@ -106,12 +106,12 @@ class Fleet:
         matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
         with self.turn() as backend:
             loader = Loader(backend, code, redundancy, progress)
-            keeper = Keeper(backend, loader, loader.load(matrix, rounding))
+            repairer = PlacementRepairer(backend, loader, loader.load(matrix, rounding))
         options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
         # A copy, since the caller may change the matrix before its transpose is used.
         transpose = partial(self.load, matrix.T.copy(), code, bits, redundancy, **options)
         names = getattr(X, "columns", None)
-        return CodedMatrix(self.turn, keeper, bool(repair), progress, transpose, names)
+        return CodedMatrix(self.turn, repairer, bool(repair), progress, transpose, names)
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Find each feature's maximum over the boards. `values[n]` goes to board n first.

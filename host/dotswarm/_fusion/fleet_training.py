@@ -14,12 +14,12 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.progress import progress
 from dotswarm._compression import blocks
 from dotswarm._core.requests import Request
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder, Layer
 from dotswarm._nn.network import Gradients, Network
-from dotswarm._nn.training import BATCH, AdamW, Regimen
+from dotswarm._nn.training import BATCH, AdamW, TrainingOptions
 from dotswarm._numeric.arrays import Ints, Mask, Singles
-from dotswarm._pooling.board_group import Crew, padded
+from dotswarm._pooling.board_group import BoardGroup, padded
 from dotswarm._pooling.pooler import Part
 from dotswarm_protocol import encoders, messages, offers
 
@@ -28,8 +28,8 @@ _RATE = 0.01  # Of plain gradient descent, for each sample.
 
 
 class FleetTraining:
-    def __init__(self, crew: Crew, network: Network) -> None:
-        self._crew = crew
+    def __init__(self, group: BoardGroup, network: Network) -> None:
+        self._group = group
         self._network = network
         self._encoders = [IntegerEncoder(layers, _HEADROOM) for layers in network.encoders]
 
@@ -38,32 +38,36 @@ class FleetTraining:
         views: list[NDArray[np.int16]],
         targets: Singles,
         link: Callable[[Singles], Singles],
-        regimen: Regimen,
+        options: TrainingOptions,
         rng: np.random.Generator,
     ) -> list[str | int]:
         """Train the network in place. Return the boards that were lost: their views give 0."""
-        crew, order = self._crew, rng.permutation(len(targets))
-        crew.muster(range(len(views)), "trainer")
-        blobs = {member: self._encoders[view].as_bytes() for member, view in crew.views.items()}
-        sizes = {member: len(blob) for member, blob in blobs.items()}
-        samples = {m: views[view][order].astype("<i2").tobytes() for m, view in crew.views.items()}
-        for member in blobs:
-            self._check_room(member, 2 * padded(sizes[member]) + len(samples[member]))
-        with crew:
-            leases = crew.place(blobs), crew.place(samples), crew.place(sizes)
-            crew.backend.loaded()
-            self._teach([lease.shard for lease in leases], targets[order], link, regimen, rng)
-            fetched = crew.fetch(leases[0], sizes)
-            trained = {crew.views[member]: fetched[member] for member in crew.present}
+        group, order = self._group, rng.permutation(len(targets))
+        group.require_boards(range(len(views)), "trainer")
+        blobs = {board: self._encoders[view].as_bytes() for board, view in group.views.items()}
+        sizes = {board: len(blob) for board, blob in blobs.items()}
+        samples = {b: views[view][order].astype("<i2").tobytes() for b, view in group.views.items()}
+        for board in blobs:
+            self._check_room(board, 2 * padded(sizes[board]) + len(samples[board]))
+        with group:
+            handles = (
+                group.upload(blobs),
+                group.upload(samples),
+                group.upload(sizes),
+            )
+            group.backend.loaded()
+            self._teach([handle.shard for handle in handles], targets[order], link, options, rng)
+            fetched = group.fetch(handles[0], sizes)
+            trained = {group.views[board]: fetched[board] for board in group.present}
         for view, layers in enumerate(self._network.encoders):
             if view in trained:
                 layers[:] = self._encoders[view].layers_from(trained[view])
             else:
                 layers[:] = [Layer(0 * layer.weights, 0 * layer.bias) for layer in layers]
-        return [board for view, board in enumerate(crew.boards) if view not in trained]
+        return [name for view, name in enumerate(group.boards) if view not in trained]
 
-    def _check_room(self, member: Member, needed: int) -> None:
-        view = self._crew.views[member]
+    def _check_room(self, board: BoardState, needed: int) -> None:
+        view = self._group.views[board]
         layers = self._network.encoders[view]
         values = layers[0].weights.shape[1] + sum(len(layer.bias) for layer in layers)
         if values > MAX_INPUTS:
@@ -72,37 +76,37 @@ class FleetTraining:
                 f"{MAX_INPUTS:,} at most. Choose smaller hidden sizes, or train on the host."
             )
         what = f"Training view {view}, with its samples,"
-        self._crew.room(member, needed, what, "Choose fewer samples or smaller hidden sizes")
+        self._group.check_room(board, needed, what, "Choose fewer samples or smaller hidden sizes")
 
     def _teach(
         self,
         shards: list[int],
         targets: Singles,
         link: Callable[[Singles], Singles],
-        regimen: Regimen,
+        options: TrainingOptions,
         rng: np.random.Generator,
     ) -> None:
-        crew, optimizer = self._crew, AdamW(self._network.head)
+        group, optimizer = self._group, AdamW(self._network.head)
         held, units = len(targets), self._encoders[0].units
         count = min(BATCH, offers.MAX_FEATURES // units)
-        noise = round(regimen.noise * math.sqrt(3) * FINE_STEPS)  # Uniform, of the same variance.
-        with progress("Training", regimen.steps) as advance:
-            for step in range(1, regimen.steps + 1):
+        noise = round(options.noise * math.sqrt(3) * FINE_STEPS)  # Uniform, of the same variance.
+        with progress("Training", options.steps) as advance:
+            for step in range(1, options.steps + 1):
                 first, stride, seed = map(int, rng.integers([held, held, 0x10000]))
                 stride = stride if math.gcd(stride, held) == 1 else 1
-                present = regimen.draw_present(len(crew.boards), count, rng)
+                present = options.draw_present(len(group.boards), count, rng)
                 batch = *shards, held, first, stride, count
                 source = partial(self._request, batch, seed, noise, present)
-                part = Part(crew.contest(count * units), source)
-                data, one = crew.pooler.compute(crew.present, part)
+                part = Part(group.round_spec(count * units), source)
+                data, one = group.pooler.compute(group.present, part)
 
                 found: Gradients = {}
                 pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
                 outputs, backward = self._network.decide(pooled, found)
                 errors = link(outputs) - targets[(first + stride * np.arange(count)) % held]
                 gradient = backward(errors / np.float32(count)) * count
-                optimizer.update(found, regimen.pace(step))
-                self._broadcast(data, one.best, gradient.ravel() * _RATE * regimen.pace(step), rng)
+                optimizer.update(found, options.pace(step))
+                self._broadcast(data, one.best, gradient.ravel() * _RATE * options.pace(step), rng)
                 advance(1)
 
     def _request(
@@ -111,13 +115,13 @@ class FleetTraining:
         seed: int,
         noise: int,
         present: Mask,
-        member: Member,
+        board: BoardState,
         data: int,
         frame_bytes: int,
     ) -> list[Request]:
-        view = self._crew.views[member]
+        view = self._group.views[board]
         own_seed = seed + view * 40503 & 0xFFFF
-        fields = data, member.board.number, frame_bytes, *batch, own_seed, noise
+        fields = data, board.number, frame_bytes, *batch, own_seed, noise
         return [
             Request(
                 encoders.TRAIN, fields, np.packbits(~present[view], bitorder="little").tobytes()
@@ -131,8 +135,8 @@ class FleetTraining:
         shift = min(int(np.abs(deltas).max() / 127).bit_length(), most_shift)
         # Rounding at random keeps small gradients, on average.
         rounded = np.clip(np.floor(deltas / 2**shift + rng.random(len(deltas))), -127, 127)
-        master, wholes = self._crew.backend.master, rounded.astype(np.int64)
-        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._crew.present))
+        master, wholes = self._group.backend.master, rounded.astype(np.int64)
+        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._group.present))
         first, count = 0, len(wholes)
         while first < len(wholes):
             own = slice(first, first + count)
@@ -141,5 +145,5 @@ class FleetTraining:
                 count = len(wholes[own]) * room // len(tail) * 15 // 16
                 continue
             fields = data, first, len(wholes[own]), shift
-            self._crew.backend.post(partial(master.send, None, encoders.GRADIENT, fields, tail))
+            self._group.backend.post(partial(master.send, None, encoders.GRADIENT, fields, tail))
             first += count

@@ -18,16 +18,16 @@ from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder
 from dotswarm._nn.network import POOLINGS, Network, pool
-from dotswarm._nn.training import Regimen, softmax, train
+from dotswarm._nn.training import TrainingOptions, softmax, train
 from dotswarm._numeric.arrays import Array, Floats, Singles, as_finite
-from dotswarm._pooling.board_group import Crew
+from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._pooling.schedule import MODES
 from dotswarm._sensing.sampling import Sampling
 from dotswarm_protocol import encoders
 
 from . import model_files
 from .fleet_training import FleetTraining
-from .inference import Duty, encode_on_fleet
+from .inference import EncoderInput, encode_on_fleet
 from .model_files import Fitted
 from .predictions import Prediction, Predictor
 from .views import Scale, as_views, column_names, count_views
@@ -73,14 +73,14 @@ class _Fusion(Estimator, ABC):
             rng,
         )
         samples = [scale.to_integers(view) for scale, view in zip(scales, arrays, strict=True)]
-        regimen = Regimen(self.steps, self.dropout, self.noise)
+        options = TrainingOptions(self.steps, self.dropout, self.noise)
         if fleet is None:
             inputs: list[Singles] = [view / np.float32(FINE_STEPS) for view in samples]
-            train(network, inputs, targets, self._link, regimen, rng)
+            train(network, inputs, targets, self._link, options, rng)
         else:
             with fleet.turn() as backend:
-                training = FleetTraining(Crew(backend, names or range(count), mode), network)
-                missing = training.run(samples, targets, self._link, regimen, rng)
+                training = FleetTraining(BoardGroup(backend, names or range(count), mode), network)
+                missing = training.run(samples, targets, self._link, options, rng)
             if missing:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         self.fitted_ = Fitted(network, scales, names, column_names(views, names), meaning)
@@ -92,7 +92,7 @@ class _Fusion(Estimator, ABC):
         count, pooling = len(fitted.scales), fitted.network.pooling
         count_views(views)
         _check_fleet(fleet, mode)
-        duties = {}
+        inputs = {}
         for number, view in enumerate(as_views(views, fitted.names, count)):
             if view is None:
                 continue
@@ -109,18 +109,20 @@ class _Fusion(Estimator, ABC):
                     "training. Give the same, in the same order."
                 )
             encoder = IntegerEncoder(fitted.network.encoders[number])
-            duties[number] = Duty(encoder, scale.to_integers(view))
+            inputs[number] = EncoderInput(encoder, scale.to_integers(view))
 
         if fleet is None:
-            encoded = {n: duty.encoder.encode(duty.samples) for n, duty in duties.items()}
+            encoded = {
+                n: own_input.encoder.encode(own_input.samples) for n, own_input in inputs.items()
+            }
             blank = np.zeros_like(next(iter(encoded.values())))
             embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
-            present = np.isin(np.arange(count), list(duties))[:, None].repeat(len(blank), axis=1)
+            present = np.isin(np.arange(count), list(inputs))[:, None].repeat(len(blank), axis=1)
         else:
             with fleet.turn() as backend:
-                crew = Crew(backend, fitted.boards, mode, pooling)
-                embeddings, present = encode_on_fleet(crew, duties)
-            if missing := [fitted.boards[n] for n in duties if not present[n].all()]:
+                group = BoardGroup(backend, fitted.boards, mode, pooling)
+                embeddings, present = encode_on_fleet(group, inputs)
+            if missing := [fitted.boards[n] for n in inputs if not present[n].all()]:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         values = embeddings.astype(np.float32) / EMBEDDING_STEPS
         return pool(values, present, pooling)[0].astype(np.float64)

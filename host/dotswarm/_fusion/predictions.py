@@ -9,12 +9,12 @@ import numpy as np
 
 from dotswarm._common.errors import BoardError
 from dotswarm._common.wording import counted
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder
 from dotswarm._nn.network import pool
 from dotswarm._numeric.arrays import Singles
-from dotswarm._pooling.board_group import Crew
+from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._sensing.sampler import Sampler, Window
 from dotswarm._sensing.sampling import Sampling
 from dotswarm_protocol import sensing
@@ -44,40 +44,40 @@ class Predictor:
     def predictions(self, fleet: Fleet, mode: str) -> Generator[Prediction, None, None]:
         """Between two predictions, the fleet is free for other calls."""
         with fleet.turn() as backend:
-            crew = Crew(backend, self.fitted.boards, mode, self.fitted.network.pooling)
+            group = BoardGroup(backend, self.fitted.boards, mode, self.fitted.network.pooling)
         # A board that was lost in training has an encoder of zeros, and nothing to say.
         views = [n for n, own in enumerate(self.fitted.network.encoders) if own[0].weights.any()]
-        with crew:
+        with group:
             with fleet.turn():
-                windows = Sampler(crew, views, self.sampling, self._outfit).windows()
+                windows = Sampler(group, views, self.sampling, self._model_shards).windows()
             while True:
                 with fleet.turn():
                     if (window := next(windows, None)) is None:
                         return
-                    prediction = self._predict(crew, window)
+                    prediction = self._predict(group, window)
                 yield prediction
 
-    def _outfit(self, member: Member, channels: int) -> tuple[bytes, bytes]:
-        view = self.fitted.boards.index(member.board.name)
+    def _model_shards(self, board: BoardState, channels: int) -> tuple[bytes, bytes]:
+        view = self.fitted.boards.index(board.name)
         scale = self.fitted.scales[view]
         if len(scale.unit) != channels * self.sampling.features:
             raise BoardError(
-                f"Board {member} has {counted(channels, 'channel')}, and had "
+                f"Board {board} has {counted(channels, 'channel')}, and had "
                 f"{len(scale.unit) // self.sampling.features} in the model's recordings. "
                 "Give it the same sensor, or record and train again."
             )
         pairs = np.column_stack([scale.centre, np.minimum(FINE_STEPS / scale.unit, 1e30)])
-        scales = struct.pack(sensing.RANK, member.board.number) + pairs.astype("<f4").tobytes()
+        scales = struct.pack(sensing.RANK, board.number) + pairs.astype("<f4").tobytes()
         return IntegerEncoder(self.fitted.network.encoders[view]).as_bytes(), scales
 
-    def _predict(self, crew: Crew, window: Window) -> Prediction:
+    def _predict(self, group: BoardGroup, window: Window) -> Prediction:
         network, names = self.fitted.network, [str(board) for board in self.fitted.boards]
         units, one = len(network.encoders[0][-1].bias), None
         with suppress(BoardError):  # No board is left.
-            one = crew.pooler.settle(window.ready, window.data, crew.contest(units))
+            one = group.pooler.settle(window.ready, window.data, group.round_spec(units))
         if one is None:
             return Prediction(window.time, UNKNOWN, 0, {}, names)
-        embeddings, present = crew.embeddings(one, units)
+        embeddings, present = group.embeddings(one, units)
         pooled = pool(embeddings.astype(np.float32) / EMBEDDING_STEPS, present, network.pooling)[0]
         odds = self.link(network.decide(pooled, {})[0])[0].tolist()
         probabilities = dict(zip(self.fitted.meaning["classes"], odds, strict=True))

@@ -104,7 +104,7 @@ class Account:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         return f"{self.scheme}://{self.broker}/{self.fleet}"
 
     @property

@@ -24,7 +24,7 @@ _CLOSE_SECONDS = 3.0
 
 class Link(Protocol):
     profile: LinkProfile
-    place: str
+    location: str
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
         """Connect, or raise LinkError. `deliver` takes each frame, from any thread."""
@@ -50,7 +50,7 @@ class Driver(Backend):
     def __init__(self, link: Link, expected_boards: int | None, timeout: float, key: str) -> None:
         self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout, key)
         self.master.line_limit = link.frame_bytes
-        self.place = link.place
+        self.location = link.location
         self.expected_boards = expected_boards
         self._link = link
         self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -130,10 +130,10 @@ class Driver(Backend):
 
     def _act(self) -> None:
         master, task, now = self.master, self.master.task, time.perf_counter()
-        if now >= master.keep_at:
-            master.keep(now)
+        if now >= master.renew_at:
+            master.renew_claims(now)
             return
-        wait = min(task.wake_at if task else math.inf, master.keep_at) - now
+        wait = min(task.wake_at if task else math.inf, master.renew_at) - now
         # Frames that have come are read before timers, unless they never stop coming.
         if wait > -_POLL_SECONDS:
             with suppress(Empty):

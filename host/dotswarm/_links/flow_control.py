@@ -10,7 +10,7 @@ _STALL_SECONDS = 1.0
 _MAX_PENDING_BYTES = 65536
 
 
-class Window:
+class FlowControl:
     """It starts stalled: until a marker is echoed, nothing but that marker is sent."""
 
     def __init__(self) -> None:

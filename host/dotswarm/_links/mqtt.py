@@ -34,7 +34,7 @@ class MqttLink:
     ) -> None:
         """It receives the frames that are sent to `addresses`, or with None all."""
         self.profile = profile
-        self.place = account.place
+        self.location = account.location
         self.on_connect: Callable[[], None] = lambda: None  # If it only publishes.
         self._account = account
         self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]

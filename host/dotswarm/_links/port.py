@@ -9,7 +9,7 @@ import serial
 from dotswarm._common.errors import LinkError
 from dotswarm_protocol import air, line
 
-from .flow_control import Window
+from .flow_control import FlowControl
 from .meter import Meter
 from .ports import close_port, open_port
 
@@ -28,7 +28,7 @@ class Port:
         self._deliver = deliver
         self._serial: serial.Serial | None = open_port(name, _READ_SECONDS)
         self._lock = threading.Lock()  # Over the window, and over writing and closing.
-        self._window = Window()
+        self._flow_control = FlowControl()
         self._unpacker = line.Unpacker(air.FRAME_BYTES)
         self._packed = bytearray(line.packed_room(air.FRAME_BYTES))
         self._text = ""
@@ -40,11 +40,11 @@ class Port:
         with self._lock:
             size = line.pack(frame, len(frame), self._packed, self.meter.coded)
             self.meter.note(size, 0)
-            self._window.add(self._packed[:size])
+            self._flow_control.add(self._packed[:size])
             self._feed()
 
     def idle(self) -> bool:
-        return self._window.idle()
+        return self._flow_control.idle()
 
     def stop(self) -> None:
         self._closing.set()
@@ -71,10 +71,10 @@ class Port:
         with self._lock:
             if self._serial is not None:
                 close_port(self._serial)
-            self._serial, self._window = None, Window()
+            self._serial, self._flow_control = None, FlowControl()
 
     def _feed(self) -> None:
-        if self._serial is not None and (data := self._window.take(time.monotonic())):
+        if self._serial is not None and (data := self._flow_control.take(time.monotonic())):
             try:
                 self._serial.write(data)
             except OSError:
@@ -87,8 +87,8 @@ class Port:
                 self._deliver(self, bytes(self._unpacker.frame[:size]))
             elif 0 <= byte - line.FIRST_MARKER < line.MARKERS:
                 with self._lock:
-                    self._window.echo(byte, time.monotonic())
-                    self.answered = self.answered or not self._window.stalled
+                    self._flow_control.echo(byte, time.monotonic())
+                    self.answered = self.answered or not self._flow_control.stalled
             elif byte == ord("\n"):
                 self.last_text, self._text = self._text.strip() or self.last_text, ""
             elif 32 <= byte < 127 and len(self._text) < _LINE_CHARACTERS:

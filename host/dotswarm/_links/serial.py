@@ -26,7 +26,7 @@ _KINDS = {"serial": (UART, "serial"), "espnow": (ESPNOW, "gateway")}
 class SerialLink:
     def __init__(self, names: list[str], profile: LinkProfile, kind: str, need_all: bool) -> None:
         self.profile = profile
-        self.place = listed(names, 4)
+        self.location = listed(names, 4)
         self._names = names
         self._kind = kind
         self._need_all = need_all

@@ -41,7 +41,7 @@ def draw(events: list[Event], names: dict[tuple[int, int], str], path: Path) -> 
 def _panel(
     axes: "Axes", title: str, events: list[Event], tracks: dict[int, str], start: float
 ) -> None:
-    line = {track: place for place, track in enumerate(tracks)}
+    line = {track: index for index, track in enumerate(tracks)}
     for label, colour, is_host in (("task", "0.8", True), ("waiting for a result", "C0", False)):
         spans = [e for e in events if "dur" in e and (e["tid"] == HOST_TRACK) == is_host]
         axes.hlines(
@@ -56,7 +56,7 @@ def _panel(
     for category, colour, size in (("sent", "C1", 5), ("received", "C0", 9)):
         marks = [event for event in events if event["cat"] == category]
         times = [(event["ts"] + event.get("dur", 0) - start) / 1000 for event in marks]
-        places = [line[event["tid"]] for event in marks]
-        axes.plot(times, places, "|", color=colour, ms=size, mew=1.5, label=f"frame {category}")
+        indices = [line[event["tid"]] for event in marks]
+        axes.plot(times, indices, "|", color=colour, ms=size, mew=1.5, label=f"frame {category}")
     axes.set_yticks(range(len(tracks)), [literal(name) for name in tracks.values()])
     axes.set(title=title, xlabel="ms", ylim=(len(tracks) - 0.5, -0.5))

@@ -13,7 +13,7 @@ from typing import Any
 from dotswarm._common.errors import Error, InputError
 from dotswarm._core.backend import Backend
 from dotswarm._core.master import Observer, Task
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 from dotswarm._files import writing
 from dotswarm_protocol import frames
 
@@ -137,7 +137,7 @@ class _Recorder(Observer):
         self._add(name, "task", frames.HOST, now, self._began_at, done=task.done)
         early, self._early = self._early or [], None
         for address, event in early:
-            self._place(address, event)
+            self._add_to_track(address, event)
 
     def name_tracks(self) -> None:
         def tell(name: str, track: int, /, **facts: Any) -> None:
@@ -145,10 +145,10 @@ class _Recorder(Observer):
                 {"name": name, "ph": "M", "pid": self._number, "tid": track, "args": facts}
             )
 
-        tell("process_name", 0, name=self._backend.place)
+        tell("process_name", 0, name=self._backend.location)
         tell("thread_name", timeline.HOST_TRACK, name="host")
-        for member in self._backend.master.roster.members:
-            tell("thread_name", _track(member), name=member.board.name)
+        for board in self._backend.master.roster.boards:
+            tell("thread_name", _track(board), name=board.name)
 
     def _micros(self) -> float:
         return round((self._backend.now() - self._origin) * 1e6, 3)
@@ -161,16 +161,16 @@ class _Recorder(Observer):
             when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}
         event = {"name": name, "cat": category, **when, "pid": self._number, "args": facts}
         if self._early is None:
-            self._place(address, event)
+            self._add_to_track(address, event)
         else:
             self._early.append((address, event))
 
-    def _place(self, address: int, event: timeline.Event) -> None:
-        member = self._backend.master.roster.by_address.get(address)
-        if member is None and address not in (frames.HOST, frames.EVERYONE):
+    def _add_to_track(self, address: int, event: timeline.Event) -> None:
+        board = self._backend.master.roster.by_address.get(address)
+        if board is None and address not in (frames.HOST, frames.EVERYONE):
             event["args"]["address"] = address
-        self._trace.add(event | {"tid": _track(member) if member else timeline.HOST_TRACK})
+        self._trace.add(event | {"tid": _track(board) if board else timeline.HOST_TRACK})
 
 
-def _track(member: Member) -> int:
-    return timeline.HOST_TRACK + 1 + member.board.number
+def _track(board: BoardState) -> int:
+    return timeline.HOST_TRACK + 1 + board.number

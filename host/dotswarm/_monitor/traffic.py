@@ -34,7 +34,7 @@ class Activity:
     silent: bool  # It has missed the last few, and sent nothing for a while.
 
 
-class Onlooker(Observer):
+class TrafficMonitor(Observer):
     def __init__(self, now: Callable[[], float]) -> None:
         self.jobs = self.rounds = self.bytes = 0
         self._now = now

@@ -17,7 +17,7 @@ _MOMENTUM, _MEMORY = 0.9, 0.999
 
 
 @dataclass(frozen=True)
-class Regimen:
+class TrainingOptions:
     steps: int
     dropout: float  # The chance that a view is missing from a sample.
     noise: float  # Added to the scaled inputs.
@@ -63,17 +63,17 @@ def train(
     views: list[Singles],
     targets: Singles,
     link: Callable[[Singles], Singles],
-    regimen: Regimen,
+    options: TrainingOptions,
     rng: np.random.Generator,
 ) -> None:
     """`link` is softmax for cross-entropy, or the identity for squared error."""
     optimizer = AdamW(network.layers())
-    for step in range(1, regimen.steps + 1):
+    for step in range(1, options.steps + 1):
         rows = rng.integers(len(targets), size=BATCH)
-        present = regimen.draw_present(len(views), BATCH, rng)
+        present = options.draw_present(len(views), BATCH, rng)
         batch = [view[rows] for view in views]
-        if regimen.noise:
-            batch = [x + regimen.noise * rng.standard_normal(x.shape, np.float32) for x in batch]
-        outputs, backward = network.forward(batch, present, regimen.quantize)
+        if options.noise:
+            batch = [x + options.noise * rng.standard_normal(x.shape, np.float32) for x in batch]
+        outputs, backward = network.forward(batch, present, options.quantize)
         gradients = backward((link(outputs) - targets[rows]) / np.float32(BATCH))
-        optimizer.update(gradients, regimen.pace(step))
+        optimizer.update(gradients, options.pace(step))

@@ -55,9 +55,9 @@ def by_name(vectors: Array, own: Any, columns: Any) -> Array:
     """Put entries in the order of the matrix's columns, if the two have the same names."""
     if not (np.iterable(own) and np.iterable(columns)):
         return vectors
-    places, columns = {name: place for place, name in enumerate(own)}, list(columns)
-    is_same = len(places) == len(vectors) and places.keys() == set(columns)
-    return vectors[[places[name] for name in columns]] if is_same else vectors
+    indices, columns = {name: index for index, name in enumerate(own)}, list(columns)
+    is_same = len(indices) == len(vectors) and indices.keys() == set(columns)
+    return vectors[[indices[name] for name in columns]] if is_same else vectors
 
 
 def as_finite(value: Any, what: str) -> Array:

@@ -9,17 +9,17 @@ from dotswarm._common.errors import BoardError, CapacityError, InputError
 from dotswarm._common.wording import counted, size
 from dotswarm._core.backend import Backend
 from dotswarm._core.rollcall import RollCall
-from dotswarm._core.roster import Member, check_role
-from dotswarm._core.shards import Lease, Shard
+from dotswarm._core.roster import BoardState, check_role
+from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._core.upload import Download, Upload
 from dotswarm._numeric.arrays import Ints, Mask
 
 from .pooler import Pooler
 from .rounds import Round
-from .schedule import Contest
+from .schedule import RoundSpec
 
 
-class Crew:
+class BoardGroup:
     """As a context, it frees the shards that were placed in it."""
 
     def __init__(
@@ -31,19 +31,19 @@ class Crew:
         self.backend = backend
         self.boards = boards
         self.pooler = Pooler(backend, mode if pooling == "max" else "gather", confirm=True)
-        self.views: dict[Member, int] = {}
-        self._free: dict[Member, int] = {}
-        self._leases: list[Lease] = []
+        self.views: dict[BoardState, int] = {}
+        self._free: dict[BoardState, int] = {}
+        self._handles: list[ShardHandle] = []
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        for lease in self._leases:
-            lease.close()
+        for handle in self._handles:
+            handle.close()
 
     @property
-    def present(self) -> list[Member]:
+    def present(self) -> list[BoardState]:
         return self.pooler.present(list(self.views))
 
     def find(self, views: Sequence[int]) -> None:
@@ -52,57 +52,59 @@ class Crew:
         self.backend.run(call)
         self._free = call.free
         self.views = {
-            member: view
+            board: view
             for view in views
-            for member in call.free
-            if self.boards[view] in (member.board.name, member.board.number)
+            for board in call.free
+            if self.boards[view] in (board.name, board.number)
         }
 
-    def muster(self, views: Sequence[int], role: str) -> None:
+    def require_boards(self, views: Sequence[int], role: str) -> None:
         """Find the boards, and raise if there is none, or one lacks the role."""
         self.find(views)
-        for member in self.views:
-            check_role(member, role)
+        for board in self.views:
+            check_role(board, role)
         if not self.views:
             raise BoardError(
                 f"None of the {counted(len(views), 'board')} of this model is online. "
                 "Compare its names with `dotswarm boards`."
             )
 
-    def room(self, member: Member, needed: int, what: str, remedy: str) -> int:
+    def check_room(self, board: BoardState, needed: int, what: str, remedy: str) -> int:
         """Return the bytes that are left beside `needed`, or raise if that does not fit."""
-        left = self._free[member] // 4 * 4 - needed
+        left = self._free[board] // 4 * 4 - needed
         if left < 0:
             raise CapacityError(
-                f"{what} needs {size(needed)}, and board {member} has {size(self._free[member])} "
+                f"{what} needs {size(needed)}, and board {board} has {size(self._free[board])} "
                 f"free. {remedy}, or a board with more memory (ram)."
             )
         return left
 
-    def place(self, contents: Mapping[Member, bytes | int]) -> Lease:
+    def upload(self, contents: Mapping[BoardState, bytes | int]) -> ShardHandle:
         """Give each board that is still there its bytes, or room for so many."""
         while True:
-            lease = Lease(self.backend)
-            shards = {member: _as_shard(contents[member]) for member in self.present}
-            upload = Upload(self.backend.master, lease.shard, shards)
+            handle = ShardHandle(self.backend)
+            shards = {board: _as_shard(contents[board]) for board in self.present}
+            upload = Upload(self.backend.master, handle.shard, shards)
             self.backend.run(upload)
             if not upload.failures:
-                self._leases = [old for old in self._leases if old.close.alive] + [lease]
-                return lease
+                self._handles = [old for old in self._handles if old.close.alive] + [handle]
+                return handle
             self.pooler.missing |= upload.failures
 
-    def fetch(self, lease: Lease, sizes: Mapping[Member, int]) -> dict[Member, bytes]:
+    def fetch(
+        self, handle: ShardHandle, sizes: Mapping[BoardState, int]
+    ) -> dict[BoardState, bytes]:
         """Read the start of a shard from those boards that are still there."""
         download = Download(
-            self.backend.master, lease.shard, {m: sizes[m] for m in self.present if m in sizes}
+            self.backend.master, handle.shard, {b: sizes[b] for b in self.present if b in sizes}
         )
         self.backend.run(download)
         self.pooler.missing |= download.failures
-        return {m: bytes(data) for m, data in download.data.items() if m not in download.failures}
+        return {b: bytes(data) for b, data in download.data.items() if b not in download.failures}
 
-    def contest(self, features: int) -> Contest:
-        last = max((member.board.number for member in self.views), default=0)
-        return Contest(1 + last, features, 1, True)
+    def round_spec(self, features: int) -> RoundSpec:
+        last = max((board.number for board in self.views), default=0)
+        return RoundSpec(1 + last, features, 1, True)
 
     def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
         """Return what each view gave, as views × samples × features, and which views took part.
@@ -111,9 +113,9 @@ class Crew:
         """
         embeddings = np.zeros((len(self.boards), len(one.best) // units, units), np.int64)
         present = np.zeros(embeddings.shape[:2], bool)
-        for member, keys in one.offered.items():
-            embeddings[self.views[member]] = keys.reshape(-1, units)
-            present[self.views[member]] = True
+        for board, keys in one.offered.items():
+            embeddings[self.views[board]] = keys.reshape(-1, units)
+            present[self.views[board]] = True
         return embeddings, present
 
 

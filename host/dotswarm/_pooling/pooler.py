@@ -11,13 +11,13 @@ from dotswarm._common.wording import counted, listed
 from dotswarm._core.backend import Backend, Listener, ignore
 from dotswarm._core.profiles import Peers
 from dotswarm._core.requests import Request
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 from dotswarm._numeric.arrays import Array, Ints
 from dotswarm_protocol import messages, offers
 
 from .keys import as_poolable, from_keys, to_keys
-from .rounds import Computation, HandOut, Round, Source
-from .schedule import MODES, Contest, cheapest
+from .rounds import Computation, KeyDelivery, Round, Source
+from .schedule import MODES, RoundSpec, cheapest
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Pooled:
 class Part:
     """One round's features, and how the boards come by them."""
 
-    contest: Contest
+    spec: RoundSpec
     source: Source
 
 
@@ -54,31 +54,31 @@ class Pooler:
         self._backend = backend
         self._mode = mode
         self._confirm = bool(confirm)
-        self.missing: dict[Member, str] = {}
+        self.missing: dict[BoardState, str] = {}
         self.listener: Listener = ignore  # Gets the events of each round.
         self._frames = self._air_bytes = self._keys_heard = 0
         self._elapsed = 0.0
 
     def pool(self, given: Any) -> Pooled:
         values = as_poolable(given)
-        members = self._backend.master.roster.members[: _count_boards(values, self._backend)]
+        boards = self._backend.master.roster.boards[: _count_boards(values, self._backend)]
         keys = to_keys(values).reshape(len(values), -1)
         parts = [
             Part(
-                Contest(len(part), part.shape[1], keys.itemsize, self._confirm),
+                RoundSpec(len(part), part.shape[1], keys.itemsize, self._confirm),
                 partial(_hand_over, part),
             )
             for part in np.hsplit(
                 keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES)
             )
         ]
-        rounds = self._contest(members, parts)
+        rounds = self._run_rounds(boards, parts)
         shape = values.shape[1:]
         return Pooled(
             max=from_keys(np.hstack([one.best for one in rounds]), values.dtype).reshape(shape),
             winners=np.hstack([one.winners for one in rounds]).reshape(shape),
             confirmed=not self.missing and all(one.certain for one in rounds),
-            missing=sorted(member.board.number for member in self.missing),
+            missing=sorted(board.number for board in self.missing),
             mode=self._mode,
             frames=self._frames,
             air_bytes=self._air_bytes,
@@ -86,46 +86,46 @@ class Pooler:
             elapsed=self._elapsed,
         )
 
-    def compute(self, members: list[Member], part: Part) -> tuple[int, Round]:
+    def compute(self, boards: list[BoardState], part: Part) -> tuple[int, Round]:
         """Have the boards compute their keys, and pool them. Return the data's number too."""
-        computation = Computation(self._backend.master, self.present(members), part.source)
+        computation = Computation(self._backend.master, self.present(boards), part.source)
         self._backend.run(computation)
         self.missing |= computation.failures
-        return computation.data, self.settle(members, computation.data, part.contest)
+        return computation.data, self.settle(boards, computation.data, part.spec)
 
-    def settle(self, members: list[Member], data: int, contest: Contest) -> Round:
+    def settle(self, boards: list[BoardState], data: int, spec: RoundSpec) -> Round:
         """Pool keys that the boards hold, again if one drops out."""
-        while (one := self._round(members, data, contest)).failures:
+        while (one := self._round(boards, data, spec)).failures:
             pass
         return one
 
-    def _contest(self, members: list[Member], parts: list[Part]) -> list[Round]:
+    def _run_rounds(self, boards: list[BoardState], parts: list[Part]) -> list[Round]:
         """Run a round for each part, all among the same boards."""
         # A board that drops out may have silenced others unheard, so all is done again without it.
-        while (rounds := self._try(members, parts)) is None:
+        while (rounds := self._try(boards, parts)) is None:
             pass
         return rounds
 
-    def _try(self, members: list[Member], parts: list[Part]) -> list[Round] | None:
+    def _try(self, boards: list[BoardState], parts: list[Part]) -> list[Round] | None:
         backend = self._backend
         rounds: list[Round] = []
         for part in parts:
-            hand_out = HandOut(backend.master, self.present(members), part.source)
-            backend.run(hand_out)
+            delivery = KeyDelivery(backend.master, self.present(boards), part.source)
+            backend.run(delivery)
             backend.loaded()
-            self.missing |= hand_out.failures
-            if hand_out.failures and rounds:
+            self.missing |= delivery.failures
+            if delivery.failures and rounds:
                 return None
-            rounds.append(self._round(members, hand_out.data, part.contest))
+            rounds.append(self._round(boards, delivery.data, part.spec))
             if rounds[-1].failures:
                 return None
         return rounds
 
-    def _round(self, members: list[Member], data: int, contest: Contest) -> Round:
+    def _round(self, boards: list[BoardState], data: int, spec: RoundSpec) -> Round:
         master = self._backend.master
         if self._mode == "auto":
-            self._mode = cheapest(contest, master.link)
-        one = Round(master, data, self.present(members), self._mode, contest)
+            self._mode = cheapest(spec, master.link)
+        one = Round(master, data, self.present(boards), self._mode, spec)
         frames, air_bytes = self._backend.air_use()
         self._backend.run(one, self.listener)
         frames_after, air_bytes_after = self._backend.air_use()
@@ -136,16 +136,16 @@ class Pooler:
         self.missing |= one.failures
         return one
 
-    def present(self, members: list[Member]) -> list[Member]:
-        if present := [member for member in members if member not in self.missing]:
+    def present(self, boards: list[BoardState]) -> list[BoardState]:
+        if present := [board for board in boards if board not in self.missing]:
             return present
-        told = listed(f"board {member} {cause}" for member, cause in self.missing.items())
+        told = listed(f"board {board} {cause}" for board, cause in self.missing.items())
         raise BoardError(f"No board is left to pool: {told}. Check their power and link.")
 
 
-def _hand_over(keys: Array, member: Member, data: int, frame_bytes: int) -> list[Request]:
+def _hand_over(keys: Array, board: BoardState, data: int, frame_bytes: int) -> list[Request]:
     """Send a board its row of keys, in place of what its sensors would give."""
-    rank, width = member.board.number, keys.itemsize
+    rank, width = board.number, keys.itemsize
     row = keys[rank].astype(f"<u{width}")
     room = messages.tail_room(offers.VALUES, frame_bytes) // width
     shared = data, rank, len(row), frame_bytes
@@ -156,7 +156,7 @@ def _hand_over(keys: Array, member: Member, data: int, frame_bytes: int) -> list
 
 
 def _count_boards(values: Array, backend: Backend) -> int:
-    boards = min(len(backend.master.roster.members), offers.MAX_BOARDS)
+    boards = min(len(backend.master.roster.boards), offers.MAX_BOARDS)
     if not values.ndim or not values.size or len(values) > boards:
         raise InputError(
             f"The values' shape is {values.shape}, and this fleet pools {counted(boards, 'board')} "

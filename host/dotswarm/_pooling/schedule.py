@@ -16,7 +16,7 @@ _LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
 
 
 @dataclass(frozen=True)
-class Contest:
+class RoundSpec:
     """What is pooled in one round. A key takes `width` bytes."""
 
     boards: int
@@ -52,42 +52,42 @@ class Schedule:
         return signals + self.offer_passes * (boards * self.step + self.guard)
 
 
-def plan(mode: str, contest: Contest, link: LinkProfile, round_trip: float) -> Schedule:
-    boards, bits = contest.boards, 8 * contest.width
+def plan(mode: str, spec: RoundSpec, link: LinkProfile, round_trip: float) -> Schedule:
+    boards, bits = spec.boards, 8 * spec.width
     if mode == "gather":
         # Turns only keep a queue from overflowing.
-        step = link.air_time(1, contest.report_bytes()) if link.in_flight else 0
+        step = link.air_time(1, spec.report_bytes()) if link.in_flight else 0
         return Schedule(0, 1, 0, step, round_trip)
 
     copies = 1 + link.copies(boards) if link.peers is Peers.RELAYED else 1
     delay = round_trip if link.peers is Peers.RELAYED else round_trip / 2
-    air = copies * link.air_time(1, contest.overheard_bytes() / boards)
+    air = copies * link.air_time(1, spec.overheard_bytes() / boards)
     # A turn should hear the last board that spoke. With fewer features than boards, few speak.
-    talkers = min(1, contest.features / boards)
-    step = max(_LEAST_STEP, talkers * (delay + air), air * contest.confirm)
-    guard = max(_LEAST_STEP, round_trip + copies * link.air_time(1, contest.report_bytes()))
+    talkers = min(1, spec.features / boards)
+    step = max(_LEAST_STEP, talkers * (delay + air), air * spec.confirm)
+    guard = max(_LEAST_STEP, round_trip + copies * link.air_time(1, spec.report_bytes()))
     if mode == "overhear":
         schedule = Schedule(0, 5 if talkers < 1 else 2, 0, step, guard)
     else:
-        signal = talkers * (delay + copies * link.air_time(1, contest.signal_bytes()))
-        schedule = Schedule(bits, 1 + contest.confirm, signal, step, guard)
+        signal = talkers * (delay + copies * link.air_time(1, spec.signal_bytes()))
+        schedule = Schedule(bits, 1 + spec.confirm, signal, step, guard)
     # A schedule that is too tight costs air, and never a wrong answer.
     scale = min(1, _LONGEST_ROUND / schedule.length(boards))
     times = (scale * time for time in (schedule.signal_step, schedule.step, schedule.guard))
     return Schedule(schedule.signal_passes, schedule.offer_passes, *times)
 
 
-def cheapest(contest: Contest, link: LinkProfile) -> str:
+def cheapest(spec: RoundSpec, link: LinkProfile) -> str:
     """Return the mode that takes the fewest air bytes, for values that are independent."""
     if link.peers in (Peers.NONE, Peers.RELAYED):
         return "gather"  # A relayed frame crosses the air once more for every board.
     if link.peers is Peers.DIRECT:
         return "overhear"  # No board sends more than in gather, and a signal costs a whole frame.
-    boards, features = contest.boards, contest.features
+    boards, features = spec.boards, spec.features
     talkers = [1 - (1 - 1 / rank) ** features for rank in range(1, boards + 1)]
-    silent = 0 if contest.confirm else boards - sum(talkers)
+    silent = 0 if spec.confirm else boards - sum(talkers)
     winners = boards * (1 - (1 - 1 / boards) ** features)
-    bitwise = 8 * contest.width * contest.signal_bytes()
-    bitwise += round(winners * contest.report_bytes(1 / winners))
-    bitwise += contest.confirm * boards * _OFFER_BYTES
-    return "bitwise" if bitwise < contest.overheard_bytes() - silent * _OFFER_BYTES else "overhear"
+    bitwise = 8 * spec.width * spec.signal_bytes()
+    bitwise += round(winners * spec.report_bytes(1 / winners))
+    bitwise += spec.confirm * boards * _OFFER_BYTES
+    return "bitwise" if bitwise < spec.overheard_bytes() - silent * _OFFER_BYTES else "overhear"

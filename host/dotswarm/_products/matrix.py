@@ -13,12 +13,12 @@ from dotswarm._core.backend import Backend
 from dotswarm._numeric.arrays import Array, as_finite, as_vectors, by_name
 
 from .job import Arrival
-from .options import Wishes
+from .options import ProductOptions
 from .product import Product, Result, Timing
-from .repair import Keeper
-from .workers import JobError
+from .repair import PlacementRepairer
+from .workers import BoardsLostError
 
-_MOST_RESCUES = 8  # In one product.
+_MOST_RECOVERIES = 8  # In one product.
 _CLOSED = "The matrix is closed. Load it again."
 
 
@@ -31,14 +31,14 @@ class CodedMatrix:
     def __init__(
         self,
         call: Callable[[], AbstractContextManager[Backend]],
-        keeper: Keeper,
+        repairer: PlacementRepairer,
         repair: bool,
         progress: bool,
         load_transpose: Callable[[], "CodedMatrix"],
         column_names: Any,
     ) -> None:
         self._call = call  # Also keeps the fleet open for as long as the matrix lives.
-        self._keeper = keeper
+        self._repairer = repairer
         self._column_names = column_names
         self._closed = False
         self._progress = progress
@@ -47,11 +47,11 @@ class CodedMatrix:
         self._origin: Callable[[], CodedMatrix | None] = lambda: None  # Whose transpose it is.
         self._finishing_time = 0.0
         self.repair = repair
-        rows, columns = keeper.placement.quantized.shape
+        rows, columns = repairer.placement.quantized.shape
         self.shape: tuple[int, int] = rows, columns
-        self.dtype = keeper.placement.quantized.dtype
-        self.bits = keeper.placement.quantized.bits  # None if the entries are stored exactly.
-        self.sparse = keeper.placement.layout.is_sparse
+        self.dtype = repairer.placement.quantized.dtype
+        self.bits = repairer.placement.quantized.bits  # None if the entries are stored exactly.
+        self.sparse = repairer.placement.layout.is_sparse
 
     def __enter__(self) -> Self:
         return self
@@ -83,13 +83,13 @@ class CodedMatrix:
 
     @property
     def code(self) -> str:
-        return self._keeper.placement.layout.bands[0].plan.code.name
+        return self._repairer.placement.layout.bands[0].plan.code.name
 
     @property
     def board_bytes(self) -> dict[int, int]:
         """By board number."""
-        seats = self._keeper.placement.seats.values()
-        return {seat.member.board.number: seat.shard.size for seat in seats}
+        assignments = self._repairer.placement.assignments.values()
+        return {assignment.board.number: assignment.shard.size for assignment in assignments}
 
     @property
     def stored_bytes(self) -> int:
@@ -98,12 +98,12 @@ class CodedMatrix:
     @property
     def survives(self) -> int:
         """How many boards may be dead, whichever they are."""
-        return min(band.plan.survives for band in self._keeper.placement.layout.bands)
+        return min(band.plan.survives for band in self._repairer.placement.layout.bands)
 
     @property
     def computation_load(self) -> float:
         """In how many coded rows a row of the matrix takes part, on average."""
-        return float(np.mean([band.plan.load for band in self._keeper.placement.layout.bands]))
+        return float(np.mean([band.plan.load for band in self._repairer.placement.layout.bands]))
 
     def matvec(self, w: Any) -> Array:
         return self.compute(w).y
@@ -128,7 +128,9 @@ class CodedMatrix:
         `order` is that of the boards' work: by rows, by columns, or at random.
         `on_rows` is called with an `Arrival` for each frame of results.
         """
-        (result,) = self._results(*self._prepare(w, Wishes(deadline, order, decoder, 1, on_rows)))
+        (result,) = self._results(
+            *self._prepare(w, ProductOptions(deadline, order, decoder, 1, on_rows))
+        )
         return result
 
     def refine(
@@ -144,24 +146,24 @@ class CodedMatrix:
 
         The fleet is busy until the iterator ends or is closed, which stops the boards.
         """
-        return self._results(*self._prepare(w, Wishes(deadline, order, decoder, steps)))
+        return self._results(*self._prepare(w, ProductOptions(deadline, order, decoder, steps)))
 
     def rebalance(self) -> None:
         """Code the matrix anew for the boards that are online, giving more to the faster."""
         with self._turn():
-            self._keeper.rebalance()
+            self._repairer.rebalance()
 
     def shuffle(self, seed: int | None = None) -> None:
         """Change every parity row, by one multicast that each board adds to its own."""
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise InputError(f"seed must be a whole number from 0; got {seed!r}.")
         with self._turn():
-            self._keeper.shuffle(seed)
+            self._repairer.shuffle(seed)
 
     def close(self) -> None:
         self._closed = True
-        self._keeper.placement.close()
-        self._keeper.shuffler = None
+        self._repairer.placement.close()
+        self._repairer.shuffler = None
         if self._transpose is not None:
             self._transpose.close()
 
@@ -172,35 +174,35 @@ class CodedMatrix:
                 raise Error(_CLOSED)
             yield backend
 
-    def _prepare(self, w: Any, wishes: Wishes) -> tuple[Array, Wishes]:
-        wishes.check(self._keeper.placement)
+    def _prepare(self, w: Any, options: ProductOptions) -> tuple[Array, ProductOptions]:
+        options.check(self._repairer.placement)
         names = getattr(w, "index", None)  # Of a pandas Series.
-        return by_name(as_vectors(w, self.shape[1]), names, self._column_names), wishes
+        return by_name(as_vectors(w, self.shape[1]), names, self._column_names), options
 
-    def _results(self, vectors: Array, wishes: Wishes) -> Generator[Result, None, None]:
+    def _results(self, vectors: Array, options: ProductOptions) -> Generator[Result, None, None]:
         with self._turn() as backend:
             if not vectors.size:
                 nothing = np.zeros((self.shape[0], 0))
                 yield Result(nothing.astype(self.dtype), nothing > 0, nothing, nothing, 0.0)
                 return
             timing = Timing()
-            if wishes.deadline is not None:
+            if options.deadline is not None:
                 # The boards stop early, to leave time for decoding.
-                reserve = min(self._finishing_time, wishes.deadline / 2)
-                timing.stop_at = backend.now() + wishes.deadline - reserve
-            elif self._keeper.placement.is_dropped:  # Ctrl-C came while it was coded anew.
-                self._keeper.rebalance()
+                reserve = min(self._finishing_time, options.deadline / 2)
+                timing.stop_at = backend.now() + options.deadline - reserve
+            elif self._repairer.placement.is_dropped:  # Ctrl-C came while it was coded anew.
+                self._repairer.rebalance()
             elif self.repair:
-                self._keeper.tend()
-            for rescues_left in range(_MOST_RESCUES, -1, -1):
+                self._repairer.repair_if_needed()
+            for rescues_left in range(_MOST_RECOVERIES, -1, -1):
                 try:
-                    yield from Product(backend, self._keeper, vectors, wishes, timing).results(
+                    yield from Product(backend, self._repairer, vectors, options, timing).results(
                         self._progress
                     )
                     break
-                except JobError as failure:
+                except BoardsLostError as failure:
                     if not (self.repair and rescues_left):
                         raise
-                    self._keeper.rescue(failure)
-            if wishes.deadline is not None and timing.began_at is not None and wishes.steps == 1:
+                    self._repairer.recover(failure)
+            if options.deadline is not None and timing.began_at is not None and options.steps == 1:
                 self._finishing_time = backend.now() - timing.ended_at

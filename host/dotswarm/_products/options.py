@@ -17,7 +17,7 @@ ORDERS = {"rows": slices.BY_ROWS, "columns": slices.BY_COLUMNS, "random": slices
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ProductOptions:
     deadline: float | None
     order: str
     decoder: str
@@ -37,8 +37,8 @@ class Wishes:
         if self.order != "rows":
             if placement.layout.is_sparse:
                 raise InputError("Sparse rows are done whole. Use order='rows', or a dense array.")
-            for member in placement.members:
-                check_role(member, "slices")
+            for board in placement.boards:
+                check_role(board, "slices")
         if self.decoder == "multistage":
-            for kin in placement.layout.bands[0].plan.kins:
-                multistage.check(kin.family.generator)
+            for batch in placement.layout.bands[0].plan.group_batches:
+                multistage.check(batch.solver.generator)

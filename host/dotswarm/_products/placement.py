@@ -2,41 +2,41 @@
 
 from dataclasses import dataclass, field
 
-from dotswarm._core.roster import Member
-from dotswarm._core.shards import Lease, Shard
+from dotswarm._core.roster import BoardState
+from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._numeric.quantize import Quantized
 
 from .layout import Layout
 
 
 @dataclass(eq=False)
-class Seat:
+class ShardAssignment:
     """A place in the layout. The host keeps its shard, to give to whichever board takes it."""
 
-    member: Member
+    board: BoardState
     shard: Shard
-    lease: Lease
-    recipe: int = 0
+    handle: ShardHandle
+    shuffle_id: int = 0
 
     def is_filled(self) -> bool:
-        return self.lease.shard in self.member.held and self.member.board.trusted
+        return self.handle.shard in self.board.held and self.board.trusted
 
 
 @dataclass(eq=False)
 class Placement:
     quantized: Quantized
     layout: Layout
-    seats: dict[int, Seat]  # By place. A board that got no rows has none,
-    idle: set[Member] = field(default_factory=set)  # and is here.
+    assignments: dict[int, ShardAssignment]  # By place. A board that got no rows has none,
+    idle: set[BoardState] = field(default_factory=set)  # and is here.
 
     @property
-    def members(self) -> list[Member]:
-        return [seat.member for seat in self.seats.values()]
+    def boards(self) -> list[BoardState]:
+        return [assignment.board for assignment in self.assignments.values()]
 
     @property
     def is_dropped(self) -> bool:
-        return not any(seat.lease.close.alive for seat in self.seats.values())
+        return not any(assignment.handle.close.alive for assignment in self.assignments.values())
 
     def close(self) -> None:
-        for seat in self.seats.values():
-            seat.lease.close()
+        for assignment in self.assignments.values():
+            assignment.handle.close()

@@ -18,10 +18,10 @@ from dotswarm._numeric import limbs
 from dotswarm._numeric.arrays import Array, Floats, Ints, Mask
 from dotswarm_protocol import messages, slices
 
-from .feeds import DenseFeed, Holding, SparseFeed, vector_entries
-from .job import Arrival, Job, Terms
-from .options import ORDERS, Wishes
-from .repair import Keeper
+from .feeds import BandAssignment, DenseFeed, SparseFeed, vector_entries
+from .job import Arrival, Job, JobOptions
+from .options import ORDERS, ProductOptions
+from .repair import PlacementRepairer
 
 _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
 
@@ -53,12 +53,17 @@ class Timing:
 
 class Product:
     def __init__(
-        self, backend: Backend, keeper: Keeper, vectors: Array, wishes: Wishes, timing: Timing
+        self,
+        backend: Backend,
+        repairer: PlacementRepairer,
+        vectors: Array,
+        options: ProductOptions,
+        timing: Timing,
     ) -> None:
         self._backend = backend
-        self._keeper = keeper
-        self._placement = placement = keeper.placement
-        self._wishes = wishes
+        self._repairer = repairer
+        self._placement = placement = repairer.placement
+        self._options = options
         self._timing = timing
         self._shape = placement.quantized.shape[0], *vectors.shape[1:]
         layout, vectors = placement.layout, vectors.reshape(len(vectors), -1)
@@ -67,7 +72,7 @@ class Product:
         self._digits = limbs.split_vectors(self._operand.integers, self._limit)
         most, digits = 1, self._digits
         if not layout.is_sparse:
-            entries = vector_entries(backend.master, placement.members)
+            entries = vector_entries(backend.master, placement.boards)
             most = min(messages.MAX_BATCH, entries // layout.width)
             if padding := -len(digits) % layout.width:
                 digits = np.pad(digits, ((0, padding), (0, 0)))
@@ -80,7 +85,7 @@ class Product:
         self._parts: list[_Part] = []
 
     def results(self, show: bool) -> Iterator[Result]:
-        with progress("Multiplying", len(self._jobs), show and self._wishes.steps == 1) as advance:
+        with progress("Multiplying", len(self._jobs), show and self._options.steps == 1) as advance:
             for number in range(len(self._jobs)):
                 self._parts.append((yield from self._part(number)))
                 advance(1)
@@ -90,7 +95,7 @@ class Product:
 
     def _due(self, jobs_done: float) -> float:
         """Return how many jobs' work it takes from here until the next result."""
-        return (self._timing.results + 1) / self._wishes.steps * len(self._jobs) - jobs_done - 1e-9
+        return (self._timing.results + 1) / self._options.steps * len(self._jobs) - jobs_done - 1e-9
 
     def _part(self, number: int) -> Generator[Result, None, _Part]:
         """Run a job, and again for as long as it turns out to have been misled."""
@@ -99,11 +104,11 @@ class Product:
             if self._backend.now() < self._timing.stop_at:
                 job = self._job(number, decoder)
                 yield from self._watch(number, job)
-                if job.recipes:
-                    self._adopt(job.recipes)
+                if job.shuffle_ids:
+                    self._adopt_shuffle_ids(job.shuffle_ids)
                     decoder = self._decoder(number)
                     continue
-            evidence, solved = self._honest(number, decoder.evidence())
+            evidence, solved = self._decode_checked(number, decoder.evidence())
             if (
                 solved[1].all()
                 or not decoder.complete()
@@ -113,10 +118,10 @@ class Product:
             decoder = self._decoder(number, evidence)
 
     def _watch(self, number: int, job: Job) -> Iterator[Result]:
-        timing, on_rows = self._timing, self._wishes.on_rows
+        timing, on_rows = self._timing, self._options.on_rows
         job.tells_arrivals = on_rows is not None
         job.show_at = (
-            self._due(number) if self._timing.results + 1 < self._wishes.steps else math.inf
+            self._due(number) if self._timing.results + 1 < self._options.steps else math.inf
         )
         try:
             with closing(self._backend.watch(job)) as events:
@@ -129,7 +134,7 @@ class Product:
                     elif isinstance(event, Evidence):
                         timing.ended_at = self._backend.now()
                         yield self._result(event, number + job.decoder.progress)
-                        if timing.results + 1 < self._wishes.steps:
+                        if timing.results + 1 < self._options.steps:
                             job.show_at = self._due(number)
         finally:
             timing.began_at = job.started_at if timing.began_at is None else timing.began_at
@@ -143,53 +148,61 @@ class Product:
         return decoder
 
     def _job(self, number: int, decoder: Decoder) -> Job:
-        layout, seats, master = self._placement.layout, self._placement.seats, self._backend.master
+        layout, master = self._placement.layout, self._backend.master
+        shards = self._placement.assignments
         band, _, vectors = self._jobs[number]
-        holdings = {
-            seats[n].member: Holding(
-                n, share, seats[n].lease.shard, seats[n].recipe, 0, len(layout.bands) == 1
+        assignments = {
+            shards[n].board: BandAssignment(
+                n,
+                share,
+                shards[n].handle.shard,
+                shards[n].shuffle_id,
+                0,
+                len(layout.bands) == 1,
             )
             for n, share in layout.bands[band].shares.items()
         }
-        feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, holdings, vectors)
-        terms = Terms(ORDERS[self._wishes.order], self._slices, self._timing.stop_at)
-        return Job(master, decoder, feed, terms)
+        feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, assignments, vectors)
+        job_options = JobOptions(ORDERS[self._options.order], self._slices, self._timing.stop_at)
+        return Job(master, decoder, feed, job_options)
 
-    def _adopt(self, recipes: dict[int, int]) -> None:
+    def _adopt_shuffle_ids(self, shuffle_ids: dict[int, int]) -> None:
         """Believe results about their recipes. Rows of none that we know are dropped."""
-        shuffler = self._keeper.shuffler
-        for place, recipe in recipes.items():
-            seat = self._placement.seats[place]
-            if shuffler is not None and shuffler.knows(recipe):
-                seat.recipe = recipe
+        shuffler = self._repairer.shuffler
+        for slot, shuffle_id in shuffle_ids.items():
+            assignment = self._placement.assignments[slot]
+            if shuffler is not None and shuffler.knows(shuffle_id):
+                assignment.shuffle_id = shuffle_id
                 shuffler.recode()
             else:
-                self._backend.release(seat.lease.shard, seat.member)
+                self._backend.release(assignment.handle.shard, assignment.board)
 
-    def _honest(self, number: int, evidence: Evidence) -> tuple[Evidence, tuple[Ints, Mask]]:
+    def _decode_checked(
+        self, number: int, evidence: Evidence
+    ) -> tuple[Evidence, tuple[Ints, Mask]]:
         """Decode, leaving out all that came from a board which got anything wrong."""
         band, _, vectors = self._jobs[number]
         checker, plan = self._placement.layout.bands[band].checker, evidence.plan
         values, exact = evidence.solve()
         if exact.all() and checker.passes(values, vectors):
             return evidence, (values, exact)
-        places = np.unique(plan.holders[checker.wrong_rows(evidence, vectors, self._slices)])
-        if not len(places):
+        slots = np.unique(plan.holders[checker.wrong_rows(evidence, vectors, self._slices)])
+        if not len(slots):
             if exact.all():
                 raise Error("Right results were decoded wrongly. Please report this.")
             return evidence, (values, exact)
-        for member in (self._placement.seats[place].member for place in places):
-            if member.board.trusted:
-                member.distrust()
-                warnings.warn(WrongAnswerWarning(member.board), stacklevel=2)
-        kept = ~np.isin(plan.holders, places)
+        for board in (self._placement.assignments[slot].board for slot in slots):
+            if board.trusted:
+                board.distrust()
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=2)
+        kept = ~np.isin(plan.holders, slots)
         evidence = self._decoder(number, evidence.of_rows(kept)).evidence()
         return evidence, evidence.solve()
 
     def _estimate(self, number: int, evidence: Evidence, solved: tuple[Ints, Mask]) -> _Part:
         band, _, vectors = self._jobs[number]
         believe = partial(self._placement.layout.bands[band].prior.believe, vectors)
-        return estimate(evidence, *solved, believe, self._slices, self._wishes.decoder)
+        return estimate(evidence, *solved, believe, self._slices, self._options.decoder)
 
     def _result(self, running: Evidence | None, jobs_done: float) -> Result:
         layout, digits = self._placement.layout, self._digits
@@ -200,7 +213,7 @@ class Product:
                 own, exact, errors = self._parts[number]
             else:
                 evidence, running = running or self._decoder(number).evidence(), None
-                own, exact, errors = self._estimate(number, *self._honest(number, evidence))
+                own, exact, errors = self._estimate(number, *self._decode_checked(number, evidence))
             values[:, batch] += own
             guesses[:, batch] += ~exact[:, None]
             # The pieces of a value may err alike, so their errors are added, not their squares.
@@ -218,6 +231,6 @@ class Product:
         else:
             fields = y, np.ones(y.shape, bool), np.zeros(y.shape), bound
         y, exact, stderr, bound = (field.reshape(self._shape) for field in fields)
-        steps = int(jobs_done / len(self._jobs) * self._wishes.steps + 1e-6)
+        steps = int(jobs_done / len(self._jobs) * self._options.steps + 1e-6)
         self._timing.results = max(self._timing.results + 1, steps)
         return Result(y, exact, stderr, bound, self._timing.elapsed)

@@ -10,61 +10,62 @@ from dotswarm._coding.uncoded import Uncoded
 from dotswarm._common.errors import BoardError, CapacityError, InputError
 from dotswarm._common.wording import counted
 from dotswarm._core.backend import Backend
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 
 from .loading import Free, Loader, can_multiply
-from .placement import Placement, Seat
+from .placement import Placement, ShardAssignment
 from .shuffling import Shuffler
 
 _log = logging.getLogger(__name__)
 _RESTS = 10  # After an upload, products go on so many times as long before another.
 
 
-class Keeper:
+class PlacementRepairer:
     def __init__(self, backend: Backend, loader: Loader, placement: Placement) -> None:
         self.placement = placement
         self.shuffler: Shuffler | None = None
         self._backend = backend
         self._loader = loader
         self._asked_at = -math.inf  # When the last product began.
-        self._silent_since: dict[Member, float] = {}
+        self._silent_since: dict[BoardState, float] = {}
         self._settled = self._fleet()  # As it was when we last did what could be done.
         self._rest_until = self._refill_at = -math.inf
 
-    def tend(self) -> None:
+    def repair_if_needed(self) -> None:
         """Before a product: use boards that have come, and replace those that are long gone."""
         now, timeout = self._backend.now(), self._backend.master.timeout
         self._silent_since = {
-            member: self._silent_since.get(member, now)
-            for member in self.placement.members
-            if member.heard_at < self._asked_at or not member.board.online
+            board: self._silent_since.get(board, now)
+            for board in self.placement.boards
+            if board.heard_at < self._asked_at or not board.online
         }
         self._asked_at = now
-        overdue = {m for m, since in self._silent_since.items() if now - since >= timeout}
+        overdue = {b for b, since in self._silent_since.items() if now - since >= timeout}
         # A board that has only just gone may be back soon.
         fleet = self._fleet(frozenset(self._silent_since), frozenset(overdue))
         if fleet != self._settled and now >= self._rest_until:
             try:
-                self._restore(self._loader.survey(), rescue=False)
+                self._restore(self._loader.survey(), recover=False)
             except (BoardError, CapacityError, InputError) as error:
                 _log.info("The matrix stays as it is: %s", error)
-            self._silent_since = {m: t for m, t in self._silent_since.items() if not m.board.online}
+            self._silent_since = {b: t for b, t in self._silent_since.items() if not b.online}
             self._settle(now)
         elif fleet != self._settled and now >= self._refill_at and self._has_restarted():
             with suppress(BoardError):
                 self._refill(self._loader.survey())
             self._refill_at = now + (1 + _RESTS) * (self._backend.now() - now)
 
-    def rescue(self, failure: BoardError) -> None:
+    def recover(self, failure: BoardError) -> None:
         """After a product has failed: put the rows on the boards that are left, or raise."""
         now = self._backend.now()
         try:
             free = self._loader.survey()
             if all(
-                seat.is_filled() and seat.member in free for seat in self.placement.seats.values()
+                assignment.is_filled() and assignment.board in free
+                for assignment in self.placement.assignments.values()
             ):
                 raise failure
-            self._restore(free, rescue=True)
+            self._restore(free, recover=True)
         except CapacityError as error:
             cause = str(failure).partition(". ")[0]
             raise BoardError(f"{cause}. The others cannot hold their rows. {error}") from None
@@ -92,25 +93,29 @@ class Keeper:
         self.shuffler.shuffle(seed)
 
     def _fleet(
-        self, silent: frozenset[Member] = frozenset(), gone: frozenset[Member] = frozenset()
-    ) -> set[tuple[Member, int]]:
+        self, silent: frozenset[BoardState] = frozenset(), gone: frozenset[BoardState] = frozenset()
+    ) -> set[tuple[BoardState, int]]:
         """Return the boards that could hold rows, with their boots: negative for an empty seat."""
-        seats = {seat.member: seat for seat in self.placement.seats.values()}
+        assignments = {
+            assignment.board: assignment for assignment in self.placement.assignments.values()
+        }
         return {
             (
-                member,
-                member.boot if member not in seats or seats[member].is_filled() else -member.boot,
+                board,
+                board.boot
+                if board not in assignments or assignments[board].is_filled()
+                else -board.boot,
             )
-            for member in self._backend.master.roster.members
-            if can_multiply(member)
-            and member not in gone
-            and (member.board.online or member in silent)
+            for board in self._backend.master.roster.boards
+            if can_multiply(board) and board not in gone and (board.online or board in silent)
         }
 
     def _has_restarted(self) -> bool:
         return any(
-            seat.member.board.online and can_multiply(seat.member) and not seat.is_filled()
-            for seat in self.placement.seats.values()
+            assignment.board.online
+            and can_multiply(assignment.board)
+            and not assignment.is_filled()
+            for assignment in self.placement.assignments.values()
         )
 
     def _settle(self, began_at: float) -> None:
@@ -118,13 +123,13 @@ class Keeper:
         self._settled, self._rest_until = self._fleet(), now + _RESTS * (now - began_at)
         self._asked_at = -math.inf
         # Those that are known to be gone must not count as only just gone.
-        self._silent_since = {m: -math.inf for m in self.placement.members if not m.board.online}
+        self._silent_since = {b: -math.inf for b in self.placement.boards if not b.online}
 
-    def _restore(self, free: Free, rescue: bool) -> None:
+    def _restore(self, free: Free, recover: bool) -> None:
         if self._refill(free):
             return
         free = self._loader.survey()
-        codes: list[Code | None] = [None, Layered(), Uncoded()] if rescue else [None]
+        codes: list[Code | None] = [None, Layered(), Uncoded()] if recover else [None]
         for code in codes:
             try:
                 self._replace(free, code)
@@ -137,30 +142,30 @@ class Keeper:
         """Give each empty seat back to its board or to a new one, if that takes all the boards."""
         placement = self.placement
         empty = {
-            n: s for n, s in placement.seats.items() if not (s.is_filled() and s.member in free)
+            n: s
+            for n, s in placement.assignments.items()
+            if not (s.is_filled() and s.board in free)
         }
-        spare = [m for m in free if m not in placement.members and m not in placement.idle]
-        orphans = [place for place, seat in empty.items() if seat.member not in free]
+        spare = [b for b in free if b not in placement.boards and b not in placement.idle]
+        orphans = [slot for slot, assignment in empty.items() if assignment.board not in free]
         if len(spare) != len(orphans):
             return False
-        takers = {place: seat.member for place, seat in empty.items()} | dict(
+        takers = {slot: assignment.board for slot, assignment in empty.items()} | dict(
             zip(orphans, spare, strict=True)
         )
-        for place, member in takers.items():
-            shard, roles = empty[place].shard, empty[place].member.board.roles
-            fits = free[member] >= (shard.window or shard.size) and set(roles) <= set(
-                member.board.roles
-            )
-            if not fits or (shard.window and member.free_flash() < len(shard.data)):
+        for slot, board in takers.items():
+            shard, roles = empty[slot].shard, empty[slot].board.roles
+            fits = free[board] >= (shard.window or shard.size) and set(roles) <= set(board.roles)
+            if not fits or (shard.window and board.free_flash() < len(shard.data)):
                 return False
         if not takers:
             return True
-        lease = self._loader.upload({member: empty[n].shard for n, member in takers.items()})
-        if lease is None:
+        handle = self._loader.upload({board: empty[n].shard for n, board in takers.items()})
+        if handle is None:
             return False
-        for place, member in takers.items():
-            self._backend.release(empty[place].lease.shard, empty[place].member)
-            placement.seats[place] = Seat(member, empty[place].shard, lease)
+        for slot, board in takers.items():
+            self._backend.release(empty[slot].handle.shard, empty[slot].board)
+            placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handle)
         if self.shuffler is not None:
             self.shuffler.recode()
         _log.info("Gave %s their rows.", counted(len(takers), "board"))
@@ -168,5 +173,10 @@ class Keeper:
 
     def _replace(self, free: Free, code: Code | None) -> None:
         old = self.placement
-        self.placement, self.shuffler = self._loader.place(old.quantized, free, old, code), None
-        _log.info("Coded the matrix anew for %s.", counted(len(self.placement.seats), "board"))
+        self.placement, self.shuffler = (
+            self._loader.place_quantized(old.quantized, free, old, code),
+            None,
+        )
+        _log.info(
+            "Coded the matrix anew for %s.", counted(len(self.placement.assignments), "board")
+        )

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from dotswarm._coding.code import too_wide
-from dotswarm._coding.shuffles import Recipes, gain
+from dotswarm._coding.shuffles import BandShuffles, gain
 from dotswarm._common.errors import BoardError, CapacityError, InputError
 from dotswarm._common.wording import size
 from dotswarm._core.backend import Backend
@@ -15,14 +15,14 @@ from dotswarm._core.multicast import Multicast
 from dotswarm._core.requests import Ask, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import check_role
-from dotswarm._core.shards import Lease, Shard
+from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._core.upload import Upload
 from dotswarm._numeric.arrays import Ints
 from dotswarm_protocol import messages, mixing
 
 from .layout import ENTRY_LIMIT
 from .loading import Free
-from .placement import Placement, Seat
+from .placement import Placement, ShardAssignment
 
 _ROUNDS = 40  # Of sending lost parts again, beside those that their number takes.
 
@@ -35,20 +35,24 @@ class Shuffler:
         self._placement = placement
         self._base = placement.layout
         self._rng = np.random.default_rng(0)
-        self._bands = [Recipes(band.plan, self._rng) for band in self._base.bands]
+        self._bands = [BandShuffles(band.plan, self._rng) for band in self._base.bands]
         self._reaches = {0: 0}  # Of each recipe's mixing rows.
         self._numbers = (n % (mixing.TORN - 1) + 1 for n in count())
-        self._tables: dict[Seat, tuple[Lease, int]] = {}  # With the count of its entries.
+        self._tables: dict[
+            ShardAssignment, tuple[ShardHandle, int]
+        ] = {}  # With the count of its entries.
 
     @staticmethod
     def check(placement: Placement) -> None:
-        kins = placement.layout.bands[0].plan.kins
-        if placement.layout.is_sparse or all(kin.family.is_plain.all() for kin in kins):
+        group_batches = placement.layout.bands[0].plan.group_batches
+        if placement.layout.is_sparse or all(
+            batch.solver.is_plain.all() for batch in group_batches
+        ):
             raise InputError(
                 "A shuffle changes dense parity rows. Load an array, with a code that has some."
             )
-        for member in placement.members:
-            check_role(member, "mixer")
+        for board in placement.boards:
+            check_role(board, "mixer")
 
     @staticmethod
     def has_room(placement: Placement) -> bool:
@@ -60,31 +64,33 @@ class Shuffler:
                 not is_plain[share.rows[: share.narrow]].all() for share in band.shares.values()
             ):
                 return False
-            for kin in band.plan.kins:
-                mixed = gain(kin.sources.shape[1]) * kin.sources.shape[1]
+            for batch in band.plan.group_batches:
+                mixed = gain(batch.sources.shape[1]) * batch.sources.shape[1]
                 if (
-                    peak * max(2 * mixed, mixed + np.abs(kin.family.generator).sum(axis=1).max())
+                    peak * max(2 * mixed, mixed + np.abs(batch.solver.generator).sum(axis=1).max())
                     > ENTRY_LIMIT
                 ):
                     return False
-        return not any(seat.shard.window for seat in placement.seats.values())
+        return not any(assignment.shard.window for assignment in placement.assignments.values())
 
     def shuffle(self, seed: int | None) -> None:
         call = RollCall(self._backend.master)
         self._backend.run(call)
-        seats = {
+        assignments = {
             n: s
-            for n, s in self._placement.seats.items()
-            if s.is_filled() and s.member in call.free
+            for n, s in self._placement.assignments.items()
+            if s.is_filled() and s.board in call.free
         }
-        if not seats:
+        if not assignments:
             raise BoardError("No board that holds the matrix answered; check their power and link.")
-        self._place_tables(seats, call.free)
-        in_use = {0} | {seat.recipe for seat in self._placement.seats.values()}
+        self._place_tables(assignments, call.free)
+        in_use = {0} | {
+            assignment.shuffle_id for assignment in self._placement.assignments.values()
+        }
         new = next(number for number in self._numbers if number not in in_use)
         rng = self._rng if seed is None else np.random.default_rng(seed)
         for band in self._bands:
-            band.mixes = {recipe: band.mixes[recipe] for recipe in sorted(in_use)}
+            band.mixes = {shuffle_id: band.mixes[shuffle_id] for shuffle_id in sorted(in_use)}
             band.draw(new, rng)
         rows = self._mixing_rows(new)
         self._reaches = {n: self._reaches[n] for n in in_use} | {
@@ -92,9 +98,11 @@ class Shuffler:
         }
         try:
             # Boards that missed earlier shuffles need another difference.
-            for old in sorted({seat.recipe for seat in seats.values()}):
+            for old in sorted({assignment.shuffle_id for assignment in assignments.values()}):
                 alike = [
-                    seat for seat in seats.values() if seat.recipe == old and seat in self._tables
+                    assignment
+                    for assignment in assignments.values()
+                    if assignment.shuffle_id == old and assignment in self._tables
                 ]
                 self._exchange(
                     alike, old, new, (rows - self._mixing_rows(old)).astype("<i2").tobytes()
@@ -102,73 +110,81 @@ class Shuffler:
         finally:
             self.recode()
 
-    def knows(self, recipe: int) -> bool:
-        return recipe in self._reaches
+    def knows(self, shuffle_id: int) -> bool:
+        return shuffle_id in self._reaches
 
     def recode(self) -> None:
         """Rebuild the generators from the recipes that the boards have."""
-        base, seats = self._base, self._placement.seats
-        recipes = np.zeros(len(base.bands[0].plan.orders), np.int64)
-        recipes[list(seats)] = [seat.recipe for seat in seats.values()]
+        base, assignments = self._base, self._placement.assignments
+        shuffle_ids = np.zeros(len(base.bands[0].plan.orders), np.int64)
+        shuffle_ids[list(assignments)] = [
+            assignment.shuffle_id for assignment in assignments.values()
+        ]
         bands = []
         for band, own in zip(base.bands, self._bands, strict=True):
-            plan = own.plan(recipes)
+            plan = own.plan(shuffle_ids)
             shares = {n: replace(share, rows=plan.orders[n]) for n, share in band.shares.items()}
             bands.append(replace(band, plan=plan, shares=shares))
         self._placement.layout = replace(
             base, bands=bands, reach=base.reach + max(self._reaches.values())
         )
 
-    def _mixing_rows(self, recipe: int) -> Ints:
+    def _mixing_rows(self, shuffle_id: int) -> Ints:
         pairs = zip(self._bands, self._base.bands, strict=True)
-        return np.vstack([own.mixing_rows(recipe, band.checker.entries) for own, band in pairs])
+        return np.vstack([own.mixing_rows(shuffle_id, band.checker.entries) for own, band in pairs])
 
-    def _place_tables(self, seats: dict[int, Seat], free: Free) -> None:
+    def _place_tables(self, assignments: dict[int, ShardAssignment], free: Free) -> None:
         self._tables = {
-            s: own for s, own in self._tables.items() if s in self._placement.seats.values()
+            s: own for s, own in self._tables.items() if s in self._placement.assignments.values()
         }
         tables = {
-            seat: self._table(place, seat)
-            for place, seat in seats.items()
-            if seat not in self._tables
+            assignment: self._table(slot, assignment)
+            for slot, assignment in assignments.items()
+            if assignment not in self._tables
         }
-        tables = {seat: table for seat, table in tables.items() if table}
-        for seat, table in tables.items():
-            if len(table) + 3 > free[seat.member]:
+        tables = {assignment: table for assignment, table in tables.items() if table}
+        for assignment, table in tables.items():
+            if len(table) + 3 > free[assignment.board]:
                 raise CapacityError(
-                    f"A shuffle needs {size(len(table))} more on board {seat.member}, which has "
-                    f"{size(free[seat.member])} free. Close another matrix, or add boards."
+                    f"A shuffle needs {size(len(table))} more on board {assignment.board}, which "
+                    f"has {size(free[assignment.board])} free. Close another matrix, or add boards."
                 )
         while tables:
-            lease = Lease(self._backend)
-            shards = {seat.member: Shard.of_bytes(table) for seat, table in tables.items()}
-            upload = Upload(self._backend.master, lease.shard, shards)
+            handle = ShardHandle(self._backend)
+            shards = {
+                assignment.board: Shard.of_bytes(table) for assignment, table in tables.items()
+            }
+            upload = Upload(self._backend.master, handle.shard, shards)
             self._backend.run(upload)
             if not upload.failures:
                 self._tables |= {
-                    s: (lease, len(table) // mixing.ENTRY_BYTES) for s, table in tables.items()
+                    s: (handle, len(table) // mixing.ENTRY_BYTES) for s, table in tables.items()
                 }
                 return
-            tables = {s: table for s, table in tables.items() if s.member not in upload.failures}
+            tables = {s: table for s, table in tables.items() if s.board not in upload.failures}
 
-    def _table(self, place: int, seat: Seat) -> bytes:
+    def _table(self, slot: int, assignment: ShardAssignment) -> bytes:
         entries, first = [], 0
         for band, own in zip(self._base.bands, self._bands, strict=True):
             rows, weights, total = own.uses()
-            if share := band.shares.get(place):
-                wide = enumerate(share.rows[share.narrow :], share.wide_at - seat.shard.narrow_rows)
+            if share := band.shares.get(slot):
+                wide = enumerate(
+                    share.rows[share.narrow :], share.wide_at - assignment.shard.narrow_rows
+                )
                 entries += [
                     (first + rows[row], at, weights[row]) for at, row in wide if weights[row]
                 ]
             first += total
         return b"".join(struct.pack(mixing.ENTRY, *entry) for entry in sorted(entries))
 
-    def _exchange(self, seats: list[Seat], old: int, new: int, data: bytes) -> None:
+    def _exchange(
+        self, assignments: list[ShardAssignment], old: int, new: int, data: bytes
+    ) -> None:
         backend, master = self._backend, self._backend.master
-        by_member = {seat.member: seat for seat in seats}
-        if not seats:
+        by_board = {assignment.board: assignment for assignment in assignments}
+        if not assignments:
             return
-        room = messages.tail_room(mixing.MIX, master.frame_bytes(list(by_member))) & ~1
+        room = messages.tail_room(mixing.MIX, master.frame_bytes(list(by_board))) & ~1
         parts = [data[at : at + room] for at in range(0, len(data), room)]
         if len(parts) > mixing.MAX_PARTS:
             raise CapacityError(
@@ -177,11 +193,11 @@ class Shuffler:
             )
         exchange = master.serial()
         requests = {}
-        for member, seat in by_member.items():
-            table, entries = self._tables[seat]
+        for board, assignment in by_board.items():
+            table, entries = self._tables[assignment]
             fields = (
                 exchange,
-                seat.lease.shard,
+                assignment.handle.shard,
                 table.shard,
                 entries,
                 old,
@@ -189,13 +205,13 @@ class Shuffler:
                 len(parts),
                 room // 2,
             )
-            requests[member] = [Request(mixing.SHUFFLE, fields, excused=(messages.DAMAGED,))]
+            requests[board] = [Request(mixing.SHUFFLE, fields, excused=(messages.DAMAGED,))]
         start = Ask(master, requests)
         backend.run(start)
-        waiting = [m for m, (request,) in requests.items() if request.status == messages.OK]
-        for member, (request,) in requests.items():
+        waiting = [b for b, (request,) in requests.items() if request.status == messages.OK]
+        for board, (request,) in requests.items():
             if request.status == messages.DAMAGED:  # An earlier shuffle was cut short.
-                backend.release(by_member[member].lease.shard, member)
+                backend.release(by_board[board].handle.shard, board)
 
         lacking = set(range(len(parts)))
         for _ in range(_ROUNDS + len(parts) // 16):
@@ -204,11 +220,11 @@ class Shuffler:
             backend.run(
                 Multicast(master, mixing.MIX, (((exchange, n), parts[n]) for n in sorted(lacking)))
             )
-            polls = {member: Request(mixing.SETTLE, (exchange,)) for member in waiting}
-            backend.run(Ask(master, {member: [poll] for member, poll in polls.items()}))
-            polls = {member: poll for member, poll in polls.items() if poll.status == messages.OK}
-            waiting = [member for member, poll in polls.items() if poll.answer]
-            for member in polls.keys() - waiting:
-                by_member[member].recipe = new
+            polls = {board: Request(mixing.SETTLE, (exchange,)) for board in waiting}
+            backend.run(Ask(master, {board: [poll] for board, poll in polls.items()}))
+            polls = {board: poll for board, poll in polls.items() if poll.status == messages.OK}
+            waiting = [board for board, poll in polls.items() if poll.answer]
+            for board in polls.keys() - waiting:
+                by_board[board].shuffle_id = new
             answers = b"".join(poll.answer for poll in polls.values())
             lacking = {n for (n,) in struct.iter_unpack("<H", answers) if n < len(parts)}

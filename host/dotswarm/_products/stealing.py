@@ -13,13 +13,13 @@ class Stealing:
     """Each group is copies of one row, and the first copy is its owner's."""
 
     def __init__(self, plan: Plan) -> None:
-        boards, copies = len(plan.orders), max(kin.coded.shape[1] for kin in plan.kins)
+        boards, copies = len(plan.orders), max(batch.coded.shape[1] for batch in plan.group_batches)
         self._group_of = plan.group_of
         # Groups with fewer copies repeat their last.
         self._holders = np.vstack(
             [
-                plan.holders[kin.coded[:, np.arange(copies).clip(max=kin.coded.shape[1] - 1)]]
-                for kin in plan.kins
+                plan.holders[batch.coded[:, np.arange(copies).clip(max=batch.coded.shape[1] - 1)]]
+                for batch in plan.group_batches
             ]
         )
         self._asked = np.full(len(self._holders), -1)  # The board that was last asked for each.

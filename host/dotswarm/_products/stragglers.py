@@ -17,33 +17,33 @@ from dotswarm_protocol import faults, frames, messages
 def straggle(
     backend: Backend, boards: Any, speed: Any, chance: Any, unfinished: Any, seed: int
 ) -> None:
-    members = backend.master.roster.members
+    known = backend.master.roster.boards
     if boards is not None and not np.iterable(boards):
         boards = [boards]
     numbers = [
-        check_board(n, len(members)) for n in (range(len(members)) if boards is None else boards)
+        check_board(n, len(known)) for n in (range(len(known)) if boards is None else boards)
     ]
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0; got {seed!r}.")
     given = {"chance": chance, "speed": speed, "unfinished": unfinished}
     shares = np.column_stack([_shares(name, value, len(numbers)) for name, value in given.items()])
-    seeds = np.random.default_rng(seed).integers(frames.ID_MASK // 2, size=len(members)).tolist()
+    seeds = np.random.default_rng(seed).integers(frames.ID_MASK // 2, size=len(known)).tolist()
     # Every board hears of it, so that earlier faults end.
-    orders = {m: (0, 0, 0, 0) for m in members if m.board.online and "faults" in m.board.roles}
+    orders = {b: (0, 0, 0, 0) for b in known if b.online and "faults" in b.roles}
     for number, own in zip(numbers, shares.tolist(), strict=True):
-        check_role(members[number], "faults")
-        orders[members[number]] = seeds[number], *own
+        check_role(known[number], "faults")
+        orders[known[number]] = seeds[number], *own
     serial = backend.master.serial()
     task = Ask(
         backend.master,
         {
-            member: [Request(messages.CLAIM), Request(faults.STRAGGLE, (serial, *order))]
-            for member, order in orders.items()
+            board: [Request(messages.CLAIM), Request(faults.STRAGGLE, (serial, *order))]
+            for board, order in orders.items()
         },
     )
     backend.run(task)
     if failed := [
-        f"board {m} {cause}" for m, cause in task.failures.items() if m.board.number in numbers
+        f"board {b} {cause}" for b, cause in task.failures.items() if b.number in numbers
     ]:
         raise BoardError(
             f"Not every straggler has its orders: {listed(failed)}. Check or omit them."

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from dotswarm._common.errors import BoardError
 from dotswarm._common.wording import duration, listed
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 
-from .feeds import Holding
+from .feeds import BandAssignment
 from .layout import Share
 from .pacing import Pace
 
@@ -19,20 +19,22 @@ _MAX_BACKOFF = 0.25
 _TRUST = 0.3
 
 
-class JobError(BoardError):
+class BoardsLostError(BoardError):
     """The boards that answered do not hold enough."""
 
 
 @dataclass(eq=False)
 class Worker:
-    member: Member
-    holding: Holding
+    board: BoardState
+    assignment: BandAssignment
     pace: Pace
     wait: float
     heard_at: float
     due: float = math.inf
     rows: float = 0  # That it has done.
-    shirked: set[int] = field(default_factory=set)  # Coded rows that it has left unfinished.
+    unfinished_rows: set[int] = field(
+        default_factory=set
+    )  # Coded rows that it has left unfinished.
     asked_to: int = 0  # The end of the last request, counted in the share's rows.
     silences: int = 0  # Waits that have run out in this job.
     holds_back: bool = False  # Its spare rows.
@@ -41,7 +43,7 @@ class Worker:
 
     @property
     def share(self) -> Share:
-        return self.holding.share
+        return self.assignment.share
 
     def hear(self, now: float) -> None:
         # A slow board sets its own pace, and is not asked again for keeping it.
@@ -102,29 +104,31 @@ class Awaited:
 
 def note_paces(workers: Iterable[Worker], started_at: float) -> None:
     rates = {
-        worker.member: worker.rows * worker.share.row_work / (worker.heard_at - started_at)
+        worker.board: worker.rows * worker.share.row_work / (worker.heard_at - started_at)
         for worker in workers
         if worker.heard_at > started_at and worker.rows
     }
     fastest = max(rates.values(), default=0)
-    for member, rate in rates.items():
+    for board, rate in rates.items():
         # One job may be a fluke.
-        member.pace = (member.pace or 1) ** (1 - _TRUST) * (rate / fastest) ** _TRUST
+        board.pace = (board.pace or 1) ** (1 - _TRUST) * (rate / fastest) ** _TRUST
 
 
-def failure(owing: list[Worker], timeout: float) -> JobError:
-    """`owing` are those whose rows could still have helped."""
+def failure(needed: list[Worker], timeout: float) -> BoardsLostError:
+    """`needed` are those whose rows could still have helped."""
     silent = f"sent nothing for {duration(timeout)}"
-    causes: dict[str, list[Member]] = {}
-    for worker in owing:
-        shirked = "left rows unfinished, as `straggle` asked" if worker.shirked else None
-        causes.setdefault(worker.lost or shirked or silent, []).append(worker.member)
+    causes: dict[str, list[BoardState]] = {}
+    for worker in needed:
+        unfinished_rows = (
+            "left rows unfinished, as `straggle` asked" if worker.unfinished_rows else None
+        )
+        causes.setdefault(worker.lost or unfinished_rows or silent, []).append(worker.board)
     told = "; ".join(
-        f"board {members[0]} {cause}"
-        if len(members) == 1
-        else f"each of boards {listed(members)} {cause}"
-        for cause, members in causes.items()
+        f"board {boards[0]} {cause}"
+        if len(boards) == 1
+        else f"each of boards {listed(boards)} {cause}"
+        for cause, boards in causes.items()
     )
-    all_answer = all(worker.lost and worker.member.board.online for worker in owing)
+    all_answer = all(worker.lost and worker.board.online for worker in needed)
     remedy = "Call `rebalance()`" if all_answer else "Check their power and link"
-    return JobError(f"Too few boards answered to decode the product: {told}. {remedy}.")
+    return BoardsLostError(f"Too few boards answered to decode the product: {told}. {remedy}.")

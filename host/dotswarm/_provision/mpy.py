@@ -14,10 +14,10 @@ def viper_functions(data: bytes) -> list[bytes]:
 
 def with_machine_code(data: bytes, code: bytes) -> bytes:
     """Put `code` in place of a module's only viper function."""
-    constants, ((place, _),) = _read(data)
+    constants, ((span, _),) = _read(data)
     if constants[0] != _RUNTIME_TABLE:
         raise ValueError("machine code looks for the runtime in the module's first constant")
-    return data[: place.start] + _spell(len(code) << 3 | _VIPER) + code + data[place.stop :]
+    return data[: span.start] + _spell(len(code) << 3 | _VIPER) + code + data[span.stop :]
 
 
 def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:

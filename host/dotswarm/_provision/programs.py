@@ -78,8 +78,8 @@ def _fetch(name: str, versions: str, title: str) -> str:
             f"Cannot keep {title} in {folder.parent}: {error.strerror}. "
             "Set DOTSWARM_CACHE to a folder that you can write to."
         ) from None
-    places = os.pathsep.join(str(folder / part) for part in ("bin", "sbin", "Library/bin"))
-    if (path := shutil.which(name, path=places)) is None:
+    search_path = os.pathsep.join(str(folder / part) for part in ("bin", "sbin", "Library/bin"))
+    if (path := shutil.which(name, path=search_path)) is None:
         raise LinkError(f"{folder} has lost its {name}. Delete that folder, and try again.")
     return path
 

@@ -71,5 +71,5 @@ def _hold_out(lengths: list[int], label: str) -> tuple[Mask, Mask, str]:
     if _LEAST_SHARE <= test.mean() <= _MOST_SHARE:
         return ~test, test, f"{len(set(owners[test]))} of {len(lengths)} recordings"
     start = total - round(total * _SHARE)
-    places = np.arange(total)
-    return places < start - 1, places >= start, "the last quarter of its time"
+    indices = np.arange(total)
+    return indices < start - 1, indices >= start, "the last quarter of its time"

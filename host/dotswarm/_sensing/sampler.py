@@ -13,10 +13,10 @@ from dotswarm._common.wording import counted
 from dotswarm._compression import check_error, values_of
 from dotswarm._compression.grid import grid_for
 from dotswarm._core.backend import Backend
-from dotswarm._core.roster import Member, check_role
-from dotswarm._core.shards import Lease
+from dotswarm._core.roster import BoardState, check_role
+from dotswarm._core.shards import ShardHandle
 from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import Crew, padded
+from dotswarm._pooling.board_group import BoardGroup, padded
 from dotswarm_protocol import messages, sensing
 
 from .capture import Capture, Piece, Probe
@@ -28,35 +28,39 @@ _LATE_SHARE = 0.1
 _MOST_NOTES = 1000
 
 # From a board and its channels to its encoder's shard and its scales', for inference.
-Outfit = Callable[[Member, int], tuple[bytes, ...]]
+ModelShards = Callable[[BoardState, int], tuple[bytes, ...]]
 
 
 @dataclass(frozen=True)
 class Window:
     time: float  # Of its start, in seconds since 1970.
     data: int  # The number by which the boards know it.
-    ready: list[Member]
-    pieces: dict[Member, list[Piece]]
+    ready: list[BoardState]
+    pieces: dict[BoardState, list[Piece]]
 
 
 class Sampler:
     def __init__(
-        self, crew: Crew, views: Sequence[int], sampling: Sampling, outfit: Outfit | None = None
+        self,
+        group: BoardGroup,
+        views: Sequence[int],
+        sampling: Sampling,
+        model_shards: ModelShards | None = None,
     ) -> None:
         """Set these views' boards up, or raise if one has a faulty sensor."""
-        self.channels: dict[Member, int] = {}
-        self._crew = crew
+        self.channels: dict[BoardState, int] = {}
+        self._group = group
         self._views = views
         self._sampling = sampling
-        self._outfit = outfit
-        self._leases: list[Lease] = []
-        self._tried: set[tuple[Member, int]] = set()  # With the boot.
+        self._model_shards = model_shards
+        self._handles: list[ShardHandle] = []
+        self._tried: set[tuple[BoardState, int]] = set()  # With the boot.
         self._told: set[str] = set()
-        self._searched_at = crew.backend.wall_time()
-        crew.muster(views, "sensors")
+        self._searched_at = group.backend.wall_time()
+        group.require_boards(views, "sensors")
         if faults := self._set_up():
             raise faults[0]
-        crew.backend.loaded()
+        group.backend.loaded()
 
     def windows(self, error: float | None = None, samples: bool = False) -> Iterator[Window]:
         """End when a recorded file does. Meanwhile, the crew's missing boards are the window's.
@@ -67,22 +71,22 @@ class Sampler:
         sending = (
             (sensing.NOTHING, 0, 0) if error is None else (what, *grid_for(check_error(error), 4))
         )
-        crew, sampling = self._crew, self._sampling
+        group, sampling = self._group, self._sampling
         expected = sampling.seconds
         for number in count():
-            self._welcome_back()
-            buffer, *others = (lease.shard for lease in self._leases)
-            members = [member for member in crew.views if buffer in member.held]
+            self._set_up_returned_boards()
+            buffer, *others = (handle.shard for handle in self._handles)
+            boards = [board for board in group.views if buffer in board.held]
             window = number, round(1000 * sampling.rate), sampling.window, sampling.bands
             capture = Capture(
-                crew.backend.master,
-                members,
+                group.backend.master,
+                boards,
                 window,
                 (*(buffer, *others, 0, 0)[:3], *sending),
                 expected,
             )
-            time = crew.backend.wall_time()
-            crew.backend.run(capture)
+            time = group.backend.wall_time()
+            group.backend.run(capture)
             if capture.taken:
                 raise BoardError(
                     f"Another program has taken board {capture.taken[0]} over. Run one at a time."
@@ -90,95 +94,97 @@ class Sampler:
             if capture.ended:
                 return
             expected = max(sampling.seconds, min(capture.took, 2 * expected))
-            crew.pooler.missing = {m: "is not ready" for m in crew.views if m not in capture.late}
+            group.pooler.missing = {b: "is not ready" for b in group.views if b not in capture.late}
             self._tell(capture)
             yield Window(time, capture.data, list(capture.late), capture.pieces)
 
-    def features(self, window: Window) -> dict[Member, Array]:
+    def features(self, window: Window) -> dict[BoardState, Array]:
         """Return a window's features. Those that have not come are fetched, if they can be."""
-        sent = {m: self.received(window, m, self._sampling.features) for m in window.ready}
-        sizes = {member: row.nbytes for member, row in sent.items() if np.isnan(row).any()}
-        fetched = self._crew.fetch(self._leases[0], sizes) if sizes else {}
-        whole = {member: row for member, row in sent.items() if member not in sizes}
-        return whole | {member: np.frombuffer(data, "<f4") for member, data in fetched.items()}
+        sent = {b: self.received(window, b, self._sampling.features) for b in window.ready}
+        sizes = {board: row.nbytes for board, row in sent.items() if np.isnan(row).any()}
+        fetched = self._group.fetch(self._handles[0], sizes) if sizes else {}
+        whole = {board: row for board, row in sent.items() if board not in sizes}
+        return whole | {board: np.frombuffer(data, "<f4") for board, data in fetched.items()}
 
-    def received(self, window: Window, member: Member, each: int) -> Array:
+    def received(self, window: Window, board: BoardState, each: int) -> Array:
         """Return the floats that a board sent, `each` a channel, and NaN for those lost."""
-        values = np.full(self.channels[member] * each, np.nan, np.float32)
-        for first, length, payload in window.pieces.get(member, ()):
+        values = np.full(self.channels[board] * each, np.nan, np.float32)
+        for first, length, payload in window.pieces.get(board, ()):
             with suppress(ValueError):  # It is damaged, or does not fit.
                 values[first : first + length] = values_of(payload, length, 4)
         return values
 
     def _set_up(self) -> list[Error]:
         """Equip every board that can be; return what is wrong with the others."""
-        crew = self._crew
-        for lease in self._leases:
-            lease.close()
-        self._tried = {(member, member.boot) for member in crew.views}
-        probe = Probe(crew.backend.master, list(crew.views))
-        crew.backend.run(probe)
+        group = self._group
+        for handle in self._handles:
+            handle.close()
+        self._tried = {(board, board.boot) for board in group.views}
+        probe = Probe(group.backend.master, list(group.views))
+        group.backend.run(probe)
         faults, contents = [], {}
-        for member in crew.views:
+        for board in group.views:
             try:
-                contents[member] = self._contents(member, probe)
+                contents[board] = self._contents(board, probe)
             except Error as fault:
                 faults.append(fault)
-        self.channels = {member: probe.channels[member] for member in contents}
-        crew.pooler.missing = {m: "cannot sample" for m in crew.views if m not in contents}
+        self.channels = {board: probe.channels[board] for board in contents}
+        group.pooler.missing = {b: "cannot sample" for b in group.views if b not in contents}
         try:
             if contents:
                 shards = zip(*contents.values(), strict=True)
-                self._leases = [crew.place(dict(zip(contents, own, strict=True))) for own in shards]
+                self._handles = [
+                    group.upload(dict(zip(contents, own, strict=True))) for own in shards
+                ]
         except BoardError as fault:
             faults.append(fault)
         return faults
 
-    def _contents(self, member: Member, probe: Probe) -> tuple[int | bytes, ...]:
+    def _contents(self, board: BoardState, probe: Probe) -> tuple[int | bytes, ...]:
         """Return the size of a board's buffer, and then its outfit."""
-        check_role(member, "sensors")
-        if member in probe.failures:
+        check_role(board, "sensors")
+        if board in probe.failures:
             raise BoardError(
-                f"Board {member} {probe.failures[member]}. Check its wiring, and what `flash` "
+                f"Board {board} {probe.failures[board]}. Check its wiring, and what `flash` "
                 "was given."
             )
-        channels, sampling = probe.channels[member], self._sampling
+        channels, sampling = probe.channels[board], self._sampling
         buffer = sensing.buffer_bytes(channels, sampling.window, sampling.bands)
-        outfit = self._outfit(member, channels) if self._outfit else ()
+        model_shards = self._model_shards(board, channels) if self._model_shards else ()
         what, remedy = "A window", "Choose a shorter --window"
-        if outfit:
+        if model_shards:
             what, remedy = "A window with its encoder", "Train with smaller --hidden sizes"
-        self._crew.room(member, buffer + sum(padded(len(shard)) for shard in outfit), what, remedy)
-        return buffer, *outfit
+        self._group.check_room(
+            board, buffer + sum(padded(len(shard)) for shard in model_shards), what, remedy
+        )
+        return buffer, *model_shards
 
-    def _welcome_back(self) -> None:
+    def _set_up_returned_boards(self) -> None:
         """Look for missing boards now and then, and set all up again if one has come."""
-        crew, master = self._crew, self._crew.backend.master
-        names = {crew.boards[view] for view in self._views}
-        online = [m for m in master.roster.members if m.board.name in names and m.board.online]
-        if any((member, member.boot) not in self._tried for member in online):
-            crew.find(self._views)
+        group, master = self._group, self._group.backend.master
+        names = {group.boards[view] for view in self._views}
+        online = [b for b in master.roster.boards if b.name in names and b.online]
+        if any((board, board.boot) not in self._tried for board in online):
+            group.find(self._views)
             for fault in self._set_up():
                 self._tell_once(str(fault))
-        now = crew.backend.wall_time()
-        working = [member for member in online if self._leases[0].shard in member.held]
+        now = group.backend.wall_time()
+        working = [board for board in online if self._handles[0].shard in board.held]
         if abs(now - self._searched_at) >= _SEARCH_SECONDS and len(working) < len(names):
             self._searched_at = now
             # A board that failed an upload gets another try, but not one that cannot sample.
-            self._tried -= {(m, m.boot) for m in self.channels if m not in working}
-            excused = messages.pack_words([m.address for m in online[: messages.MAX_EXCUSED]])
-            crew.backend.post(lambda: master.send(None, messages.DISCOVER, (0, 0), excused))
+            self._tried -= {(b, b.boot) for b in self.channels if b not in working}
+            excused = messages.pack_words([b.address for b in online[: messages.MAX_EXCUSED]])
+            group.backend.post(lambda: master.send(None, messages.DISCOVER, (0, 0), excused))
 
     def _tell(self, capture: Capture) -> None:
-        if not capture.late and (cause := self._crew.backend.diagnose()):
+        if not capture.late and (cause := self._group.backend.diagnose()):
             self._tell_once(str(cause))
-        for member, failure in capture.failures.items():
-            self._tell_once(f"Board {member} {failure}.")
-        for member, late in capture.late.items():
+        for board, failure in capture.failures.items():
+            self._tell_once(f"Board {board} {failure}.")
+        for board, late in capture.late.items():
             if late > _LATE_SHARE * self._sampling.window:
-                self._tell_once(
-                    f"Board {member} samples late, which blurs its bands. Lower --rate."
-                )
+                self._tell_once(f"Board {board} samples late, which blurs its bands. Lower --rate.")
 
     def _tell_once(self, text: str) -> None:
         if text not in self._told and len(self._told) < _MOST_NOTES:
@@ -187,10 +193,11 @@ class Sampler:
 
 
 def sensing_boards(backend: Backend) -> list[str]:
-    boards = [member.board for member in backend.master.roster.members]
+    boards = backend.master.roster.boards
     if names := [board.name for board in boards if "sensors" in board.roles]:
         return names
     raise BoardError(
-        f"None of the {counted(len(boards), 'board')} on {backend.place} has a sensor. Flash them "
-        "with --adc or --sensor, or give a simulated fleet a file: emulator://?replay=signal.csv."
+        f"None of the {counted(len(boards), 'board')} on {backend.location} has a sensor. "
+        "Flash them with --adc or --sensor, or give a simulated fleet a file: "
+        "emulator://?replay=signal.csv."
     )

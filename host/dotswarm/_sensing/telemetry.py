@@ -7,7 +7,7 @@ import numpy as np
 
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import Crew
+from dotswarm._pooling.board_group import BoardGroup
 
 from .sampler import Sampler, sensing_boards
 from .sampling import Sampling
@@ -26,15 +26,15 @@ def telemetry(
     """Yield each board's samples, a window at a time, and each within `error`."""
     sampling = Sampling(rate, window, 0)
     with fleet.turn() as backend:
-        crew = Crew(backend, sensing_boards(backend), "gather")
-    with crew:
+        group = BoardGroup(backend, sensing_boards(backend), "gather")
+    with group:
         with fleet.turn():
-            sampler = Sampler(crew, range(len(crew.boards)), sampling)
+            sampler = Sampler(group, range(len(group.boards)), sampling)
         windows = sampler.windows(error, samples=True)
         while True:
             with fleet.turn():
                 if (one := next(windows, None)) is None:
                     return
-            for member in sorted({*one.ready, *one.pieces}, key=lambda member: member.board.number):
-                values = sampler.received(one, member, window).reshape(-1, window)
-                yield Samples(member.board.name, one.time, np.ascontiguousarray(values.T))
+            for board in sorted({*one.ready, *one.pieces}, key=lambda board: board.number):
+                values = sampler.received(one, board, window).reshape(-1, window)
+                yield Samples(board.name, one.time, np.ascontiguousarray(values.T))

@@ -25,6 +25,6 @@ def known_key(fleet: str) -> str | None:
     given = os.environ.get(VARIABLE, "").strip()
     key = "" if given == "none" else given or records.read().keys.get(fleet)
     if key and not is_key(key):
-        place = VARIABLE if given else "The key in records.json"
-        raise InputError(f"{place} must be {2 * KEY_BYTES} hexadecimal digits, or none.")
+        location = VARIABLE if given else "The key in records.json"
+        raise InputError(f"{location} must be {2 * KEY_BYTES} hexadecimal digits, or none.")
     return key

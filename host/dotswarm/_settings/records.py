@@ -13,7 +13,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Known:
+class FlashedBoard:
     name: str
     link: str
     port: str
@@ -22,7 +22,7 @@ class Known:
 
 @dataclass
 class Records:
-    boards: dict[str, Known] = field(default_factory=dict)  # By the chip's own id.
+    boards: dict[str, FlashedBoard] = field(default_factory=dict)  # By the chip's own id.
     last_fleet: str = ""  # Without its password.
     broker: str = ""  # The fleet's URL on the last `dotswarm broker`, likewise.
     broker_password: str = ""
@@ -35,7 +35,7 @@ def read() -> Records:
     try:
         stored = json.loads(path.read_bytes())
         if (version := stored.pop("version")) == VERSION:
-            boards = {key: Known(**board) for key, board in stored.pop("boards").items()}
+            boards = {key: FlashedBoard(**board) for key, board in stored.pop("boards").items()}
             return Records(boards, **stored)
     except (FileNotFoundError, NotADirectoryError):
         return Records()
@@ -44,7 +44,7 @@ def read() -> Records:
     raise InputError(f"{path} is of version {version}, from a later dotswarm; upgrade this one.")
 
 
-def remember_board(chip_id: str, board: Known, fleet: str) -> None:
+def remember_board(chip_id: str, board: FlashedBoard, fleet: str) -> None:
     records = read()
     records.boards.pop(chip_id, None)  # The last board on a port is the one that counts.
     records.boards[chip_id] = board

@@ -44,7 +44,7 @@ class BoardSpec:
     name: str
     ram: int
     speed: float  # Relative to what the board reports.
-    doomed: bool  # It dies once the first load is done.
+    dies: bool  # It dies once the first load is done.
     signal: Array | None = None  # What its sensor plays back.
     flash: int = storing.DEFAULT_BYTES
     wrong: bool = False  # Its products are, once the first load is done.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import dotswarm
 from dotswarm import codes
 from dotswarm._coding import CODES, make_code
-from dotswarm._coding.solver import Family
+from dotswarm._coding.solver import GeneratorSolver
 from dotswarm._coding.tolerance import tolerance
 
 RNG = np.random.default_rng(0)
@@ -81,21 +81,25 @@ def test_examples_1_2_and_4_of_the_linear_transform_paper():
     matrix = generator(codes.Diagonal(), 4, 1)
     assert matrix.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1], [0, 0, 0, 1]]
     # Without board 1, the first block is y2 - y3 + y4 - y5.
-    weights = Family(matrix, peels=True).recipe(np.arange(5) > 0).solve(np.eye(5, dtype=int)[None])
+    weights = (
+        GeneratorSolver(matrix, peels=True)
+        .solution(np.arange(5) > 0)
+        .solve(np.eye(5, dtype=int)[None])
+    )
     assert weights[0, 0].tolist() == [0, 1, -1, 1, -1]
     matrix[1, 0] = 0
-    assert [Family(matrix).decodes(np.arange(5) != dead) for dead in range(5)] == [False] + [
-        True
-    ] * 4
+    assert [GeneratorSolver(matrix).decodes(np.arange(5) != dead) for dead in range(5)] == [
+        False
+    ] + [True] * 4
 
 
 @pytest.mark.parametrize(("blocks", "stragglers"), [(12, 2), (8, 4)])
 def test_the_diagonal_code_has_the_least_load_and_takes_at_most_s_roots(blocks, stragglers):
     matrix = generator(codes.Diagonal(), blocks, stragglers)
-    family, boards = Family(matrix, peels=True), np.arange(len(matrix))
+    solver, boards = GeneratorSolver(matrix, peels=True), np.arange(len(matrix))
     assert np.count_nonzero(matrix) == blocks * (stragglers + 1)
     roots = [
-        len(family.recipe(~np.isin(boards, d)).roots) for d in combinations(boards, stragglers)
+        len(solver.solution(~np.isin(boards, d)).roots) for d in combinations(boards, stragglers)
     ]
     assert 0 < max(roots) <= stragglers
 
@@ -105,18 +109,18 @@ def test_a_value_is_known_just_when_it_lies_in_the_span(size, length, peels, see
     rng = np.random.default_rng(seed)
     matrix = rng.choice([0, 0, 0, 0, 1, 1, -2, 3], (length, size))
     arrived, y = rng.random(length) < 0.8, rng.integers(-(2**30) + 1, 2**30, (2, size, 3))
-    recipe = Family(matrix, peels).recipe(arrived)
+    solution = GeneratorSolver(matrix, peels).solution(arrived)
     heard = matrix * arrived[:, None]
     spans = [np.linalg.matrix_rank(np.vstack([heard, unit])) for unit in np.eye(size)]
-    assert recipe.known.tolist() == [rank == np.linalg.matrix_rank(heard) for rank in spans]
-    np.testing.assert_array_equal(recipe.solve(heard @ y), y * recipe.known[:, None])
+    assert solution.known.tolist() == [rank == np.linalg.matrix_rank(heard) for rank in spans]
+    np.testing.assert_array_equal(solution.solve(heard @ y), y * solution.known[:, None])
 
 
 @pytest.mark.parametrize("name", ["cross", "bernoulli", "sparse-mds"])
 def test_a_random_code_is_drawn_until_it_survives_its_stragglers(name):
     code = make_code(name, None)
     draws = [code.draw(12, 2, RNG) for _ in range(10)]
-    assert min(tolerance(Family(draw), np.arange(14)) for draw in draws) < 2
+    assert min(tolerance(GeneratorSolver(draw), np.arange(14)) for draw in draws) < 2
     matrix = generator(code, 12, 2)
     assert all(full_rank(matrix, dead) for dead in combinations(range(14), 2))
 

@@ -12,7 +12,7 @@ import pytest
 import dotswarm
 from benchmarks.fuzz import Tape
 from dotswarm._monitor.headers import KIND_NAMES
-from dotswarm._monitor.traffic import Onlooker
+from dotswarm._monitor.traffic import TrafficMonitor
 from dotswarm_protocol import frames, messages
 
 X, W = np.arange(640).reshape(80, 8) % 101, np.arange(8)
@@ -64,15 +64,15 @@ def test_a_mistake_in_the_url_leaves_the_last_trace(cli, tmp_path):
 
 
 def test_watch_counts_the_same_round_of_two_programs_as_two():
-    tape, onlooker = Tape(), Onlooker(lambda: 0)
+    tape, monitor = Tape(), TrafficMonitor(lambda: 0)
     for seed in (1, 2):
         with dotswarm.connect(f"emulator://?boards=2&link=ideal&seed={seed}") as fleet:
             with fleet.turn() as backend:
                 backend.master.observer = tape
             fleet.pool([1, 2])
     for frame in tape.down:
-        onlooker.received(frame)
-    assert onlooker.rounds == 2
+        monitor.received(frame)
+    assert monitor.rounds == 2
 
 
 def test_watch_needs_a_broker(cli):
@@ -107,16 +107,16 @@ def test_watch_sees_jobs_and_a_dead_board_and_leaves_the_master_alone(broker, st
 
 def test_a_board_that_stops_answering_without_a_last_will_shows_as_silent():
     now, buffer = [0.0], memoryview(bytearray(64))
-    onlooker = Onlooker(lambda: now[0])
+    monitor = TrafficMonitor(lambda: now[0])
 
     def frame(kind, source, destination, fields):
         frames.begin(buffer, kind, source, destination, 9, 0)
         return bytes(buffer[: frames.seal(buffer, messages.pack(buffer, kind, fields))])
 
     for job in range(1, 5):
-        onlooker.received(frame(messages.RUN, 0, frames.EVERYONE, (job, 1, 1, 0, 1, 0, 0)))
+        monitor.received(frame(messages.RUN, 0, frames.EVERYONE, (job, 1, 1, 0, 1, 0, 0)))
         for board in (1, 2) if job < 3 else (1,):
-            onlooker.received(frame(messages.RESULT, board, 0, (job, 0, 0, 8)))
+            monitor.received(frame(messages.RESULT, board, 0, (job, 0, 0, 8)))
         now[0] += 1
-    states = [(one.jobs, one.loss, one.silent) for one in map(onlooker.activity, (1, 2))]
+    states = [(one.jobs, one.loss, one.silent) for one in map(monitor.activity, (1, 2))]
     assert states == [(4, 0, False), (2, 0.5, True)]

@@ -73,7 +73,7 @@ def test_results_name_their_recipe_so_a_lost_acknowledgement_does_no_harm(monkey
     receive = Requests.receive
 
     def deaf(self, message, now):
-        if message.fields[1:2] != (mixing.SETTLE,) or message.sender.board.number > 3:
+        if message.fields[1:2] != (mixing.SETTLE,) or message.sender.number > 3:
             receive(self, message, now)
 
     with dotswarm.connect("emulator://?link=ideal", timeout=0.5) as fleet:

@@ -24,7 +24,7 @@ def plug(monkeypatch):
 def test_boards_are_found_on_new_ports_and_strangers_are_left_alone(plug):
     plug(COM3="A", COM4=None, COM5="G")
     for port, link in (("COM3", "serial"), ("COM4", "serial"), ("COM5", "gateway")):
-        known = records.Known("b", link, port, ports.identities()[port])
+        known = records.FlashedBoard("b", link, port, ports.identities()[port])
         records.remember_board(port, known, "serial://")
     plug(COM3="stranger", COM4=None, COM7="A", COM8=None, COM9="G")
     assert records.flashed_ports("serial", ports.identities()) == ["COM4", "COM7"]

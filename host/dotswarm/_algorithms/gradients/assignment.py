@@ -16,14 +16,14 @@ _MOST_DROP = 24  # Beyond this, a sample's term keeps under six bits.
 
 
 @dataclass(frozen=True)
-class Duty:
+class GradientShare:
     blocks: Ints  # That it stores.
-    slots: list[bytes]
+    sum_specs: list[bytes]
     share: Share
-    slot_work: int  # The multiply-accumulates of its longest sum.
+    longest_sum: int  # The multiply-accumulates of its longest sum.
 
 
-class Assignment:
+class GradientPlan:
     """In `plan`, source row `feature * blocks + block` is that value of that block's gradient."""
 
     def __init__(self, code: Code, boards: int, samples: int, features: int) -> None:
@@ -38,7 +38,7 @@ class Assignment:
             base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
             groups += self._for_features(base, own)
         self.plan = Plan(code, groups, blocks * features, boards)
-        self.duties = {place: self._duty(place) for place in range(boards) if self._sums[place]}
+        self.shares = {slot: self._share(slot) for slot in range(boards) if self._sums[slot]}
         # No sum may pass 30 bits, and a term has 30 before its shift.
         gain = max(int(np.abs(weights).sum()) for own in self._sums for weights, _ in own)
         self.drop = (gain * self._block_rows).bit_length()
@@ -48,26 +48,26 @@ class Assignment:
     def _for_features(self, base: Plan, features: Ints) -> list[Group]:
         """Repeat a code for each feature, in turns that keep the values of one sum together."""
         generator = base.encode(np.eye(self.blocks, dtype=np.int64)).astype(np.int64)
-        slots = np.zeros(base.coded_rows, np.int64)
+        positions = np.zeros(base.coded_rows, np.int64)
         for sums, rows in zip(self._sums, base.orders, strict=True):
-            slots[rows] = len(sums) + np.arange(len(rows))
+            positions[rows] = len(sums) + np.arange(len(rows))
             sums += [(generator[row], features) for row in rows]
         return [
             Group(
                 features[:, None] * self.blocks + sources,
-                kin.family.generator,
+                batch.solver.generator,
                 base.holders[coded],
-                slots[coded] * self._features + features[:, None],
-                kin.survives,
+                positions[coded] * self._features + features[:, None],
+                batch.survives,
             )
-            for kin in base.kins
-            for sources, coded in zip(kin.sources, kin.coded, strict=True)
+            for batch in base.group_batches
+            for sources, coded in zip(batch.sources, batch.coded, strict=True)
         ]
 
-    def _duty(self, place: int) -> Duty:
-        sums, rows = self._sums[place], self.plan.orders[place]
+    def _share(self, slot: int) -> GradientShare:
+        sums, rows = self._sums[slot], self.plan.orders[slot]
         (blocks,) = np.nonzero(np.any([weights for weights, _ in sums], axis=0))
-        slots = [
+        sum_specs = [
             struct.pack(gradients.SLOT, own[0], len(own)) + weights[blocks].astype("<i2").tobytes()
             for weights, own in sums
         ]
@@ -76,4 +76,6 @@ class Assignment:
             for weights, own in sums
         ]
         share = Share(rows, len(rows), 0, len(rows), sum(works) / len(rows))
-        return Duty(blocks if len(blocks) else np.zeros(1, np.int64), slots, share, max(works))
+        return GradientShare(
+            blocks if len(blocks) else np.zeros(1, np.int64), sum_specs, share, max(works)
+        )

@@ -12,7 +12,7 @@ _LOGITS = 16  # The curve covers ± so many, and for a regression ± twice the t
 _TARGET_STEPS = 16256  # To that peak; a multiple of 64, so that the line's points are whole.
 
 
-class Samples:
+class FixedPointSamples:
     """Each feature's range is mapped onto ±1, and a last, constant one gives the intercept.
 
     With `classes`, the targets are their numbers and the loss is logistic. Otherwise it is half the

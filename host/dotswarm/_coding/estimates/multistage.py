@@ -58,15 +58,15 @@ def _search(
     messages: Ints, words: Ints, received: Ints, finished: Mask, weights: Floats, levels: int
 ) -> Ints | None:
     # The codewords, in rows of those that agree on the finished boards.
-    places = finished << np.arange(len(finished))
-    keys = (words & 1) @ places
+    positions = finished << np.arange(len(finished))
+    keys = (words & 1) @ positions
     order = np.argsort(keys, kind="stable").reshape(-1, np.count_nonzero(keys == 0))
     keys = keys[order[:, 0]]
     width = max(1, CANDIDATES // order.shape[1])
 
     sources, rests = np.zeros((1, messages.shape[1]), np.int64), received[None]
     for level in range(levels):
-        wanted = (rests >> level & 1) @ places
+        wanted = (rests >> level & 1) @ positions
         rows = np.searchsorted(keys, wanted) % len(keys)
         (parents,) = np.nonzero(keys[rows] == wanted)
         if not len(parents):

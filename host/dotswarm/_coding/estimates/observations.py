@@ -32,17 +32,17 @@ class Observations:
 def observe(
     evidence: Evidence, exact: Mask, believe: Callable[[int], Belief], slices: int
 ) -> Iterator[Observations]:
-    if max(kin.coded.shape[1] for kin in evidence.plan.kins) > _MOST_ROWS_WITH_PARTS:
+    if max(batch.coded.shape[1] for batch in evidence.plan.group_batches) > _MOST_ROWS_WITH_PARTS:
         evidence = evidence.of_rows(evidence.slices == (1 << slices) - 1)
     bits, slices = evidence.coarsest(slices)
     belief = believe(slices)
-    for kin in evidence.plan.kins:
-        (groups,) = np.nonzero(~exact[kin.sources].all(axis=1))
-        generator = kin.family.generator
+    for batch in evidence.plan.group_batches:
+        (groups,) = np.nonzero(~exact[batch.sources].all(axis=1))
+        generator = batch.solver.generator
         size = max(1, _MOST_ENTRIES // (len(generator) ** 2 * evidence.values.shape[1]))
         for first in range(0, len(groups), size):
             sources, coded = (
-                rows[groups[first : first + size]] for rows in (kin.sources, kin.coded)
+                rows[groups[first : first + size]] for rows in (batch.sources, batch.coded)
             )
             done = bits[coded][..., None] >> np.arange(slices) & 1 > 0
             means = belief.means[belief.kinds[sources]]

@@ -11,7 +11,7 @@ from dotswarm._common.errors import BoardError, CapacityError
 from dotswarm._common.progress import progress
 from dotswarm._common.wording import counted, size
 from dotswarm._core.pause import Pause
-from dotswarm._core.roster import Member
+from dotswarm._core.roster import BoardState
 from dotswarm._core.shards import Shard
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.rounding import Rounding
@@ -64,7 +64,7 @@ def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -
     with fleet.turn() as backend:
         free = Loader(backend, "auto", None, False).survey()
 
-        def shards(scheme: Scheme) -> dict[Member, Shard]:
+        def shards(scheme: Scheme) -> dict[BoardState, Shard]:
             loader = Loader(backend, scheme.code, scheme.redundancy, False)
             return loader.preview(matrix, Rounding("scaled", None), free)
 
@@ -73,10 +73,10 @@ def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -
 
         plain = total(Scheme("", "uncoded"))
         schemes = [within(one, storage, lambda form: total(form) / plain) for one in schemes]
-        needs = Counter[Member]()
+        needs = Counter[BoardState]()
         for scheme in schemes:
-            needs.update({member: shard.size for member, shard in shards(scheme).items()})
-    if short := [member for member, need in needs.items() if need > free[member]]:
+            needs.update({board: shard.size for board, shard in shards(scheme).items()})
+    if short := [board for board, need in needs.items() if need > free[board]]:
         raise CapacityError(
             f"To take turns, the {counted(len(schemes), 'code')} must lie in RAM together. They "
             f"need {size(needs[short[0]])} on board {short[0]}, which has {size(free[short[0]])}. "

@@ -26,13 +26,13 @@ def summary(record: Record) -> dict[str, float]:
 def draw(records: list[Record], title: str, path: Path) -> None:
     figure = new_figure(10, 4)
     tails, air, stored = figure.subplots(1, 3, width_ratios=(3, 1, 1))
-    for place, record in enumerate(records):
-        times, colour = 1000 * np.sort(record.seconds), f"C{place}"
+    for index, record in enumerate(records):
+        times, colour = 1000 * np.sort(record.seconds), f"C{index}"
         label = literal(record.name) + " (no answer)" * (not record.air_bytes)
         unfinished = 1 - np.arange(len(times)) / len(times)
         tails.step(times, unfinished, where="pre", color=colour, label=label)
-        air.barh(place, summary(record)["air_bytes"] / 1000, color=colour)
-        stored.barh(place, record.storage, color=colour)
+        air.barh(index, summary(record)["air_bytes"] / 1000, color=colour)
+        stored.barh(index, record.storage, color=colour)
     tails.set(xlabel="Time, ms", ylabel="Share of products that take so long")
     tails.set_ylim(0.7 / len(records[0].seconds), 1.3)
     tails.set_yscale("log")

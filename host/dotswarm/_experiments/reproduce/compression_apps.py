@@ -54,8 +54,8 @@ def _cluster(side: int, rng: np.random.Generator, send: Send) -> Array:
     centres = samples[:_CLUSTERS]
     for _ in range(_ROUNDS):
         labels = np.square(samples[:, None] - centres).sum(axis=2).argmin(axis=1)
-        members = [samples[labels == n] for n in range(_CLUSTERS)]
-        means = [own.mean(0) if len(own) else centres[n] for n, own in enumerate(members)]
+        boards = [samples[labels == n] for n in range(_CLUSTERS)]
+        means = [own.mean(0) if len(own) else centres[n] for n, own in enumerate(boards)]
         centres = send(np.array(means))
     return centres
 

@@ -10,7 +10,7 @@ from dotswarm._fusion.model_files import Fitted
 from dotswarm._fusion.models import FusionRegressor
 from dotswarm._fusion.views import Scale
 from dotswarm._nn.network import Network
-from dotswarm._nn.training import Regimen, train
+from dotswarm._nn.training import TrainingOptions, train
 from dotswarm._numeric.arrays import Array, Singles
 
 from .data import Data
@@ -69,8 +69,8 @@ def _trained(setting: Setting, clean: Array, boards: int, noise: float) -> Fusio
     sizes = [*hidden, _EMBEDDING], [*hidden[::-1], pixels]
     network = Network.drawn([pixels] * boards, *sizes, "max", rng)
     inputs = ((clean - scale.centre) / noise).astype(np.float32)
-    regimen = Regimen(steps, dropout=0, noise=1)
-    train(network, [inputs] * boards, clean.astype(np.float32), _sigmoid, regimen, rng)
+    options = TrainingOptions(steps, dropout=0, noise=1)
+    train(network, [inputs] * boards, clean.astype(np.float32), _sigmoid, options, rng)
     model, logits = FusionRegressor(), {"centre": [0] * pixels, "unit": [1] * pixels}
     model.fitted_ = Fitted(network, [scale] * boards, None, [None] * boards, logits)
     return model

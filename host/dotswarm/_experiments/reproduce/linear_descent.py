@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from dotswarm._algorithms.gradients.coded import CodedGradient
-from dotswarm._algorithms.gradients.samples import Samples
+from dotswarm._algorithms.gradients.samples import FixedPointSamples
 from dotswarm._coding.code import Code
 from dotswarm._fleet.connection import connect
 from dotswarm._numeric.arrays import Array
@@ -64,7 +64,7 @@ def _descend(
     rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)
     with_ones = np.column_stack([X, np.ones(len(X))])
     rate = len(X) / np.linalg.eigvalsh(with_ones.T @ with_ones)[-1]
-    samples, seconds = Samples(X, y, False, None), 0.0
+    samples, seconds = FixedPointSamples(X, y, False, None), 0.0
     for first in range(0, steps, _STEPS_A_DRAW):
         url = fleet_url(*shape, "wifi", int(rng.integers(2**31)))
         url += "&speeds=" + ",".join(map(str, draw_speeds(*shape, rng)))

@@ -28,7 +28,7 @@ MAX_BOARDS = 4096
 
 
 class Emulator(Backend, Faults):
-    place = "the emulator"
+    location = "the emulator"
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Emulator(Backend, Faults):
             self._in_service = True
             for board, spec in zip(self._boards, self._specs, strict=True):
                 board.speed, board.kernels.error = spec.speed, int(spec.wrong)
-                board.alive &= not spec.doomed
+                board.alive &= not spec.dies
 
     def close(self) -> None:
         self._closed = True

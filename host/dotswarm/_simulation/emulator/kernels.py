@@ -99,10 +99,10 @@ class _Gradients:
         if positive >= 0:
             targets = gradients.ONE * (targets == positive)
         half = 1 << gradients.PREDICTION_BITS - 1
-        places = np.clip(entries @ words[:features] >> shift, -half, half - 1) + half
+        positions = np.clip(entries @ words[:features] >> shift, -half, half - 1) + half
         curve = np.frombuffer(arena, "<u2", gradients.CURVE_POINTS, curve_at).astype(np.int64)
-        left, right = curve[places >> 12], curve[1:][places >> 12]
-        residuals = left - 0x8000 + ((right - left) * (places & 0xFFF) + 0x800 >> 12) - targets
+        left, right = curve[positions >> 12], curve[1:][positions >> 12]
+        residuals = left - 0x8000 + ((right - left) * (positions & 0xFFF) + 0x800 >> 12) - targets
         residuals = np.clip(residuals, -gradients.ONE, gradients.ONE)
         terms = entries[:, first : first + count] * residuals[:, None] + (1 << drop >> 1) >> drop
         words[features + first :][:count] += (weight * terms.sum(axis=0)).astype(np.intc)

@@ -73,17 +73,17 @@ class ProcessFleet(Driver, Faults):
         self.faults = self
         self._starter = starter
         self._boards, self._last_spec = self._starter.boards, specs[-1]
-        self._doomed = [number for number, spec in enumerate(specs) if spec.doomed]
+        self._dying = [number for number, spec in enumerate(specs) if spec.dies]
         try:
             super().__init__(_WIRINGS[link](self._starter, specs), len(specs), timeout, key)
         except LinkError as error:
             raise self._boards.crash() or error from None
         self._numbered = self._boards.boards[: len(specs)]  # Without the gateway.
-        self.place = "MicroPython processes"
+        self.location = "MicroPython processes"
 
     def loaded(self) -> None:
-        while self._doomed:
-            self.kill(self._doomed.pop())
+        while self._dying:
+            self.kill(self._dying.pop())
 
     def kill(self, board: int) -> None:
         self._find(board).child.kill()
@@ -91,10 +91,10 @@ class ProcessFleet(Driver, Faults):
     def restart(self, board: int) -> None:
         """Return once the board has said hello again."""
         self.kill(board)
-        member = self.master.roster.members[board]
-        boot = member.boot
+        state = self.master.roster.boards[board]
+        boot = state.boot
         self._find(board).start()
-        self._await(lambda: member.boot != boot)
+        self._await(lambda: state.boot != boot)
 
     def join(self) -> None:
         """Return once the board has said hello."""
@@ -102,7 +102,7 @@ class ProcessFleet(Driver, Faults):
             raise Error("No board can join on serial lines. Use link=mqtt or link=espnow.")
         spec = self._last_spec.successor(len(self._numbered))
         self._numbered.append(self._starter.start(spec, self._starter.link))
-        self._await(lambda: len(self.master.roster.members) == len(self._numbered))
+        self._await(lambda: len(self.master.roster.boards) == len(self._numbered))
 
     def _await(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + self.master.timeout

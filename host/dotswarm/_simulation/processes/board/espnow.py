@@ -31,7 +31,7 @@ def _error(name: str) -> OSError:
     return OSError(-0x3065 - _ERRORS.index(name), "ESP_ERR_ESPNOW_" + name)
 
 
-def _place(port: int) -> "Any":
+def _address(port: int) -> "Any":
     return usocket.getaddrinfo("127.0.0.1", port, usocket.AF_INET, usocket.SOCK_DGRAM)[0][-1]
 
 
@@ -51,7 +51,7 @@ class _Driver(io.IOBase):
         while True:
             self._port = 20000 + int.from_bytes(os.urandom(2), "little") % 12000
             try:
-                self._socket.bind(_place(self._port))
+                self._socket.bind(_address(self._port))
                 break
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
@@ -152,7 +152,7 @@ class _Driver(io.IOBase):
                 port, channel, _ = file.read().split(" ")
             if int(channel) != station.channel():
                 return False
-            self._socket.sendto(packet, _place(int(port)))
+            self._socket.sendto(packet, _address(int(port)))
         except (OSError, ValueError):  # That radio is gone, or is just starting.
             return False
         return True
