@@ -5,19 +5,40 @@ The shard holds a count of layers, then each layer's header, weights and units. 
 are one-byte keys for pooling.
 """
 
-from .messages import FIELDS
+from .kinds import define
 
-ENCODE = 53
-TRAIN = 54
-GRADIENT = 55
-
-# ticket, data, rank, frame bytes, shard of the encoder, of the samples, first sample, count
-FIELDS[ENCODE] = "<IIHHIIIH"
-# ticket, data, rank, frame bytes, shard of the encoder, of the samples, of the weights' low bytes,
-# samples held, first sample, stride, count, seed, noise; tail: a bit for each sample to leave out
-FIELDS[TRAIN] = "<IIHHIIIIIIBHH"
-# data, first feature, count, shift; tail: their pooled keys, then their gradients in Rice blocks
-FIELDS[GRADIENT] = "<IHHB"
+# Has a board encode stored samples into keys. `encoder` and `samples` are shards.
+ENCODE = define(
+    53,
+    ticket="u32",
+    data="u32",
+    rank="u16",
+    frame_bytes="u16",
+    encoder="u32",
+    samples="u32",
+    first="u32",
+    count="u16",
+)
+# As ENCODE, for a batch to learn from: `count` of the `held` samples, `stride` apart. The shard
+# `low_bytes` has the weights' fractions. The tail has a bit for each sample to leave out.
+TRAIN = define(
+    54,
+    ticket="u32",
+    data="u32",
+    rank="u16",
+    frame_bytes="u16",
+    encoder="u32",
+    samples="u32",
+    low_bytes="u32",
+    held="u32",
+    first="u32",
+    stride="u32",
+    count="u8",
+    seed="u16",
+    noise="u16",
+)
+# Carries the pooled keys of `count` features, and then their gradients in Rice blocks.
+GRADIENT = define(55, data="u32", first="u16", count="u16", shift="u8")
 
 COUNT = "<I"
 LAYER = "<HHH"  # inputs, units, top; then a row of weights for each unit, a byte each, plus 128

@@ -1,12 +1,13 @@
 """Asking a board to straggle, for experiments."""
 
-from .messages import FIELDS
+from .kinds import define
 
-STRAGGLE = 39
-
-# ticket, the request's number, seed, then as shares of ONE: the chance that the board straggles in
-# a job, its speed if it does, and the chance that it then leaves a row unfinished
-FIELDS[STRAGGLE] = "<IIIHHH"
+# Has a board straggle in each job with a `chance`. It then works at `speed`, and leaves a row
+# unfinished with the chance `unfinished`. All three are shares of ONE. `request` orders the
+# requests.
+STRAGGLE = define(
+    39, ticket="u32", request="u32", seed="u32", chance="u16", speed="u16", unfinished="u16"
+)
 
 ONE = 1 << 15
 

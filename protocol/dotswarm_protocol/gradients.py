@@ -4,13 +4,23 @@ A shard's rows are samples, in equal blocks, each ending with its target as u16 
 has the link's curve, then a slot for each sum. The job's rows are the slots' values, end to end.
 """
 
-from .messages import FIELDS
+from .kinds import define
 
-DESCEND = 43
-
-# job, shard, shard of the table, parts, values a frame, blocks, slots, shift of a prediction, shift
-# of a term, the class that counts as 1 or -1 for plain targets; tail: spans
-FIELDS[DESCEND] = "<IIIBHHHBBh"
+# Asks for sums of gradients. A prediction is shifted right by `shift`, and a term by `drop`.
+# `positive` is the class that counts as 1, or -1 for plain targets. The tail has spans, as in RUN.
+DESCEND = define(
+    43,
+    job="u32",
+    shard="u32",
+    table="u32",
+    parts="u8",
+    frame_values="u16",
+    blocks="u16",
+    sums="u16",
+    shift="u8",
+    drop="u8",
+    positive="i16",
+)
 
 # A prediction has 20 bits. The curve has a point, u16 plus 32,768, at every 2^12 of it.
 PREDICTION_BITS = 20

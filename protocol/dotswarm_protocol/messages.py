@@ -1,56 +1,76 @@
 """The body of each kind of message: fixed fields, then a tail of any length.
 
-The modules of other roles add their kinds to FIELDS, so a board pays only for those that it has.
+The other roles declare their kinds in modules of their own, so a board pays only for those that
+it has. `kinds` explains a declaration.
 """
 
 import struct
 
 from .frames import CHECKSUM_BYTES, HEADER_BYTES, FrameError
+from .kinds import FIELDS, define
 
-DISCOVER = 1
-HELLO = 2
-GOODBYE = 3
-CLAIM = 4
-REPLY = 5
-KEEP = 6
+# A request's first field is its ticket or its job, which a REPLY echoes.
 
-RELEASE = 16
-ALLOCATE = 17
-WRITE = 18
-COMMIT = 19
-READ = 20
-
-VECTOR = 32
-RUN = 33
-RESULT = 34
-STOP = 35
-
-# A request's first field is its ticket or job, which a REPLY echoes.
-FIELDS = {
-    # An address answers if its bits under the mask are these; tail: those that need not, u32 each
-    DISCOVER: "<HH",  # mask, bits
-    # frame bytes, vector entries, capacity, used, shards, free heap, products a millisecond,
-    # bad frames, refusals, reconnects, a bit for each of its ROLES, bytes of flash for shards,
-    # flips corrected on its serial line, frames that had to be sent again there;
-    # tail: name, chip, runtime, firmware and kernel, each ended by a zero byte, then any nonce
-    HELLO: "<HHIIBIIIIIIIII",
-    GOODBYE: "<",
-    CLAIM: "<I",  # ticket; tail: the board's nonce, if it has a key
-    KEEP: "<B",  # whether the run still wants its boards
-    REPLY: "<IBBI",  # ticket or job, kind answered, status, detail
-    RELEASE: "<II",  # ticket, newest shard; tail: the shards to keep, u32 each
-    ALLOCATE: "<IIHII",  # ticket, shard, columns, narrow rows, wide rows
-    WRITE: "<III",  # ticket, shard, byte offset; tail: entries
-    COMMIT: "<IIII",  # ticket, shard, bytes written, their CRC-32
-    READ: "<IIIH",  # ticket, shard, byte offset, bytes; the tail of the REPLY has them
-    VECTOR: "<IBH",  # job, part, first entry; tail: entries, i16 each
-    # job, shard, vectors, parts, rows a frame or 0 for all, order, a bit for each wanted slice;
-    # tail: with no parts, the vectors; then (first row, end row), u32 each, or none for all
-    RUN: "<IIBBHBH",
-    # job, first row, the shard's recipe, bits; tail: products of so many, one vector after another
-    RESULT: "<IIHB",
-    STOP: "<I",  # job
-}
+# Asks for a HELLO from each board whose address, under the mask, has these bits. The tail lists the
+# addresses that need not answer, u32 each.
+DISCOVER = define(1, mask="u16", bits="u16")
+# A board describes itself. `speed` is in multiply-accumulates a millisecond, `roles` has a bit for
+# each of ROLES, and `corrected` and `resent` count the bits and frames that its serial line spoilt.
+# The tail has its name, chip, runtime, firmware and kernel, each ended by a zero, then any nonce.
+HELLO = define(
+    2,
+    frame_bytes="u16",
+    vector_entries="u16",
+    capacity="u32",
+    used="u32",
+    shards="u8",
+    free_heap="u32",
+    speed="u32",
+    bad_frames="u32",
+    refusals="u32",
+    reconnects="u32",
+    roles="u32",
+    flash="u32",
+    corrected="u32",
+    resent="u32",
+)
+# A board has gone. The broker sends it as the board's last will.
+GOODBYE = define(3)
+# Takes a board for this run. If the board has a key, the tail is its nonce.
+CLAIM = define(4, ticket="u32")
+# Answers a request of the kind `answers`. `ticket` echoes that request's first field.
+REPLY = define(5, ticket="u32", answers="u8", status="u8", detail="u32")
+# Renews this run's claims, or with 0 ends them.
+KEEP = define(6, wanted="u8")
+# Frees every shard up to number `newest`, except those that the tail lists, u32 each.
+RELEASE = define(16, ticket="u32", newest="u32")
+# Makes room for a shard with so many rows of 8-bit entries, and so many of 16-bit ones.
+ALLOCATE = define(17, ticket="u32", shard="u32", columns="u16", narrow_rows="u32", wide_rows="u32")
+# Puts the tail into a shard, at an offset in bytes.
+WRITE = define(18, ticket="u32", shard="u32", offset="u32")
+# Ends an upload, if the shard's first `size` bytes have this CRC-32.
+COMMIT = define(19, ticket="u32", shard="u32", size="u32", checksum="u32")
+# Asks for bytes of a shard, which come in the tail of the REPLY.
+READ = define(20, ticket="u32", shard="u32", offset="u32", count="u16")
+# Carries one part of a job's vectors. The tail has the entries from `first` on, i16 each.
+VECTOR = define(32, job="u32", part="u8", first="u16")
+# Asks for the products of rows with `batch` vectors, `frame_rows` in a frame, or with 0 all. If
+# `parts` is 0, the tail starts with the vectors. It goes on with spans of rows, as pairs of a first
+# row and an end, u32 each. No span means all rows.
+RUN = define(
+    33,
+    job="u32",
+    shard="u32",
+    batch="u8",
+    parts="u8",
+    frame_rows="u16",
+    order="u8",
+    wanted_slices="u16",
+)
+# Carries products from row `first` on. The tail has `bits` bits for each, vector after vector.
+RESULT = define(34, job="u32", first="u32", shuffle_id="u16", bits="u8")
+# Ends a job.
+STOP = define(35, job="u32")
 
 # The status of a REPLY.
 OK = 0

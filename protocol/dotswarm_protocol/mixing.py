@@ -5,17 +5,25 @@ The multicast rows lie end to end, as i16, cut into parts of equal length.
 
 import struct
 
-from .messages import FIELDS
+from .kinds import define
 
-SHUFFLE = 40
-MIX = 41
-SETTLE = 42
-
-# ticket, exchange, shard, shard of the table, its entries, the recipe before and after, parts,
-# entries in a part
-FIELDS[SHUFFLE] = "<IIIIIHHHH"
-FIELDS[MIX] = "<IH"  # exchange, part; tail: entries
-FIELDS[SETTLE] = "<II"  # ticket, exchange. The REPLY's tail: some parts that it still lacks, u16
+# Starts to change a shard's rows from one shuffle id to another, as the shard `table` says.
+SHUFFLE = define(
+    40,
+    ticket="u32",
+    exchange="u32",
+    shard="u32",
+    table="u32",
+    table_entries="u32",
+    old_id="u16",
+    new_id="u16",
+    parts="u16",
+    part_entries="u16",
+)
+# Carries one part of the multicast rows, in its tail.
+MIX = define(41, exchange="u32", part="u16")
+# Ends a shuffle. The REPLY's tail lists some parts that the board still lacks, u16 each.
+SETTLE = define(42, ticket="u32", exchange="u32")
 
 ENTRY = "<IIb"  # Of the table, in the order of the first: multicast row, wide row, weight.
 ENTRY_BYTES = struct.calcsize(ENTRY)

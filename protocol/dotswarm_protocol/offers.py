@@ -6,26 +6,43 @@ A key is an unsigned integer of 1, 2 or 4 bytes that sorts as the value that it 
 import struct
 
 from .frames import FrameError
-from .messages import FIELDS
+from .kinds import define
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
     from collections.abc import Iterator
 
-VALUES = 48
-POOL = 49
-BLOCK = 50
-OFFER = 51
-POLL = 52
-
-FIELDS[VALUES] = "<IIHHHHB"  # ticket, data, rank, features, frame bytes, first, width; tail: keys
-# round, data, mode, confirm, passes, boards, then in µs: signal step, step, guard;
-# tail: a bit for each rank that is left out
-FIELDS[POOL] = "<IIBBBHIII"
-FIELDS[BLOCK] = "<IB"  # round, bit from the top; tail: a bit for each feature
-FIELDS[OFFER] = "<IHHHHB"  # round, rank, first feature, end, keys withheld, form; tail: keys
-FIELDS[POLL] = "<IIH"  # round, data, first feature
+# Gives a board keys to pool. The tail has those from feature `first` on, `width` bytes each.
+VALUES = define(
+    48,
+    ticket="u32",
+    data="u32",
+    rank="u16",
+    features="u16",
+    frame_bytes="u16",
+    first="u16",
+    width="u8",
+)
+# Starts a round on the keys numbered `data`. The tail has a bit for each rank that is left out.
+POOL = define(
+    49,
+    round="u32",
+    data="u32",
+    mode="u8",
+    confirm="u8",
+    passes="u8",
+    boards="u16",
+    signal_us="u32",
+    step_us="u32",
+    guard_us="u32",
+)
+# A blocking signal for one bit of the keys, counted from the top. The tail has a bit a feature.
+BLOCK = define(50, round="u32", bit="u8")
+# A board's keys for the features from `first` to `end`, in the tail. See `write`.
+OFFER = define(51, round="u32", rank="u16", first="u16", end="u16", withheld="u16", form="u8")
+# Asks a board to report again, from feature `first` on.
+POLL = define(52, round="u32", data="u32", first="u16")
 
 MAX_FEATURES = 1024  # In one round. A bit for each fits the smallest frame.
 MAX_BOARDS = 1024  # Likewise.

@@ -3,20 +3,33 @@
 A board's buffer holds a window's features, then its samples, as float32 and channel by channel.
 """
 
-from .messages import FIELDS
+from .kinds import define
 
-PROBE = 64
-SENSE = 65
-WINDOW = 66
-SAMPLES = 67
-
-FIELDS[PROBE] = "<I"  # ticket; the REPLY's tail: the channels, u8, or 0 and what went wrong
-# data, the window's number, rate in mHz, samples, bands, whether to start, frame bytes,
-# shard of the buffer, and for inference of the encoder and of the scales, or 0,
-# what to send, and its grid's multiplier and exponent
-FIELDS[SENSE] = "<IIIHBBHIIIBBh"
-FIELDS[SAMPLES] = "<IIH"  # data, first value, count; tail: a payload of `floats`
-FIELDS[WINDOW] = "<IBH"  # data, state, samples that were late; tail: what went wrong
+# Tries a board's sensor. The REPLY's tail has its channels, u8, or 0 and what went wrong.
+PROBE = define(64, ticket="u32")
+# Starts window `number`, or with `start` 0 asks for its state. `rate` is in mHz. `buffer` is a
+# shard, and so are `encoder` and `scales` for inference; otherwise they are 0. `sending` says what
+# the board sends unasked, on the grid that `multiplier` and `exponent` give.
+SENSE = define(
+    65,
+    data="u32",
+    number="u32",
+    rate="u32",
+    window="u16",
+    bands="u8",
+    start="u8",
+    frame_bytes="u16",
+    buffer="u32",
+    encoder="u32",
+    scales="u32",
+    sending="u8",
+    multiplier="u8",
+    exponent="i16",
+)
+# Reports a window's state, and how many samples were late. The tail says what went wrong.
+WINDOW = define(66, data="u32", state="u8", late="u16")
+# Carries `count` floats from number `first` on. The tail is a payload of `floats`.
+SAMPLES = define(67, data="u32", first="u32", count="u16")
 
 # What a board sends of a window by itself, compressed.
 NOTHING = 0

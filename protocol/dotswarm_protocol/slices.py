@@ -1,11 +1,9 @@
 """Partial sums. A row's columns are cut into slices, which a board may do in another order."""
 
-from .messages import FIELDS
+from .kinds import define
 
-PARTIAL = 36
-
-# job, first row, recipe, a bit for each slice that the i32 sums are over, whether the RUN ends here
-FIELDS[PARTIAL] = "<IIHHB"
+# Carries i32 sums over the slices that have a bit in `finished`. `is_last` ends the RUN.
+PARTIAL = define(36, job="u32", first="u32", shuffle_id="u16", finished="u16", is_last="u8")
 
 # The order of a RUN.
 BY_ROWS = 0

@@ -7,13 +7,12 @@ entries are unsigned, and stand for themselves less half their range.
 
 import struct
 
-from .messages import FIELDS
+from .kinds import define
 
-ENTRIES = 37
-RUN_SPARSE = 38
-
-FIELDS[ENTRIES] = "<IIHH"  # job, shard, part, first column; tail: the vector's entries
-FIELDS[RUN_SPARSE] = "<IIHH"  # job, shard, parts, rows a frame; tail: spans, as in RUN
+# Carries one part of the vector. The tail has its entries, from the board's column `first` on.
+ENTRIES = define(37, job="u32", shard="u32", part="u16", first="u16")
+# Asks for the products of sparse rows. The tail has spans, as in RUN.
+RUN_SPARSE = define(38, job="u32", shard="u32", parts="u16", frame_rows="u16")
 
 HEADER = "<IIHH"  # rows, entries, columns, bytes of a value
 HEADER_BYTES = struct.calcsize(HEADER)

@@ -1,16 +1,15 @@
 """Shards in flash. Each is named by the first bytes of the SHA-256 of its data."""
 
-from .messages import FIELDS
+from .kinds import define
 
-OPEN = 21
-APPEND = 22
-ATTACH = 23
-
-FIELDS[OPEN] = "<III"  # ticket, shard, bytes; tail: its name. The REPLY's tail: the bytes held, u32
-FIELDS[APPEND] = "<III"  # ticket, shard, byte offset; tail: data
-# ticket, shard, bytes of a window to stream it through or 0, columns, narrow rows, wide rows;
-# tail: its name
-FIELDS[ATTACH] = "<IIIHII"
+# Starts or resumes a file, whose name is the tail. The REPLY's tail has the bytes held, u32.
+OPEN = define(21, ticket="u32", shard="u32", length="u32")
+# Adds the tail to that file, at an offset in bytes.
+APPEND = define(22, ticket="u32", shard="u32", offset="u32")
+# Makes a shard of the file that the tail names: in RAM, or streamed through `window` bytes.
+ATTACH = define(
+    23, ticket="u32", shard="u32", window="u32", columns="u16", narrow_rows="u32", wide_rows="u32"
+)
 
 DIGEST_BYTES = 12
 DEFAULT_BYTES = 1 << 20

@@ -24,7 +24,7 @@ def imported(folder, but=()):
 
 
 def test_the_protocol_needs_only_what_boards_have():
-    assert imported("protocol/dotswarm_protocol") <= {
+    assert imported("protocol/dotswarm_protocol", but=["kinds.py"]) <= {
         "array",
         "binascii",
         "collections",

@@ -1,5 +1,6 @@
 """Compiles the firmware to .mpy files, which take far less of a board's heap than source."""
 
+import ast
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import mpy_cross
 
 from dotswarm._common.errors import Error
+from dotswarm_protocol.kinds import format_of
 
 from .mpy import with_machine_code
 
@@ -14,6 +16,7 @@ PACKAGES = ("dotswarm_protocol", "dotswarm_node")
 MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
+_HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
 _VIPER_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
 # By their number in MicroPython's `sys.implementation._mpy`.
 _ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
@@ -41,6 +44,7 @@ def sources() -> dict[str, Path]:
         folder = Path(spec.origin).parent
         for path in sorted(folder.rglob("*.py")):
             found[path.relative_to(folder.parent).as_posix()] = path
+    del found[_HOST_ONLY_MODULE]
     return found
 
 
@@ -71,13 +75,42 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     target.parent.mkdir(parents=True, exist_ok=True)
     arguments = [f"-march={arch}"] if arch else []
     arguments += ["-s", name, "-o", str(target), "-"]
-    # mpy-cross then leaves out what only mypy reads, which would take heap. No line moves.
-    text = source.read_bytes().replace(b"\nif TYPE_CHECKING:", b"\nif False:")
-    if text.count(b"TYPE_CHECKING") == 1:
-        text = text.replace(b"\nTYPE_CHECKING = False", b"\n")
+    text = _without_field_names(_without_types(source.read_text(encoding="utf-8"))).encode()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with mpy_cross.run(*arguments, **pipes) as compiler:
         output = compiler.communicate(text)[0].decode(errors="replace")
     if compiler.returncode:
         raise Error(f"mpy-cross could not compile {name}: {' '.join(output.split())}")
     return target
+
+
+def _without_types(text: str) -> str:
+    """Have mpy-cross leave out what only mypy reads, which would take heap. No line moves."""
+    text = text.replace("\nif TYPE_CHECKING:", "\nif False:")
+    if text.count("TYPE_CHECKING") == 1:
+        text = text.replace("\nTYPE_CHECKING = False", "\n")
+    return text
+
+
+def _without_field_names(text: str) -> str:
+    """Turn each declaration of a message into its number and its format. No line moves.
+
+    `STOP = define(35, job="u32")` becomes `STOP = 35; FIELDS[35] = "<I"`.
+    """
+    lines = text.split("\n")
+    for node in ast.parse(text).body:
+        match node:
+            case ast.ImportFrom(module="kinds", names=names):
+                owns_table = any(alias.name == "FIELDS" for alias in names)
+                plain = "FIELDS = {}" if owns_table else "from .messages import FIELDS"
+            case ast.Assign(
+                targets=[ast.Name(name)],
+                value=ast.Call(ast.Name("define"), [ast.Constant(int(number))], keywords),
+            ):
+                fields = {str(field.arg): ast.literal_eval(field.value) for field in keywords}
+                plain = f"{name} = {number}; FIELDS[{number}] = {format_of(**fields)!r}"
+            case _:
+                continue
+        first, end = node.lineno - 1, node.end_lineno or node.lineno
+        lines[first:end] = [plain] + [""] * (end - first - 1)
+    return "\n".join(lines)
