@@ -3,7 +3,7 @@
 from ._coding.bernoulli import Bernoulli
 from ._coding.binary import Binary
 from ._coding.blocks import BlockCode, RandomCode
-from ._coding.code import Code, Group, Room
+from ._coding.code import Code, Group, NoRoomError, Room
 from ._coding.cross import Cross
 from ._coding.diagonal import Diagonal
 from ._coding.layered import Layered
@@ -26,6 +26,7 @@ __all__ = [
     "Layered",
     "Lt",
     "Mds",
+    "NoRoomError",
     "Polynomial",
     "RandomCode",
     "Replication",

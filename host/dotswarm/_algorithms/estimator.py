@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dotswarm._common.errors import Error, InputError
+from dotswarm._common.errors import InputError, NotFittedError
 from dotswarm._common.wording import counted, listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Floats, as_finite, as_matrix
@@ -13,13 +13,6 @@ from dotswarm._numeric.arrays import Array, Floats, as_finite, as_matrix
 from .labels import as_labels
 
 MAX_ENTRIES = 100_000_000
-
-
-class NotFittedError(Error, AttributeError):
-    """As in scikit-learn, an unfitted model has no `classes_`."""
-
-    def __init__(self) -> None:
-        super().__init__("The model is not fitted. Call fit first.")
 
 
 class Estimator:

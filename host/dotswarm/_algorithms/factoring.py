@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.arguments import check_whole
+from dotswarm._common.exports import public
 from dotswarm._common.progress import progress as bar
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats
@@ -12,6 +13,7 @@ from dotswarm._numeric.arrays import Floats
 from . import estimator
 
 
+@public
 def lu(
     A: Any,
     fleet: Fleet,

@@ -7,6 +7,7 @@ import numpy as np
 
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, Ints
 
@@ -15,6 +16,7 @@ from .estimator import Estimator, as_samples
 from .runs import running
 
 
+@public
 @dataclass(eq=False)
 class KMeans(Estimator):
     """`init` is "k-means++", or a row for each centre. docs/learning.md has the rest."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Floats, as_finite
 
@@ -72,6 +73,7 @@ class _Linear(Estimator):
         return weights
 
 
+@public
 @dataclass(eq=False)
 class LinearRegression(_Linear):
     """Least squares. docs/learning.md has the parameters."""
@@ -102,6 +104,7 @@ class LinearRegression(_Linear):
         return 0
 
 
+@public
 @dataclass(eq=False)
 class Ridge(LinearRegression):
     """Least squares, plus `alpha` times the squares of the weights."""
@@ -113,6 +116,7 @@ class Ridge(LinearRegression):
         return self.alpha
 
 
+@public
 @dataclass(eq=False)
 class LogisticRegression(_Linear):
     """`C` is the inverse of the penalty. Of three classes or more, each meets the rest."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Floats
@@ -30,6 +31,7 @@ _PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each 
 Margins = Callable[[Floats], tuple[list[Floats], list[Floats], float]]
 
 
+@public
 @dataclass(eq=False)
 class MultiTaskClassifier(Estimator):
     """A linear classifier for each task, of two classes. docs/learning.md has the parameters."""

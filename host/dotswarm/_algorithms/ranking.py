@@ -8,6 +8,7 @@ import numpy as np
 
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, as_finite, as_matrix
 
@@ -15,6 +16,7 @@ from . import estimator
 from .runs import running
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Ranking:
     scores: Floats  # They add up to 1.
@@ -23,6 +25,7 @@ class Ranking:
     elapsed: float  # Seconds in products, on the fleet's clock.
 
 
+@public
 def pagerank(
     graph: Any,
     fleet: Fleet,

@@ -7,11 +7,13 @@ from numbers import Real
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .blocks import RandomCode, coefficients
 
 
+@public_in_codes
 @dataclass
 class Bernoulli(RandomCode):
     """A board mixes in each block with the chance `density`: by default 2 ln(blocks) / blocks."""

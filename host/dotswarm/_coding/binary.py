@@ -3,6 +3,7 @@
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .blocks import BlockCode
@@ -10,6 +11,7 @@ from .blocks import BlockCode
 _MOST_STRAGGLERS = 16
 
 
+@public_in_codes
 class Binary(BlockCode):
     """The paper names no generator. This is a greedy one, of the best distance that greed finds."""
 

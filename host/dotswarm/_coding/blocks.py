@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 from dotswarm._common.wording import counted
 from dotswarm._numeric.arrays import Ints
 
@@ -22,6 +23,7 @@ MAX_BOARDS = 256  # In one cluster.
 _DRAWS = 300
 
 
+@public_in_codes
 @dataclass
 class BlockCode(Code):
     """Give `blocks`, `stragglers`, both, or a `redundancy`: boards over blocks.
@@ -120,6 +122,7 @@ class BlockCode(Code):
         return groups
 
 
+@public_in_codes
 class RandomCode(BlockCode):
     """It is drawn until it survives its stragglers. Failing that, the best draw is kept."""
 

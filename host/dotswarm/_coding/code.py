@@ -8,12 +8,14 @@ from typing import ClassVar
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 DEFAULT_REDUNDANCY, MAX_REDUNDANCY = 1.5, 16
 MAX_COEFFICIENT = 2**15 - 1
 
 
+@public_in_codes
 @dataclass(frozen=True)
 class Room:
     """The bytes free on each board, and what a plain and a coded row take.
@@ -29,6 +31,7 @@ class Room:
     paces: Ints | None = None  # The boards' speeds, as small whole numbers.
 
 
+@public_in_codes
 @dataclass(frozen=True)
 class Group:
     """Coded row `i` is `generator[i] @ matrix[sources]`, and lives on board `boards[i]`.
@@ -45,6 +48,7 @@ class Group:
     survives: int | None = None  # Dead boards, if that is proved. Otherwise it is found by trial.
 
 
+@public_in_codes
 class NoRoomError(Exception):
     """The coded rows take `needed` bytes, which the boards cannot share among them."""
 
@@ -55,6 +59,7 @@ class NoRoomError(Exception):
         self.redundancy = redundancy
 
 
+@public_in_codes
 class Code(ABC):
     name: ClassVar[str]
     # The most that a coded row's absolute coefficients can add up to.

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .blocks import RandomCode, chosen, coefficients
 from .code import check_count
 
 
+@public_in_codes
 @dataclass
 class Cross(RandomCode):
     """Each board picks `per_board` blocks, and each block `per_block` boards."""

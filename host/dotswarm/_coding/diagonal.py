@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
+
 from .blocks import BlockCode
 
 
+@public_in_codes
 class Diagonal(BlockCode):
     """The band is not random, but that of (1 + x)^s: each of its multiples has over s terms."""
 

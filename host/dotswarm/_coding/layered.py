@@ -12,6 +12,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .code import DEFAULT_REDUNDANCY, Code, Group, NoRoomError, Room, check_redundancy
@@ -30,6 +31,7 @@ _MOST_BOARDS_FOR_PAIRS = 16
 _Loss = tuple[tuple[int, ...], tuple[int, ...]]
 
 
+@public_in_codes
 @dataclass
 class Layered(Code):
     name = "layered"

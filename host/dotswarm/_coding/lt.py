@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .code import Code, Group, NoRoomError, Room, check_redundancy
@@ -19,6 +20,7 @@ _SPREAD, _FAILURE = 0.03, 0.5  # The c and δ of the robust soliton distribution
 _DRAWS = 8
 
 
+@public_in_codes
 @dataclass
 class Lt(Code):
     name = "lt"

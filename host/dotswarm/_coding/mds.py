@@ -4,11 +4,13 @@ from itertools import count
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .blocks import BlockCode
 
 
+@public_in_codes
 class Mds(BlockCode):
     """The parity is a Cauchy matrix modulo a small prime, taken as the integers nearest to zero.
 

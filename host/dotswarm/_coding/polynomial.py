@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
+
 from .blocks import BlockCode
 
 
+@public_in_codes
 class Polynomial(BlockCode):
     """Its points are ∞, 0, 1, -1, 2 and so on, which keeps the powers as small as can be."""
 

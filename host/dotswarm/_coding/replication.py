@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .code import Code, Group, NoRoomError, Room, check_redundancy
@@ -13,6 +14,7 @@ from .shares import cut, level, row_bytes
 _THIEVES = 8  # For each copy of a board's rows. More would scatter a sparse matrix's columns.
 
 
+@public_in_codes
 @dataclass
 class Replication(Code):
     """Each board owns a run of rows, and copies of them are shared among the next boards."""

@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
+
 from .code import Group, Room
 from .mds import Mds
 
 
+@public_in_codes
 class ShortDot(Mds):
     """Each band of columns has an MDS code on `blocks + stragglers` boards, taken in rotation.
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .blocks import RandomCode, chosen, coefficients
 from .code import check_count
 
 
+@public_in_codes
 @dataclass
 class SparseMds(RandomCode):
     """Each board mixes `per_board` blocks: by default 2 ln(blocks). ±1 to ±7 stand for reals."""

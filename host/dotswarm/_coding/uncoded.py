@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public_in_codes
 
 from .code import Code, Group, NoRoomError, Room
 from .shares import cut, level, row_bytes
 
 
+@public_in_codes
 @dataclass
 class Uncoded(Code):
     name = "uncoded"

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from .exports import public
 
+
+@public
 @dataclass(frozen=True)
 class Board:
     """A board, as it last described itself. Sizes are in bytes."""

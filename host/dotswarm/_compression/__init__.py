@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._numeric.arrays import Array, as_numbers
 from dotswarm_protocol import bitzip, floats, rice
@@ -21,6 +22,7 @@ _DOUBLE, _TRANSPOSED = 0x40, 0x80  # Beside the count of dimensions.
 _SAMPLE = 64
 
 
+@public
 def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto") -> bytes:
     """Return bytes from which each value comes back within `error`; at 0, bit for bit.
 
@@ -39,6 +41,7 @@ def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto
     return blob + zlib.crc32(blob).to_bytes(4, "little")
 
 
+@public
 def decompress(blob: bytes) -> Array:
     """Return the array, as float32 or float64. Damage raises an InputError."""
     if not isinstance(blob, bytes | bytearray | memoryview):

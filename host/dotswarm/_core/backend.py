@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from dotswarm._common.errors import Error
+from dotswarm._common.exports import public
 
 from .master import Master, Task
 from .roster import BoardState
@@ -19,6 +20,7 @@ def ignore(event: object) -> None:
     """The listener of a caller who wants no events."""
 
 
+@public
 class Faults:
     """Faults to inflict on a board, by its number. Only simulated fleets can."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
+from dotswarm._common.exports import public
 from dotswarm_protocol import frames, messages, signing, storing
 
 from .profiles import LinkProfile
@@ -15,6 +16,7 @@ from .signer import FrameSigner
 _RENEW_SECONDS = messages.CLAIM_MS / 4000
 
 
+@public
 @dataclass
 class Traffic:
     """What the host has sent and received. A frame to all boards counts once."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._core.backend import Backend
 from dotswarm._monitor.trace import Trace
@@ -28,6 +29,7 @@ _SCHEMES = {
 }
 
 
+@public
 def connect(
     url: str = DEFAULT_URL,
     *,

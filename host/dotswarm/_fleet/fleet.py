@@ -11,6 +11,7 @@ from typing import Any, Self
 from dotswarm._coding.code import Code
 from dotswarm._common.board import Board
 from dotswarm._common.errors import Error
+from dotswarm._common.exports import public
 from dotswarm._core.backend import Backend, Faults
 from dotswarm._core.master import Traffic
 from dotswarm._core.rollcall import Discovery, RollCall
@@ -23,6 +24,7 @@ from dotswarm._products.repair import PlacementRepairer
 from dotswarm._products.stragglers import straggle
 
 
+@public
 class Fleet:
     """Made by `dotswarm.connect`. Threads may share one; their calls take turns."""
 

@@ -11,9 +11,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dotswarm._algorithms.estimator import Estimator, NotFittedError, accuracy
+from dotswarm._algorithms.estimator import Estimator, accuracy
 from dotswarm._algorithms.labels import as_labels
-from dotswarm._common.errors import InputError, MissingBoardsWarning
+from dotswarm._common.errors import InputError, MissingBoardsWarning, NotFittedError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder
@@ -177,6 +178,7 @@ class _Fusion(Estimator, ABC):
                 raise InputError(f"{name} must be {wanted}; got {getattr(self, name)!r}.")
 
 
+@public
 class FusionClassifier(_Fusion):
     """An encoder on each board, pooling, and a head on the host. docs/fusion.md has the details."""
 
@@ -233,6 +235,7 @@ class FusionClassifier(_Fusion):
         return softmax(outputs)
 
 
+@public
 @dataclass(eq=False)
 class FusionRegressor(_Fusion):
     """As FusionClassifier, for a number or a row of numbers a sample."""
@@ -275,6 +278,7 @@ def _check_fleet(fleet: object, mode: str) -> None:
         )
 
 
+@public
 def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:
     """Read what a model's `save` wrote. Nothing in the file is run."""
     kinds = {kind.__name__: kind for kind in (FusionClassifier, FusionRegressor)}

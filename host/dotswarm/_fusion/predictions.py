@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dotswarm._common.errors import BoardError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import counted
 from dotswarm._core.roster import BoardState
 from dotswarm._fleet.fleet import Fleet
@@ -24,6 +25,7 @@ from .model_files import Fitted
 UNKNOWN = "unknown"
 
 
+@public
 @dataclass(frozen=True)
 class Prediction:
     time: float  # The start of its window, in seconds since 1970.

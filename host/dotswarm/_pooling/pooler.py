@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import BoardError, InputError
+from dotswarm._common.exports import public
 from dotswarm._common.wording import counted, listed
 from dotswarm._core.backend import Backend, Listener, ignore
 from dotswarm._core.profiles import Peers
@@ -20,6 +21,7 @@ from .rounds import Computation, KeyDelivery, Round, Source
 from .schedule import MODES, RoundSpec, cheapest
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Pooled:
     """`max` and `winners` have the shape of one board's values."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dotswarm._coding.decoder import Decoder
+from dotswarm._common.exports import public
 from dotswarm._core import refusals
 from dotswarm._core.master import Master, Message, Task
 from dotswarm._core.roster import BoardState
@@ -28,6 +29,7 @@ _LEAST_ROUND_TRIPS = 4  # A shorter job times the link, not the boards.
 _SPARES_ASKED = 1.5  # After a lull, for each row that is lacking.
 
 
+@public
 @dataclass(frozen=True)
 class Arrival:
     """`rows` coded rows came from board number `board`, `time` seconds into the product."""

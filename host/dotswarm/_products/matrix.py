@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dotswarm._common.errors import Error, InputError
+from dotswarm._common.errors import BoardsLostError, Error, InputError
+from dotswarm._common.exports import public
 from dotswarm._core.backend import Backend
 from dotswarm._numeric.arrays import Array, as_finite, as_vectors, by_name
 
@@ -16,12 +17,12 @@ from .job import Arrival
 from .options import ProductOptions
 from .product import Product, Result, Timing
 from .repair import PlacementRepairer
-from .workers import BoardsLostError
 
 _MOST_RECOVERIES = 8  # In one product.
 _CLOSED = "The matrix is closed. Load it again."
 
 
+@public
 class CodedMatrix:
     """Made by `Fleet.load`. Closing it, or dropping it, frees the boards' memory."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from dotswarm._coding.decoder import Decoder, Evidence
 from dotswarm._coding.estimates import estimate
 from dotswarm._common.errors import Error, WrongAnswerWarning
+from dotswarm._common.exports import public
 from dotswarm._common.progress import progress
 from dotswarm._core.backend import Backend
 from dotswarm._numeric import limbs
@@ -26,6 +27,7 @@ from .repair import PlacementRepairer
 _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Result:
     """A product. `exact`, `stderr` and `bound` have the shape of `y`."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dotswarm._common.errors import BoardError
+from dotswarm._common.errors import BoardsLostError
 from dotswarm._common.wording import duration, listed
 from dotswarm._core.roster import BoardState
 
@@ -17,10 +17,6 @@ from .pacing import Pace
 _QUICK_RETRIES = 2  # So many silences are taken for lost frames, and not for a slow board.
 _MAX_BACKOFF = 0.25
 _TRUST = 0.3
-
-
-class BoardsLostError(BoardError):
-    """The boards that answered do not hold enough."""
 
 
 @dataclass(eq=False)

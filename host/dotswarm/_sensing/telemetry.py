@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array
 from dotswarm._pooling.board_group import BoardGroup
@@ -13,6 +14,7 @@ from .sampler import Sampler, sensing_boards
 from .sampling import Sampling
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Samples:
     board: str
@@ -20,6 +22,7 @@ class Samples:
     values: Array  # A row a sample, and a column a channel. Those of a lost message are NaN.
 
 
+@public
 def telemetry(
     fleet: Fleet, *, rate: float = 100, window: int = 100, error: float = 0
 ) -> Generator[Samples, None, None]:

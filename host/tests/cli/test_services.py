@@ -16,7 +16,7 @@ from environment import ROOT
 
 X, W = np.arange(2000).reshape(100, 20) % 251, np.arange(20) - 9
 # A shell starts background jobs with Ctrl-C ignored, and that would be inherited.
-MAIN = "import signal as s, dotswarm.cli as c; s.signal(s.SIGINT, s.default_int_handler); c.main()"
+MAIN = "import signal as s, dotswarm._cli as c; s.signal(s.SIGINT, s.default_int_handler); c.main()"
 
 
 @pytest.fixture

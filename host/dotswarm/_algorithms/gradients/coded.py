@@ -6,7 +6,7 @@ import numpy as np
 
 from dotswarm._coding.decoder import Decoder
 from dotswarm._coding.diagonal import Diagonal
-from dotswarm._common.errors import CapacityError
+from dotswarm._common.errors import BoardsLostError, CapacityError
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
 from dotswarm._core.roster import BoardState, check_role
@@ -16,7 +16,6 @@ from dotswarm._numeric.arrays import Floats, Ints
 from dotswarm._products.feeds import BandAssignment, BroadcastFeed, RowRequest, vector_entries
 from dotswarm._products.job import Job, JobOptions
 from dotswarm._products.loading import Free, Loader, window_for
-from dotswarm._products.workers import BoardsLostError
 from dotswarm_protocol import gradients, messages, slices
 
 from .assignment import GradientPlan
