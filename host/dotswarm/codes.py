@@ -1,4 +1,4 @@
-"""The codes, to pass to `Fleet.load` with their parameters, and the bases for one of your own."""
+"""The codes that `Fleet.load` takes, and the base classes for writing your own."""
 
 from ._coding.bernoulli import Bernoulli
 from ._coding.binary import Binary

@@ -1,4 +1,4 @@
-"""L-BFGS for a convex function of which only the gradient is known, and that only roughly."""
+"""L-BFGS for a convex function, given only a slightly noisy gradient."""
 
 from collections import deque
 from collections.abc import Callable
@@ -10,13 +10,14 @@ from dotswarm._numeric.arrays import Floats
 from .runs import Run
 
 _MEMORY = 20
-_TRIES = 6  # Of a step's length.
-_OVERSHOOT = 0.5  # The slope may rise to this share of the one that it fell by.
-_PATIENCE = 25  # Steps with no new least gradient. Rounding then outweighs it.
+_TRIES = 6  # The most step lengths that a line search tries.
+_OVERSHOOT = 0.5  # A step may end on an upward slope of this fraction of the downward one.
+# Near the tolerance, stop after this many steps without a smaller gradient: rounding dominates.
+_PATIENCE = 25
 
 
 def minimize(gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run) -> None:
-    """Move `point` in place, until no entry of the gradient is over `tol`."""
+    """Move `point` downhill in place, until no entry of the gradient is over `tol`."""
     from scipy.optimize import LbfgsInvHessProduct  # SciPy is slow to import.
 
     pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)

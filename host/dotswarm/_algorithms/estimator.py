@@ -1,4 +1,4 @@
-"""scikit-learn's habits, without importing it."""
+"""The estimators' base class and input checks, which follow scikit-learn without importing it."""
 
 import inspect
 from typing import Any, ClassVar, Self
@@ -16,13 +16,34 @@ MAX_ENTRIES = 100_000_000
 
 
 class Estimator:
+    """The base of dotswarm's models, with the parameter methods that scikit-learn expects."""
+
     _KIND: ClassVar[str | None] = None  # As scikit-learn's tags name it.
     n_features_in_: int
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's parameters.
+
+        Args:
+            deep: Ignored; scikit-learn passes it.
+
+        Returns:
+            Each parameter's value, by name.
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's parameters.
+
+        Args:
+            **params: The new values, by name.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: There is no parameter of such a name.
+        """
         if unknown := params.keys() - self.get_params():
             raise InputError(
                 f"There is no parameter {unknown.pop()!r}. They are {listed(self.get_params())}."
@@ -31,7 +52,7 @@ class Estimator:
         return self
 
     def __sklearn_tags__(self) -> Any:
-        """Only scikit-learn calls this."""
+        """Describe the estimator to scikit-learn, which is the only caller."""
         from sklearn import utils
 
         return utils.Tags(
@@ -42,6 +63,7 @@ class Estimator:
         )
 
     def _as_known(self, X: Any) -> Floats:
+        """Return checked samples with as many features as the fitted model has."""
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError
         samples = as_samples(X)
@@ -54,6 +76,7 @@ class Estimator:
 
 
 def as_samples(X: Any) -> Floats:
+    """Return samples × features as a dense, finite float64 array, or raise InputError."""
     matrix = as_matrix(X)
     if matrix.shape[0] * matrix.shape[1] > MAX_ENTRIES:
         raise InputError(
@@ -64,6 +87,7 @@ def as_samples(X: Any) -> Floats:
 
 
 def check_targets(targets: Array, samples: int) -> None:
+    """Raise InputError unless there is one target for each sample."""
     if targets.shape != (samples,):
         raise InputError(
             f"There are {samples:,} samples, and the targets' shape is {targets.shape}. "
@@ -72,6 +96,7 @@ def check_targets(targets: Array, samples: int) -> None:
 
 
 def accuracy(predictions: Array, y: Any, classes: Array) -> float:
+    """Return the fraction of the predictions that equal the labels `y`."""
     labels = np.array(as_labels(y))
     if len(labels) != len(predictions) or (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
         raise InputError(f"Give {len(predictions)} labels, of the kind in fit: {listed(classes)}.")
@@ -79,5 +104,6 @@ def accuracy(predictions: Array, y: Any, classes: Array) -> float:
 
 
 def check_fleet(fleet: object) -> None:
+    """Raise InputError unless the argument is a Fleet."""
     if not isinstance(fleet, Fleet):
         raise InputError(f"fleet is from dotswarm.connect; got {type(fleet).__name__}.")

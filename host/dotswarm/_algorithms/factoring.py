@@ -23,7 +23,29 @@ def lu(
     code: Any = "auto",
     progress: bool = True,
 ) -> tuple[Floats, Floats, Floats]:
-    """Return P, L and U with `A = P @ L @ U`, by partial pivoting, as `scipy.linalg.lu` does."""
+    """Factor a matrix by blocked LU with partial pivoting, as `scipy.linalg.lu` does.
+
+    The host factors each panel of `block` columns and loads it. The boards multiply the panel into
+    the rest of the matrix.
+
+    Args:
+        A: An m × n matrix of finite numbers, with up to 100 million entries.
+        fleet: The fleet that multiplies.
+        block: The columns in a panel.
+        bits: The bits to which a panel's entries are rounded, from 2 to 32.
+        code: The code for each panel, as in `Fleet.load`.
+        progress: Whether a long run shows a bar on a terminal.
+
+    Returns:
+        `P`, `L` and `U`, such that `A` is `P @ L @ U` up to rounding. With k = min(m, n), `P` is an
+            m × m permutation, `L` is m × k and lower triangular with a unit diagonal, and `U` is k
+            × n and upper triangular.
+
+    Raises:
+        InputError: The data or a parameter cannot be used.
+        CapacityError: The boards cannot hold the data.
+        BoardError: Too few boards answer.
+    """
     from scipy import linalg  # SciPy is slow to import.
 
     estimator.check_fleet(fleet)

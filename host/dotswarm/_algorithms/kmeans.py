@@ -19,7 +19,31 @@ from .runs import running
 @public
 @dataclass(eq=False)
 class KMeans(Estimator):
-    """`init` is "k-means++", or a row for each centre. docs/learning.md has the rest."""
+    """k-means clustering by Lloyd's algorithm, from one start.
+
+    In each step the boards multiply the samples by the centres, and the host averages.
+
+    Args:
+        n_clusters: The number of clusters, at most the number of samples.
+        init: `"k-means++"`, or an array with a row for each starting centre.
+        max_iter: The most steps.
+        tol: The fit has converged when the centres' squared movement in a step is at most this
+            times the features' mean variance.
+        seed: The seed for k-means++.
+        code: The code for the samples, as in `Fleet.load`.
+        bits: The bits of a rounded sample, as in `Fleet.load`. Give 16 if the clusters lie close
+            together compared with the spread of the data.
+        progress: Whether a long run shows a bar on a terminal.
+
+    Attributes:
+        cluster_centers_ (numpy.ndarray): Clusters × features.
+        labels_ (numpy.ndarray): The cluster of each sample given to `fit`.
+        inertia_ (float): The sum of the samples' squared distances to their centres.
+        n_features_in_ (int): The number of features.
+        n_iter_ (int): The number of steps taken.
+        stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
+        elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
+    """
 
     _KIND = "clusterer"
     n_clusters: int = 8
@@ -33,11 +57,28 @@ class KMeans(Estimator):
     progress: bool = True
 
     def fit(self, X: Any, y: None = None, *, fleet: Fleet) -> Self:
+        """Find the clusters.
+
+        On Ctrl-C or at `max_iter`, the model keeps its result so far, with an `UnfinishedWarning`.
+
+        Args:
+            X: Samples × features.
+            y: Ignored; scikit-learn passes it.
+            fleet: The fleet that multiplies.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: The data or a parameter cannot be used.
+            CapacityError: The boards cannot hold the data.
+            BoardError: Too few boards answer.
+        """
         estimator.check_fleet(fleet)
         check_number("tol", self.tol)
         check_whole("max_iter", self.max_iter)
         samples = as_samples(X)
-        origin = samples.mean(axis=0)  # Far from it, the centres would lose their precision.
+        origin = samples.mean(axis=0)  # Uncentred centres would lose precision when rounded.
         centred = samples - origin
         centres, self.elapsed_ = self._start(samples) - origin, 0.0
         with (
@@ -58,11 +99,24 @@ class KMeans(Estimator):
         return self
 
     def predict(self, X: Any) -> Ints:
+        """Assign samples to their nearest centres, on the host.
+
+        Args:
+            X: Samples × features.
+
+        Returns:
+            The index of each sample's cluster.
+
+        Raises:
+            NotFittedError: The model has not been fitted.
+            InputError: The samples are not finite, or their features are not as many as in `fit`.
+        """
         samples, origin = self._as_known(X), self.cluster_centers_.mean(axis=0)
         centres = self.cluster_centers_ - origin
         return _nearest((samples - origin) @ centres.T, centres)
 
     def _start(self, samples: Floats) -> Floats:
+        """Return the starting centres: those given, or a k-means++ draw."""
         check_whole("n_clusters", self.n_clusters)
         check_whole("seed", self.seed, 0)
         shape = self.n_clusters, samples.shape[1]
@@ -87,7 +141,7 @@ def _nearest(products: Floats, centres: Floats) -> Ints:
 
 
 def _means(samples: Floats, labels: Ints, centres: Floats) -> Floats:
-    """A centre that has lost all its samples takes one of those farthest from their own."""
+    """Return each cluster's mean. An empty one takes a sample that is far from its own centre."""
     sums, counts = np.zeros_like(centres), np.bincount(labels, minlength=len(centres))
     np.add.at(sums, labels, samples)
     if empty := np.count_nonzero(counts == 0):

@@ -28,13 +28,41 @@ from .runs import running
 _SMOOTHING = 1e-2  # Keeps Σ from losing a direction for good.
 _PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each other.
 
+# Maps the models to each task's margins, their standard errors, and the seconds that they took.
 Margins = Callable[[Floats], tuple[list[Floats], list[Floats], float]]
 
 
 @public
 @dataclass(eq=False)
 class MultiTaskClassifier(Estimator):
-    """A linear classifier for each task, of two classes. docs/learning.md has the parameters."""
+    """Linear two-class classifiers for related tasks, learned with the tasks' covariance.
+
+    This is Algorithm 4 of Coded Edge Computing. In each round, every task's fleet multiplies its
+    samples by its model, and the task takes a step on the dual of the hinge loss. The classifiers
+    have no intercept.
+
+    Args:
+        alpha: The strength of the penalty that couples the tasks, over 0.
+        rounds: The number of rounds.
+        update_every: The number of rounds between updates of the covariance.
+        deadline: The seconds allowed for each product, or None to wait for exact margins.
+        code: The code for the samples, as in `Fleet.load`.
+        bits: The bits of a rounded sample, as in `Fleet.load`.
+        quantizer: `"scaled"` or `"uniform"`, as in `Fleet.load`.
+        order: The order in which boards work, as in `CodedMatrix.compute`.
+        decoder: The estimator of late values, as in `CodedMatrix.compute`.
+        doubt: The standard errors by which an estimated margin is discounted, from 0.
+        progress: Whether a long run shows a bar on a terminal.
+
+    Attributes:
+        classes_ (numpy.ndarray): The two labels, sorted.
+        coef_ (numpy.ndarray): Tasks × features.
+        covariance_ (numpy.ndarray): Tasks × tasks, with a trace of 1.
+        history_ (list): For each round, the elapsed seconds so far and `coef_` at that time.
+        n_features_in_ (int): The number of features.
+        stop_ (str): `"rounds"`, or `"interrupted"` after Ctrl-C.
+        elapsed_ (float): Seconds in products, without uploads. A round counts its slowest fleet.
+    """
 
     alpha: float = 0.01
     _: KW_ONLY
@@ -46,11 +74,28 @@ class MultiTaskClassifier(Estimator):
     quantizer: str = "scaled"
     order: str = "rows"
     decoder: str = "lmmse"
-    doubt: float = 1.0  # Standard errors by which an estimated margin is discounted.
+    doubt: float = 1.0
     progress: bool = True
 
     def fit(self, Xs: Any, ys: Any, fleets: Sequence[Fleet] | None) -> Self:
-        """Each task has its samples, its labels and its fleet. With None, it all runs in floats."""
+        """Fit a classifier for each task.
+
+        On Ctrl-C, the model keeps its result so far, with an `UnfinishedWarning`.
+
+        Args:
+            Xs: For each task, samples × features. All tasks have the same features.
+            ys: For each task, a label for each sample. There are two classes in all.
+            fleets: A fleet for each task. They work at the same time, and tasks may share one. With
+                None, the same solver runs in floats on the host.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: The data or a parameter cannot be used.
+            CapacityError: The boards cannot hold the data.
+            BoardError: Too few boards answer.
+        """
         check_number("alpha", self.alpha, zero=False)
         check_number("doubt", self.doubt)
         check_whole("rounds", self.rounds)
@@ -71,20 +116,53 @@ class MultiTaskClassifier(Estimator):
         return self
 
     def predict(self, Xs: Any) -> list[Array]:
+        """Predict the classes of each task's samples, on the host.
+
+        Args:
+            Xs: For each task, samples × features.
+
+        Returns:
+            For each task, a label for each sample.
+
+        Raises:
+            NotFittedError: The model has not been fitted.
+            InputError: The tasks or the features are not as many as in `fit`.
+        """
         return [self.classes_[(scores > 0).astype(int)] for scores in self.decision_function(Xs)]
 
     def decision_function(self, Xs: Any) -> list[Floats]:
+        """Compute the linear scores of each task's samples, on the host.
+
+        Args:
+            Xs: For each task, samples × features.
+
+        Returns:
+            For each task, a score for each sample, which is positive for `classes_[1]`.
+
+        Raises:
+            NotFittedError: The model has not been fitted.
+            InputError: The tasks or the features are not as many as in `fit`.
+        """
         tasks = [self._as_known(X) for X in _each(Xs)]
         if len(tasks) != len(self.coef_):
             raise InputError(f"Give samples for each of the {len(self.coef_)} tasks.")
         return [X @ w for X, w in zip(tasks, self.coef_, strict=True)]
 
     def score(self, Xs: Any, ys: Any) -> float:
-        """Return the accuracy over all the tasks' samples."""
+        """Return the accuracy over the samples of all tasks together.
+
+        Args:
+            Xs: For each task, samples × features.
+            ys: For each task, the true labels.
+
+        Returns:
+            The fraction of the samples that are predicted correctly.
+        """
         labels = [label for y in _each(ys) for label in as_labels(y)]
         return estimator.accuracy(np.concatenate(self.predict(Xs)), labels, self.classes_)
 
     def _load(self, tasks: list[Floats], fleets: Sequence[Fleet], stack: ExitStack) -> Margins:
+        """Load each task's samples on its fleet; return the function that multiplies them."""
         if not isinstance(fleets, Sequence) or len(fleets) != len(tasks):
             raise InputError(
                 f"Give a list of {len(tasks)} fleets, one a task. Some may be the same."
@@ -131,15 +209,14 @@ class MultiTaskClassifier(Estimator):
             for step in run:
                 values, errors, elapsed = margins(models(ahead))
                 slope = 1 - y * np.concatenate(values)
-                # An estimate moves its dual only as far as it is sure of.
+                # Shrink each slope by `doubt` standard errors, so that guesses move duals less.
                 slope -= np.clip(
                     slope, *np.outer([-self.doubt, self.doubt], np.concatenate(errors))
                 )
                 rates = self.alpha / (np.linalg.norm(covariance, 2) * stiffness)
                 before, duals = duals, np.clip(ahead + rates.repeat(sizes) * slope, 0, 1)
-                ahead = duals + min(step / (step + 3), _MOMENTUM) * (
-                    duals - before
-                )  # Nesterov's momentum.
+                # Nesterov's momentum.
+                ahead = duals + min(step / (step + 3), _MOMENTUM) * (duals - before)
                 self.coef_, self.covariance_ = models(duals), covariance
                 self.elapsed_ += elapsed
                 self.history_.append((self.elapsed_, self.coef_))

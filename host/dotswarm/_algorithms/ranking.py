@@ -19,10 +19,19 @@ from .runs import running
 @public
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    scores: Floats  # They add up to 1.
+    """The result of `pagerank`.
+
+    Attributes:
+        scores: Each node's score. They add up to 1.
+        steps: The number of power iterations.
+        stop: Why the iteration ended: `"converged"`, `"max_iter"` or `"interrupted"`.
+        elapsed: Seconds in products, on the fleet's clock and without the upload.
+    """
+
+    scores: Floats
     steps: int
-    stop: str  # "converged", "max_iter" or "interrupted".
-    elapsed: float  # Seconds in products, on the fleet's clock.
+    stop: str
+    elapsed: float
 
 
 @public
@@ -37,10 +46,29 @@ def pagerank(
     code: Any = "auto",
     progress: bool = True,
 ) -> Ranking:
-    """`graph[i, j]` is the weight of the link from node i to node j, dense or sparse.
+    """Rank a graph's nodes by PageRank, with the power iteration's products on a fleet.
 
-    Jumps, and steps from a node without links, land by the weights of `personalization`.
-    It stops when a step moves the scores by less than `tol` in all.
+    On Ctrl-C or at `max_iter`, the scores so far are returned with an `UnfinishedWarning`.
+
+    Args:
+        graph: A square matrix, dense or sparse, in which `graph[i, j]` is the non-negative weight
+            of the link from node i to node j. Boards without the `sparse` role hold it dense.
+        fleet: The fleet that multiplies.
+        damping: The chance of following a link and not jumping, from 0 to under 1.
+        personalization: A non-negative weight for each node, by which jumps land, and steps from a
+            node without links. By default they land evenly.
+        tol: The iteration has converged when a step changes the scores by at most this in all.
+        max_iter: The most steps.
+        code: The code for the graph, as in `Fleet.load`.
+        progress: Whether a long run shows a bar on a terminal.
+
+    Returns:
+        The scores, and how the iteration ended.
+
+    Raises:
+        InputError: The data or a parameter cannot be used.
+        CapacityError: The boards cannot hold the data.
+        BoardError: Too few boards answer.
     """
     from dotswarm._numeric.sparse import as_rows  # SciPy is slow to import.
 

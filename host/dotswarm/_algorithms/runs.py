@@ -1,4 +1,4 @@
-"""A long iteration: its progress bar, and a clean stop on Ctrl-C."""
+"""Runs a long iteration with a progress bar, and stops it cleanly on Ctrl-C."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,13 +12,15 @@ from dotswarm._common.wording import counted
 
 @dataclass
 class Run:
+    """An iterable of up to `most` steps, which records how many were taken and why they ended."""
+
     most: int
     advance: Callable[[int], None]
     steps: int = 0
     stop: str = "converged"  # Or "max_iter", or "interrupted".
 
     def __iter__(self) -> Iterator[int]:
-        """Count the steps. Leaving the loop early means that it has converged."""
+        """Yield the step numbers. Leaving the loop early counts as convergence."""
         for step in range(self.most):
             self.steps += 1
             yield step
@@ -28,7 +30,10 @@ class Run:
 
 @contextmanager
 def running(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Run]:
-    """Ctrl-C ends the block, with a warning. The caller goes on with what it has."""
+    """Yield a Run for `loops` loops of up to `most` steps, and warn if it does not converge.
+
+    Ctrl-C ends the block without an exception, so the caller goes on with what it has.
+    """
     with progress(label, most * loops, show) as advance:
         run = Run(most, advance)
         try:
@@ -37,6 +42,7 @@ def running(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Run]:
             run.stop = "interrupted"
     if run.stop != "converged":
         cause = "was interrupted in" if run.stop == "interrupted" else "did not converge in"
-        remedy = "Raise max_iter for a better one." * (run.stop == "max_iter")
-        text = f"{label} {cause} {counted(run.steps, 'step')}; this is its result so far. {remedy}"
-        warnings.warn(UnfinishedWarning(text.strip()), stacklevel=4)
+        text = f"{label} {cause} {counted(run.steps, 'step')}; this is its result so far."
+        if run.stop == "max_iter":
+            text += " Raise max_iter for a better one."
+        warnings.warn(UnfinishedWarning(text), stacklevel=4)

@@ -1,4 +1,4 @@
-"""Samples with their targets, from one file or two."""
+"""Reads samples with their targets, from one file or two."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,10 @@ from .estimator import as_samples
 
 
 def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
-    """Return dense samples. Without a file of their own, the targets are `hints.target`."""
+    """Read dense samples and their targets.
+
+    The targets come from the file `targets`, or else from the column that `hints.target` names.
+    """
     if targets is not None:
         table = read_file(path, replace(hints, target=None))
         values = as_samples(table.values)
@@ -40,7 +43,7 @@ def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
 
 
 def aligned(test: Table, train: Table, path: Path) -> Table:
-    """Put a second file's columns in the order of the first's."""
+    """Return the test table, read from `path`, with its columns in the training table's order."""
     if not (test.names and train.names) or test.names == train.names:
         return test
     indices = {name: index for index, name in enumerate(test.names)}

@@ -40,7 +40,10 @@ CODES: dict[str, type[Code]] = {
 
 
 def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
-    """`code` is a Code, its class, or a name with any parameters: "diagonal:stragglers=2"."""
+    """Return the code that a user asked for.
+
+    `code` is a Code, its class, or a name with any parameters, as in "diagonal:stragglers=2".
+    """
     if isinstance(code, Code):
         if redundancy is not None:
             raise InputError("Give the redundancy to the code itself, or give the code's class.")
@@ -56,6 +59,7 @@ def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
 
 
 def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> Code:
+    """Build a code of the class `kind` from settings such as "blocks=4,stragglers=2"."""
     if inspect.isabstract(kind):
         raise InputError(f"The code {kind.name} must define {listed(kind.__abstractmethods__)}.")
     parameters = dict(_setting(text) for text in settings.split(",") if text.strip())
@@ -75,7 +79,7 @@ def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> 
 
 
 def _checked(code: Code) -> Code:
-    """A call that does not fit a user's method fails here, and not deep in a load."""
+    """Check the signatures of a user's methods, so that a mistake fails here and not in a load."""
     for base in type(code).__mro__:
         for name in getattr(base, "__abstractmethods__", ()):
             wanted = list(inspect.signature(getattr(base, name)).parameters)

@@ -16,7 +16,18 @@ from .blocks import RandomCode, coefficients
 @public_in_codes
 @dataclass
 class Bernoulli(RandomCode):
-    """A board mixes in each block with the chance `density`: by default 2 ln(blocks) / blocks."""
+    """The p-Bernoulli code of Wang, Liu, Shroff and Yang: a board mixes in each block by chance.
+
+    The coefficients are drawn from ±1 to ±3.
+
+    Args:
+        blocks: How many blocks the matrix is cut into, from 1.
+        stragglers: How many boards a cluster has beyond `blocks`, from 0.
+        redundancy: Boards over blocks, from 1 to 16, in place of those two. If none of the three is
+            given, it is 1.5.
+        density: The chance that a board mixes in a block: over 0, and at most 1. By default, 2
+            ln(blocks) / blocks.
+    """
 
     name = "bernoulli"
     density: float | None = None
@@ -29,6 +40,7 @@ class Bernoulli(RandomCode):
             raise InputError(f"A code's density is over 0, and at most 1; got {self.density!r}.")
 
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        """Draw a generator whose entries are each nonzero with the chance `density`."""
         density = self.density or 2 * math.log(blocks) / blocks or 1
         mask = rng.random((blocks + stragglers, blocks)) < density
         return np.where(mask, coefficients(mask.shape, 3, rng), 0)

@@ -13,11 +13,17 @@ _MOST_STRAGGLERS = 16
 
 @public_in_codes
 class Binary(BlockCode):
-    """The paper names no generator. This is a greedy one, of the best distance that greed finds."""
+    """The systematic code of Coded Edge Computing, whose parity blocks are plain sums of blocks.
+
+    The paper names no generator, so one is built greedily, with the largest distance for which that
+    succeeds: 4 for 10 blocks on 15 boards. The code is not MDS, and takes 16 stragglers at most.
+    Its parameters are those of `BlockCode`.
+    """
 
     name = "binary"
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        """Return the identity, followed by a row of zeros and ones for each straggler."""
         if stragglers > _MOST_STRAGGLERS:
             raise InputError(
                 f"The binary code takes {_MOST_STRAGGLERS} stragglers at most. Give it fewer."
@@ -29,9 +35,12 @@ class Binary(BlockCode):
 
 
 def _checks(blocks: int, stragglers: int, distance: int) -> list[int] | None:
-    """Choose each block's parity boards, as bits, so that it takes `distance` to cancel."""
+    """Choose each block's parity boards, as a bit mask, so that the code has this distance.
+
+    Return None if the greedy search fails.
+    """
     syndromes = np.arange(2**stragglers)
-    fewest = np.bitwise_count(syndromes).astype(np.int64)  # Columns that add up to each.
+    fewest = np.bitwise_count(syndromes).astype(np.int64)  # Fewest columns that sum to each.
     checks: list[int] = []
     for _ in range(blocks):
         (free,) = np.nonzero(fewest >= distance - 1)

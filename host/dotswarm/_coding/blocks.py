@@ -1,4 +1,4 @@
-"""The papers' kind of code: the matrix is cut into blocks, and each board holds one mix of them.
+"""Block codes: the matrix is cut into blocks, and each board holds one combination of them.
 
 Block `i` is every `blocks`-th row from row `i`, so that a sparse matrix's blocks weigh alike.
 """
@@ -26,17 +26,37 @@ _DRAWS = 300
 @public_in_codes
 @dataclass
 class BlockCode(Code):
-    """Give `blocks`, `stragglers`, both, or a `redundancy`: boards over blocks.
+    """The base of codes that cut the matrix into blocks, and give each board one mix of them.
 
-    A fleet that is larger than the code is cut into clusters, each with its own part of the rows.
+    A subclass defines `generator`. Block `i` is every `blocks`-th row from row `i`. Every board
+    holds as many rows, so the boards need equal memory.
+
+    Give `blocks`, `stragglers`, both, or a `redundancy`. With one of the first two, the other is
+    the rest of the fleet, of up to 256 boards. With both, a larger fleet runs several clusters of
+    `blocks + stragglers` boards, each on its own rows, and the boards left over idle. With neither,
+    the fleet is cut into clusters of up to `cluster` boards.
+
+    Args:
+        blocks: How many blocks the matrix is cut into, from 1.
+        stragglers: How many boards a cluster has beyond `blocks`, from 0.
+        redundancy: Boards over blocks, from 1 to 16, in place of those two. If none of the three is
+            given, it is 1.5.
+
+    Attributes:
+        is_mds: Set this in a subclass if any `blocks` rows of the generator are proved to be
+            independent. Otherwise, how many dead boards the code survives is found by trial.
+        cluster: The most boards in a cluster, if neither `blocks` nor `stragglers` is given.
+
+    Raises:
+        InputError: A parameter is out of range, or `redundancy` is given with one of the others.
     """
 
     blocks: int | None = None
     stragglers: int | None = None
     redundancy: float | None = None
 
-    is_mds: ClassVar[bool] = False  # Any `blocks` of its rows are proved to be independent.
-    cluster: ClassVar[int] = 16  # The most boards in one, unless the parameters say otherwise.
+    is_mds: ClassVar[bool] = False
+    cluster: ClassVar[int] = 16
 
     def __post_init__(self) -> None:
         check_count("blocks", self.blocks, 1)
@@ -47,12 +67,24 @@ class BlockCode(Code):
 
     @abstractmethod
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Any:
-        """Return whole numbers: a row for each of blocks + stragglers boards, a column a block."""
+        """Return the generator matrix for one cluster.
+
+        Args:
+            blocks: The number of blocks.
+            stragglers: The number of boards beyond `blocks`.
+            rng: The source of any random choices.
+
+        Returns:
+            An array-like with a row for each of the `blocks + stragglers` boards and a column for
+                each block. It must have full column rank, and whole entries within ±32,767.
+        """
 
     def blocks_for(self, boards: int) -> int:
+        """Return the number of blocks in all the clusters that so many boards form."""
         return sum(blocks for blocks, _ in self._clusters(boards))
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        """Share the rows among the clusters, and code each cluster's with `generator`."""
         shapes = self._clusters(len(room.free))
         generators = {shape: self._checked(*shape, rng) for shape in sorted(set(shapes))}
         layers = rows // sum(blocks for blocks, _ in shapes)
@@ -102,6 +134,7 @@ class BlockCode(Code):
         return generator
 
     def _spread(self, sources: Ints, generator: Ints, boards: Ints) -> list[Group]:
+        """Return the groups that code these source rows on one cluster's boards."""
         blocks = generator.shape[1]
         layers, rest = divmod(len(sources), blocks)
         survives = len(boards) - blocks if self.is_mds else None
@@ -124,13 +157,33 @@ class BlockCode(Code):
 
 @public_in_codes
 class RandomCode(BlockCode):
-    """It is drawn until it survives its stragglers. Failing that, the best draw is kept."""
+    """The base of block codes whose generator is drawn at random.
+
+    A subclass defines `draw`. Of 300 draws, one that survives `stragglers` dead boards is used.
+    Failing that, the one that survives the most is, so read `CodedMatrix.survives`. The parameters
+    are those of `BlockCode`.
+    """
 
     @abstractmethod
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
-        """Return one generator, which need not be a good one."""
+        """Draw one candidate for the generator, which need not be a good one.
+
+        Args:
+            blocks: The number of blocks.
+            stragglers: The number of boards beyond `blocks`.
+            rng: The source of randomness.
+
+        Returns:
+            Whole numbers, with a row for each of the `blocks + stragglers` boards and a column for
+                each block.
+        """
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        """Return the draw that survives the most dead boards, up to `stragglers`.
+
+        Raises:
+            InputError: No draw survives one dead board, or, without stragglers, has full rank.
+        """
         draws = [
             self._shaped(self.draw(blocks, stragglers, rng), blocks, stragglers)
             for _ in range(_DRAWS)
@@ -153,11 +206,11 @@ class RandomCode(BlockCode):
 
 
 def coefficients(shape: tuple[int, ...], most: int, rng: np.random.Generator) -> Ints:
-    """Draw from ±1 to ±most."""
+    """Draw an array of nonzero integers from ±1 to ±most."""
     drawn: Ints = rng.integers(1, most + 1, shape) * rng.choice([-1, 1], shape)
     return drawn
 
 
 def chosen(rows: int, columns: int, count: int, rng: np.random.Generator) -> Any:
-    """Return a mask with `count` places in each row, or all if there are fewer."""
+    """Draw a mask with `count` true entries in each row, or all true if rows are shorter."""
     return rng.random((rows, columns)).argsort(axis=1) < count

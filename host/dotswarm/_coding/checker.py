@@ -1,4 +1,4 @@
-"""Catching wrong answers: Freivalds' test of a whole result, and then the search for its cause."""
+"""Catches wrong answers: Freivalds' test of a whole result, and a search for the wrong rows."""
 
 from typing import Any
 
@@ -14,10 +14,12 @@ _ROWS_AT_ONCE = 4096
 
 
 class Checker:
+    """Checks the products of one band against a secret random projection of its rows."""
+
     def __init__(self, entries: Any) -> None:
         """`entries` is a band of the matrix, dense or sparse, of at most 17 bits."""
         self.entries = entries
-        # From the system's entropy: boards must not be able to know it.
+        # From the system's entropy: boards must not be able to predict the secret.
         self._secret = np.random.default_rng().integers(PRIME, size=entries.shape[0])
         self._projection = np.zeros(entries.shape[1], np.int64)
         for first in range(0, len(self._secret), _ROWS_AT_ONCE):
@@ -25,13 +27,16 @@ class Checker:
             self._projection = (self._projection + self._secret[rows] @ entries[rows]) % PRIME
 
     def passes(self, products: Ints, vectors: Ints) -> bool:
-        """A wrong result passes one time in 2^31. The work is linear in rows plus columns."""
+        """Say whether `products` is the band times `vectors`.
+
+        A wrong result passes one time in 2^31. The work is linear in rows plus columns.
+        """
         ours = (self._projection[:, None] * vectors % PRIME).sum(axis=0)
         theirs = (self._secret[:, None] * products % PRIME).sum(axis=0)
         return bool((np.abs(products) <= PRIME // 2).all() and not ((ours - theirs) % PRIME).any())
 
     def wrong_rows(self, evidence: Evidence, vectors: Ints, slices: int) -> Mask:
-        """Compare every sum that came with the matrix itself, at the cost of a whole product."""
+        """Return a mask of the coded rows whose sums were wrong, at the cost of a whole product."""
         done, slices = evidence.coarsest(slices)
         expected = np.zeros_like(evidence.values)
         for number in range(slices * bool(done.any())):

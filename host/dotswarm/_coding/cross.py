@@ -1,4 +1,4 @@
-"""The (d1, d2)-cross code of Wang, Liu, Shroff and Yang: a load that does not grow with s."""
+"""The (d1, d2)-cross code of Wang, Liu, Shroff and Yang."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,19 @@ from .code import check_count
 @public_in_codes
 @dataclass
 class Cross(RandomCode):
-    """Each board picks `per_board` blocks, and each block `per_block` boards."""
+    """The cross code of Wang, Liu, Shroff and Yang, whose load does not grow with the stragglers.
+
+    Each board picks some blocks at random, and each block some boards. The coefficients are drawn
+    from ±1 to ±3.
+
+    Args:
+        blocks: How many blocks the matrix is cut into, from 1.
+        stragglers: How many boards a cluster has beyond `blocks`, from 0.
+        redundancy: Boards over blocks, from 1 to 16, in place of those two. If none of the three is
+            given, it is 1.5.
+        per_board: How many blocks each board picks, from 0.
+        per_block: How many boards each block picks, from 0.
+    """
 
     name = "cross"
     per_board: int = 2
@@ -26,6 +38,7 @@ class Cross(RandomCode):
         check_count("per_block", self.per_block, 0)
 
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        """Draw a generator that is nonzero wherever a board picks a block, or a block a board."""
         boards = blocks + stragglers
         mask = chosen(boards, blocks, self.per_board, rng)
         mask |= chosen(blocks, boards, self.per_block, rng).T

@@ -12,26 +12,33 @@ from .plan import Plan
 
 @dataclass(frozen=True)
 class Evidence:
-    """What has come of a job. A row's value is its sum over the slices of columns in `slices`."""
+    """A snapshot of the sums that have arrived for a job.
+
+    A coded row's value is its sum over the slices of columns that are marked in `slices`.
+    """
 
     plan: Plan
     values: Ints
-    slices: Ints  # A bit for each.
-    usable: Mask  # The whole rows, but for those that came after their group was solved.
+    slices: Ints  # For each coded row, a bit mask of the slices that have arrived.
+    usable: Mask  # The complete rows, except those that came after their group was solved.
 
     def coarsest(self, slices: int) -> tuple[Ints, int]:
-        """Return each row's bits and their count. If no row is partly done, one slice will do."""
+        """Return each row's mask of slices, and the number of slices.
+
+        If no row is partly done, the slices are merged into one.
+        """
         if np.isin(self.slices, (0, (1 << slices) - 1)).all():
             return self.slices & 1, 1
         return self.slices, slices
 
     def of_rows(self, kept: Mask) -> "Evidence":
+        """Return the evidence with only the coded rows in `kept`."""
         return Evidence(
             self.plan, self.values * kept[:, None], self.slices * kept, self.usable & kept
         )
 
     def solve(self) -> tuple[Ints, Mask]:
-        """Return source rows × vectors, and which rows are known. The others are 0."""
+        """Decode; return source rows × vectors, and a mask of the known rows. Others are 0."""
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
         known = np.zeros(len(solved), bool)
         for batch in self.plan.group_batches:
@@ -43,7 +50,10 @@ class Evidence:
 
 
 class Decoder:
-    """Every source value must lie within ±(2^30 - 1), for it is found modulo 2^31 - 1."""
+    """Collects a job's coded sums, and tracks which groups have enough to be decoded.
+
+    Every source value must lie within ±(2^30 - 1), since it is found modulo 2^31 - 1.
+    """
 
     def __init__(self, plan: Plan, vectors: int, slices: int = 1) -> None:
         self.whole = (1 << slices) - 1
@@ -53,27 +63,30 @@ class Decoder:
         self._values = np.zeros((plan.coded_rows, vectors), np.int64)
         self._usable = np.zeros(plan.coded_rows, bool)
         # Elimination costs more than counting, so a group is tested only when it has enough rows
-        # and someone asks. A group that fails is short of one more.
+        # and someone asks. A group that fails the test needs at least one more row.
         self._short_of = plan.sizes.copy()
         self._short = int(self._short_of.sum())
         self._solved = np.zeros(len(plan.sizes), bool)
-        self._uncounted: list[Ints] = []  # Whole rows. Many frames' are counted at once.
+        self._uncounted: list[Ints] = []  # Complete rows, counted later in one go.
         self._uncounted_rows = 0
 
     @property
     def short(self) -> int:
-        """The fewest rows that can complete it."""
+        """The fewest further coded rows that could complete the job."""
         self._count()
         return self._short
 
     @property
     def progress(self) -> float:
-        """The share of the work that has come, counting partial sums."""
+        """The fraction of the work that has arrived, counting partial sums."""
         pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
         return max(1 - self.short / self.plan.source_rows, pieces)
 
     def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
-        """Take distinct coded rows' sums over these slices, or all. Count those that are new."""
+        """Record the sums of distinct coded rows; return how many were new.
+
+        `slices` is the bit mask of the slices that were summed, or None for whole rows.
+        """
         if slices is None or slices == self.whole:
             fresh = self.slices[rows] != self.whole
             whole = rows[fresh]
@@ -91,17 +104,19 @@ class Decoder:
         return int(np.count_nonzero(fresh))
 
     def add_evidence(self, evidence: Evidence) -> None:
+        """Record every sum in another decoder's evidence for the same plan."""
         for slices in np.unique(evidence.slices).tolist():
             (rows,) = np.nonzero(evidence.slices == slices)
             self.add(rows, evidence.values[rows], slices)
 
     def complete(self) -> bool:
+        """Say whether every source row can be decoded."""
         if self._uncounted_rows >= self._short and not self.short:
             self._test(np.flatnonzero(~self._solved))
         return not self._short
 
     def wanted(self, rows: Ints) -> Mask:
-        """Say which of these coded rows could still help. One that cannot never will."""
+        """Return a mask of which of these coded rows could still help. False is final."""
         absent: Mask = self.slices[rows] != self.whole
         if not absent.any():
             return absent
@@ -112,10 +127,12 @@ class Decoder:
         return wanted
 
     def evidence(self) -> Evidence:
+        """Return a copy of all that has arrived so far."""
         self._count()
         return Evidence(self.plan, self._values.copy(), self.slices.copy(), self._usable.copy())
 
     def _count(self) -> None:
+        """Credit the rows that were completed since the last call to their groups."""
         if self._uncounted_rows:
             rows = np.concatenate(self._uncounted)
             self._usable[rows] = ~self._solved[self.plan.group_of[rows]]
@@ -126,26 +143,27 @@ class Decoder:
         self._uncounted, self._uncounted_rows = [], 0
 
     def _test(self, groups: Ints) -> None:
+        """Find out which of these groups decode, among those that have enough rows."""
         groups = groups[self._short_of[groups] == 0]
         batch_of = self.plan.batch_of[groups]
         for number in set(batch_of.tolist()):
-            batch, own = self.plan.group_batches[number], groups[batch_of == number]
-            for pattern, positions in alike(self._usable[batch.coded[own - batch.first_group]]):
-                same, solved = own[positions], batch.solver.decodes(pattern)
+            batch, in_batch = self.plan.group_batches[number], groups[batch_of == number]
+            for pattern, indices in alike(self._usable[batch.coded[in_batch - batch.first_group]]):
+                same, solved = in_batch[indices], batch.solver.decodes(pattern)
                 self._solved[same], self._short_of[same] = solved, not solved
                 self._short += len(same) * (not solved)
 
 
 def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:
-    """Return each distinct row, and where it occurs."""
+    """Return each distinct row of a mask, with the indices at which it occurs."""
     if (patterns == patterns[0]).all():
         return [(patterns[0], np.arange(len(patterns)))]
     firsts, numbers = distinct(np.packbits(patterns, axis=1))
-    positions = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
-    return list(zip(patterns[firsts], positions, strict=True))
+    indices = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+    return list(zip(patterns[firsts], indices, strict=True))
 
 
 def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:
-    """Return where each distinct row first is, and for every row which of those it is."""
+    """Return the index of each distinct row's first occurrence, and each row's index among them."""
     keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -11,12 +11,18 @@ from .blocks import BlockCode
 
 @public_in_codes
 class Diagonal(BlockCode):
-    """The band is not random, but that of (1 + x)^s: each of its multiples has over s terms."""
+    """The s-diagonal code of Wang, Liu, Shroff and Yang: the sparsest that survives s stragglers.
+
+    Each block is on `stragglers + 1` neighbouring boards. The weights are not random, as in the
+    paper, but the coefficients of (1 + x)^s. Every multiple of that polynomial has over s terms, so
+    any `blocks` boards give the answer. The parameters are those of `BlockCode`.
+    """
 
     name = "diagonal"
     is_mds = peels = True
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> list[list[int]]:
+        """Return a banded matrix, with the binomial coefficients of `stragglers` in each column."""
         return [
             [
                 math.comb(stragglers, board - block) if block <= board else 0

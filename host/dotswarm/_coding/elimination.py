@@ -8,6 +8,8 @@ from . import modular
 
 
 class Elimination:
+    """Solves for a group's sources by Gaussian elimination, given which coded rows arrived."""
+
     def __init__(self, generator: Ints, is_plain: Mask, arrived: Mask) -> None:
         plain = np.flatnonzero(arrived & is_plain)
         self._given, first = np.unique(generator[plain].argmax(axis=1), return_index=True)
@@ -22,6 +24,7 @@ class Elimination:
         self.known[self._found] = True
 
     def solve(self, values: Ints) -> Ints:
+        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
         solved = np.zeros((len(values), len(self.known), values.shape[2]), np.int64)
         given = solved[:, self._given] = values[:, self._plain]
         if len(self._found):

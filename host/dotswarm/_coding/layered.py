@@ -34,6 +34,19 @@ _Loss = tuple[tuple[int, ...], tuple[int, ...]]
 @public_in_codes
 @dataclass
 class Layered(Code):
+    """The default code for dense matrices: small systematic groups, spread over all the boards.
+
+    The matrix is cut into groups of up to 64 rows (32 if they are sparse), and each group gets
+    parity rows with coefficients from ±{1, 2, 3}. A board computes one row of every group before a
+    second of any, plain rows first, so the groups fill evenly whichever boards are fast. Boards may
+    have unequal memory.
+
+    Args:
+        redundancy: Stored rows over the matrix's rows, from 1 to 16. By default 1.5, or more if
+            surviving any one dead board takes more, and 1 on a single board. Parity takes two bytes
+            an entry, so 1.5 times the rows of 8-bit data is twice the bytes.
+    """
+
     name = "layered"
     gain = GROUP_ROWS * int(_COEFFICIENTS.max())
     redundancy: float | None = None
@@ -42,19 +55,20 @@ class Layered(Code):
         check_redundancy(self.redundancy)
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        """Cut the rows into groups, add parity to each, and deal them over all the boards."""
         count = math.ceil(rows / (GROUP_ROWS if room.weights is None else _SPARSE_GROUP_ROWS))
         size = math.ceil(rows / count)
         plain_shares, parity_shares = self._shares(rows, count, size, room)
         plain = _deal(plain_shares, count, first_turn=0)
         parity = _deal(parity_shares, count, first_turn=rows)
-        positions = [np.hstack(pair) for pair in zip(plain, parity, strict=True)]
-        mix = _draw(parity[0].shape[1], size, len(room.free), positions, rng)
+        placements = [np.hstack(pair) for pair in zip(plain, parity, strict=True)]
+        mix = _draw(parity[0].shape[1], size, len(room.free), placements, rng)
         sizes = [part.shape[1] for part in plain]
         generators = {k: np.vstack([np.eye(k, dtype=np.int64), mix[:, :k]]) for k in set(sizes)}
         blocks = np.split(np.arange(rows), np.cumsum(sizes)[:-1])
         return [
             Group(block, generators[len(block)], boards, turns)
-            for block, (boards, turns) in zip(blocks, positions, strict=True)
+            for block, (boards, turns) in zip(blocks, placements, strict=True)
         ]
 
     def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
@@ -64,14 +78,14 @@ class Layered(Code):
             return _share(rows, parity * count, room)
         if len(room.free) == 1:
             return _share(rows, 0, room)
-        # Memory aside first, so that a refusal states what even boards would really need.
+        # First assume ample memory, so that a NoRoomError states what equal boards would need.
         ample = replace(room, free=np.full_like(room.free, 4 * rows * room.coded_row))
         parity = _parity_for_one_loss(rows, count, parity, ample)
         return _share(rows, _parity_for_one_loss(rows, count, parity, room) * count, room)
 
 
 def _parity_for_one_loss(rows: int, count: int, least: int, room: Room) -> int:
-    """Return the fewest parity rows a group that cover all that any one board holds of it."""
+    """Return the fewest parity rows for each group that make up for any one dead board."""
     for parity in range(least, least + GROUP_ROWS + 2):
         plain_shares, parity_shares = _share(rows, parity * count, room)
         if (-(-plain_shares // count) - (-parity_shares // count)).max() <= parity:
@@ -84,6 +98,7 @@ def _no_room(plain: int, parity: int, room: Room) -> NoRoomError:
 
 
 def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
+    """Share plain and parity rows among the boards; return both counts for each board."""
     needed = plain * room.plain_row + parity * room.coded_row
     # Parity takes its proportion of each board, so that every board keeps plain rows too.
     limits = np.minimum(-(-room.free * parity // needed), room.free // room.coded_row)
@@ -102,28 +117,25 @@ def _deal(shares: Ints, groups: int, first_turn: int) -> list[Ints]:
     evenly.
     """
     boards = np.repeat(np.arange(len(shares)), shares)
-    slot = np.arange(len(boards))
+    row = np.arange(len(boards))
     start = np.repeat(np.cumsum(shares) - shares, shares)
-    layer = (slot - start) // groups
+    layer = (row - start) // groups
     length = np.minimum(groups, shares[boards] - layer * groups)
-    position = np.where(length == groups, slot, slot - start) % groups
-    turns = first_turn + layer * groups + (position - boards * length // len(shares)) % length
-    positions = np.stack([boards, turns])
-    return [positions[:, group::groups] for group in range(groups)]
+    offset = np.where(length == groups, row, row - start) % groups
+    turns = first_turn + layer * groups + (offset - boards * length // len(shares)) % length
+    placements = np.stack([boards, turns])
+    return [placements[:, group::groups] for group in range(groups)]
 
 
 def _draw(
-    parity: int, size: int, boards: int, positions: list[Ints], rng: np.random.Generator
+    parity: int, size: int, boards: int, placements: list[Ints], rng: np.random.Generator
 ) -> Ints:
     """Draw parity coefficients that survive any dead board, and any two, where the counts allow.
 
     The code is not MDS, so this is checked and not assumed. If no draw survives every pair, the
     one that fails the fewest is kept.
     """
-    shapes = {
-        np.unique(position[0], return_inverse=True)[1].tobytes(): position[0]
-        for position in positions
-    }
+    shapes = {np.unique(slots, return_inverse=True)[1].tobytes(): slots for slots, _ in placements}
     singles = {loss for shape in shapes.values() for loss in _losses(shape, parity, 1)}
     pairs: set[_Loss] = set()
     if boards <= _MOST_BOARDS_FOR_PAIRS:

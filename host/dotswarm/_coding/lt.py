@@ -23,6 +23,16 @@ _DRAWS = 8
 @public_in_codes
 @dataclass
 class Lt(Code):
+    """Luby's rateless LT code: each coded row is the sum of a few rows, drawn at random.
+
+    Rows are coded in groups of up to 1,024, with degrees up to 128 from the robust soliton
+    distribution, and decoded by peeling and rooting.
+
+    Args:
+        redundancy: Stored rows over the matrix's rows, from 1 to 16. By default 2, or more if
+            surviving any one dead board takes more.
+    """
+
     name = "lt"
     gain = _MOST_DEGREE
     peels = True
@@ -32,6 +42,7 @@ class Lt(Code):
         check_redundancy(self.redundancy)
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        """Cut the rows into groups, and draw a generator for each size of group."""
         blocks = np.array_split(np.arange(rows), math.ceil(rows / GROUP_ROWS))
         limits = room.free // room.coded_row // len(blocks)
         codes = {
@@ -74,6 +85,7 @@ class Lt(Code):
 
 
 def _generator(count: int, size: int, rng: np.random.Generator) -> Ints:
+    """Draw `count` coded rows over `size` sources, with robust soliton degrees."""
     degrees = np.arange(1, size + 1)
     odds = np.where(degrees == 1, 1 / size, 1 / np.maximum(1, degrees * (degrees - 1)))
     ripple = max(1, _SPREAD * math.log(size / _FAILURE) * math.sqrt(size))

@@ -12,15 +12,18 @@ from .blocks import BlockCode
 
 @public_in_codes
 class Mds(BlockCode):
-    """The parity is a Cauchy matrix modulo a small prime, taken as the integers nearest to zero.
+    """A systematic MDS code over the integers: any `blocks` boards give the answer.
 
-    No square part of it is singular modulo the prime, and so none is over the integers.
+    The parity is a Cauchy matrix modulo a small prime, taken as the integers nearest to zero. No
+    square submatrix is singular modulo the prime, and so none is over the integers. The parameters
+    are those of `BlockCode`.
     """
 
     name = "mds"
     is_mds = True
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
+        """Return the identity, followed by a row of the Cauchy matrix for each straggler."""
         prime = next(
             n for n in count(max(3, blocks + stragglers)) if all(n % d for d in range(2, n))
         )

@@ -11,7 +11,10 @@ PRIME = 2**31 - 1
 
 @dataclass(frozen=True)
 class Echelon:
-    """`transform @ matrix` is `reduced`, whose row i has its leading one in column `pivots[i]`."""
+    """A matrix's reduced row echelon form modulo PRIME, without its zero rows.
+
+    `transform @ matrix` is `reduced`, whose row i has its leading one in column `pivots[i]`.
+    """
 
     pivots: Ints
     reduced: Ints
@@ -19,6 +22,7 @@ class Echelon:
 
 
 def eliminate(matrix: Ints) -> Echelon:
+    """Reduce a matrix by Gauss-Jordan elimination modulo PRIME."""
     rows, columns = matrix.shape
     work = np.hstack([matrix % PRIME, np.eye(rows, dtype=np.int64)])
     pivots: list[int] = []
@@ -46,4 +50,5 @@ def multiply(residues: Ints, values: Ints) -> Ints:
 
 
 def centred(values: Ints) -> Ints:
+    """Reduce values modulo PRIME to the integers nearest to zero."""
     return (values + PRIME // 2) % PRIME - PRIME // 2

@@ -1,4 +1,4 @@
-"""Decoding a sparse generator by peeling and rooting: Algorithm 1 of Wang and others, mended.
+"""Decoding a sparse generator by peeling and rooting: Algorithm 1 of Wang and others, corrected.
 
 A row with one unknown left gives it. When no row has, an unknown becomes a root: it is carried as
 a symbol, and the rows that are left over at the end solve for the roots. The s-diagonal code takes
@@ -12,12 +12,14 @@ from dotswarm._numeric.arrays import Ints, Mask
 from . import modular
 from .modular import PRIME
 
-# Of each coded row: its sources, and their coefficients.
-JobOptions = list[tuple[Ints, Ints]]
+# For each coded row: its sources, and their coefficients.
+Terms = list[tuple[Ints, Ints]]
 
 
 class Peeling:
-    def __init__(self, terms: JobOptions, sources: int, arrived: Mask) -> None:
+    """Solves for a group's sources by peeling and rooting, given which coded rows arrived."""
+
+    def __init__(self, terms: Terms, sources: int, arrived: Mask) -> None:
         self._terms = terms
         self._sources = sources
         self._steps: list[tuple[int, int, int]] = []  # A row, its source, and 1 / coefficient.
@@ -32,6 +34,7 @@ class Peeling:
         self.known: Mask = np.count_nonzero(free % PRIME, axis=1) == 0
 
     def solve(self, values: Ints) -> Ints:
+        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
         flat = values.swapaxes(0, 1).reshape(values.shape[1], -1)
         roots = np.zeros((len(self.roots), flat.shape[1]), np.int64)
         solved, gaps = self._substitute(flat, roots)

@@ -1,4 +1,4 @@
-"""A code's groups, checked and laid flat for encoding, placing and decoding."""
+"""Checks a code's groups, and flattens them into arrays for encoding, placing and decoding."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,10 @@ _ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
 
 @dataclass(frozen=True)
 class GroupBatch:
-    """The groups that share a generator. Row `i` of `sources` and of `coded` is the i-th's."""
+    """The groups that share a generator, which are encoded and decoded together.
+
+    Row `i` of `sources` and of `coded` holds the indices of the i-th group's source and coded rows.
+    """
 
     solver: GeneratorSolver
     sources: Ints
@@ -29,7 +32,12 @@ class GroupBatch:
 
 
 class Plan:
-    """Groups are numbered through all kins in order, and coded rows through all groups."""
+    """A code applied to a number of rows and boards: each coded row's group, board and turn.
+
+    Groups are numbered through all group batches in order, and coded rows through all groups.
+    `holders` has each coded row's slot, and `sizes` each group's count of sources. Groups that
+    break the rules of docs/codes.md raise InputError.
+    """
 
     def __init__(self, code: Code, groups: list[Group], rows: int, boards: int) -> None:
         self.code = code
@@ -40,9 +48,9 @@ class Plan:
         by_generator: dict[int, list[Group]] = {}
         for group in groups:
             by_generator.setdefault(id(group.generator), []).append(group)
-        positions = [self._add(alike) for alike in by_generator.values()]
-        self._require(bool(positions), "gives no groups")
-        self.holders, turns = (np.concatenate(column) for column in zip(*positions, strict=True))
+        placements = [self._add(shared) for shared in by_generator.values()]
+        self._require(bool(placements), "gives no groups")
+        self.holders, turns = (np.concatenate(column) for column in zip(*placements, strict=True))
         self._require(0 <= self.holders.min() <= self.holders.max() < boards, "names no such board")
         sources = np.sort(np.concatenate([batch.sources.ravel() for batch in self.group_batches]))
         self._require(np.array_equal(sources, np.arange(rows)), "must put each row in one group")
@@ -67,6 +75,7 @@ class Plan:
         return self.tolerance(len(self.orders))
 
     def tolerance(self, most: int) -> int:
+        """Return how many dead boards every group survives, searching no further than `most`."""
         found = [most]
         for batch in self.group_batches:
             if batch.survives is not None:
@@ -79,7 +88,7 @@ class Plan:
 
     @property
     def load(self) -> float:
-        """In how many coded rows a source row takes part, on average."""
+        """The mean number of coded rows in which a source row takes part."""
         terms = (
             np.count_nonzero(batch.solver.generator) * len(batch.sources)
             for batch in self.group_batches
@@ -87,14 +96,17 @@ class Plan:
         return float(sum(terms) / self.source_rows)
 
     def is_plain(self) -> Mask:
-        """Say which coded rows are source rows as they are."""
+        """Return a mask of the coded rows that are plain copies of a source row."""
         return np.concatenate(
             [np.tile(batch.solver.is_plain, len(batch.coded)) for batch in self.group_batches]
         )
 
     @cached_property
     def is_spare(self) -> Mask:
-        """Say which coded rows are not the first plain copy of a row. None are, if one has none."""
+        """A mask of the coded rows other than the first plain copy of each source row.
+
+        In a group with a source that has no plain copy, no row is spare.
+        """
         masks = []
         for batch in self.group_batches:
             (plain,) = batch.solver.is_plain.nonzero()
@@ -105,7 +117,10 @@ class Plan:
         return np.concatenate(masks)
 
     def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
-        """Entries beyond 32 bits are clipped, which leaves them beyond 16."""
+        """Return a matrix's coded rows.
+
+        Sums are clipped to ±2^30, which still shows as too wide.
+        """
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
         for batch in self.group_batches:
             # Floats reach BLAS, and are exact here: every sum is far below 2^53.
@@ -152,6 +167,7 @@ class Plan:
 
 
 def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
+    """Return a group's sources, boards and turns, each with a row for every group it stands for."""
     sources = np.atleast_2d(group.sources).astype(np.int64, casting="same_kind")
     if sources.shape[1:] != (size,):
         raise ValueError
@@ -162,6 +178,6 @@ def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
 
 
 def _renamed(boards: list[int]) -> list[int]:
-    """Number the boards by their first place, so that groups of one shape look the same."""
+    """Renumber boards in order of first appearance, so that groups of one shape look the same."""
     numbers: dict[int, int] = {}
     return [numbers.setdefault(board, len(numbers)) for board in boards]

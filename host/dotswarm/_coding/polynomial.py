@@ -9,13 +9,20 @@ from .blocks import BlockCode
 
 @public_in_codes
 class Polynomial(BlockCode):
-    """Its points are ∞, 0, 1, -1, 2 and so on, which keeps the powers as small as can be."""
+    """The polynomial code of Yu, Maddah-Ali and Avestimehr: any `blocks` boards give the answer.
+
+    The blocks are a polynomial's coefficients, and each board holds its value at one point. The
+    points are ∞, 0, 1, -1, 2 and so on, which keeps the powers small. Even so, coded entries grow
+    quickly: 8-bit data fit with up to five blocks on eight boards. The parameters are those of
+    `BlockCode`, with clusters of up to 8 boards by default.
+    """
 
     name = "polynomial"
     is_mds = True
     cluster = 8  # With more, 8-bit entries outgrow 16 bits.
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> list[list[int]]:
+        """Return the Vandermonde matrix of the points."""
         points = [(n + 1) // 2 * (-1) ** (n + 1) for n in range(blocks + stragglers - 1)]
         at_infinity = [0] * (blocks - 1) + [1]
         return [at_infinity] + [[point**power for power in range(blocks)] for point in points]

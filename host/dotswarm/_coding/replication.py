@@ -11,13 +11,22 @@ from dotswarm._numeric.arrays import Ints
 from .code import Code, Group, NoRoomError, Room, check_redundancy
 from .shares import cut, level, row_bytes
 
-_THIEVES = 8  # For each copy of a board's rows. More would scatter a sparse matrix's columns.
+# How many boards share one copy of a board's rows. More would scatter a sparse matrix's columns.
+_THIEVES = 8
 
 
 @public_in_codes
 @dataclass
 class Replication(Code):
-    """Each board owns a run of rows, and copies of them are shared among the next boards."""
+    """Plain copies of the rows, with work stealing. This is the default for sparse matrices.
+
+    Each board owns a run of rows, and copies of them are shared among the next boards. A board that
+    finishes early takes over the rows that a slower one would reach last.
+
+    Args:
+        redundancy: How many times a row is stored on average, from 1 to 16; by default 2. It is
+            capped at the number of boards. With a fraction, only some rows get the last copy.
+    """
 
     name = "replication"
     gain = 1
@@ -28,6 +37,7 @@ class Replication(Code):
         check_redundancy(self.redundancy)
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        """Return a group for each row, which holds its copies."""
         redundancy = min(self.redundancy or 2, len(room.free))
         weights, count = row_bytes(rows, room), len(room.free)
         needed = math.ceil(weights.sum() * redundancy)

@@ -8,7 +8,7 @@ from .code import Room
 
 
 def level(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> Ints:
-    """Share out `count` rows so that the boards end as even, for their paces, as limits allow.
+    """Share out `count` rows in proportion to the boards' paces, as far as limits allow.
 
     A board starts with `held` rows and takes at most `limits` more. The result falls short of
     `count` only if the limits do.
@@ -31,10 +31,11 @@ def level(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> In
 
 
 def row_bytes(rows: int, room: Room) -> Ints:
+    """Return the bytes that each uncoded row takes."""
     return np.full(rows, room.plain_row) if room.weights is None else room.weights
 
 
 def cut(weights: Ints, shares: Ints) -> Ints:
-    """Cut a run of rows into parts whose weights are in proportion; return each row's part."""
+    """Cut a run of rows into parts that weigh in proportion to `shares`; return each row's part."""
     middles = np.cumsum(weights) - weights / 2
     return np.searchsorted(np.cumsum(shares) / shares.sum() * weights.sum(), middles)

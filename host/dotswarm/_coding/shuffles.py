@@ -1,6 +1,6 @@
-"""What coded shuffling does to a code, without letting entries grow.
+"""The arithmetic of coded shuffling: changing a code's parity rows without letting entries grow.
 
-Each group has a few mixing rows, drawn anew for every recipe. Under a recipe, a parity row is its
+Each group has a few mixing rows, drawn anew for every shuffle. After a shuffle, a parity row is its
 original plus or minus one of them. So a shuffle sends only the change in the mixing rows, and a row
 is never more than one mixing row from where it began.
 """
@@ -19,7 +19,7 @@ from .plan import GroupBatch, Plan
 MIXING_ROWS = 4
 _DRAWS = 40
 
-Mixes = list[Ints]  # For each kin: mixing rows × sources.
+Mixes = list[Ints]  # For each group batch: mixing rows × sources.
 
 
 def gain(sources: int) -> int:
@@ -29,7 +29,7 @@ def gain(sources: int) -> int:
 
 @dataclass(frozen=True)
 class _Uses:
-    """Which mixing row each coded row of a kin takes, and its weight: 0 for a plain one."""
+    """Which mixing row each coded row of a group batch takes, and its weight: 0 if it is plain."""
 
     rows: Ints
     weights: Ints
@@ -37,7 +37,7 @@ class _Uses:
 
 
 class BandShuffles:
-    """Those of one band. Recipe 0 is the code as it was loaded."""
+    """The shuffles of one band's code, by shuffle id. Id 0 is the code as it was loaded."""
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         self.base = plan
@@ -50,7 +50,11 @@ class BandShuffles:
         }
 
     def draw(self, shuffle_id: int, rng: np.random.Generator) -> None:
-        """Draw mixing rows unlike any in use, that survive what the code did, up to two."""
+        """Draw new mixing rows for a shuffle id, unlike any in use.
+
+        The search is for a code that survives as many dead boards as the original, up to two.
+        Failing that the best draw is kept, unless it survives none where the original did.
+        """
         wanted, best = min(2, self.base.survives), None
         old = list(self.mixes.values())
         for _ in range(_DRAWS):
@@ -65,7 +69,10 @@ class BandShuffles:
         self.mixes[shuffle_id] = best[1] if best[0] >= min(1, wanted) else self.mixes[0]
 
     def plan(self, shuffle_ids: Ints) -> Plan:
-        """Return the code that the boards hold, given each one's recipe. Their orders stay."""
+        """Return the code that the boards hold, given each one's shuffle id.
+
+        Rows keep their order.
+        """
         base, groups = self.base, []
         turns = np.empty(base.coded_rows, np.int64)
         turns[np.concatenate(base.orders)] = np.arange(base.coded_rows)
@@ -87,7 +94,7 @@ class BandShuffles:
         return Plan(base.code, groups, base.source_rows, len(base.orders))
 
     def mixing_rows(self, shuffle_id: int, entries: Any) -> Ints:
-        """Return them for every group in turn."""
+        """Return a shuffle's mixing rows over the band's `entries`, for every group in turn."""
         parts = (
             (mix.astype(float) @ entries[batch.sources]).reshape(-1, entries.shape[1])
             for batch, mix in zip(self.base.group_batches, self.mixes[shuffle_id], strict=True)
@@ -109,7 +116,7 @@ class BandShuffles:
     def _survives(self, shuffle_id: int, most: int) -> int:
         try:
             return self.plan(np.full(len(self.base.orders), shuffle_id)).tolerance(most)
-        except ValueError:  # It has lost its full rank.
+        except ValueError:  # The shuffled generator lacks full rank.
             return -1
 
 
@@ -121,6 +128,7 @@ def _assign(batch: GroupBatch, rng: np.random.Generator) -> _Uses:
 
 
 def _fresh(old: list[Ints], rng: np.random.Generator) -> Ints:
+    """Draw mixing rows that each differ from the same row in all of `old`, if possible."""
     mix: Ints = np.zeros_like(old[0])
     most = gain(mix.shape[1])
     for _ in range(_DRAWS):  # A group of one row has only four to choose from.

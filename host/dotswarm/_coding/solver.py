@@ -1,4 +1,4 @@
-"""A generator, and how its sources follow from each pattern of its coded rows."""
+"""Finds and caches how a generator's sources follow from each pattern of arrived rows."""
 
 from typing import Any, Protocol
 
@@ -15,6 +15,8 @@ _CACHED_ENTRIES = 2048 * 48 * 32  # Patterns, times the generator's size.
 
 
 class Solution(Protocol):
+    """The way to decode a group from one pattern of arrived rows."""
+
     known: Mask  # The sources that lie in the span of the rows that came.
 
     def solve(self, values: Ints) -> Ints:
@@ -22,6 +24,8 @@ class Solution(Protocol):
 
 
 class GeneratorSolver:
+    """A generator matrix, with a cache of its solutions by pattern of arrived rows."""
+
     def __init__(self, generator: Ints, peels: bool = False) -> None:
         self.generator = generator
         self.is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
@@ -29,6 +33,7 @@ class GeneratorSolver:
         self._solutions: dict[bytes, Solution] = {}
 
     def solution(self, arrived: Mask) -> Solution:
+        """Return the solution for a mask of the coded rows that arrived."""
         pattern = arrived.tobytes()
         if (solution := self._solutions.get(pattern)) is None:
             if len(self._solutions) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
@@ -41,11 +46,13 @@ class GeneratorSolver:
         return solution
 
     def decodes(self, arrived: Mask) -> bool:
+        """Say whether the coded rows that arrived determine every source."""
         enough = np.count_nonzero(arrived) >= self.generator.shape[1]
         return enough and bool(self.solution(arrived).known.all())
 
 
 def as_generator(given: Any, code: Code) -> Ints:
+    """Return a code's generator as an integer matrix, or raise InputError."""
     try:
         values = np.array(given, np.float64)
     except OverflowError:

@@ -14,6 +14,12 @@ from .shares import cut, level, row_bytes
 @public_in_codes
 @dataclass
 class Uncoded(Code):
+    """The baseline without redundancy: each row is stored once, so every board must answer.
+
+    Args:
+        redundancy: Must be 1 or None.
+    """
+
     name = "uncoded"
     gain = 1
     redundancy: float | None = None
@@ -26,6 +32,7 @@ class Uncoded(Code):
             )
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
+        """Give each board a run of rows, in proportion to its speed as far as memory allows."""
         shares = level(rows, np.zeros_like(room.free), room.free // room.plain_row, room.paces)
         if shares.sum() < rows:
             raise NoRoomError(rows * room.plain_row, 1)

@@ -1,4 +1,4 @@
-"""Every error that dotswarm raises on purpose. Each message names the cause and the remedy."""
+"""dotswarm's errors and warnings. Each message names the cause and the remedy."""
 
 from .board import Board
 from .exports import public
@@ -6,27 +6,31 @@ from .exports import public
 
 @public
 class Error(Exception):
-    """The base of dotswarm's errors."""
+    """The base class of dotswarm's errors. The message names the cause and the remedy."""
 
 
 @public
 class InputError(Error, ValueError):
-    """An argument, a URL or a file cannot be used as it is."""
+    """An argument, a URL or a file cannot be used as it is. This is also a `ValueError`."""
 
 
 @public
 class CapacityError(Error):
-    """The boards cannot hold the matrix."""
+    """The data do not fit the boards' memory, or exceed another of their limits."""
 
 
 @public
 class LinkError(Error):
-    """The host cannot reach the broker, or cannot start the fleet's processes."""
+    """The host cannot reach the fleet, or something else that it needs.
+
+    For example, there is no broker, a login is refused, a serial port does not open, a download
+    fails, or a program that a simulated fleet needs is missing.
+    """
 
 
 @public
 class BoardError(Error):
-    """Too few boards answered."""
+    """The boards cannot do what was asked, most often because too few of them answer."""
 
 
 @public
@@ -36,7 +40,7 @@ class BoardsLostError(BoardError):
 
 @public
 class NotFittedError(Error, AttributeError):
-    """A model was used before `fit`. As in scikit-learn, it is also an AttributeError."""
+    """A model was used before `fit`. As in scikit-learn, this is also an `AttributeError`."""
 
     def __init__(self, message: str = "The model is not fitted. Call fit first.") -> None:
         super().__init__(message)
@@ -44,7 +48,11 @@ class NotFittedError(Error, AttributeError):
 
 @public
 class MissingBoardsWarning(UserWarning):
-    """A prediction or a model was made without these `boards`, given by name or by number."""
+    """A prediction or a model was made without some of the boards that it should use.
+
+    Attributes:
+        boards: The missing boards, by name or by number.
+    """
 
     def __init__(self, boards: list[str | int]) -> None:
         super().__init__(boards)
@@ -56,12 +64,16 @@ class MissingBoardsWarning(UserWarning):
 
 @public
 class UnfinishedWarning(UserWarning):
-    """An iteration was interrupted, or ran out of steps. Its result is the best so far."""
+    """An iterative method was interrupted or ran out of steps, and returned its result so far."""
 
 
 @public
 class WrongAnswerWarning(UserWarning):
-    """A board's results were wrong. They were not used, and nor is the board until it restarts."""
+    """A board gave wrong results, which were discarded. The board is left out until it restarts.
+
+    Attributes:
+        board: The board that gave them.
+    """
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)

@@ -7,12 +7,12 @@ _Export = TypeVar("_Export", bound=Callable[..., Any])
 
 
 def public(export: _Export) -> _Export:
-    """Have an export name `dotswarm` as its module, in tracebacks, `help` and pickles."""
+    """Make an export report `dotswarm` as its module, in tracebacks, `help` and pickles."""
     export.__module__ = "dotswarm"
     return export
 
 
 def public_in_codes(export: _Export) -> _Export:
-    """Have an export name `dotswarm.codes` as its module."""
+    """Make an export report `dotswarm.codes` as its module."""
     export.__module__ = "dotswarm.codes"
     return export

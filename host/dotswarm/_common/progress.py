@@ -13,7 +13,10 @@ _SCREEN = threading.Lock()  # One bar at a time.
 def progress(
     label: str, total: int, wanted: bool = True, in_bytes: bool = False
 ) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts the work done."""
+    """Yield a function to call with each amount of work done, out of `total`.
+
+    If `wanted`, a bar appears on a terminal once the work has lasted QUIET_SECONDS.
+    """
     show_at = time.monotonic() + QUIET_SECONDS
     done = 0
     update: Callable[[int], None] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-# Each comes after those that it needs.
+# Each role, with the roles that it needs. A role is listed after those.
 ROLES = {
     "relay": (),  # First, so that no board waits for its own work.
     "store": (),
@@ -22,6 +22,6 @@ DEFAULT_ROLES = ("storage", "products", "encoder")
 
 
 def roles_for(wanted: Iterable[str]) -> list[str]:
-    """Add the roles that these need, and put all in the order in which a board must load them."""
+    """Return the wanted roles and the roles that they need, in the order of loading."""
     needed = {role for one in wanted for role in (one, *ROLES.get(one, ()))}
     return [role for role in ROLES if role in needed]

@@ -1,9 +1,10 @@
-"""Sizes, times and lists as messages spell them."""
+"""Formats sizes, times and lists for messages."""
 
 from collections.abc import Iterable
 
 
 def size(count: float) -> str:
+    """Format a count of bytes in decimal units, such as "1.5 kB"."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:,.{0 if count >= 100 * scale else 1}f} {unit}"
@@ -11,10 +12,12 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format a time in seconds or milliseconds, to three significant digits."""
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, such as "1 board" or "3 boards"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -27,5 +30,5 @@ def listed(words: Iterable[object], most: int = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell control characters out, as text from a board or a file ends up in terminals."""
+    """Escape control characters, since text from a board or a file ends up in terminals."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""Floats within an error bound. docs/compression.md has the format."""
+"""Lossy compression of floats within an error bound. docs/compression.md has the format."""
 
 import math
 import zlib
@@ -18,15 +18,31 @@ from . import grid
 MAGIC, VERSION = 0xD5, 1
 MAX_VALUES = 2**31
 CODECS = ("auto", "rice", "bitzip", "raw")
-_DOUBLE, _TRANSPOSED = 0x40, 0x80  # Beside the count of dimensions.
+_DOUBLE, _TRANSPOSED = 0x40, 0x80  # Flags in the byte that counts the dimensions.
 _SAMPLE = 64
 
 
 @public
 def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto") -> bytes:
-    """Return bytes from which each value comes back within `error`; at 0, bit for bit.
+    """Compress an array so that `decompress` returns every value within an error bound.
 
-    A `relative` error is a share of the range of the finite values. NaN and infinities are kept.
+    NaN and infinities are always kept.
+
+    Args:
+        x: Real numbers in any shape, up to 2³¹ of them. float32 and float16 come back as float32,
+            and all other types as float64.
+        error: The most that a value may change. At 0, every bit is kept.
+        relative: Whether `error` is a fraction of the range of the finite values.
+        codec: `"rice"` codes differences on a grid. `"bitzip"` is the codec of Hu and Koibuchi, in
+            plain Python and slow. `"raw"` stores the values as they are. `"auto"` is `"rice"`, or
+            `"raw"` if that is smaller.
+
+    Returns:
+        The compressed bytes, which include the shape and a checksum.
+
+    Raises:
+        InputError: The values are too many or do not fit float64, the error is negative or not
+            finite, or the codec is unknown.
     """
     array = _as_floats(x)
     if not isinstance(codec, str) or codec not in CODECS:
@@ -43,7 +59,18 @@ def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto
 
 @public
 def decompress(blob: bytes) -> Array:
-    """Return the array, as float32 or float64. Damage raises an InputError."""
+    """Restore an array from the bytes that `compress` returned.
+
+    Args:
+        blob: The compressed bytes.
+
+    Returns:
+        An array of the original shape, as float32 or float64.
+
+    Raises:
+        InputError: The bytes are damaged, cut short, not from `compress`, or from a later version
+            of the format.
+    """
     if not isinstance(blob, bytes | bytearray | memoryview):
         raise InputError(f"decompress takes the bytes from compress; got a {type(blob).__name__}.")
     data = memoryview(bytes(blob))
@@ -72,12 +99,14 @@ def decompress(blob: bytes) -> Array:
 
 
 def check_error(error: float) -> float:
+    """Return an error bound as a float, or raise InputError if it is negative or not finite."""
     if isinstance(error, bool) or not (isinstance(error, Real) and 0 <= error < 1e308):
         raise InputError(f"The error must be a finite number from 0; got {error!r}.")
     return float(error)
 
 
 def payload_of(values: Array, bound: float, codec: str) -> bytes:
+    """Encode a flat array as a codec's number and that codec's data, with no shape or checksum."""
     raw_bytes = 1 + values.nbytes
     if codec == "bitzip" and (whole := _whole_bound(bound, values.itemsize)):
         bits = values.view(f"<u{values.itemsize}").tolist()
@@ -90,6 +119,7 @@ def payload_of(values: Array, bound: float, codec: str) -> bytes:
 
 
 def values_of(payload: memoryview, count: int, width: int) -> Array:
+    """Decode a payload into `count` floats of `width` bytes each."""
     if payload[:1] == bytes([floats.RICE]):
         return grid.decode(payload[1:], count, width)
     return np.frombuffer(floats.decode(payload, count, width), f"<f{width}")
@@ -123,5 +153,6 @@ def _is_smoother_down(array: Array) -> bool:
 
 
 def _whole_bound(bound: float, width: int) -> int:
+    """Return the error bound as a whole multiple of the least positive float, rounded down."""
     numerator, denominator = bound.as_integer_ratio()
     return (numerator << -floats.least_exponent(width)) // denominator

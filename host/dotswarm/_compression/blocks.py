@@ -1,4 +1,4 @@
-"""Rice-coded blocks of whole numbers, as `dotswarm_protocol.rice` reads them, without a loop."""
+"""Vectorized Rice coding of integers in blocks, in the format of `dotswarm_protocol.rice`."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _PART = 1 << 16  # Values at a time, so that the work stays in the processor's c
 
 
 def pack(wholes: Ints) -> bytes:
-    """Differences wrap at 64 bits."""
+    """Rice-code integers, choosing an order of differences for each block. They wrap at 64 bits."""
     padded = np.concatenate([wholes[:1], wholes[:1], wholes])
     parts = [_pack_part(padded[at : at + _PART + 2]) for at in range(0, len(wholes), _PART)]
     modes, lows, highs = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -29,6 +29,7 @@ def pack(wholes: Ints) -> bytes:
 
 
 def unpack(data: memoryview, count: int) -> Ints:
+    """Decode `count` integers from what `pack` returned, or raise DamageError."""
     first, at = rice.read_varint(data, 0)
     blocks = -(-count // BLOCK)
     # Checked before anything is allocated: a byte can stand for one block at most.
@@ -36,8 +37,8 @@ def unpack(data: memoryview, count: int) -> Ints:
         raise DamageError("cut short")
     stream = np.frombuffer(data, np.uint8, offset=at)
     orders, kinds = np.divmod(stream[:blocks].astype(np.int64), ORDER_STEP)
-    is_rice, starts, widths = _places(kinds, count)
-    lows, real = stream[blocks : blocks + starts[-1]], _real(count) & is_rice[:, None]
+    is_rice, starts, widths = _low_bits_layout(kinds, count)
+    lows, real = stream[blocks : blocks + starts[-1]], _unpadded(count) & is_rice[:, None]
     ends = np.flatnonzero(
         np.unpackbits(stream[blocks + starts[-1] :], bitorder="little").view(bool)
     )
@@ -56,7 +57,7 @@ def unpack(data: memoryview, count: int) -> Ints:
     lows = np.append(lows, np.zeros(_PLANE_BYTES, np.uint8))
     for kind in np.unique(kinds[is_rice & (kinds > 0)]).tolist():
         (rows,) = np.nonzero(kinds == kind)
-        planes = lows[_plane_places(starts[rows], widths[rows], kind)].swapaxes(0, 1)
+        planes = lows[_plane_indices(starts[rows], widths[rows], kind)].swapaxes(0, 1)
         for low in range(0, kind, 8):
             # Eight bits are shifted at a time, each within its own byte.
             byte = sum(
@@ -77,7 +78,10 @@ def unpack(data: memoryview, count: int) -> Ints:
 
 
 def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
-    """Return the blocks' bytes, their low bits and their unary parts. Two numbers come before."""
+    """Return the blocks' mode bytes, their low bits, and the high parts to be written in unary.
+
+    The first two numbers are only the context for the differences.
+    """
     count, slopes = len(wholes) - 2, np.diff(wholes)
     choices = np.zeros((3, count + -count % BLOCK), np.int64)
     choices[0, :count], choices[1, :count], choices[2, :count] = (
@@ -91,7 +95,7 @@ def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
         if options.max() >> 57
         else options.sum(axis=2) / 2
     )
-    orders, real = sums.argmin(axis=0), _real(count)
+    orders, real = sums.argmin(axis=0), _unpadded(count)
     folded = options[orders, np.arange(len(orders))]
     kinds = np.clip(np.frexp(2 * sums.min(axis=0) / real.sum(axis=1))[1] - 1, 0, SPARSE - 1).astype(
         np.int64
@@ -101,7 +105,7 @@ def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
     fits = (used <= rice.MOST_SPARSE) & (folded[small].max(axis=1) <= rice.LARGEST_SPARSE)
     kinds[small[fits]] = SPARSE + used[fits]
 
-    is_rice, starts, widths = _places(kinds, count)
+    is_rice, starts, widths = _low_bits_layout(kinds, count)
     lows = np.zeros(starts[-1] + _PLANE_BYTES, np.uint8)
     for kind in np.unique(kinds[is_rice & (kinds > 0)]).tolist():
         (rows,) = np.nonzero(kinds == kind)
@@ -112,24 +116,24 @@ def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
         ]
         stacked = np.array(planes).reshape(kind, -1, _PLANE_BYTES).swapaxes(0, 1)
         # A short last block's planes overlap, each ending in zeros that the next overwrites.
-        lows[_plane_places(starts[rows], widths[rows], kind)] = stacked
+        lows[_plane_indices(starts[rows], widths[rows], kind)] = stacked
     rows, indices = np.nonzero(folded[~is_rice])
-    turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    lows[starts[:-1][~is_rice][rows] + turns] = (
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    lows[starts[:-1][~is_rice][rows] + ranks] = (
         indices << 3 | folded[~is_rice][rows, indices].astype(int) - 1
     )
     highs = (folded >> kinds.astype(np.uint64)[:, None])[real & is_rice[:, None]]
     return (ORDER_STEP * orders + kinds).astype(np.uint8), lows[: starts[-1]], highs.view(np.int64)
 
 
-def _real(count: int) -> Mask:
-    """Say which places of the blocks hold a number."""
+def _unpadded(count: int) -> Mask:
+    """Return a mask of blocks × BLOCK that is false for the last block's padding."""
     real = np.ones((-(-count // BLOCK), BLOCK), bool)
     real.ravel()[count:] = False
     return real
 
 
-def _places(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
+def _low_bits_layout(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
     """Return which blocks are Rice-coded, where their low bits start, and a plane's bytes."""
     widths = np.full(len(kinds), _PLANE_BYTES)
     widths[-1] = (count - 1) % BLOCK // 8 + 1
@@ -137,7 +141,8 @@ def _places(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
     return kinds < SPARSE, np.concatenate([[0], np.cumsum(sizes)]), widths
 
 
-def _plane_places(starts: Ints, widths: Ints, kind: int) -> Ints:
+def _plane_indices(starts: Ints, widths: Ints, kind: int) -> Ints:
+    """Return the indices of the bytes of each block's `kind` planes of low bits."""
     indices: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
         _PLANE_BYTES
     )
@@ -156,7 +161,7 @@ def _integrate(residuals: Ints, orders: Ints, first: int) -> Ints:
 
 
 def _carried(gains: Ints, restarts: Mask, first: int) -> Ints:
-    """Return the running sum before each block. One that restarts drops what came before."""
+    """Return the running sum of `gains` before each block, begun anew at each of `restarts`."""
     totals = np.cumsum(np.concatenate([np.array([0, first], np.int64), gains]))
     since = np.maximum.accumulate(
         np.concatenate([[0], np.where(restarts, np.arange(len(gains)) + 1, 0)])

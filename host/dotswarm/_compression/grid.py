@@ -1,4 +1,4 @@
-"""From floats to whole numbers and back, for the default codec."""
+"""The `rice` codec: rounds floats to a grid, and Rice-codes the resulting integers."""
 
 import math
 import struct
@@ -12,23 +12,28 @@ from . import blocks, periods
 
 
 def grid_for(bound: float, width: int) -> tuple[int, int]:
-    """Return the multiplier, 8 to 15, and the exponent of the widest step; or zeros for none."""
+    """Return the widest grid step that keeps the bound, as a multiplier and an exponent of two.
+
+    The multiplier is from 8 to 15. Both are 0 if the bound is too small for any grid.
+    """
     fraction, exponent = math.frexp(min(bound, float(np.finfo(f"f{width}").max) / 4))
     is_fine = bound and exponent - 3 >= floats.least_exponent(width)
     return (int(fraction * 16), exponent - 3) if is_fine else (0, 0)
 
 
 def encode(values: Array, bound: float) -> bytes:
+    """Encode floats within `bound`. Values that miss the grid are stored as they are."""
     multiplier, exponent = grid_for(bound, values.itemsize)
-    # A power of two reaches larger values, and the bits themselves any.
+    # The fallbacks: a step that is a power of two reaches larger values, and coding the floats'
+    # own bits works for any.
     grids = [(multiplier, exponent), (1, exponent + 3)] if multiplier else []
     found = []
     for step in grids:
-        wholes, apart = _quantize(values, bound, *step)
-        if len(apart) <= len(values) // 2:
-            found.append(_payload(step, values, wholes, apart))
+        wholes, off_grid = _quantize(values, bound, *step)
+        if len(off_grid) <= len(values) // 2:
+            found.append(_payload(step, values, wholes, off_grid))
         if (
-            len(apart) <= len(values) // 128 + np.count_nonzero(~np.isfinite(values[apart]))
+            len(off_grid) <= len(values) // 128 + np.count_nonzero(~np.isfinite(values[off_grid]))
             and found
         ):
             return min(found, key=len)
@@ -38,6 +43,7 @@ def encode(values: Array, bound: float) -> bytes:
 
 
 def decode(data: memoryview, count: int, width: int) -> Array:
+    """Decode `count` floats of `width` bytes each, or raise DamageError."""
     listed, at = rice.read_varint(data, rice.HEADER_BYTES)
     multiplier, exponent = struct.unpack_from(rice.HEADER, data)
     entry = np.dtype([("index", "<u4"), ("bits", f"<u{width}")])
@@ -53,15 +59,15 @@ def decode(data: memoryview, count: int, width: int) -> Array:
     else:
         bits = np.where(wholes < 0, ~wholes | -(1 << 8 * width - 1), wholes)
         values = bits.astype(f"<i{width}").view(f"<f{width}")
-    apart = np.frombuffer(data, entry, listed, at)
-    if (apart["index"] >= count).any():
+    off_grid = np.frombuffer(data, entry, listed, at)
+    if (off_grid["index"] >= count).any():
         raise floats.DamageError("index out of range")
-    values.view(f"<u{width}")[apart["index"]] = apart["bits"]
+    values.view(f"<u{width}")[off_grid["index"]] = off_grid["bits"]
     return values
 
 
 def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tuple[Ints, Ints]:
-    """Return the whole numbers, and the places of values that those do not give exactly enough."""
+    """Return the values in grid steps, and the indices of the values that miss the grid."""
     step = math.ldexp(multiplier, exponent)
     with np.errstate(all="ignore"):
         wide = values.astype(np.float64, copy=False)
@@ -71,10 +77,10 @@ def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tu
         if values.itemsize == 4:
             fits &= restored.astype(np.float32) == restored
         wholes = rounded.astype(np.int64)
-    if len(apart := np.flatnonzero(~fits)):
-        wholes[apart] = 0
+    if len(off_grid := np.flatnonzero(~fits)):
+        wholes[off_grid] = 0
         wholes = wholes[np.maximum.accumulate(np.where(fits, np.arange(len(fits)), fits.argmax()))]
-    return wholes, apart
+    return wholes, off_grid
 
 
 def _restore(wholes: Ints, multiplier: int, exponent: int, dtype: np.dtype[np.generic]) -> Array:
@@ -82,13 +88,15 @@ def _restore(wholes: Ints, multiplier: int, exponent: int, dtype: np.dtype[np.ge
         return np.asarray(wholes * np.ldexp(float(multiplier), exponent)).astype(dtype, copy=False)
 
 
-def _payload(step: tuple[int, int], values: Array, wholes: Ints, apart: Ints) -> bytes:
-    listed = np.rec.fromarrays([apart.astype("<u4"), values.view(f"<u{values.itemsize}")[apart]])
+def _payload(step: tuple[int, int], values: Array, wholes: Ints, off_grid: Ints) -> bytes:
+    listed = np.rec.fromarrays(
+        [off_grid.astype("<u4"), values.view(f"<u{values.itemsize}")[off_grid]]
+    )
     packed, flag = blocks.pack(wholes), 0
     if period := periods.find(wholes):
         other = rice.varint(period) + rice.varint(rice.fold(int(wholes[0])))
         other += blocks.pack(periods.remove(wholes, period))
         if len(other) < len(packed):
             packed, flag = other, rice.PERIODIC
-    head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + rice.varint(len(apart))
+    head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + rice.varint(len(off_grid))
     return head + listed.tobytes() + packed

@@ -1,4 +1,4 @@
-"""Takes a period out of numbers: interleaved channels, a cycle, or the rows of a grid."""
+"""Finds and removes a period in integers: interleaved channels, a cycle, or a grid's rows."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,11 +6,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dotswarm._numeric.arrays import Ints
 
 _SAMPLE, _LONGEST = 1024, 256
-_WORTH_BITS = 0.25  # A value.
+_WORTH_BITS = 0.25  # The least saving for each value that justifies a period.
 
 
 def find(wholes: Ints) -> int:
-    """Return the lag at which the slopes repeat best, or 0."""
+    """Return the lag at which the differences repeat best, or 0 if no lag saves enough."""
     start = max(0, (len(wholes) - _SAMPLE) // 2)
     slopes = np.diff(wholes[start : start + _SAMPLE]).astype(np.float32)
     if (longest := min(_LONGEST, len(slopes) // 2)) < 2:
@@ -24,11 +24,12 @@ def find(wholes: Ints) -> int:
 
 
 def remove(wholes: Ints, lag: int) -> Ints:
-    """The first number stands in for those before it."""
+    """Subtract from each number the one `lag` before it, or the first number if there is none."""
     rests: Ints = wholes - np.concatenate([np.full(lag, wholes[0]), wholes[:-lag]])
     return rests
 
 
 def restore(rests: Ints, lag: int, first: int) -> Ints:
+    """Undo `remove`, given the first of the original numbers."""
     rows = np.pad(rests, (0, -len(rests) % lag)).reshape(-1, lag)
     return (np.cumsum(rows, axis=0) + first).ravel()[: len(rests)]

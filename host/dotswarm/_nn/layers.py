@@ -15,17 +15,20 @@ from dotswarm_protocol import encoders
 
 RANGE = 8
 FINE_STEPS, EMBEDDING_STEPS = 1 << encoders.FINE_BITS, 1 << encoders.KEY_BITS
-MAX_INPUTS = 2048  # A board's vector; with it, no sum can pass 2^29.
+MAX_INPUTS = 2048  # The length of a board's vector. It also keeps every sum below 2^29.
 _EXPONENTS = 0, 14  # Weights past ±127 are clipped, and those below 2^-15 vanish.
 
 
 @dataclass
 class Layer:
+    """A dense layer's weights and biases, in floats."""
+
     weights: Singles  # A row for each unit.
     bias: Singles
 
     @classmethod
     def drawn(cls, inputs: int, units: int, rng: np.random.Generator) -> "Layer":
+        """Return a layer with random weights (He initialization) and zero biases."""
         weights = rng.normal(0, np.sqrt(2 / inputs), (units, inputs)).astype(np.float32)
         return cls(weights, np.zeros(units, np.float32))
 
@@ -41,14 +44,19 @@ class Layer:
 
 
 def output_steps(index: int, layers: list[Layer]) -> int:
+    """Return the fixed-point steps per unit of the output of an encoder's layer `index`."""
     return EMBEDDING_STEPS if index == len(layers) - 1 else FINE_STEPS
 
 
 class IntegerEncoder:
-    """What a board computes, bit for bit."""
+    """An encoder quantized to integers, which computes bit for bit what a board does."""
 
     def __init__(self, layers: list[Layer], headroom: float = 0) -> None:
-        """For training, `headroom` lets a weight grow to so many times its layer's spread."""
+        """Quantize the layers.
+
+        For training on a board, `headroom` leaves room for weights of that many times the standard
+        deviation with which their layer is initialized.
+        """
         self.units = len(layers[-1].bias)
         self._layers: list[tuple[Ints, Ints, Ints, int]] = []
         for index, layer in enumerate(layers):
@@ -61,12 +69,14 @@ class IntegerEncoder:
             self._layers.append((whole.astype(np.int64), bias, shifts, RANGE * steps - 1))
 
     def encode(self, samples: NDArray[np.int16]) -> Ints:
+        """Return the embeddings of samples × features, both in fixed point."""
         values = samples.astype(np.int64)
         for weights, bias, shifts, top in self._layers:
             values = np.clip((values @ weights.T + bias) >> shifts, 0, top)
         return values
 
     def as_bytes(self) -> bytes:
+        """Serialize the encoder in the layout of `dotswarm_protocol.encoders`."""
         parts = [struct.pack(encoders.COUNT, len(self._layers))]
         for weights, bias, shifts, top in self._layers:
             parts.append(struct.pack(encoders.LAYER, weights.shape[1], len(weights), top))
@@ -83,7 +93,7 @@ class IntegerEncoder:
             at += weights.size
             units = data[at : (at := at + len(shifts) * struct.calcsize(encoders.UNIT))]
             bias = np.array([bias for bias, _ in struct.iter_unpack(encoders.UNIT, units)])
-            step = 0.5**shifts * RANGE / (top + 1)  # Of a sum.
+            step = 0.5**shifts * RANGE / (top + 1)  # The value of one unit of a sum.
             bias = (bias - (1 << shifts >> 1)) * step
             scaled = whole * step[:, None] * FINE_STEPS
             layers.append(Layer(scaled.astype(np.float32), bias.astype(np.float32)))

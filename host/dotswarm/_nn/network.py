@@ -12,13 +12,16 @@ from .layers import RANGE, Layer, output_steps
 
 POOLINGS = ("max", "mean", "concat")
 
-# From the gradient at an output to that at the input. Layers' own are put in `Gradients`.
+# A backward pass maps the gradient at an output to the gradient at the input. On the way, it
+# stores the gradients of each layer's weights and bias in a `Gradients`.
 Backward: TypeAlias = Callable[[Singles], Singles]
 Gradients: TypeAlias = dict[int, tuple[Singles, Singles]]  # By the id of the layer.
 
 
 @dataclass
 class Network:
+    """A fusion network's float parameters, with its forward and backward passes."""
+
     encoders: list[list[Layer]]
     head: list[Layer]
     pooling: str
@@ -32,7 +35,10 @@ class Network:
         pooling: str,
         rng: np.random.Generator,
     ) -> "Network":
-        """`encoder` and `head` are the units of their layers, the last included."""
+        """Return a randomly initialized network for views with `widths` features.
+
+        `encoder` and `head` give the units of each layer, the last included.
+        """
 
         def stack(inputs: int, units: list[int]) -> list[Layer]:
             return [Layer.drawn(*pair, rng) for pair in zip([inputs, *units], units, strict=False)]
@@ -41,12 +47,16 @@ class Network:
         return cls([stack(width, encoder) for width in widths], stack(pooled, head), pooling)
 
     def layers(self) -> list[Layer]:
+        """Return every layer: the encoders' first, and then the head's."""
         return [layer for stack in (*self.encoders, self.head) for layer in stack]
 
     def forward(
         self, views: list[Singles], present: Mask, quantize: bool
     ) -> tuple[Singles, Callable[[Singles], Gradients]]:
-        """`present` is views × samples. Return the outputs, and a function for their gradients."""
+        """Return the outputs for a batch, and a function that backpropagates their gradient.
+
+        `present` is views × samples. With `quantize`, the encoders round as boards do.
+        """
         gradients: Gradients = {}
         encoded = [
             _encode(layers, view, quantize, gradients)
@@ -63,7 +73,7 @@ class Network:
         return outputs, backward
 
     def decide(self, pooled: Singles, gradients: Gradients) -> tuple[Singles, Backward]:
-        """Run the head."""
+        """Run the head on pooled embeddings; return its outputs and its backward pass."""
         values, backs = pooled, []
         for layer in self.head:
             top = None if layer is self.head[-1] else np.inf
@@ -73,7 +83,10 @@ class Network:
 
 
 def pool(embeddings: Singles, present: Mask, pooling: str) -> tuple[Singles, Backward]:
-    """Fuse views × samples × features. None is negative, so an absent one counts as 0."""
+    """Pool embeddings of views × samples × features; return the result and its backward pass.
+
+    Embeddings are never negative, so an absent view counts as 0.
+    """
     weights = present[:, :, None].astype(np.float32)
     embeddings = embeddings * weights
     if pooling == "concat":
@@ -81,7 +94,7 @@ def pool(embeddings: Singles, present: Mask, pooling: str) -> tuple[Singles, Bac
     if pooling == "mean":
         count = weights.sum(axis=0)
         return embeddings.sum(axis=0) / count, lambda gradient: gradient * weights / count
-    # Only a feature's winner learns from it.
+    # A feature's gradient goes only to the view that had the maximum.
     won = embeddings.argmax(axis=0) == np.arange(len(weights))[:, None, None]
     return embeddings.max(axis=0), lambda gradient: gradient * won * weights
 
@@ -89,7 +102,10 @@ def pool(embeddings: Singles, present: Mask, pooling: str) -> tuple[Singles, Bac
 def _encode(
     layers: list[Layer], values: Singles, quantize: bool, gradients: Gradients
 ) -> tuple[Singles, Backward]:
-    """With `quantize`, round as a board does; gradients pass straight through the rounding."""
+    """Run one encoder; return its embeddings and its backward pass.
+
+    With `quantize`, round as a board does; gradients pass straight through the rounding.
+    """
     backs = []
     for index, layer in enumerate(layers):
         weights, steps = layer.weights, output_steps(index, layers)
@@ -106,7 +122,10 @@ def _encode(
 def _dense(
     layer: Layer, weights: Singles, inputs: Singles, top: float | None, gradients: Gradients
 ) -> tuple[Singles, Backward]:
-    """With a `top`, outputs are clipped between 0 and it."""
+    """Run one layer; return its outputs and its backward pass.
+
+    With a `top`, outputs are clipped between 0 and it.
+    """
     sums = inputs @ weights.T + layer.bias
 
     def backward(gradient: Singles) -> Singles:

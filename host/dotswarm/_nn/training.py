@@ -18,22 +18,27 @@ _MOMENTUM, _MEMORY = 0.9, 0.999
 
 @dataclass(frozen=True)
 class TrainingOptions:
+    """How long to train, and how to perturb the batches."""
+
     steps: int
     dropout: float  # The chance that a view is missing from a sample.
-    noise: float  # Added to the scaled inputs.
+    noise: float  # The standard deviation of the noise added to the scaled inputs.
     quantize: bool = True
 
     def pace(self, step: int) -> float:
-        """Return the share of the full learning rate for this step."""
+        """Return the fraction of the full learning rate for a step, on a cosine schedule."""
         return (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def draw_present(self, views: int, samples: int, rng: np.random.Generator) -> Mask:
+        """Draw a mask of views × samples in which every sample keeps at least one view."""
         present = rng.random((views, samples)) >= self.dropout
         present[rng.integers(views, size=samples), np.arange(samples)] = True
         return present
 
 
 class AdamW:
+    """The Adam optimizer with decoupled weight decay. It updates its layers in place."""
+
     def __init__(self, layers: list[Layer]) -> None:
         self._layers = layers
         self._values = [value for layer in layers for value in (layer.weights, layer.bias)]
@@ -41,6 +46,7 @@ class AdamW:
         self._updates = 0
 
     def update(self, found: Gradients, pace: float) -> None:
+        """Take one step down the gradients, at `pace` times the full learning rate."""
         self._updates += 1
         rate = _RATE * pace
         stride = rate * math.sqrt(1 - _MEMORY**self._updates) / (1 - _MOMENTUM**self._updates)
@@ -53,6 +59,7 @@ class AdamW:
 
 
 def softmax(scores: Singles) -> Singles:
+    """Turn each row of scores into probabilities."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities: Singles = odds / odds.sum(axis=1, keepdims=True)
     return probabilities
@@ -66,7 +73,10 @@ def train(
     options: TrainingOptions,
     rng: np.random.Generator,
 ) -> None:
-    """`link` is softmax for cross-entropy, or the identity for squared error."""
+    """Train a network in place, on random minibatches.
+
+    `link` is softmax for cross-entropy, or the identity for squared error.
+    """
     optimizer = AdamW(network.layers())
     for step in range(1, options.steps + 1):
         rows = rng.integers(len(targets), size=BATCH)

@@ -1,1 +1,1 @@
-"""From a user's numbers to integers that a board can multiply, and back."""
+"""Converts a user's numbers to integers that a board can multiply, and the results back."""

@@ -1,4 +1,4 @@
-"""Checks on the arrays that users bring."""
+"""Array type aliases, and checks on the arrays that users pass."""
 
 import warnings
 from os import PathLike
@@ -20,6 +20,7 @@ MAX_MAGNITUDE = 1e100
 
 
 def is_sparse(value: object) -> bool:
+    """Say whether a value is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(value, "toarray") and hasattr(value, "nnz")
 
 
@@ -37,6 +38,7 @@ def as_matrix(value: Any) -> Any:
 
 
 def as_vectors(value: Any, columns: int) -> Array:
+    """Return a checked vector of `columns` entries, or a matrix whose columns are such vectors."""
     vectors = as_finite(value, "vector")
     if vectors.ndim not in (1, 2) or len(vectors) != columns:
         turned = vectors.ndim == 2 and vectors.shape[1] == columns
@@ -52,7 +54,7 @@ def as_vectors(value: Any, columns: int) -> Array:
 
 
 def by_name(vectors: Array, own: Any, columns: Any) -> Array:
-    """Put entries in the order of the matrix's columns, if the two have the same names."""
+    """Reorder a vector labelled `own` to the matrix's `columns`, if their names are the same."""
     if not (np.iterable(own) and np.iterable(columns)):
         return vectors
     indices, columns = {name: index for index, name in enumerate(own)}, list(columns)
@@ -82,10 +84,12 @@ def as_finite(value: Any, what: str) -> Array:
 
 
 def is_whole(array: Array) -> bool:
+    """Say whether every entry is a whole number."""
     return array.dtype.kind != "f" or bool((np.rint(array) == array).all())
 
 
 def as_numbers(value: Any, what: str) -> Array:
+    """Return an array of real numbers, or raise an InputError that calls the value `what`."""
     if isinstance(value, str | PathLike):
         raise InputError(f"The {what} must be an array, not a file's name. Read the file first.")
     if np.ma.is_masked(value):

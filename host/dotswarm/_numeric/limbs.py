@@ -1,4 +1,7 @@
-"""Wide values as narrow pieces: a matrix's limbs become more rows, a vector's more vectors."""
+"""Splits values too wide for a board into narrow digits, called limbs, and joins the products.
+
+A matrix's limbs become more rows, and a vector's limbs become more vectors.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +17,14 @@ def split_matrix(entries: NDArray[np.int16]) -> NDArray[np.int16]:
 
 
 def join_matrix(products: Array) -> Array:
+    """Combine the products of the rows from `split_matrix`. The caller adds OFFSET's part."""
     high, low = np.split(products, 2)
     joined: Array = 256 * high + low
     return joined
 
 
 def split_bytes(entries: Ints, count: int) -> list[NDArray[np.int16]]:
-    """Return signed digits in base 256, lowest first. Zero has only zeros."""
+    """Split entries into `count` signed digits in base 256, lowest first. Zeros stay zeros."""
     digits = []
     for _ in range(count):
         digits.append(((entries + OFFSET & 255) - OFFSET).astype(np.int16))
@@ -29,7 +33,7 @@ def split_bytes(entries: Ints, count: int) -> list[NDArray[np.int16]]:
 
 
 def join_bytes(products: Array, count: int) -> Array:
-    """The sum may pass 64 bits, so it is a float."""
+    """Combine the stacked products of `count` digits, as floats since they may pass 64 bits."""
     return np.tensordot(256.0 ** np.arange(count), np.split(products, count), 1)
 
 
@@ -42,7 +46,10 @@ def widest(peak: int, limit: int) -> int:
 
 
 def split_vectors(vectors: Ints, limit: int) -> Ints:
-    """Put the digits in base 2 * limit + 1 side by side, lowest first, each within ±limit."""
+    """Split vectors into digits in base 2 * limit + 1, each within ±limit.
+
+    The digits stand side by side, lowest first.
+    """
     if -limit <= vectors.min() and vectors.max() <= limit:
         return vectors
     digits: list[Ints] = []
@@ -55,6 +62,7 @@ def split_vectors(vectors: Ints, limit: int) -> Ints:
 
 
 def join_vectors(products: Array, vectors: int, limit: int) -> Array:
+    """Combine the products of the digits from `split_vectors` into `vectors` columns."""
     if products.shape[1] == vectors:
         return products
     # A partial sum may wrap; the last is right all the same, as the true product fits 64 bits.

@@ -1,4 +1,4 @@
-"""A matrix and its vectors as integers, and the way back with a bound on the error.
+"""Quantizes a matrix and its vectors to integers, and restores products with an error bound.
 
     X[i, j] ≈ centre[j] + row_scale[i] * entries[i, j] * column_scale[j]
 
@@ -27,9 +27,9 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 @dataclass(frozen=True)
 class Operand:
-    """Vectors as integers, and what turns their integer product into an answer.
+    """Quantized vectors, and the function that turns their integer product into an answer.
 
-    `restore` also gives the answer's bound, and what a step of the integer product is worth.
+    `restore` returns the answer, its error bound, and the value of one unit of the integer product.
     """
 
     integers: Ints
@@ -37,14 +37,19 @@ class Operand:
 
 
 def check_bits(bits: int | None, most: int) -> None:
+    """Raise InputError unless `bits` is None or a whole number from 2 to `most`."""
     if bits is not None and not (isinstance(bits, Integral) and 2 <= bits <= most):
         raise InputError(f"bits must be a whole number from 2 to {most}; got {bits!r}.")
 
 
 class Quantized:
-    """`bits` is None if the entries are the matrix itself, less `offset`."""
+    """A dense matrix as integer `entries`, with the scales that restore its products.
 
-    _norms: tuple[float, float] = 2, 2  # Of a row and of a vector, whose product bounds theirs.
+    `bits` is None if nothing was rounded: the entries are then the matrix itself, less `offset`.
+    """
+
+    # The orders of the norms of a row and of a vector that bound their dot product (Hölder).
+    _norms: tuple[float, float] = 2, 2
 
     def __init__(self, matrix: Any, bits: int | None) -> None:
         rows, columns = self.shape = matrix.shape
@@ -75,7 +80,7 @@ class Quantized:
         self.dtype: np.dtype[np.generic] = np.dtype(np.int64 if whole_type else np.float64)
 
     def operand(self, vectors: Array, limb_limit: int) -> Operand:
-        """Prepare columns × vectors, for boards that take entries up to `limb_limit` at a time."""
+        """Quantize columns × vectors, for boards that take entries up to `limb_limit`."""
         if self.bits is None and is_whole(vectors):
             as_floats = "f" in (self.dtype.kind, vectors.dtype.kind)
             peak = max(-int(vectors.min()), int(vectors.max()))
@@ -85,7 +90,7 @@ class Quantized:
         return self._rounded(vectors.astype(np.float64), limb_limit)
 
     def merge(self, products: Array) -> Array:
-        """From a value for each row of the entries, to one for each of the matrix."""
+        """Combine the products of a wide matrix's byte limbs into one for each of its rows."""
         count = len(products) // self.shape[0]
         return join_bytes(products, count) if count > 1 else products
 
@@ -129,7 +134,7 @@ class Quantized:
         return Operand(integers, restore)
 
     def _steps(self, vectors: Floats, limb_limit: int) -> tuple[Floats, int]:
-        """Return a length for each vector, and into how many steps it is cut."""
+        """Return each vector's scale, and the integer to which that scale is mapped."""
         # The limbs that the wanted bits need are sent anyway, so their whole range is used.
         top = widest(2 ** (self._vector_bits - 1) - 1, limb_limit)
         return np.abs(vectors).max(axis=0), min(top, 2**62 // self._reach)
@@ -159,4 +164,5 @@ class Quantized:
 
 
 def or_one(scales: Floats) -> Floats:
+    """Replace zero scales by 1, so that they can be divided by."""
     return np.where(scales > 0, scales, 1.0)

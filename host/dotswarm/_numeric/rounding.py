@@ -1,4 +1,4 @@
-"""The choice of a quantizer."""
+"""Checks the `quantizer` and `bits` options, and quantizes a matrix by them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from .uniform import UniformQuantized
 
 @dataclass(frozen=True)
 class Rounding:
+    """A checked choice of quantizer and bits."""
+
     quantizer: str
     bits: Any  # For the uniform quantizer, also a pair: the matrix's, and the vector's.
 
@@ -23,15 +25,18 @@ class Rounding:
 
     @property
     def keeps_zeros(self) -> bool:
+        """Whether the quantizer can keep a sparse matrix sparse."""
         return self.quantizer == "scaled"
 
     def dense(self, matrix: Any) -> Quantized:
+        """Quantize a matrix into dense entries."""
         matrix = as_finite(matrix, "matrix")
         if self.quantizer == "uniform":
             return UniformQuantized(matrix, *self._pair())
         return Quantized(matrix, self.bits)
 
     def sparse(self, matrix: Any) -> Quantized:
+        """Quantize a matrix into sparse entries."""
         from .sparse import SparseQuantized, as_rows  # SciPy is slow to import.
 
         return SparseQuantized(as_rows(matrix), self.bits)

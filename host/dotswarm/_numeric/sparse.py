@@ -1,4 +1,4 @@
-"""A sparse matrix as integers. Nothing is centred, so that zeros stay zeros."""
+"""Quantizes a sparse matrix. Nothing is centred, so that zeros stay zeros."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from .quantize import Quantized, or_one
 
 
 def as_rows(matrix: Any) -> csr_array:
-    """Return a checked copy, without repeated or zero entries."""
+    """Return a checked CSR copy of a matrix, without repeated or zero entries."""
     rows = csr_array(matrix, copy=True)
     data = as_numbers(rows.data, "matrix")
     rows.sum_duplicates()
@@ -29,6 +29,8 @@ def as_rows(matrix: Any) -> csr_array:
 
 
 class SparseQuantized(Quantized):
+    """A sparse matrix as integer CSR `entries`, with the scales that restore its products."""
+
     # A row meets only a few of the vector's entries, so their largest bounds it better.
     _norms = 1, np.inf
 

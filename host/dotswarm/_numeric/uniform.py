@@ -1,4 +1,4 @@
-"""The quantizer of Coded Edge Computing, its Algorithm 5: one grid for all, through zero."""
+"""The quantizer of Coded Edge Computing (Algorithm 5): one uniform grid that includes zero."""
 
 import math
 
@@ -26,12 +26,14 @@ def grid(low: float, high: float, bits: int) -> tuple[float, int]:
 
 
 class UniformQuantized(Quantized):
+    """A matrix rounded to one grid for all its entries. Each vector gets a grid of its own."""
+
     def __init__(self, matrix: Array, bits: int | None, vector_bits: int | None) -> None:
         super().__init__(matrix, bits)
         self._vector_bits = int(vector_bits or self.bits or 0)
 
     def _keep_whole(self, matrix: Array) -> None:
-        """Whole numbers are rounded like any others."""
+        """Keep nothing exact: this quantizer rounds whole numbers like any others."""
 
     def _round(self, matrix: Floats, top: int) -> None:
         step, zero = grid(matrix.min(), matrix.max(), top.bit_length() + 1)
@@ -39,7 +41,7 @@ class UniformQuantized(Quantized):
         self._centre[:], self._row_scale[:] = step * middle, step
         scaled = matrix / step - middle
         self.entries = np.clip(np.rint(scaled), -top - 1, top).astype(np.int16)
-        # With the rounding of that division, which an offset far from zero makes count.
+        # The bound includes that division's rounding, which matters for data far from zero.
         slack = 4 * np.finfo(np.float64).eps * (abs(middle) + top)
         self._rounding = self._row_norms(np.abs(scaled - self.entries) + slack)
 

@@ -1,4 +1,4 @@
-"""Which blocks each board holds, and which sums of their gradients it returns, under any code."""
+"""Assigns blocks of samples to boards under any code, with the gradient sums that each returns."""
 
 import math
 import struct
@@ -17,14 +17,20 @@ _MOST_DROP = 24  # Beyond this, a sample's term keeps under six bits.
 
 @dataclass(frozen=True)
 class GradientShare:
-    blocks: Ints  # That it stores.
-    sum_specs: list[bytes]
-    share: Share
+    """One board's part of a coded gradient: its blocks of samples, and the sums to return."""
+
+    blocks: Ints  # The numbers of the blocks that the board stores.
+    sum_specs: list[bytes]  # For each sum, packed: its range of features and its blocks' weights.
+    share: Share  # The coded rows that those sums give.
     longest_sum: int  # The multiply-accumulates of its longest sum.
 
 
 class GradientPlan:
-    """In `plan`, source row `feature * blocks + block` is that value of that block's gradient."""
+    """A code applied to the gradients of blocks of samples, with each board's share by slot.
+
+    In `plan`, source row `feature * blocks + block` is that feature of that block's gradient.
+    Boards shift each sample's term right by `drop` bits, so that no sum overflows.
+    """
 
     def __init__(self, code: Code, boards: int, samples: int, features: int) -> None:
         self.blocks = blocks = code.blocks_for(boards)
@@ -32,15 +38,14 @@ class GradientPlan:
         rng, room = np.random.default_rng(0), Room(np.full(boards, 1 << 30), 1, 1)
         self._sums: list[list[tuple[Ints, Ints]]] = [[] for _ in range(boards)]
         groups = []
-        for band, own in enumerate(
-            np.array_split(np.arange(features), min(features, bands_of(code, boards)))
-        ):
+        bands = np.array_split(np.arange(features), min(features, bands_of(code, boards)))
+        for band, band_features in enumerate(bands):
             base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
-            groups += self._for_features(base, own)
+            groups += self._for_features(base, band_features)
         self.plan = Plan(code, groups, blocks * features, boards)
         self.shares = {slot: self._share(slot) for slot in range(boards) if self._sums[slot]}
         # No sum may pass 30 bits, and a term has 30 before its shift.
-        gain = max(int(np.abs(weights).sum()) for own in self._sums for weights, _ in own)
+        gain = max(int(np.abs(weights).sum()) for sums in self._sums for weights, _ in sums)
         self.drop = (gain * self._block_rows).bit_length()
         if self.drop > _MOST_DROP:
             raise too_wide(code)
@@ -48,16 +53,16 @@ class GradientPlan:
     def _for_features(self, base: Plan, features: Ints) -> list[Group]:
         """Repeat a code for each feature, in turns that keep the values of one sum together."""
         generator = base.encode(np.eye(self.blocks, dtype=np.int64)).astype(np.int64)
-        positions = np.zeros(base.coded_rows, np.int64)
+        sum_indices = np.zeros(base.coded_rows, np.int64)
         for sums, rows in zip(self._sums, base.orders, strict=True):
-            positions[rows] = len(sums) + np.arange(len(rows))
+            sum_indices[rows] = len(sums) + np.arange(len(rows))
             sums += [(generator[row], features) for row in rows]
         return [
             Group(
                 features[:, None] * self.blocks + sources,
                 batch.solver.generator,
                 base.holders[coded],
-                positions[coded] * self._features + features[:, None],
+                sum_indices[coded] * self._features + features[:, None],
                 batch.survives,
             )
             for batch in base.group_batches

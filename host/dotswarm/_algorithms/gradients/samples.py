@@ -1,4 +1,4 @@
-"""Samples, targets and models in the boards' fixed point, and the way back."""
+"""Converts samples, targets and models to the boards' fixed point, and gradients back."""
 
 import math
 
@@ -8,15 +8,16 @@ from dotswarm._numeric.arrays import Floats, Ints
 from dotswarm._numeric.quantize import or_one
 from dotswarm_protocol.gradients import CURVE_POINTS, ONE, PREDICTION_BITS
 
-_LOGITS = 16  # The curve covers ± so many, and for a regression ± twice the targets' peak.
-_TARGET_STEPS = 16256  # To that peak; a multiple of 64, so that the line's points are whole.
+_LOGITS = 16  # The logistic curve spans ±16. A regression's line spans ± twice the targets' peak.
+_TARGET_STEPS = 16256  # From 0 to that peak. A multiple of 64, so the line's points are whole.
 
 
 class FixedPointSamples:
-    """Each feature's range is mapped onto ±1, and a last, constant one gives the intercept.
+    """Samples and targets in the fixed point of the boards' gradient kernel.
 
-    With `classes`, the targets are their numbers and the loss is logistic. Otherwise it is half the
-    squared error, and the targets lie within ±1.
+    Each feature's range is mapped onto ±1, and a last, constant feature gives the intercept. With
+    `classes`, the targets are class numbers and the loss is logistic. Otherwise the loss is half
+    the squared error, and the targets lie within ±1.
     """
 
     def __init__(self, X: Floats, targets: Floats, classes: bool, bits: int | None) -> None:
@@ -28,16 +29,20 @@ class FixedPointSamples:
         top, self.width, self.classes = 2 ** (bits - 1) - 1, bits // 8, classes
         self.entries = np.rint(top * scaled).astype(np.int16)
         self.targets = np.rint(targets * (1 if classes else _TARGET_STEPS)).astype(np.int16)
-        self._top = top << 16 - bits  # What the kernel takes an entry of 1 for.
+        self._top = top << 16 - bits  # The integer that stands for 1 in the kernel.
         self._reach = _LOGITS if classes else 2
 
     def curve(self) -> bytes:
+        """Return the table that maps a score to a prediction: the logistic curve, or a line."""
         points = np.linspace(-self._reach, self._reach, CURVE_POINTS)
         values = ONE / (1 + np.exp(-points)) if self.classes else _TARGET_STEPS * points
         return (np.rint(values) + 0x8000).astype("<u2").tobytes()
 
     def block(self, number: int, blocks: int) -> bytes:
-        """Return every `blocks`-th sample. Rows of zeros, which have no gradient, fill it up."""
+        """Pack every `blocks`-th sample from sample `number`, with its target, for a board.
+
+        A short block is padded with rows of zeros, which have no gradient.
+        """
         entries, targets = self.entries[number::blocks], self.targets[number::blocks, None]
         filling = (0, math.ceil(len(self.entries) / blocks) - len(entries)), (0, 0)
         parts = (
@@ -47,14 +52,14 @@ class FixedPointSamples:
         return np.hstack([part.view(np.uint8) for part in parts]).tobytes()
 
     def model(self, w: Floats) -> tuple[Ints, int]:
-        """From the features' own units, with the intercept last, to integers and their shift."""
+        """Convert weights in the features' own units, intercept last, to integers and a shift."""
         own = np.append(w[:-1] * self._unit, w[-1] + w[:-1] @ self._centre)
         own *= 2 ** (PREDICTION_BITS - 1) / self._reach / self._top
         shift = int(np.clip(math.log2(ONE) - math.log2(np.abs(own).max() + 1e-9), 0, 15))
         return np.clip(np.rint(own * 2**shift), -ONE, ONE).astype(np.int64), shift
 
     def gradient(self, sums: Ints, drop: int) -> Floats:
-        """Return the mean over the samples, in the features' own units."""
+        """Convert decoded sums to the mean gradient over the samples, in the features' units."""
         own = sums * 2.0**drop / self._top / (ONE if self.classes else _TARGET_STEPS)
         own /= len(self.entries)
         return np.append(own[:-1] * self._unit + own[-1] * self._centre, own[-1])

@@ -12,7 +12,8 @@ from .linear import lmmse, minimum_norm
 from .observations import Observations, observe
 from .priors import Belief
 
-# Each gives groups × sources × vectors. The first is the default.
+# Each decoder returns groups × sources × vectors. The default, lmmse, always runs: it gives the
+# standard errors.
 DECODERS: dict[str, Callable[[Observations], Floats] | None] = {
     "lmmse": None,
     "minimum-norm": minimum_norm,
@@ -28,9 +29,9 @@ def estimate(
     slices: int,
     decoder: str,
 ) -> tuple[Ints, Mask, Floats]:
-    """Fill in what the evidence leaves unsolved, and add each value's standard error.
+    """Fill in estimates for the inexact `values`; return values, `exact` and standard errors.
 
-    `believe` gives the prior for columns that are cut into so many slices.
+    `believe(n)` returns the prior for columns that are cut into n slices.
     """
     stderr = np.zeros(values.shape)
     if exact.all():
@@ -38,7 +39,7 @@ def estimate(
     for seen in observe(evidence, exact, believe, slices):
         guess, variance = lmmse(seen)
         if rival := DECODERS[decoder]:
-            # The error of any other guess is that of the best, and its distance from the best.
+            # Another estimate's squared error is the LMMSE's plus their squared distance.
             best, guess = guess, rival(seen)
             variance = variance + np.square(guess - best)
         unknown = ~exact[seen.sources]

@@ -1,4 +1,4 @@
-"""The best linear estimate from whole and partial sums, and the usual rival without the latter."""
+"""Linear estimators: LMMSE from whole and partial sums, and minimum norm from whole sums only."""
 
 import numpy as np
 
@@ -11,7 +11,10 @@ _JITTER = 1e-10  # Rows that depend on each other make the covariance singular.
 
 
 def lmmse(seen: Observations) -> tuple[Floats, Floats]:
-    """Return the estimates and their variances. Groups that look alike share one solve."""
+    """Return the linear minimum-mean-square-error estimates, and their variances.
+
+    Groups with the same arrivals and scales share one solve.
+    """
     firsts, numbers = distinct(np.hstack([seen.done.reshape(len(seen.done), -1), seen.scales]))
     heard = seen.done.any(axis=(0, 2))
     generator, done = seen.generator[heard].astype(float), seen.done[firsts][:, None, heard] * 1.0
@@ -36,7 +39,7 @@ def lmmse(seen: Observations) -> tuple[Floats, Floats]:
 
 
 def minimum_norm(seen: Observations) -> Floats:
-    """Return what is nearest to the mean and agrees with the whole rows."""
+    """Return the values nearest to the prior mean that agree with the complete rows."""
     whole = seen.done.all(axis=2, keepdims=True)
     guess: Floats = seen.means + np.linalg.pinv(seen.generator * whole) @ (seen.surprises * whole)
     return guess

@@ -1,7 +1,7 @@
-"""The multi-stage decoder of Coded Edge Computing: its Algorithms 3 and 6, mended.
+"""The multi-stage decoder of Coded Edge Computing: its Algorithms 3 and 6, corrected.
 
 It finds the sources a bit at a time, lowest first. At each level the candidates are the codewords
-that agree, modulo 2, with the rows that were finished. The mends:
+that agree, modulo 2, with the rows that were finished. The corrections:
 
 - Values have a fixed offset, and as many levels as the largest product needs.
 - A candidate's whole integer product is taken off, so that no carry is lost.
@@ -22,6 +22,7 @@ MAX_BLOCKS, MAX_ROWS = 16, 62
 
 
 def check(generator: Ints) -> None:
+    """Raise InputError unless the generator is binary and small enough for this decoder."""
     if len(generator) > MAX_ROWS or generator.shape[1] > MAX_BLOCKS or (generator >> 1).any():
         raise InputError(
             f"The multistage decoder needs a generator of zeros and ones, for {MAX_BLOCKS} blocks "
@@ -30,6 +31,7 @@ def check(generator: Ints) -> None:
 
 
 def decode(seen: Observations) -> Floats:
+    """Return the most likely sources, as groups × sources × vectors."""
     generator = seen.generator
     messages = np.arange(2 ** generator.shape[1])[:, None] >> np.arange(generator.shape[1]) & 1
     words = messages @ generator.T
@@ -57,16 +59,17 @@ def decode(seen: Observations) -> Floats:
 def _search(
     messages: Ints, words: Ints, received: Ints, finished: Mask, weights: Floats, levels: int
 ) -> Ints | None:
+    """Search for one group's sources, a bit at a time; return None if no candidate is left."""
     # The codewords, in rows of those that agree on the finished boards.
-    positions = finished << np.arange(len(finished))
-    keys = (words & 1) @ positions
+    bit_values = finished << np.arange(len(finished))
+    keys = (words & 1) @ bit_values
     order = np.argsort(keys, kind="stable").reshape(-1, np.count_nonzero(keys == 0))
     keys = keys[order[:, 0]]
     width = max(1, CANDIDATES // order.shape[1])
 
     sources, rests = np.zeros((1, messages.shape[1]), np.int64), received[None]
     for level in range(levels):
-        wanted = (rests >> level & 1) @ positions
+        wanted = (rests >> level & 1) @ bit_values
         rows = np.searchsorted(keys, wanted) % len(keys)
         (parents,) = np.nonzero(keys[rows] == wanted)
         if not len(parents):

@@ -1,4 +1,4 @@
-"""The groups that are not wholly known, in batches, beside what was expected of them."""
+"""Gathers the sums of undecoded groups, with their prior, in batches for the estimators."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,13 +10,17 @@ from dotswarm._numeric.arrays import Floats, Ints, Mask
 
 from .priors import Belief
 
-_MOST_ENTRIES = 2**21  # Of a batch's covariances.
-_MOST_ROWS_WITH_PARTS = 256  # In a group. Partial sums take a solve for each vector.
+_MOST_ENTRIES = 2**21  # In the covariance matrices of one batch.
+# Larger groups ignore their partial sums, which would take a solve for each vector.
+_MOST_ROWS_WITH_PARTS = 256
 
 
 @dataclass(frozen=True)
 class Observations:
-    """The axes are g for groups, n for coded rows, k for sources, s for slices, v for vectors."""
+    """The sums that arrived for some groups with one generator, and what the prior expected.
+
+    The axes are g for groups, n for coded rows, k for sources, s for slices, v for vectors.
+    """
 
     generator: Ints  # n k
     sources: Ints  # g k
@@ -26,12 +30,13 @@ class Observations:
     covariance: Floats  # v s s: of a source's slices, at scale 1.
     means: Floats  # g k v
     surprises: Floats  # g n v: the values, less their means.
-    limit: int
+    limit: int  # No product is larger in magnitude.
 
 
 def observe(
     evidence: Evidence, exact: Mask, believe: Callable[[int], Belief], slices: int
 ) -> Iterator[Observations]:
+    """Yield the groups that have an inexact source, in batches of bounded size."""
     if max(batch.coded.shape[1] for batch in evidence.plan.group_batches) > _MOST_ROWS_WITH_PARTS:
         evidence = evidence.of_rows(evidence.slices == (1 << slices) - 1)
     bits, slices = evidence.coarsest(slices)

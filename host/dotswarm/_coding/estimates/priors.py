@@ -14,8 +14,11 @@ _MOST_SAMPLES = 2048
 
 @dataclass(frozen=True)
 class Belief:
-    """Rows are independent. Row i's sums over the slices of columns have the mean `means[kinds[i]]`
-    and the covariance `scales[i] ** 2 * covariance`."""
+    """The prior mean and covariance of a band's products with given vectors.
+
+    Rows are independent. Row i's sums over the slices of columns have the mean `means[kinds[i]]`
+    and the covariance `scales[i] ** 2 * covariance`.
+    """
 
     kinds: Ints
     scales: Floats
@@ -25,11 +28,18 @@ class Belief:
 
 
 class Prior(Protocol):
-    def believe(self, vectors: Ints, slices: int) -> Belief: ...
+    """Statistics of a band, from which its products can be estimated."""
+
+    def believe(self, vectors: Ints, slices: int) -> Belief:
+        """Return the prior for the products with `vectors`, with the columns cut into `slices`."""
 
 
 class DensePrior:
-    """The rows' mean and covariance. Limbs are two kinds of row, of which the first matters."""
+    """A prior that takes the rows to be drawn with the band's own mean and covariance.
+
+    High and low limbs are two `kinds` of row. Each has its own mean and scale, and both use the
+    covariance of the first kind that varies.
+    """
 
     def __init__(self, entries: NDArray[np.int16], kinds: int) -> None:
         parts = np.split(entries, kinds)
@@ -42,7 +52,7 @@ class DensePrior:
         ]
         spreads = np.array([np.linalg.norm(sample) for sample in samples], np.float64)
         lead = int((spreads > 0).argmax())
-        self._root: Any = np.linalg.qr(samples[lead], mode="r")  # Of the covariance.
+        self._root: Any = np.linalg.qr(samples[lead], mode="r")  # The covariance's square root.
         self._kinds = np.repeat(np.arange(kinds), len(parts[0]))
         self._scales: Floats = (spreads / (spreads[lead] or 1))[self._kinds]
 
@@ -57,7 +67,7 @@ class DensePrior:
 
 
 class SparsePrior:
-    """Sparse rows share no columns to speak of, so it is the vector's entries that are drawn."""
+    """A prior that takes the vector's entries to be random, since sparse rows share few columns."""
 
     def __init__(self, entries: Any) -> None:
         entries = entries.astype(np.float64)

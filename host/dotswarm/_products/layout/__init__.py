@@ -26,25 +26,29 @@ class Share:
     narrow_at: int
     wide_at: int
     row_work: float  # In multiply-accumulates, for one vector.
-    # If it is sparse: the band's columns that it uses, which the board numbers from `columns_at`.
+    # For sparse rows: the band's columns that they use, which the board numbers from `columns_at`.
     columns: Ints | None = None
     columns_at: int = 0
 
 
 @dataclass(frozen=True)
 class Band:
+    """One range of a matrix's columns: its code, each board's rows, and its prior and checker."""
+
     plan: Plan
-    shares: dict[int, Share]  # By the board's place in the layout; none is empty.
+    shares: dict[int, Share]  # By slot. A board with no rows has no entry.
     prior: Prior
     checker: Checker
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How a whole matrix is cut into bands of `width` columns, coded, and shared among boards."""
+
     bands: list[Band]
     width: int
     is_sparse: bool
-    limb_offset: int | None  # If it has limbs: an entry is 256 * high + low + this.
+    limb_offset: int | None  # With limbs, an entry is 256 * high + low + this; else None.
     reach: int  # No row's product with a vector of ±1 is larger.
 
     @property

@@ -1,4 +1,4 @@
-"""A dense matrix's layout. All bands have one width."""
+"""Lays out a dense matrix: cuts it into bands of equal width, codes them, and packs the shards."""
 
 import math
 
@@ -18,7 +18,7 @@ from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Share
 _MAX_REACH = SUM_LIMIT // 127  # So that a vector of 8-bit entries needs no limbs.
 _MIN_ROWS_A_BOARD = 16  # Wider rows would leave too much of a board's memory unused.
 
-_Coded = list[tuple[Plan, NDArray[np.int32], Mask]]  # With the rows that are stored in bytes.
+_Coded = list[tuple[Plan, NDArray[np.int32], Mask]]  # Plan, coded rows, and which take 8 bits.
 
 
 def lay_out(
@@ -29,7 +29,10 @@ def lay_out(
     rng: np.random.Generator,
     mixable: bool,
 ) -> tuple[Layout, dict[int, Shard]]:
-    """Code a matrix, or raise NoRoomError. If `mixable`, parity gets room for shuffles."""
+    """Code a dense matrix; return its layout and the shard for each slot, or raise NoRoomError.
+
+    If `mixable`, parity rows are stored in 16 bits, so that shuffles have room to change them.
+    """
     free = room.free
     # Rows must fit more than one board, or no code could do without the largest.
     max_width = max(
@@ -68,7 +71,7 @@ def lay_out(
 def _encode(
     parts: list[NDArray[np.int16]], code: Code, room: Room, rng: np.random.Generator, mixable: bool
 ) -> _Coded | None:
-    """Return None if coding takes an entry past 16 bits."""
+    """Code each band. Return None if that takes an entry past 16 bits."""
     (rows, width), free = parts[0].shape, room.free
     peak = max(max(-int(part.min()), int(part.max())) for part in parts)
     plain_row = width * (1 if all(_fits_a_byte(part).all() for part in parts) else 2)
@@ -99,6 +102,7 @@ def _encode(
 
 
 def _stack(coded: _Coded, boards: int) -> tuple[list[dict[int, Share]], dict[int, Shard]]:
+    """Return each band's shares and each board's shard, both by slot."""
     shares: list[dict[int, Share]] = [{} for _ in coded]
     shards = {}
     for board in range(boards):

@@ -1,4 +1,4 @@
-"""A sparse matrix's layout. Nothing here is ever dense."""
+"""Lays out a sparse matrix, without ever making it dense."""
 
 import math
 import struct
@@ -21,7 +21,7 @@ from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Share
 def lay_out(
     entries: csr_array, code: Code, room: Room, rng: np.random.Generator
 ) -> tuple[Layout, dict[int, Shard]]:
-    """Code a matrix for the boards of `room`, or raise NoRoomError."""
+    """Code a sparse matrix; return its layout and the shard for each slot, or raise NoRoomError."""
     free = room.free
     width, offset = math.ceil(entries.shape[1] / bands_of(code, len(free))), None
     while True:
