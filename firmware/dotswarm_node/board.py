@@ -6,21 +6,11 @@ import os
 import sys
 import time
 
-from dotswarm_protocol import frames
-
-from .memory import Memory
-from .node import Node
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .interfaces import Link
-
-CONFIG_VERSION = 1
-DEFAULT_RAM = 65536
 CONFIG_FILE = "dotswarm.json"
-_FIRST_ARENA_BYTES = 4096
 _RESTART_SECONDS = 3
 # An ESP32's wait ends on a 10 ms tick, not when a frame comes. So after work, it keeps looking.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
@@ -52,30 +42,9 @@ class Board:
     """A node on its link."""
 
     def __init__(self, config: "dict[str, Any]") -> None:
-        if config.get("version") != CONFIG_VERSION:
-            raise ValueError("the configuration is not of version 1")
-        name = config["name"]
-        if not 0 < len(name.encode()) <= frames.MAX_NAME_BYTES or "\0" in name:
-            raise ValueError("a board's name takes 1 to 32 bytes")
-        from . import heap, roles
+        from .startup import boot  # Imported here, so that nothing keeps it once it has run.
 
-        ram, has_tls = config.get("ram", DEFAULT_RAM), bool(config[config["link"]].get("authority"))
-        has_radio = config["link"] != "serial" or "gateway" in config.get("roles", ())
-        self._pin = heap.grow_heap(ram, has_radio, has_tls)
-        # The vectors need one piece of heap, which loading more code would break up.
-        memory = Memory(min(ram, _FIRST_ARENA_BYTES))
-        role_names = config.get("roles", roles.DEFAULT)
-        role_classes = roles.load(role_names)
-        module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
-        self.link: Link = module.open_link(config[config["link"]], frames.address_of(name))
-        self.node = Node(config, Machine(), self.link.outbox, memory, None, role_classes)
-        self.node.line_counts = getattr(self.link, "counts", self.node.line_counts)
-        self.link.set_will(bytes(self.link.outbox[: self.node.goodbye()]))
-        _unload("dotswarm_node.kernels", "selftest")
-        _unload("dotswarm_node", "roles")
-        if "store" in role_names:
-            heap.grow_arena(memory, ram, has_tls)
-        _unload("dotswarm_node", "heap")
+        self.link, self.node, self._pin = boot(config, Machine())
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
@@ -130,9 +99,3 @@ def main() -> None:
 def read_config(path: str) -> "dict[str, Any]":
     with open(path) as file:
         return json.load(file)
-
-
-def _unload(package: str, module: str) -> None:
-    """Give back the heap of code that only start-up needs."""
-    del sys.modules[package + "." + module]
-    delattr(sys.modules[package], module)

@@ -48,7 +48,7 @@ class Node:
         self.line_counts = [0, 0]
         self.hops = None
         if "espnow" in config:
-            from .hops import Hops
+            from .links.hops import Hops
 
             self.hops = Hops()
         self.memory = memory

@@ -8,7 +8,7 @@ import pytest
 
 from dotswarm._products.results import unpack
 from dotswarm._simulation.emulator.files import Files
-from dotswarm_node import roles
+from dotswarm_node import startup
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
@@ -23,7 +23,7 @@ VECTOR = np.array([3, -500, 7])
 class Bench:
     """A node, and a master's side of the wire."""
 
-    def __init__(self, role_names=roles.DEFAULT, kernels=(portable,)):
+    def __init__(self, role_names=startup.DEFAULT_ROLES, kernels=(portable,)):
         platform = SimpleNamespace(
             chip="test",
             runtime="test",
@@ -39,7 +39,9 @@ class Bench:
             "files": Files(20000),
             "sensors": {"source": SimpleNamespace(read=lambda: (1, 2))},
         }
-        self.node = Node(config, platform, outbox, Memory(256), kernels, roles.load(role_names))
+        self.node = Node(
+            config, platform, outbox, Memory(256), kernels, startup.load_roles(role_names)
+        )
         self.send(m.CLAIM, 1)
 
     def frame(self, kind, *fields, tail=b"", run=RUN, boot=BOOT, to=None):
@@ -190,7 +192,7 @@ def test_a_read_gives_a_shards_own_bytes_and_no_others(bench):
 
 
 def test_well_sealed_nonsense_crashes_nothing():
-    bench, rng = Bench(list(roles.ROLES)[:-1]), random.Random(0)
+    bench, rng = Bench(list(m.ROLES)[:-1]), random.Random(0)
     # An encoder of one unit, so that nonsense gets past the checks of shards.
     bench.upload(1, np.array([list(struct.pack("<IHHH2BiB3x", 1, 2, 1, 255, 200, 9, 99, 5))]) - 128)
     bench.upload(3)

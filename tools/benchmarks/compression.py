@@ -23,7 +23,7 @@ from .targets import Targets
 _ON_A_BOARD = """
 import math, time
 from array import array
-from dotswarm_node.compressor import Compressor
+from dotswarm_node.roles.compressor import Compressor
 from dotswarm_node.kernels import portable_floats, viper_floats
 values = [70 + 5 * math.sin(n / 9) + n * 7 % 5 / 9 for n in range(256)]
 source = memoryview(bytes(array("f", values)))

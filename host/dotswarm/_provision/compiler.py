@@ -35,7 +35,11 @@ def architecture(mpy: int) -> str | None:
 
 
 def sources() -> dict[str, Path]:
-    """Return the firmware's files by their path on a board."""
+    """Return the firmware's source files, by their path on a board.
+
+    An `__init__.py` with only a docstring is left out. MicroPython imports a package without one,
+    and each would cost about 170 bytes of heap.
+    """
     found = {}
     for package in PACKAGES:
         spec = find_spec(package)
@@ -43,7 +47,8 @@ def sources() -> dict[str, Path]:
         assert spec.origin is not None
         folder = Path(spec.origin).parent
         for path in sorted(folder.rglob("*.py")):
-            found[path.relative_to(folder.parent).as_posix()] = path
+            if path.name != "__init__.py" or _has_code(path):
+                found[path.relative_to(folder.parent).as_posix()] = path
     del found[_HOST_ONLY_MODULE]
     return found
 
@@ -84,6 +89,11 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     return target
 
 
+def _has_code(path: Path) -> bool:
+    statements = ast.parse(path.read_text(encoding="utf-8")).body
+    return not all(isinstance(statement, ast.Expr) for statement in statements)
+
+
 def _without_types(text: str) -> str:
     """Have mpy-cross leave out what only mypy reads, which would take heap. No line moves."""
     text = text.replace("\nif TYPE_CHECKING:", "\nif False:")
@@ -95,20 +105,23 @@ def _without_types(text: str) -> str:
 def _without_field_names(text: str) -> str:
     """Turn each declaration of a message into its number and its format. No line moves.
 
-    `STOP = define(35, job="u32")` becomes `STOP = 35; FIELDS[35] = "<I"`.
+    `STOP = define(35, job="u32")` becomes `STOP = 35`. The import of `define` becomes one literal
+    with all the module's formats, since a table that grows an entry at a time keeps spare room.
     """
-    lines = text.split("\n")
-    for node in ast.parse(text).body:
+    lines, formats = text.split("\n"), {}
+    for node in reversed(ast.parse(text).body):  # The import comes before the declarations.
         match node:
-            case ast.ImportFrom(module="kinds", names=names):
-                owns_table = any(alias.name == "FIELDS" for alias in names)
-                plain = "FIELDS = {}" if owns_table else "from .messages import FIELDS"
             case ast.Assign(
                 targets=[ast.Name(name)],
                 value=ast.Call(ast.Name("define"), [ast.Constant(int(number))], keywords),
             ):
                 fields = {str(field.arg): ast.literal_eval(field.value) for field in keywords}
-                plain = f"{name} = {number}; FIELDS[{number}] = {format_of(**fields)!r}"
+                formats[number] = format_of(**fields)
+                plain = f"{name} = {number}"
+            case ast.ImportFrom(module="kinds", names=[ast.alias("FIELDS"), *_]):
+                plain = f"FIELDS = {formats}"
+            case ast.ImportFrom(module="kinds"):
+                plain = f"from .messages import FIELDS; FIELDS.update({formats})"
             case _:
                 continue
         first, end = node.lineno - 1, node.end_lineno or node.lineno

@@ -27,7 +27,7 @@ _REFUSALS = {
 def check_network(repl: Repl, config: Config, seconds: float) -> str:
     """Return the board's IP address. `seconds` is for each of joining and dialling."""
     step, detail = repl.evaluate(
-        "import json\nfrom dotswarm_node import netcheck\n"
+        "import json\nfrom dotswarm_node.links import netcheck\n"
         f"with open({CONFIG_FILE!r}) as f: config = json.load(f)\n"
         f"print(netcheck.check(config, {seconds}))",
         2 * seconds + _SCAN_SECONDS,

@@ -17,7 +17,7 @@ MAX_BYTES = 100_000
 
 _TRIAL = """\
 import json, sys
-from dotswarm_node import sources
+from dotswarm_node.roles import sources
 sys.modules.pop({module!r}, None)
 try:
     result = sources.try_out(sources.open_source({settings!r}))

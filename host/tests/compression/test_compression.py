@@ -18,8 +18,8 @@ from dotswarm import compress, decompress
 from dotswarm._compression import payload_of, values_of
 from dotswarm._compression.grid import grid_for
 from dotswarm._provision.compiler import compile_firmware
-from dotswarm_node.compressor import Compressor
 from dotswarm_node.kernels import portable_floats
+from dotswarm_node.roles.compressor import Compressor
 from dotswarm_protocol import floats
 from rig.chips import ARCHITECTURES
 from rig.kernels import on_chip
@@ -147,7 +147,7 @@ def test_what_cannot_be_compressed_is_refused(x, error, cause):
 ON_A_BOARD = """
 import gc, json, sys
 from array import array
-from dotswarm_node.compressor import Compressor
+from dotswarm_node.roles.compressor import Compressor
 from dotswarm_node.kernels import viper_floats
 from dotswarm_protocol import bitzip, floats
 compressor = Compressor(viper_floats, array("i", range(256)))

@@ -79,9 +79,9 @@ def test_a_second_run_changes_only_what_differs(cli, usb_board):
     assert flash(cli, board)["written"] == []
 
     package = board.world.folder / "lib" / "dotswarm_node"
-    (package / "store.mpy").write_bytes(b"M\6 damaged")
+    (package / "roles/store.mpy").write_bytes(b"M\6 damaged")
     (package / "node.py").write_text("raise ValueError('an old source file hides the .mpy')")
-    assert flash(cli, board)["written"] == ["lib/dotswarm_node/store.mpy"]
+    assert flash(cli, board)["written"] == ["lib/dotswarm_node/roles/store.mpy"]
     assert files(board) == before
     assert computes(f"serial://?port={board.port}") == ['Küche "1"']
     assert flash(cli, board, "--name", "b1")["written"] == ["dotswarm.json"]

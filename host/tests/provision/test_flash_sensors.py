@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from dotswarm._common import roles as hosts
-from dotswarm_node import roles
+from dotswarm_node import startup
+from dotswarm_protocol import messages
 
 
 def means(cli, board):
@@ -55,5 +56,5 @@ def test_a_file_that_no_board_could_use_is_refused_before_any_is_touched(cli, so
 
 
 def test_the_hosts_table_of_roles_is_the_firmwares():
-    assert {*hosts.ROLES, "gateway"} == set(roles.ROLES)
-    assert hosts.roles_for(hosts.DEFAULT_ROLES) == roles.DEFAULT
+    assert {*hosts.ROLES, "gateway"} == set(messages.ROLES)
+    assert hosts.roles_for(hosts.DEFAULT_ROLES) == startup.DEFAULT_ROLES

@@ -7,17 +7,31 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from dotswarm_node.board import Board
 
+_MODULES = (
+    "board",
+    "startup",
+    "roles.store",
+    "roles.products",
+    "links.mqtt",
+    "links.wifi",
+    "kernels.selftest",
+    "kernels.viper",
+)
+
 
 def allocated() -> int:
     gc.collect()
     return gc.mem_alloc()
 
 
-def load_code() -> int:
-    before = allocated()
-    for module in ("board", "kernels.viper", "store", "products", "links.mqtt", "links.wifi"):
+def load_code() -> None:
+    """Import what a board imports as it boots, and unload what it unloads.
+
+    The names in an unloaded module stay interned, so even that leaves something on the heap.
+    """
+    for module in _MODULES:
         __import__("dotswarm_node." + module)
-    return allocated() - before
+    sys.modules["dotswarm_node.startup"].unload()
 
 
 def watch_job(board: "Board") -> None:
@@ -42,7 +56,9 @@ def watch_job(board: "Board") -> None:
 
 
 def main() -> None:
-    print("code", load_code())
+    before = allocated()
+    load_code()
+    print("code", allocated() - before)
     from dotswarm_node.board import Board, read_config
 
     before = allocated()

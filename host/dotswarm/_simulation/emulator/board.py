@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from dotswarm._core.profiles import ESPNOW
 from dotswarm._simulation.scenario import BoardSpec
-from dotswarm_node import roles
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
+from dotswarm_node.startup import load_roles
 from dotswarm_protocol import frames
 
 from .channels import Channel
@@ -65,7 +65,7 @@ class VirtualBoard:
             self._outbox,
             Memory(spec.ram),
             [self.kernels],
-            roles.load(spec.roles),
+            load_roles(spec.roles),
         )
         self.node.line_counts = channel.counts(self.node.address)
         channel.listeners[self.node.address] = self.deliver

@@ -7,21 +7,21 @@ import struct
 
 from dotswarm_protocol import encoders, frames, messages, sensing
 
+from ..kernels.families import family
+from ..refusal import RefusalError
 from . import sources
 from .compressor import MAX_VALUES, Compressor
 from .features import Features
-from .kernels.families import family
 from .layers import Layers
-from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Shard
+    from ..node import Node
 
 _NEAR_US = 2000  # A sample that is due so soon is waited for: the main loop would make it late.
 _LONGEST_STEP_US = 500_000

@@ -5,12 +5,12 @@ from array import array
 
 from dotswarm_protocol import encoders, messages
 
-from .refusal import RefusalError
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .memory import Shard
-    from .node import Node
+    from ..memory import Shard
+    from ..node import Node
 
 UNIT_BYTES = struct.calcsize(encoders.UNIT)
 

@@ -7,17 +7,17 @@ import struct
 
 from dotswarm_protocol import gradients, messages
 
-from .kernels.families import family
-from .refusal import RefusalError
+from ..kernels.families import family
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Shard
+    from ..node import Node
 
 _STEP_ENTRIES = 4096
 

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .memory import Memory, Shard
+    from ..memory import Memory, Shard
 
 _LEAST_POWER = 1e-12  # So that silence is -120 dB.
 

@@ -5,16 +5,16 @@ from array import array
 
 from dotswarm_protocol import frames, messages, slices
 
-from .refusal import RefusalError
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Shard
+    from ..node import Node
 
 _VALUES_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[slices.PARTIAL])
 

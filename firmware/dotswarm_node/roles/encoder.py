@@ -2,16 +2,16 @@
 
 from dotswarm_protocol import encoders, frames, messages
 
+from ..refusal import RefusalError
 from .layers import Layers, load_sample
-from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Shard
+    from ..node import Node
 
 
 class Encoder:

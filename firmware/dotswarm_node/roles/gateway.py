@@ -2,12 +2,12 @@
 
 from dotswarm_protocol import air, frames
 
-from .links.radio import BROADCAST, Radio
+from ..links.radio import BROADCAST, Radio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .interfaces import Handler
-    from .node import Node
+    from ..interfaces import Handler
+    from ..node import Node
 
 _MOST_ROUTES = 256
 

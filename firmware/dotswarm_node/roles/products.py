@@ -9,15 +9,15 @@ from array import array
 from dotswarm_protocol import messages
 from dotswarm_protocol.frames import HEADER_BYTES, is_newer
 
-from .refusal import RefusalError
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from .interfaces import Handler, Slicer
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler, Slicer
+    from ..memory import Shard
+    from ..node import Node
 
 
 class Products:

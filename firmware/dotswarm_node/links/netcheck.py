@@ -6,8 +6,8 @@ import network
 
 from dotswarm_protocol import frames
 
-from .links.mqtt import MqttLink, RefusedError
-from .links.wifi import fresh_interface
+from .mqtt import MqttLink, RefusedError
+from .wifi import fresh_interface
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from hashlib import sha256
 
 from dotswarm_protocol import messages, storing
 
-from .memory import Shard
-from .refusal import RefusalError
+from ..memory import Shard
+from ..refusal import RefusalError
 from .shelf import Shelf
 
 TYPE_CHECKING = False
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from collections.abc import Generator
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Memory
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Memory
+    from ..node import Node
 
 _FLUSH_BYTES = 8192  # Each flush costs a block's erasure, and bounds what a power cut loses.
 _STEP_BYTES = 4096

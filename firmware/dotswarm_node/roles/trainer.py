@@ -10,17 +10,17 @@ from array import array
 from dotswarm_protocol import encoders, frames, messages, offers, rice
 from dotswarm_protocol.floats import DamageError
 
-from .kernels.families import family
+from ..kernels.families import family
+from ..refusal import RefusalError
 from .layers import UNIT_BYTES, Layers, load_sample
-from .refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .interfaces import Handler, TrainingKernels
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler, TrainingKernels
+    from ..memory import Shard
+    from ..node import Node
 
 
 class _Batch:

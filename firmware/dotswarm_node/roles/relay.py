@@ -7,8 +7,8 @@ from dotswarm_protocol import frames, messages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .interfaces import Handler
-    from .node import Node
+    from ..interfaces import Handler
+    from ..node import Node
 
 _MOST_WARDS = 32
 _QUEUE_BYTES = 4096

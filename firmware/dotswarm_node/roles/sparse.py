@@ -4,17 +4,17 @@ import struct
 
 from dotswarm_protocol import messages, sparse
 
-from .kernels.families import family
-from .refusal import RefusalError
+from ..kernels.families import family
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from .interfaces import Handler, SparseKernels
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler, SparseKernels
+    from ..memory import Shard
+    from ..node import Node
 
 
 class Sparse:

@@ -8,15 +8,15 @@ import struct
 
 from dotswarm_protocol import frames, messages, mixing
 
-from .refusal import RefusalError
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .interfaces import Handler
-    from .memory import Shard
-    from .node import Node
+    from ..interfaces import Handler
+    from ..memory import Shard
+    from ..node import Node
 
 
 class Mixer:

@@ -20,12 +20,12 @@ from array import array
 
 from dotswarm_protocol import frames, messages, offers
 
-from .refusal import RefusalError
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .interfaces import Handler
-    from .node import Node
+    from ..interfaces import Handler
+    from ..node import Node
 
 _OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
 

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .interfaces import Handler
-    from .node import Node
+    from ..interfaces import Handler
+    from ..node import Node
 
 _LONGEST_WAIT_US = 100_000_000  # Well inside the clock's wrap.
 

@@ -4,13 +4,13 @@ from binascii import crc32
 
 from dotswarm_protocol import messages
 
-from .memory import Shard
-from .refusal import RefusalError
+from ..memory import Shard
+from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .interfaces import Handler
-    from .node import Node
+    from ..interfaces import Handler
+    from ..node import Node
 
 
 class Store:
