@@ -12,7 +12,9 @@ Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes]
 
 # Takes a RUN's shard, spans, vectors, rows a frame, order and slices. It returns the steps of the
 # work, or None for whole rows in order.
-Slicer: TypeAlias = Callable[[Shard, tuple[int, ...], int, int, int, int], Iterator[int] | None]
+SlicedSteps: TypeAlias = Callable[
+    [Shard, tuple[int, ...], int, int, int, int], Iterator[int] | None
+]
 
 class Role(Protocol):
     """A family of messages that a board may serve."""

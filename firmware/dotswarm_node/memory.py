@@ -19,7 +19,7 @@ class Shard:
 
     def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:
         self.at = 0
-        self.recipe = 0  # Which shuffle its rows are of.
+        self.shuffle_id = 0  # Which shuffle its rows are of.
         self.columns = columns
         self.narrow_rows = narrow_rows
         self.wide_rows = wide_rows

@@ -39,18 +39,19 @@ class Node:
         # A gateway or a relay sets this, to get each frame that other boards should hear.
         self.forward: Callable[[memoryview, int], None] | None = None
         self.buffer = self.outbox = outbox  # Roles fill the outbox, which leaves a trailer room.
-        self._guard = None
+        self._authenticator = None
         if config.get("key"):
-            from .guard import Guard
+            from .authenticator import FrameAuthenticator
 
-            self._guard, self.outbox = Guard(config["key"]), outbox[: -frames.TRAILER_BYTES]
+            self._authenticator = FrameAuthenticator(config["key"])
+            self.outbox = outbox[: -frames.TRAILER_BYTES]
         self.flash = 0
         self.line_counts = [0, 0]
-        self.hops = None
+        self.route = None
         if "espnow" in config:
-            from .links.hops import Hops
+            from .links.relay_route import RelayRoute
 
-            self.hops = Hops()
+            self.route = RelayRoute()
         self.memory = memory
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
@@ -77,18 +78,18 @@ class Node:
         kind = source = 0
         try:
             kind, source, destination, run, boot, body = frames.parse(frame)
-            now, hops = self.platform.micros(), None if source else self.hops
-            if hops and hops.is_echo(frame, now):
+            now, route = self.platform.micros(), None if source else self.route
+            if route and route.is_echo(frame, now):
                 return 0
-            if self._guard is not None:
-                self._guard.admit(frame, not source, run == self._owner)
+            if self._authenticator is not None:
+                self._authenticator.admit(frame, not source, run == self._owner)
         except frames.FrameError as error:
             self._bad_frames += 1
             # A HELLO in our own version and key lets the other side name the mismatch.
             mismatch = isinstance(error, frames.VersionError) or kind == messages.DISCOVER
             return self.hello() if mismatch else 0
-        if hops:
-            hops.hear(frame, now)
+        if route:
+            route.hear(frame, now)
         if not source and run == self._owner:
             self._heard_at = now
         if destination != self.address:
@@ -188,20 +189,22 @@ class Node:
             left = self._claim_ms - (now - self._heard_at & frames.ID_MASK) // 1000
             if left > 0:
                 raise RefusalError(messages.BUSY, left)
-            if self._guard is not None:
-                self._guard.claim(nonce)
+            if self._authenticator is not None:
+                self._authenticator.claim(nonce)
             self._owner, self._heard_at = run, now
             for role in self.roles:
                 role.reset()
         self._claim_ms = messages.CLAIM_MS
 
     def _nonce(self) -> bytes:
-        return self._guard.nonce if self._guard else b""
+        return self._authenticator.nonce if self._authenticator else b""
 
     def _finish(self, size: int, run: int) -> int:
-        if self.hops:
-            self.hops.address(self.buffer, size)
-        return self._guard.sign(self.buffer, size, run == self._owner) if self._guard else size
+        if self.route:
+            self.route.flag(self.buffer, size)
+        if self._authenticator:
+            return self._authenticator.sign(self.buffer, size, run == self._owner)
+        return size
 
     def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
         frames.begin(self.outbox, kind, self.address, frames.HOST, run, self.platform.boot)

@@ -22,7 +22,7 @@ REPORTED_PARTS = 16  # NO_VECTOR's detail is the first missing part, then a bit 
 ENTRY_COST = 5  # An entry takes about as long as so many multiply-accumulates of a dense row.
 
 
-def places(rows: int, entries: int, columns: int, width: int) -> "tuple[int, int, int, int]":
+def offsets(rows: int, entries: int, columns: int, width: int) -> "tuple[int, int, int, int]":
     """Return the offsets of the columns, of the values, of the vector, and of the end."""
     columns_at = HEADER_BYTES + 4 * (rows + 1)
     values_at = columns_at + 2 * entries

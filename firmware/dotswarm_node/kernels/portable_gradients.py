@@ -30,17 +30,17 @@ def accumulate(
     """
 
     def entry(column: int) -> int:
-        place = at + width * column
-        return (arena[place] << 8 if width == 1 else arena[place] | arena[place + 1] << 8) - 0x8000
+        i = at + width * column
+        return (arena[i] << 8 if width == 1 else arena[i] | arena[i + 1] << 8) - 0x8000
 
     for _ in range(rows):
         total = sum(entry(column) * vectors[column] for column in range(features))
-        place = min(max(total >> shift, -_HALF), _HALF - 1) + _HALF
-        left, right = struct.unpack_from("<HH", arena, curve_at + 2 * (place >> 12))
+        position = min(max(total >> shift, -_HALF), _HALF - 1) + _HALF
+        left, right = struct.unpack_from("<HH", arena, curve_at + 2 * (position >> 12))
         target = struct.unpack_from("<H", arena, at + width * features)[0] - 0x8000
         if positive >= 0:
             target = ONE if target == positive else 0
-        residual = left - 0x8000 + ((right - left) * (place & 0xFFF) + 0x800 >> 12) - target
+        residual = left - 0x8000 + ((right - left) * (position & 0xFFF) + 0x800 >> 12) - target
         residual = min(max(residual, -ONE), ONE)
         for column in range(first, first + count):
             term = weight * (entry(column) * residual + (1 << drop >> 1) >> drop)

@@ -36,15 +36,15 @@ def accumulate(
         if positive >= 0:
             target = 32767 if target == positive else 0
         high += low >> 15
-        place = 0
+        position = 0
         if high >= limit:
-            place = 0xFFFFF
+            position = 0xFFFFF
         elif high + limit >= 0:
-            place = high + limit << 15 - shift | (low & 0x7FFF) >> shift
-        i = curve_at + 2 * (place >> 12)
+            position = high + limit << 15 - shift | (low & 0x7FFF) >> shift
+        i = curve_at + 2 * (position >> 12)
         low = arena[i] | arena[i + 1] << 8
         high = arena[i + 2] | arena[i + 3] << 8
-        residual = low - 0x8000 + ((high - low) * (place & 0xFFF) + 0x800 >> 12) - target
+        residual = low - 0x8000 + ((high - low) * (position & 0xFFF) + 0x800 >> 12) - target
         if residual > 32767:
             residual = 32767
         if residual < -32767:

@@ -1,7 +1,7 @@
 """A non-blocking MQTT client at QoS 0, with a last will, that reconnects by itself.
 
 `umqtt` blocks on a partial packet, never pings and does not resubscribe, so this stands in its
-place. One packet is written at a time, and none is read until it has gone: a reply always has
+address. One packet is written at a time, and none is read until it has gone: a reply always has
 room, and a slow network holds the node back instead of filling the heap.
 Only the look-up of a broker's host name, or for TLS of the time, can block.
 """
@@ -164,7 +164,7 @@ class MqttLink:
 
     def _dial(self) -> None:
         settings = self._settings
-        family, _, _, _, place = socket.getaddrinfo(
+        family, _, _, _, address = socket.getaddrinfo(
             settings["host"], settings.get("port", 1883), socket.AF_INET, socket.SOCK_STREAM
         )[0]
         self._socket = socket.socket(family, socket.SOCK_STREAM)
@@ -172,7 +172,7 @@ class MqttLink:
         self._socket.setblocking(False)
         self._socket.setsockopt(_IPPROTO_TCP, _TCP_NODELAY, 1)
         try:
-            self._socket.connect(place)
+            self._socket.connect(address)
         except OSError as error:
             if error.errno != errno.EINPROGRESS:
                 raise

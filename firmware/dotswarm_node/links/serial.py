@@ -21,7 +21,7 @@ class SerialLink:
         self._packed = bytearray(line.packed_room(frame_bytes))
         self._unpacker = line.Unpacker(frame_bytes)
         self.counts = self._unpacker.counts
-        self._told = 0  # Of those.
+        self._reported = 0  # Of those.
         self._byte = bytearray(1)
         # The text streams would translate line ends.
         self._input: Any = sys.stdin.buffer
@@ -48,8 +48,8 @@ class SerialLink:
                 self._output.write(self._byte)
                 return None  # So that a steady stream cannot hold up the board's own work.
             size = self._unpacker.feed(byte)
-            if self._told < self.counts[0] + self.counts[1]:
-                self._told += 1
+            if self._reported < self.counts[0] + self.counts[1]:
+                self._reported += 1
                 self._output.write(_FLIP)
             if size:
                 return self._unpacker.frame[:size]

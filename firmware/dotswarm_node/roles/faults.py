@@ -23,7 +23,7 @@ class Faults:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._products: Any = node.role("products")
-        node.role("slices").shirker = self._shirker
+        node.role("slices").slice_filter = self._slice_filter
         self.handlers: dict[int, Handler] = {faults.STRAGGLE: self._straggle}
         self.reset()
 
@@ -63,7 +63,7 @@ class Faults:
             self._since = -1
         return wait <= 0
 
-    def _shirker(self) -> "Callable[[int, int], int] | None":
+    def _slice_filter(self) -> "Callable[[int, int], int] | None":
         return self._finished if self._unfinished and self._straggles() else None
 
     def _finished(self, row: int, count: int) -> int:

@@ -33,28 +33,29 @@ class Gradients:
         self.reset()
 
     def reset(self) -> None:
-        self._sum_of = -1, -1  # The job and the slot,
+        self._sum_of = -1, -1  # The job and the sum,
         self._row = 0  # and how far it has come.
 
     def step(self) -> int:
         return 0
 
     def _descend(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, table_number, parts, frame_values, blocks, slots, shift, drop, _ = fields
+        job, number, table_number, parts, frame_values, blocks, sums, shift, drop, _ = fields
         memory = self._node.memory
         shard, table = memory.ready_shard(number), memory.ready_shard(table_number)
-        spans = self._products.spans(tail, slots * shard.columns, frame_values)
+        spans = self._products.spans(tail, sums * shard.columns, frame_values)
         if not (
             blocks
             and (shard.narrow_rows + shard.wide_rows) % blocks == 0
             and not (shard.narrow_rows and shard.wide_rows)
             and 0 < 2 * _features(shard) <= len(memory.vectors)
-            and gradients.CURVE_BYTES + slots * (gradients.SLOT_BYTES + 2 * blocks) <= table.size
+            and gradients.CURVE_BYTES + sums * (gradients.SUM_HEADER_BYTES + 2 * blocks)
+            <= table.size
             and shift <= 15
             and drop <= 30
         ):
             raise RefusalError(messages.MALFORMED, 0)
-        if self._products.is_fed(job, parts):
+        if self._products.enter_with_vectors(job, parts):
             self._products.work = shard, self._work(shard, table, spans, fields)
         return False
 
@@ -62,12 +63,14 @@ class Gradients:
         self, shard: "Shard", table: "Shard", spans: "tuple[int, ...]", fields: "tuple[int, ...]"
     ) -> "Iterator[int]":
         node, start = self._node, 0
-        frame_values, blocks, slots = fields[4:7]
-        for slot in range(slots):
-            at = gradients.CURVE_BYTES + slot * (gradients.SLOT_BYTES + 2 * blocks)
+        frame_values, blocks, sums = fields[4:7]
+        for sum_index in range(sums):
+            at = gradients.CURVE_BYTES + sum_index * (gradients.SUM_HEADER_BYTES + 2 * blocks)
             if not table.ready:
                 return
-            first, count = struct.unpack_from(gradients.SLOT, node.memory.arena, table.at + at)
+            first, count = struct.unpack_from(
+                gradients.SUM_HEADER, node.memory.arena, table.at + at
+            )
             if first + count > _features(shard):
                 return
             sums_at = _features(shard) + first - start
@@ -91,7 +94,7 @@ class Gradients:
         self,
         shard: "Shard",
         table: "Shard",
-        slot_at: int,
+        header_at: int,
         first: int,
         count: int,
         fields: "tuple[int, ...]",
@@ -99,13 +102,16 @@ class Gradients:
         memory, features = self._node.memory, _features(shard)
         rows = shard.narrow_rows + shard.wide_rows
         block_rows = rows // fields[5]
-        if self._sum_of != (fields[0], slot_at):
-            self._sum_of, self._row = (fields[0], slot_at), 0
+        if self._sum_of != (fields[0], header_at):
+            self._sum_of, self._row = (fields[0], header_at), 0
             for i in range(features, 2 * features):
                 memory.vectors[i] = 0
         while self._row < rows and table.ready:
             block, done = divmod(self._row, block_rows)
-            at, taken = table.at + slot_at + gradients.SLOT_BYTES + 2 * block, block_rows - done
+            at, taken = (
+                table.at + header_at + gradients.SUM_HEADER_BYTES + 2 * block,
+                block_rows - done,
+            )
             (weight,) = struct.unpack_from("<h", memory.arena, at)
             if not weight:
                 self._row += taken

@@ -43,10 +43,10 @@ class Layers:
         self.inputs, self.units = shapes[0][1], shapes[-1][2]
         self._node, self._sums = node, sums
 
-    def encode(self, keys: "array[int]", place: int) -> None:
-        """Make the sample's outputs the keys of the `place`-th sample of a round."""
+    def encode(self, keys: "array[int]", position: int) -> None:
+        """Make the sample's outputs the keys of the sample at `position` of a round."""
         self.run(keep=False)
-        vectors, first = self._node.memory.vectors, place * self.units
+        vectors, first = self._node.memory.vectors, position * self.units
         for unit in range(self.units):
             keys[first + unit] = vectors[unit]
 

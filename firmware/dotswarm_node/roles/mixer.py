@@ -1,7 +1,7 @@
 """The mixer role: coded shuffling. It adds multicast rows into a shard's wide rows, in place.
 
 A table says which of them each row takes, and with what weight. Until every part has come, the
-shard's recipe is TORN.
+shard's shuffle id is TORN.
 """
 
 import struct
@@ -26,7 +26,7 @@ class Mixer:
         self._memory = node.memory
         self._products: Any = node.role("products")
         self._have = bytearray()  # A bit for each part that has been added.
-        self._recipe = self._part_entries = self._count = 0
+        self._shuffle_id = self._part_entries = self._count = 0
         self.handlers: dict[int, Handler] = {
             mixing.SHUFFLE: self._shuffle,
             mixing.MIX: self._mix,
@@ -46,7 +46,7 @@ class Mixer:
         if not frames.is_newer(exchange, self._exchange):
             return True
         shard, table = self._memory.ready_shard(number), self._memory.ready_shard(table_number)
-        if shard.recipe != old:
+        if shard.shuffle_id != old:
             raise RefusalError(messages.DAMAGED, 0)
         whole = shard.size == messages.shard_bytes(
             shard.columns, shard.narrow_rows, shard.wide_rows
@@ -60,8 +60,8 @@ class Mixer:
             raise RefusalError(messages.MALFORMED, 0)
         self._have = bytearray((parts + 7) // 8)
         self._exchange, self._shards, self._count = exchange, (shard, table), count
-        self._recipe, self._part_entries = new, part_entries
-        shard.recipe, self._products.work = mixing.TORN, None
+        self._shuffle_id, self._part_entries = new, part_entries
+        shard.shuffle_id, self._products.work = mixing.TORN, None
         return True
 
     def _entry(self, table: "Shard", index: int) -> "tuple[int, ...]":
@@ -123,5 +123,5 @@ class Mixer:
                     lacking.append(part)
         if lacking:
             return struct.pack(f"<{len(lacking)}H", *lacking)
-        shard.recipe, self._shards, self._have = self._recipe, None, bytearray()
+        shard.shuffle_id, self._shards, self._have = self._shuffle_id, None, bytearray()
         return True

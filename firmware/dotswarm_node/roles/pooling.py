@@ -47,7 +47,7 @@ class Pooling:
             offers.OFFER: self._overhear,
             offers.BLOCK: self._blocked,
         }
-        self._rank = self._width = self._ceiling = self._started_at = 0
+        self._rank = self._width = self._highest_heard = self._started_at = 0
         self._mode = self._confirm = self._boards = self._signal_us = self._step_us = 0
         self._guard_us = self._withheld = self._destination = self._frame_bytes = 0
         self._chosen = self._unbeaten
@@ -56,7 +56,7 @@ class Pooling:
     def reset(self) -> None:
         self.data = self._round = -1
         self._features = 0
-        self._rest()
+        self._go_idle()
 
     def step(self) -> int:
         while self._next == self._features and self._pass < self._passes:
@@ -82,9 +82,9 @@ class Pooling:
             self._boards = 0  # No round is open.
             for feature in range(features):
                 self.keys[feature] = 0  # An old key may be too wide.
-            self._rest()
+            self._go_idle()
 
-    def _rest(self) -> None:
+    def _go_idle(self) -> None:
         self._next = self._features  # The first feature of the next OFFER.
         self._pass = self._passes = 0
 
@@ -105,10 +105,10 @@ class Pooling:
             raise RefusalError(messages.NO_VALUES, 0)
         if not frames.is_newer(number, self._round):
             return False
-        self._round, self._boards, self._mode, self._ceiling = number, 1, offers.GATHER, 0
+        self._round, self._boards, self._mode, self._highest_heard = number, 1, offers.GATHER, 0
         self._unbeaten[:] = self._contending[:] = b"\1" * offers.MAX_FEATURES
         self._signalled[:] = bytes(len(self._signalled))
-        self._rest()
+        self._go_idle()
         return True
 
     def _pool(self, fields: "tuple[int, ...]", absent: memoryview) -> bool:
@@ -124,7 +124,7 @@ class Pooling:
         number, data, first = fields
         self._enter(number, data)
         if number == self._round and self._boards:
-            self._rest()
+            self._go_idle()
             self._begin(self._unbeaten, 0, frames.HOST)
             self._next = min(first, self._features)
         return False
@@ -132,14 +132,14 @@ class Pooling:
     def _overhear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         number, rank, first, end, _, form = fields
         if number == self._round and self._boards and end <= self._features:
-            keys, unbeaten, ceiling = self.keys, self._unbeaten, self._ceiling
+            keys, unbeaten, highest = self.keys, self._unbeaten, self._highest_heard
             wins_ties = rank < self._rank
             for feature, key in offers.read(tail, self._width, first, end, form):
                 if key > keys[feature] or (wins_ties and key == keys[feature]):
                     unbeaten[feature] = 0
-                if key > ceiling:
-                    ceiling = key
-            self._ceiling = ceiling
+                if key > highest:
+                    highest = key
+            self._highest_heard = highest
         return False
 
     def _blocked(self, fields: "tuple[int, ...]", signals: memoryview) -> bool:
@@ -175,9 +175,9 @@ class Pooling:
             # Each pass reaches four times as far below the highest key heard.
             span = max(memoryview(self.keys)[: self._features])
             span -= min(memoryview(self.keys)[: self._features])
-            if self._ceiling - best > (span >> 9 - 2 * min(index, 4) if index else 0):
+            if self._highest_heard - best > (span >> 9 - 2 * min(index, 4) if index else 0):
                 return 0
-        self._rest()
+        self._go_idle()
         if best >= 0 or self._confirm:
             overheard = self._mode == offers.OVERHEAR and best >= 0
             self._begin(self._unbeaten, 0, frames.EVERYONE if overheard else frames.HOST)

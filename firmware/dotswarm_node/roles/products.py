@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from ..interfaces import Handler, Slicer
+    from ..interfaces import Handler, SlicedSteps
     from ..memory import Shard
     from ..node import Node
 
@@ -28,7 +28,7 @@ class Products:
         self._sums = array("i", range(messages.MAX_BATCH))  # Of each vector's entries.
         # Given a frame's multiply-accumulates, it says whether the board may do them yet.
         self.gate: Callable[[int], bool] | None = None
-        self.slicer: Slicer | None = None
+        self.sliced_steps: SlicedSteps | None = None
         self.handlers: dict[int, Handler] = {
             messages.VECTOR: self._vector,
             messages.RUN: self._run,
@@ -59,7 +59,7 @@ class Products:
         self.job = self._node.memory.vectors_for = job
         return True
 
-    def is_fed(self, job: int, parts: int) -> bool:
+    def enter_with_vectors(self, job: int, parts: int) -> bool:
         """As `enter`, but refuse if any part of the job's vectors has not come."""
         if not 0 < parts <= messages.MAX_PARTS:
             raise RefusalError(messages.MALFORMED, 0)
@@ -84,7 +84,7 @@ class Products:
         """Make a frame of the `count` int32 values that are in the outbox, and return its size."""
         node, fields = self._node, messages.FIELDS[messages.RESULT]
         node.begin(messages.RESULT)
-        struct.pack_into(fields, node.outbox, HEADER_BYTES, self.job, row, shard.recipe, 0)
+        struct.pack_into(fields, node.outbox, HEADER_BYTES, self.job, row, shard.shuffle_id, 0)
         end = node.kernels.pack(node.outbox, messages.RESULT_VALUES_AT, count)
         return node.kernels.seal(node.outbox, end)
 
@@ -144,16 +144,18 @@ class Products:
             or given > len(tail)
         ):
             raise RefusalError(messages.MALFORMED, 0)
-        if order and self.slicer is None:
+        if order and self.sliced_steps is None:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if given:
             self._vector((job, 0, 0), tail[:given])
-        if not self.is_fed(job, parts or 1):
+        if not self.enter_with_vectors(job, parts or 1):
             return False
         vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, shard.most_rows)
         for vector in range(batch):
             self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])
-        steps = self.slicer and self.slicer(shard, spans, batch, frame_rows, order, slices)
+        steps = self.sliced_steps and self.sliced_steps(
+            shard, spans, batch, frame_rows, order, slices
+        )
         self.work = shard, steps or self._rows(shard, spans, batch, frame_rows, joins)
         return False
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ..interfaces import Handler
     from ..node import Node
 
-_MOST_WARDS = 32
+_MOST_FAR_BOARDS = 32
 _QUEUE_BYTES = 4096
 
 
@@ -19,7 +19,7 @@ class Relay:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._wards: set[int] = set()
+        self._far_boards: set[int] = set()
         self._queue: list[bytes] = []
         self.handlers: dict[int, Handler] = {}
         node.forward = self._forward
@@ -37,16 +37,16 @@ class Relay:
 
     def _forward(self, frame: memoryview, destination: int) -> None:
         source, wanted = frames.source_of(frame), frame[1] & frames.FLAG_RELAYED > 0
-        if (self._node.hops and self._node.hops.is_far) or len(frame) > len(self._node.buffer):
+        if (self._node.route and self._node.route.is_far) or len(frame) > len(self._node.buffer):
             return
         if source:
             if not wanted:
-                self._wards.discard(source)
-            elif len(self._wards) < _MOST_WARDS:
-                self._wards.add(source)
+                self._far_boards.discard(source)
+            elif len(self._far_boards) < _MOST_FAR_BOARDS:
+                self._far_boards.add(source)
         elif destination == frames.EVERYONE:
-            wanted = bool(self._wards) or frame[2] == messages.DISCOVER
+            wanted = bool(self._far_boards) or frame[2] == messages.DISCOVER
         else:
-            wanted = destination in self._wards
+            wanted = destination in self._far_boards
         if wanted and sum(map(len, self._queue)) < _QUEUE_BYTES:
             self._queue.append(bytes(frame))

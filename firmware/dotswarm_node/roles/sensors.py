@@ -40,7 +40,7 @@ class Sensors:
         self._source: Any = None
         self._channels = self._state = self._late = self._frame_bytes = 0
         self._shards: list[Shard] = []
-        self._trouble = b""
+        self._error_text = b""
         self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
         self.reset()
         self._try_source()  # Now, so that its drivers get their memory before the arena does.
@@ -53,7 +53,7 @@ class Sensors:
         if self._asked >= 0:
             data, self._asked = self._asked, -1
             state = self._state if data == self._data else sensing.MISSED
-            return self._node.write(sensing.WINDOW, (data, state, self._late), self._trouble)
+            return self._node.write(sensing.WINDOW, (data, state, self._late), self._error_text)
         if self._work is None:
             return 0
         current = self._data == self._node.memory.vectors_for
@@ -68,7 +68,7 @@ class Sensors:
         except EOFError:
             self._state = sensing.ENDED
         except Exception as error:  # From the user's code, which must not end the firmware.
-            self._state, self._trouble = sensing.FAILED, _describe(error)
+            self._state, self._error_text = sensing.FAILED, _describe(error)
         self._work, self._asked = None, self._data
         return 0
 
@@ -77,7 +77,7 @@ class Sensors:
         try:
             self._source = self._source or sources.open_source(self._node.config["sensors"])
             self._begin(0)
-            self._channels = len(sources.try_out(self._source))
+            self._channels = len(sources.first_sample(self._source))
         except Exception as error:
             return b"\0" + _describe(error)
         return bytes([self._channels])
@@ -114,7 +114,7 @@ class Sensors:
             raise RefusalError(messages.MALFORMED, 0)
         shards[0].ready = True
         self._data = memory.vectors_for = data
-        self._shards, self._state, self._late, self._trouble = shards, sensing.BUSY, 0, b""
+        self._shards, self._state, self._late, self._error_text = shards, sensing.BUSY, 0, b""
         self._frame_bytes = max(frames.MIN_FRAME_BYTES, min(frame_bytes, len(self._node.outbox)))
         self._work = self._run(number, rate, window, bands, layers, fields[10:])
         return False

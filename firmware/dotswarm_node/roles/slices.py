@@ -25,11 +25,11 @@ class Slices:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._products: Any = node.role("products")
-        self._products.slicer = self._start
+        self._products.sliced_steps = self._start
         self._one_sum = array("i", [0])
         # If the board leaves rows unfinished in this job: from a row and the count of slices, to a
         # bit for each slice that it does.
-        self.shirker: Callable[[], Callable[[int, int], int] | None] | None = None
+        self.slice_filter: Callable[[], Callable[[int, int], int] | None] | None = None
         self.handlers: dict[int, Handler] = {}
 
     def reset(self) -> None:
@@ -47,7 +47,7 @@ class Slices:
         order: int,
         wanted: int,
     ) -> "Iterator[int] | None":
-        finished = self.shirker() if self.shirker else None
+        finished = self.slice_filter() if self.slice_filter else None
         if order == slices.BY_ROWS and finished is None:
             return None
         count = slices.slice_count(shard.columns)
@@ -95,7 +95,7 @@ class Slices:
             while self._products.gate is not None and not self._products.gate(work):
                 yield 0
             node.begin(slices.PARTIAL)
-            fields = self._products.job, row, shard.recipe, mask, turn == total - 1
+            fields = self._products.job, row, shard.shuffle_id, mask, turn == total - 1
             messages.pack(node.outbox, slices.PARTIAL, fields)
             at = _VALUES_AT
             for vector in range(batch):

@@ -32,7 +32,7 @@ def read(source: "Any") -> "Any":
     return (values,) if isinstance(values, (bool, int, float)) else values
 
 
-def try_out(source: "Any") -> "list[float]":
+def first_sample(source: "Any") -> "list[float]":
     """Return a first sample, or raise if it is of no use."""
     values = list(read(source))
     if not 0 < len(values) <= MAX_CHANNELS or not all(

@@ -49,7 +49,7 @@ class Sparse:
         shard = self._node.memory.ready_shard(number)
         if shard.size >= sparse.HEADER_BYTES:
             header = struct.unpack_from(sparse.HEADER, self._node.memory.arena, shard.at)
-            if header[3] in (1, 2) and sparse.places(*header)[3] <= shard.size:
+            if header[3] in (1, 2) and sparse.offsets(*header)[3] <= shard.size:
                 return shard, header
         raise RefusalError(messages.MALFORMED, 0)
 
@@ -61,9 +61,9 @@ class Sparse:
         if part >= sparse.MAX_PARTS or 2 * first + len(tail) > 2 * header[2]:
             raise RefusalError(messages.MALFORMED, 0)
         if self._enter(job):
-            at = shard.at + sparse.places(*header)[2] + 2 * first
-            place = self._node.memory.arena[at : at + len(tail)]
-            place[:] = tail
+            at = shard.at + sparse.offsets(*header)[2] + 2 * first
+            piece = self._node.memory.arena[at : at + len(tail)]
+            piece[:] = tail
             self._parts[part >> 3] |= 1 << (part & 7)
         return False
 
@@ -82,7 +82,7 @@ class Sparse:
                 raise RefusalError(messages.NO_VECTOR, first << sparse.REPORTED_PARTS | have)
         self._products.work = (
             shard,
-            self._rows(shard, header, sparse.places(*header), spans, frame_rows),
+            self._rows(shard, header, sparse.offsets(*header), spans, frame_rows),
         )
         return False
 
@@ -93,7 +93,7 @@ class Sparse:
         self,
         shard: "Shard",
         header: "tuple[int, ...]",
-        places: "tuple[int, ...]",
+        offsets: "tuple[int, ...]",
         spans: "tuple[int, ...]",
         frame_rows: int,
     ) -> "Iterator[int]":
@@ -109,9 +109,9 @@ class Sparse:
                     node.memory.arena,
                     node.outbox,
                     shard.at + sparse.HEADER_BYTES + 4 * row,
-                    shard.at + places[0],
-                    shard.at + places[1],
-                    shard.at + places[2],
+                    shard.at + offsets[0],
+                    shard.at + offsets[1],
+                    shard.at + offsets[2],
                     messages.RESULT_VALUES_AT,
                     rows,
                     header[1],

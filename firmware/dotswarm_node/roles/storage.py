@@ -11,7 +11,7 @@ from dotswarm_protocol import messages, storing
 
 from ..memory import Shard
 from ..refusal import RefusalError
-from .shelf import Shelf
+from .shard_cache import ShardCache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _FLUSH_BYTES = 8192  # Each flush costs a block's erasure, and bounds what a pow
 _STEP_BYTES = 4096
 
 
-class Streamed(Shard):
+class StreamedShard(Shard):
     """Its rows are read into a window of the arena as they are needed."""
 
     def __init__(self, shape: "tuple[int, ...]", window: int, memory: "Memory") -> None:
@@ -50,11 +50,11 @@ class Storage:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._store: Any = node.role("store")
-        self._shelf = Shelf(
+        self._cache = ShardCache(
             node.config.get("files"), node.config.get("flash", storing.DEFAULT_BYTES)
         )
-        node.flash = self._shelf.capacity
-        self._streams: list[tuple[Streamed, str]] = []
+        node.flash = self._cache.capacity
+        self._streams: list[tuple[StreamedShard, str]] = []
         self._file: Any = None  # The one that is being written.
         self._work: Generator[int, None, None] | None = None
         self._ticket = self._length = self._written = 0
@@ -101,7 +101,7 @@ class Storage:
                 self._streams.remove(stream)
             try:
                 in_use = [stream[1] for stream in self._streams]
-                self._file, self._written = self._shelf.begin(bytes(digest).hex(), length, in_use)
+                self._file, self._written = self._cache.begin(bytes(digest).hex(), length, in_use)
             except OSError:
                 raise RefusalError(messages.NO_FLASH, 0) from None
             self._number, self._length = number, length
@@ -146,24 +146,24 @@ class Storage:
         memory, name, file = self._node.memory, digest.hex(), None
         status = messages.DAMAGED
         try:
-            file = self._shelf.open(name)
-            shard = Streamed(shape, window, memory) if window else Shard(*shape)
+            file = self._cache.open(name)
+            shard = StreamedShard(shape, window, memory) if window else Shard(*shape)
             if memory.add(number, shard):
                 hashed, step = sha256(), min(window or _STEP_BYTES, _STEP_BYTES)
                 for offset in range(0, self._length, step):
                     if memory.shards.get(number) is shard:
                         at = shard.at + (0 if window else offset)
-                        place = memory.arena[at : at + min(step, self._length - offset)]
-                        hashed.update(place[: file.readinto(place)])
+                        piece = memory.arena[at : at + min(step, self._length - offset)]
+                        hashed.update(piece[: file.readinto(piece)])
                         yield -1
                 file.close()
                 if memory.shards.get(number) is not shard:
                     status = messages.NO_SHARD
                 elif hashed.digest()[: storing.DIGEST_BYTES] == digest:
-                    self._shelf.keep(name)
+                    self._cache.commit(name)
                     status, shard.ready = messages.OK, True
-                    if isinstance(shard, Streamed):
-                        shard.file = self._shelf.open(name)
+                    if isinstance(shard, StreamedShard):
+                        shard.file = self._cache.open(name)
                         self._streams.append((shard, name))
             else:
                 status = messages.NO_MEMORY
@@ -175,6 +175,6 @@ class Storage:
         if status != messages.OK and number in memory.shards:
             memory.drop(number)
         if status == messages.DAMAGED:
-            self._shelf.remove(name)
+            self._cache.remove(name)
             self._number = -1
         yield status

@@ -72,8 +72,8 @@ class Store:
             raise RefusalError(messages.MALFORMED, 0)
         if not shard.ready:
             # Assigning to a slice of the arena itself makes MicroPython copy all that follows.
-            place = self._memory.arena[shard.at + offset : shard.at + offset + len(tail)]
-            place[:] = tail
+            piece = self._memory.arena[shard.at + offset : shard.at + offset + len(tail)]
+            piece[:] = tail
         return True
 
     def _commit(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

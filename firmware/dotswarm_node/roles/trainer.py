@@ -57,7 +57,7 @@ class Trainer:
         self._back = array("i", range(encoders.MAX_UNITS))
         self.handlers: dict[int, Handler] = {
             encoders.TRAIN: self._train,
-            encoders.GRADIENT: self._hear,
+            encoders.GRADIENT: self._take_gradient,
         }
         self._ticket = self._shift = 0
         self.reset()
@@ -98,7 +98,7 @@ class Trainer:
             self._batch, self._work = batch, self._run(last, batch, bytes(left_out))
         return False
 
-    def _hear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+    def _take_gradient(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         data, first, count, shift = fields
         if first + count > offers.MAX_FEATURES or 127 << shift > encoders.MAX_DELTA:
             raise RefusalError(messages.MALFORMED, 0)
@@ -115,31 +115,31 @@ class Trainer:
     def _clear(self, low: "Shard") -> None:
         """Start each weight in the middle of its step, so that its high byte rounds to nearest."""
         for at in range(low.at, low.at + low.size, 256):
-            place = self._node.memory.arena[at : min(at + 256, low.at + low.size)]
-            place[:] = b"\x80" * len(place)
+            piece = self._node.memory.arena[at : min(at + 256, low.at + low.size)]
+            piece[:] = b"\x80" * len(piece)
         low.ready = True
 
     def _run(self, last: "_Batch | None", batch: _Batch, left_out: bytes) -> "Iterator[None]":
         if last is not None and last.low is batch.low:
             units = last.layers.units
-            for place in range(last.count):
-                gradient = self._gradient[place * units : (place + 1) * units]
+            for position in range(last.count):
+                gradient = self._gradient[position * units : (position + 1) * units]
                 if any(gradient):
-                    self._load(last, place)
+                    self._load(last, position)
                     self._learn(last, gradient)
                     yield
         for feature in range(offers.MAX_FEATURES):
             self._gradient[feature] = 0
-        for place in range(batch.count):
-            if not left_out[place >> 3] >> (place & 7) & 1:
-                self._load(batch, place)
-                batch.layers.encode(self._pooling.keys, place)
+        for position in range(batch.count):
+            if not left_out[position >> 3] >> (position & 7) & 1:
+                self._load(batch, position)
+                batch.layers.encode(self._pooling.keys, position)
                 yield
 
-    def _load(self, batch: _Batch, place: int) -> None:
-        index, inputs = (batch.first + place * batch.stride) % batch.held, batch.layers.inputs
+    def _load(self, batch: _Batch, position: int) -> None:
+        index, inputs = (batch.first + position * batch.stride) % batch.held, batch.layers.inputs
         load_sample(self._node, batch.samples, index, inputs)
-        seed = batch.seed + place * inputs & 0xFFFF
+        seed = batch.seed + position * inputs & 0xFFFF
         self._kernels.perturb(self._node.memory.vectors, inputs, seed, batch.noise)
 
     def _learn(self, batch: _Batch, gradient: "array[int]") -> None:

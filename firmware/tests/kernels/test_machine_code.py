@@ -22,8 +22,8 @@ def test_the_shipped_bytes_were_built_from_these_sources():
 
 @pytest.mark.skipif(not build_kernels.has_tools(), reason="clang-22 and llvm-22 are not installed")
 def test_a_new_build_gives_the_same_bytes():
-    for product, recipe in build_kernels.PRODUCTS.items():
-        assert build_kernels.build(*recipe) == product.read_bytes()
+    for product, arguments in build_kernels.PRODUCTS.items():
+        assert build_kernels.build(*arguments) == product.read_bytes()
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

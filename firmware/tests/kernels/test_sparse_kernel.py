@@ -19,7 +19,7 @@ def make_cases():
             X.data = rng.choice([-half, half - 1, -1, 5], X.nnz)
             w = rng.choice([-limit, limit, 1], 31)
             # The last column, and the last entry, lie beyond what the kernel is told.
-            columns_at, values_at, vector_at, end = sparse.places(7, X.nnz, 31, width)
+            columns_at, values_at, vector_at, end = sparse.offsets(7, X.nnz, 31, width)
             arena = bytearray(end)
             for at, values, kind in (
                 (sparse.HEADER_BYTES, X.indptr, "<u4"),
@@ -28,9 +28,9 @@ def make_cases():
                 (vector_at, w + 32768, "<u2"),
             ):
                 np.frombuffer(arena, kind, len(values), at)[:] = values
-            places = sparse.HEADER_BYTES + 4, columns_at, values_at, vector_at, 3
+            offsets = sparse.HEADER_BYTES + 4, columns_at, values_at, vector_at, 3
             X.data[-1:], w[-1] = 0, 0
-            call = "multiply", arena, bytearray(27), *places, 6, max(0, X.nnz - 1), 30, width
+            call = "multiply", arena, bytearray(27), *offsets, 6, max(0, X.nnz - 1), 30, width
             yield call, [arena.hex(), "000000" + (X @ w)[1:].astype("<i4").tobytes().hex()]
 
 

@@ -22,10 +22,10 @@ def make_calls():
         yield "perturb", vectors, inputs, int(rng.integers(65536)), int(rng.choice([0, 133, 3547]))
         arena = bytearray(rng.choice([1, 255, 128, 77], 1 + 2 * inputs * units).astype("u1"))
         deltas = words(rng.choice([-16383, 16383, 0, 41], units))
-        places = 1, 1 + inputs * units, inputs_at
+        offsets = 1, 1 + inputs * units, inputs_at
         for shift in (4, 11, 18):
             back = words(np.full(inputs, 9))
-            yield "descend", arena, vectors, deltas, back, *places, inputs, units, shift
+            yield "descend", arena, vectors, deltas, back, *offsets, inputs, units, shift
 
 
 CALLS = list(make_calls())

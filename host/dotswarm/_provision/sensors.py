@@ -20,7 +20,7 @@ import json, sys
 from dotswarm_node.roles import sources
 sys.modules.pop({module!r}, None)
 try:
-    result = sources.try_out(sources.open_source({settings!r}))
+    result = sources.first_sample(sources.open_source({settings!r}))
 except Exception as error:
     result = type(error).__name__ + ": " + str(error)
 print(repr(json.dumps(result if type(result) is str else ["%g" % x for x in result])))

@@ -19,11 +19,11 @@ def multiply(
 ) -> object:
     entries = int(a) + entries_at
     vectors = int(w) + 4 * vector_at
-    for place in range(batch):
-        w = ptr32(vectors + 4 * place * columns)
+    for vector in range(batch):
+        w = ptr32(vectors + 4 * vector * columns)
         for row in range(rows):
             a = ptr8(entries + row * columns * width)
-            total = 0 - (sums[place] << (8 * width - 1))
+            total = 0 - (sums[vector] << (8 * width - 1))
             i = 0
             if width == 1:
                 while i < columns:

@@ -73,7 +73,8 @@ class GradientPlan:
         sums, rows = self._sums[slot], self.plan.orders[slot]
         (blocks,) = np.nonzero(np.any([weights for weights, _ in sums], axis=0))
         sum_specs = [
-            struct.pack(gradients.SLOT, own[0], len(own)) + weights[blocks].astype("<i2").tobytes()
+            struct.pack(gradients.SUM_HEADER, own[0], len(own))
+            + weights[blocks].astype("<i2").tobytes()
             for weights, own in sums
         ]
         works = [

@@ -90,7 +90,7 @@ def _stack(board: int, bands: list[Band], coded: list[csr_array]) -> Shard:
     data += np.cumsum(np.concatenate(lengths)).astype("<u4").tobytes()
     data += np.concatenate(indexes).astype("<u2").tobytes()
     data += (entries + (1 << 8 * width - 1)).astype(f"<u{width}").tobytes()
-    return Shard.of_bytes(data, sparse.places(*header)[3])
+    return Shard.of_bytes(data, sparse.offsets(*header)[3])
 
 
 def _split(entries: csr_array) -> Any:

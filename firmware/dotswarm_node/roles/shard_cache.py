@@ -39,7 +39,7 @@ class _Files:
         os.remove(f"{_FOLDER}/{name}")
 
 
-class Shelf:
+class ShardCache:
     def __init__(self, files: "Any", quota: int) -> None:
         try:
             self._files = files or _Files()
@@ -71,7 +71,7 @@ class Shelf:
     def open(self, name: str) -> "Any":
         return self._files.open(name if name in self._files.sizes() else name + _PARTIAL, "rb")
 
-    def keep(self, name: str) -> None:
+    def commit(self, name: str) -> None:
         """Give a file that has been checked its own name, and the last place in the order."""
         if name not in self._files.sizes():
             self._files.rename(name + _PARTIAL, name)

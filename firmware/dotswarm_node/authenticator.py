@@ -11,7 +11,7 @@ from dotswarm_protocol import frames, messages, signing
 from .refusal import RefusalError
 
 
-class Guard:
+class FrameAuthenticator:
     def __init__(self, key: str) -> None:
         self.nonce = os.urandom(signing.NONCE_BYTES)
         self._signer = signing.Signer(bytes.fromhex(key))

@@ -5,7 +5,7 @@ from dotswarm_protocol import frames
 _DIRECT_US = 3_000_000  # After so long without a frame from the gateway, a relay is heeded.
 
 
-class Hops:
+class RelayRoute:
     def __init__(self) -> None:
         self.is_far = False
         self._direct_at = -1
@@ -19,7 +19,7 @@ class Hops:
         self.is_far = frame[1] & frames.FLAG_RELAYED > 0
         self._direct_at = -1 if self.is_far else now & frames.ID_MASK
 
-    def address(self, frame: memoryview, size: int) -> None:
+    def flag(self, frame: memoryview, size: int) -> None:
         """Flag one of the board's own frames for the relay, if it needs one."""
         if self.is_far:
             frame[1] = frames.FLAG_RELAYED
