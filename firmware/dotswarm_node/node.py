@@ -171,14 +171,16 @@ class Node:
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
-            self._claim(run, messages.unpack(kind, body)[1])
+            _, nonce = messages.unpack(kind, body)
+            self._claim(run, nonce)
             return True
         if kind != messages.KEEP and kind not in self._handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:
             raise RefusalError(messages.NOT_CLAIMED, 0)
         if kind == messages.KEEP:
-            self._claim_ms = messages.CLAIM_MS if messages.unpack(kind, body)[0][0] else 0
+            (wanted,), _ = messages.unpack(kind, body)
+            self._claim_ms = messages.CLAIM_MS if wanted else 0
             return False
         return self._handlers[kind](*messages.unpack(kind, body))
 

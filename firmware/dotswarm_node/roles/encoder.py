@@ -49,19 +49,19 @@ class Encoder:
         return self._node.write(messages.REPLY, (self._ticket, encoders.ENCODE, messages.OK, 0))
 
     def _encode(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        ticket, data, rank, frame_bytes, model_number, samples_number, first, count = fields
+        ticket, data, rank, frame_bytes, encoder, samples, first, count = fields
         memory = self._node.memory
         if data == self._data:
             self._ticket = ticket
             return self._done == self._count
-        samples = memory.ready_shard(samples_number)
-        layers = Layers(self._node, memory.ready_shard(model_number), self.sums)
-        if not count or 2 * layers.inputs * (first + count) > samples.size:
+        stored = memory.ready_shard(samples)
+        layers = Layers(self._node, memory.ready_shard(encoder), self.sums)
+        if not count or 2 * layers.inputs * (first + count) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.
         if frames.is_newer(data, memory.vectors_for):
             self._pooling.open(data, rank, count * layers.units, 1, frame_bytes)
             self._ticket, self._data, memory.vectors_for = ticket, data, data
-            self._work = layers, samples
+            self._work = layers, stored
             self._first, self._count, self._done = first, count, 0
         return False

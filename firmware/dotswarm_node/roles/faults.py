@@ -36,10 +36,12 @@ class Faults:
         return 0
 
     def _straggle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        if frames.is_newer(fields[1], self._request):
+        _, request, seed, chance, speed, unfinished = fields
+        if frames.is_newer(request, self._request):
             self.reset()
-            self._request, self._seed, self._chance, self._speed, self._unfinished = fields[1:]
-            self._products.gate = self._gate if self._chance else None
+            self._request, self._seed, self._chance = request, seed, chance
+            self._speed, self._unfinished = speed, unfinished
+            self._products.gate = self._gate if chance else None
         return True
 
     def _straggles(self) -> bool:

@@ -40,44 +40,50 @@ class Gradients:
         return 0
 
     def _descend(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, table_number, parts, frame_values, blocks, sums, shift, drop, _ = fields
+        job, shard, table, parts, frame_values, blocks, sums, shift, drop, positive = fields
         memory = self._node.memory
-        shard, table = memory.ready_shard(number), memory.ready_shard(table_number)
-        spans = self._products.spans(tail, sums * shard.columns, frame_values)
+        samples, weights = memory.ready_shard(shard), memory.ready_shard(table)
+        spans = self._products.spans(tail, sums * samples.columns, frame_values)
         if not (
             blocks
-            and (shard.narrow_rows + shard.wide_rows) % blocks == 0
-            and not (shard.narrow_rows and shard.wide_rows)
-            and 0 < 2 * _features(shard) <= len(memory.vectors)
-            and gradients.CURVE_BYTES + sums * (gradients.SUM_HEADER_BYTES + 2 * blocks)
-            <= table.size
+            and (samples.narrow_rows + samples.wide_rows) % blocks == 0
+            and not (samples.narrow_rows and samples.wide_rows)
+            and 0 < 2 * _features(samples) <= len(memory.vectors)
+            and _header_at(sums, blocks) <= weights.size
             and shift <= 15
             and drop <= 30
         ):
             raise RefusalError(messages.MALFORMED, 0)
         if self._products.enter_with_vectors(job, parts):
-            self._products.work = shard, self._work(shard, table, spans, fields)
+            arithmetic = shift, drop, positive
+            steps = self._work(samples, weights, spans, frame_values, blocks, sums, arithmetic)
+            self._products.work = samples, steps
         return False
 
     def _work(
-        self, shard: "Shard", table: "Shard", spans: "tuple[int, ...]", fields: "tuple[int, ...]"
+        self,
+        shard: "Shard",
+        table: "Shard",
+        spans: "tuple[int, ...]",
+        frame_values: int,
+        blocks: int,
+        sums: int,
+        arithmetic: "tuple[int, int, int]",
     ) -> "Iterator[int]":
-        node, start = self._node, 0
-        frame_values, blocks, sums = fields[4:7]
+        """Compute each sum that the spans touch, and yield the RESULTs with its values."""
+        node, arena, start = self._node, self._node.memory.arena, 0
         for sum_index in range(sums):
-            at = gradients.CURVE_BYTES + sum_index * (gradients.SUM_HEADER_BYTES + 2 * blocks)
+            at = _header_at(sum_index, blocks)
             if not table.ready:
                 return
-            first, count = struct.unpack_from(
-                gradients.SUM_HEADER, node.memory.arena, table.at + at
-            )
+            first, count = struct.unpack_from(gradients.SUM_HEADER, arena, table.at + at)
             if first + count > _features(shard):
                 return
             sums_at = _features(shard) + first - start
             for span in range(0, len(spans), 2):
                 low, high = max(spans[span], start), min(spans[span + 1], start + count)
                 if low < high:
-                    yield from self._add_up(shard, table, at, first, count, fields)
+                    yield from self._add_up(shard, table, at, first, count, blocks, arithmetic)
                 for index in range(low, high, frame_values):
                     if not table.ready:
                         return
@@ -97,21 +103,22 @@ class Gradients:
         header_at: int,
         first: int,
         count: int,
-        fields: "tuple[int, ...]",
+        blocks: int,
+        arithmetic: "tuple[int, int, int]",
     ) -> "Iterator[int]":
+        """Accumulate one sum in the vectors, a few rows a step, from wherever it had got to."""
+        shift, drop, positive = arithmetic
         memory, features = self._node.memory, _features(shard)
         rows = shard.narrow_rows + shard.wide_rows
-        block_rows = rows // fields[5]
-        if self._sum_of != (fields[0], header_at):
-            self._sum_of, self._row = (fields[0], header_at), 0
+        block_rows = rows // blocks
+        if self._sum_of != (self._products.job, header_at):
+            self._sum_of, self._row = (self._products.job, header_at), 0
             for i in range(features, 2 * features):
                 memory.vectors[i] = 0
         while self._row < rows and table.ready:
             block, done = divmod(self._row, block_rows)
-            at, taken = (
-                table.at + header_at + gradients.SUM_HEADER_BYTES + 2 * block,
-                block_rows - done,
-            )
+            at = table.at + header_at + gradients.SUM_HEADER_BYTES + 2 * block
+            taken = block_rows - done
             (weight,) = struct.unpack_from("<h", memory.arena, at)
             if not weight:
                 self._row += taken
@@ -130,14 +137,20 @@ class Gradients:
                     first,
                     count,
                     weight,
-                    fields[7],
-                    fields[8],
-                    fields[9],
+                    shift,
+                    drop,
+                    positive,
                 )
                 self._row += taken
                 self._node.wake_in = 1
             yield 0
 
 
+def _header_at(sum_index: int, blocks: int) -> int:
+    """Return where in the table a sum's header starts."""
+    return gradients.CURVE_BYTES + sum_index * (gradients.SUM_HEADER_BYTES + 2 * blocks)
+
+
 def _features(shard: "Shard") -> int:
+    """Return the count of a sample's entries, without its 16-bit target."""
     return shard.columns - (2 if shard.narrow_rows else 1)

@@ -42,26 +42,24 @@ class Mixer:
         return 0
 
     def _shuffle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, exchange, number, table_number, count, old, new, parts, part_entries = fields
+        _, exchange, shard, table, table_entries, old_id, new_id, parts, part_entries = fields
         if not frames.is_newer(exchange, self._exchange):
             return True
-        shard, table = self._memory.ready_shard(number), self._memory.ready_shard(table_number)
-        if shard.shuffle_id != old:
+        rows, weights = self._memory.ready_shard(shard), self._memory.ready_shard(table)
+        if rows.shuffle_id != old_id:
             raise RefusalError(messages.DAMAGED, 0)
-        whole = shard.size == messages.shard_bytes(
-            shard.columns, shard.narrow_rows, shard.wide_rows
-        )
+        in_ram = rows.size == messages.shard_bytes(rows.columns, rows.narrow_rows, rows.wide_rows)
         if not (
-            whole
+            in_ram
             and part_entries
             and parts <= mixing.MAX_PARTS
-            and count * mixing.ENTRY_BYTES <= table.size
+            and table_entries * mixing.ENTRY_BYTES <= weights.size
         ):
             raise RefusalError(messages.MALFORMED, 0)
         self._have = bytearray((parts + 7) // 8)
-        self._exchange, self._shards, self._count = exchange, (shard, table), count
-        self._shuffle_id, self._part_entries = new, part_entries
-        shard.shuffle_id, self._products.work = mixing.TORN, None
+        self._exchange, self._shards, self._count = exchange, (rows, weights), table_entries
+        self._shuffle_id, self._part_entries = new_id, part_entries
+        rows.shuffle_id, self._products.work = mixing.TORN, None
         return True
 
     def _entry(self, table: "Shard", index: int) -> "tuple[int, ...]":
@@ -103,7 +101,8 @@ class Mixer:
         return part >> 3 >= len(self._have) or self._have[part >> 3] >> (part & 7) & 1 > 0
 
     def _settle(self, fields: "tuple[int, ...]", tail: memoryview) -> "bool | bytes":
-        if fields[1] != self._exchange:
+        _, exchange = fields
+        if exchange != self._exchange:
             raise RefusalError(messages.NO_SHARD, 0)
         if self._shards is None:
             return True

@@ -99,39 +99,40 @@ class Pooling:
                 self.keys[first + index] = key
         return True
 
-    def _enter(self, number: int, data: int) -> bool:
+    def _enter(self, round: int, data: int) -> bool:
         """Open a round if it is new; say whether it was."""
         if data != self.data:
             raise RefusalError(messages.NO_VALUES, 0)
-        if not frames.is_newer(number, self._round):
+        if not frames.is_newer(round, self._round):
             return False
-        self._round, self._boards, self._mode, self._highest_heard = number, 1, offers.GATHER, 0
+        self._round, self._boards, self._mode, self._highest_heard = round, 1, offers.GATHER, 0
         self._unbeaten[:] = self._contending[:] = b"\1" * offers.MAX_FEATURES
         self._signalled[:] = bytes(len(self._signalled))
         self._go_idle()
         return True
 
     def _pool(self, fields: "tuple[int, ...]", absent: memoryview) -> bool:
+        round, data, mode, confirm, passes, boards, signal_us, step_us, guard_us = fields
         rank = self._rank
         left_out = rank >> 3 < len(absent) and absent[rank >> 3] >> (rank & 7) & 1
-        if self._enter(fields[0], fields[1]) and not left_out:
-            self._mode, self._confirm, self._passes, self._boards = fields[2:6]
-            self._signal_us, self._step_us, self._guard_us = fields[6:]
+        if self._enter(round, data) and not left_out:
+            self._mode, self._confirm, self._passes, self._boards = mode, confirm, passes, boards
+            self._signal_us, self._step_us, self._guard_us = signal_us, step_us, guard_us
             self._started_at = self._node.platform.micros()
         return False
 
     def _poll(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        number, data, first = fields
-        self._enter(number, data)
-        if number == self._round and self._boards:
+        round, data, first = fields
+        self._enter(round, data)
+        if round == self._round and self._boards:
             self._go_idle()
             self._begin(self._unbeaten, 0, frames.HOST)
             self._next = min(first, self._features)
         return False
 
     def _overhear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        number, rank, first, end, _, form = fields
-        if number == self._round and self._boards and end <= self._features:
+        round, rank, first, end, _, form = fields
+        if round == self._round and self._boards and end <= self._features:
             keys, unbeaten, highest = self.keys, self._unbeaten, self._highest_heard
             wins_ties = rank < self._rank
             for feature, key in offers.read(tail, self._width, first, end, form):
@@ -143,17 +144,17 @@ class Pooling:
         return False
 
     def _blocked(self, fields: "tuple[int, ...]", signals: memoryview) -> bool:
-        number, index = fields
+        round, bit = fields
         bits = 8 * self._width
-        if number == self._round and self._pass <= bits and index < bits:
-            keys, features, shift = self.keys, self._features, bits - 1 - index
+        if round == self._round and self._pass <= bits and bit < bits:
+            keys, features, shift = self.keys, self._features, bits - 1 - bit
             for at in range(min(features + 7 >> 3, len(signals))):
                 byte, feature = signals[at], 8 * at
                 while byte and feature < features:  # After the first passes, most bytes are 0.
                     if byte & 1:
                         if not keys[feature] >> shift & 1:
                             self._contending[feature] = 0
-                        elif index == self._pass:
+                        elif bit == self._pass:
                             self._signalled[at] |= 1 << (feature & 7)
                     byte >>= 1
                     feature += 1

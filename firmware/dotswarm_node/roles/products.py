@@ -131,16 +131,16 @@ class Products:
         return False
 
     def _run(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, batch, parts, frame_rows, order, slices = fields
+        job, shard, batch, parts, frame_rows, order, wanted_slices = fields
         memory = self._node.memory
-        shard = memory.ready_shard(number)
-        rows, joins = shard.narrow_rows + shard.wide_rows, not frame_rows and batch == 1
+        stored = memory.ready_shard(shard)
+        rows, joins = stored.narrow_rows + stored.wide_rows, not frame_rows and batch == 1
         frame_rows = rows if joins else frame_rows
-        given = 0 if parts else 2 * batch * shard.columns
+        given = 0 if parts else 2 * batch * stored.columns
         spans = self.spans(tail[given:], rows, batch * frame_rows)
         if (
             batch > messages.MAX_BATCH
-            or batch * shard.columns > len(memory.vectors)
+            or batch * stored.columns > len(memory.vectors)
             or given > len(tail)
         ):
             raise RefusalError(messages.MALFORMED, 0)
@@ -150,16 +150,18 @@ class Products:
             self._vector((job, 0, 0), tail[:given])
         if not self.enter_with_vectors(job, parts or 1):
             return False
-        vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, shard.most_rows)
+        vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, stored.most_rows)
         for vector in range(batch):
-            self._sums[vector] = sum(vectors[vector * shard.columns : (vector + 1) * shard.columns])
+            first = vector * stored.columns
+            self._sums[vector] = sum(vectors[first : first + stored.columns])
         steps = self.sliced_steps and self.sliced_steps(
-            shard, spans, batch, frame_rows, order, slices
+            stored, spans, batch, frame_rows, order, wanted_slices
         )
-        self.work = shard, steps or self._rows(shard, spans, batch, frame_rows, joins)
+        self.work = stored, steps or self._rows(stored, spans, batch, frame_rows, joins)
         return False
 
     def _stop(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        if self.enter(fields[0]):
+        (job,) = fields
+        if self.enter(job):
             self._stopped, self.work = True, None
         return False

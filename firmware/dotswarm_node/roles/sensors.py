@@ -87,7 +87,21 @@ class Sensors:
         return self._try_source() if self._work is None else bytes([self._channels])
 
     def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        data, number, rate, window, bands, start, frame_bytes, buffer, model, scales = fields[:10]
+        (
+            data,
+            number,
+            rate,
+            window,
+            bands,
+            start,
+            frame_bytes,
+            buffer,
+            encoder,
+            scales,
+            sending,
+            multiplier,
+            exponent,
+        ) = fields
         memory = self._node.memory
         if buffer not in memory.shards:
             raise RefusalError(messages.NO_SHARD, 0)
@@ -101,13 +115,13 @@ class Sensors:
             inputs
             and sensing.MIN_RATE <= rate <= sensing.MAX_RATE
             and window
-            and (not fields[11] or -149 <= fields[12] <= 124)
+            and (not multiplier or -149 <= exponent <= 124)
             and 2 * bands <= sensing.segment_of(window)
             and sensing.buffer_bytes(self._channels, window, bands) <= shards[0].size
         )
         layers = None
-        if model:
-            shards += [memory.ready_shard(model), memory.ready_shard(scales)]
+        if encoder:
+            shards += [memory.ready_shard(encoder), memory.ready_shard(scales)]
             layers = Layers(self._node, shards[1], self._sums)
             valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
         if not valid:
@@ -116,7 +130,7 @@ class Sensors:
         self._data = memory.vectors_for = data
         self._shards, self._state, self._late, self._error_text = shards, sensing.BUSY, 0, b""
         self._frame_bytes = max(frames.MIN_FRAME_BYTES, min(frame_bytes, len(self._node.outbox)))
-        self._work = self._run(number, rate, window, bands, layers, fields[10:])
+        self._work = self._run(number, rate, window, bands, layers, sending, (multiplier, exponent))
         return False
 
     def _run(
@@ -126,7 +140,8 @@ class Sensors:
         window: int,
         bands: int,
         layers: "Layers | None",
-        sending: "tuple[int, ...]",
+        sending: int,
+        grid: "tuple[int, int]",
     ) -> "Iterator[int | None]":
         each = 4 * (sensing.STATISTICS + bands)
         samples_at = self._channels * each
@@ -135,16 +150,16 @@ class Sensors:
         yield from self._sample(rate, window, samples_at)
         for channel in range(self._channels):
             at = samples_at + 4 * window * channel
-            if sending[0] == sensing.ITS_SAMPLES:
-                yield from self._send(at, channel * window, window, sending[1:])
+            if sending == sensing.ITS_SAMPLES:
+                yield from self._send(at, channel * window, window, grid)
                 continue
             yield from self._features.compute(self._shards[0], at, window, bands, channel * each)
-        if sending[0] == sensing.ITS_FEATURES:
-            yield from self._send(0, 0, samples_at // 4, sending[1:])
+        if sending == sensing.ITS_FEATURES:
+            yield from self._send(0, 0, samples_at // 4, grid)
         if layers is not None:
             self._encode(layers)
 
-    def _send(self, at: int, first: int, left: int, grid: "tuple[int, ...]") -> "Iterator[int]":
+    def _send(self, at: int, first: int, left: int, grid: "tuple[int, int]") -> "Iterator[int]":
         """Send floats of the buffer in messages that each stand alone."""
         room, count = messages.tail_room(sensing.SAMPLES, self._frame_bytes), MAX_VALUES
         while left:

@@ -54,22 +54,22 @@ class Sparse:
         raise RefusalError(messages.MALFORMED, 0)
 
     def _entries(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, part, first = fields
-        if number not in self._node.memory.shards:
+        job, shard, part, first = fields
+        if shard not in self._node.memory.shards:
             return False  # The request that follows is refused, once.
-        shard, header = self._open(number)
+        stored, header = self._open(shard)
         if part >= sparse.MAX_PARTS or 2 * first + len(tail) > 2 * header[2]:
             raise RefusalError(messages.MALFORMED, 0)
         if self._enter(job):
-            at = shard.at + sparse.offsets(*header)[2] + 2 * first
+            at = stored.at + sparse.offsets(*header)[2] + 2 * first
             piece = self._node.memory.arena[at : at + len(tail)]
             piece[:] = tail
             self._parts[part >> 3] |= 1 << (part & 7)
         return False
 
     def _run(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        job, number, parts, frame_rows = fields
-        shard, header = self._open(number)
+        job, shard, parts, frame_rows = fields
+        stored, header = self._open(shard)
         spans = self._products.spans(tail, header[0], frame_rows)
         if parts > sparse.MAX_PARTS:
             raise RefusalError(messages.MALFORMED, 0)
@@ -81,8 +81,8 @@ class Sparse:
                 have = sum(self._has(first + n) << n for n in nearby)
                 raise RefusalError(messages.NO_VECTOR, first << sparse.REPORTED_PARTS | have)
         self._products.work = (
-            shard,
-            self._rows(shard, header, sparse.offsets(*header), spans, frame_rows),
+            stored,
+            self._rows(stored, header, sparse.offsets(*header), spans, frame_rows),
         )
         return False
 

@@ -90,11 +90,11 @@ class Storage:
                 pass  # What it lost is asked for again.
 
     def _open(self, fields: "tuple[int, ...]", digest: memoryview) -> bytes:
-        _, number, length = fields
-        self._store.check_number(number)
-        if len(digest) != storing.DIGEST_BYTES or number < self._number:
+        _, shard, length = fields
+        self._store.check_number(shard)
+        if len(digest) != storing.DIGEST_BYTES or shard < self._number:
             raise RefusalError(messages.MALFORMED, 0)
-        if number > self._number:
+        if shard > self._number:
             self.reset()
             for stream in [stream for stream in self._streams if not stream[0].ready]:
                 stream[0].file.close()
@@ -104,12 +104,12 @@ class Storage:
                 self._file, self._written = self._cache.begin(bytes(digest).hex(), length, in_use)
             except OSError:
                 raise RefusalError(messages.NO_FLASH, 0) from None
-            self._number, self._length = number, length
+            self._number, self._length = shard, length
         return struct.pack("<I", self._written)
 
     def _append(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, number, offset = fields
-        if number != self._number or offset + len(tail) > self._length:
+        _, shard, offset = fields
+        if shard != self._number or offset + len(tail) > self._length:
             raise RefusalError(messages.NO_SHARD, 0)
         if offset == self._written and self._file is not None:
             try:
@@ -123,19 +123,19 @@ class Storage:
         return offset + len(tail) <= self._written  # One that comes after a gap is sent again.
 
     def _attach(self, fields: "tuple[int, ...]", digest: memoryview) -> bool:
-        ticket, number, window = fields[:3]
-        shape, memory = fields[3:], self._node.memory
-        if number in memory.shards and memory.shards[number].ready:
+        ticket, shard, window, columns, narrow_rows, wide_rows = fields
+        shape, memory = (columns, narrow_rows, wide_rows), self._node.memory
+        if shard in memory.shards and memory.shards[shard].ready:
             return True
-        if number != self._number or self._written != self._length:
+        if shard != self._number or self._written != self._length:
             raise RefusalError(messages.NO_SHARD, 0)
-        if number != self._attaching:
-            self._store.check_shape(number, shape)
+        if shard != self._attaching:
+            self._store.check_shape(shard, shape)
             size = messages.shard_bytes(*shape)
-            if self._length > size or (window and (window & 3 or window < 2 * shape[0])):
+            if self._length > size or (window and (window & 3 or window < 2 * columns)):
                 raise RefusalError(messages.MALFORMED, 0)
             self._close()
-            self._attaching, self._work = number, self._load(number, shape, window, bytes(digest))
+            self._attaching, self._work = shard, self._load(shard, shape, window, bytes(digest))
         self._ticket = ticket
         return False
 

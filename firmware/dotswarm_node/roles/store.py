@@ -38,7 +38,8 @@ class Store:
         return 0
 
     def _release(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        newest, keep = fields[1], messages.unpack_words(tail)
+        _, newest = fields
+        keep = messages.unpack_words(tail)
         self._released = max(self._released, newest)
         for number in list(self._memory.shards):
             if number <= newest and number not in keep:
@@ -59,37 +60,38 @@ class Store:
         self._collect()  # Or the shard's record lands among garbage, and splits the heap.
 
     def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        if fields[1] not in self._memory.shards:
-            self.check_shape(fields[1], fields[2:])
-            if not self._memory.add(fields[1], Shard(*fields[2:])):
+        _, shard, columns, narrow_rows, wide_rows = fields
+        if shard not in self._memory.shards:
+            self.check_shape(shard, (columns, narrow_rows, wide_rows))
+            if not self._memory.add(shard, Shard(columns, narrow_rows, wide_rows)):
                 raise RefusalError(messages.NO_MEMORY, 0)
         return True
 
     def _write(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, number, offset = fields
-        shard = self._find(number)
-        if offset + len(tail) > shard.size:
+        _, shard, offset = fields
+        stored = self._find(shard)
+        if offset + len(tail) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
-        if not shard.ready:
+        if not stored.ready:
             # Assigning to a slice of the arena itself makes MicroPython copy all that follows.
-            piece = self._memory.arena[shard.at + offset : shard.at + offset + len(tail)]
+            piece = self._memory.arena[stored.at + offset : stored.at + offset + len(tail)]
             piece[:] = tail
         return True
 
     def _commit(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
-        _, number, size, checksum = fields
-        shard = self._find(number)
-        if crc32(self._memory.arena[shard.at : shard.at + min(size, shard.size)]) != checksum:
+        _, shard, size, checksum = fields
+        stored = self._find(shard)
+        if crc32(self._memory.arena[stored.at : stored.at + min(size, stored.size)]) != checksum:
             raise RefusalError(messages.DAMAGED, 0)
-        shard.ready = True
+        stored.ready = True
         return True
 
     def _read(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
-        _, number, offset, count = fields
-        shard = self._find(number)
-        if not 0 < count <= min(self._room, shard.size - offset):
+        _, shard, offset, count = fields
+        stored = self._find(shard)
+        if not 0 < count <= min(self._room, stored.size - offset):
             raise RefusalError(messages.MALFORMED, 0)
-        return bytes(self._memory.arena[shard.at + offset : shard.at + offset + count])
+        return bytes(self._memory.arena[stored.at + offset : stored.at + offset + count])
 
     def _find(self, number: int) -> Shard:
         if number not in self._memory.shards:

@@ -19,19 +19,24 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from ..interfaces import Handler, TrainingKernels
-    from ..memory import Shard
+    from ..memory import Memory, Shard
     from ..node import Node
 
 
 class _Batch:
-    def __init__(self, node: "Node", fields: "tuple[int, ...]", sums: memoryview) -> None:
-        memory = node.memory
-        self.layers = layers = Layers(node, memory.ready_shard(fields[0]), sums)
-        self.samples = memory.ready_shard(fields[1])
-        if fields[2] not in memory.shards:
+    def __init__(
+        self,
+        memory: "Memory",
+        layers: Layers,
+        samples: int,
+        low_bytes: int,
+        draw: "tuple[int, ...]",
+    ) -> None:
+        self.layers, self.samples = layers, memory.ready_shard(samples)
+        if low_bytes not in memory.shards:
             raise RefusalError(messages.NO_SHARD, 0)
-        self.low = memory.shards[fields[2]]
-        self.held, self.first, self.stride, self.count, self.seed, self.noise = fields[3:]
+        self.low = memory.shards[low_bytes]
+        self.held, self.first, self.stride, self.count, self.seed, self.noise = draw
         if (
             not 0 < 2 * layers.inputs * self.held <= self.samples.size
             or self.low.size < layers.shard.size
@@ -81,16 +86,33 @@ class Trainer:
         return self._node.write(messages.REPLY, (self._ticket, encoders.TRAIN, messages.OK, 0))
 
     def _train(self, fields: "tuple[int, ...]", left_out: memoryview) -> bool:
-        ticket, data, rank, frame_bytes = fields[:4]
+        (
+            ticket,
+            data,
+            rank,
+            frame_bytes,
+            encoder,
+            samples,
+            low_bytes,
+            held,
+            first,
+            stride,
+            count,
+            seed,
+            noise,
+        ) = fields
         memory = self._node.memory
         if data == self._data:
             self._ticket = ticket
             return self._work is None
-        batch = _Batch(self._node, fields[4:], self._sums)
-        if 8 * len(left_out) < batch.count:
+        layers = Layers(self._node, memory.ready_shard(encoder), self._sums)
+        batch = _Batch(
+            memory, layers, samples, low_bytes, (held, first, stride, count, seed, noise)
+        )
+        if 8 * len(left_out) < count:
             raise RefusalError(messages.MALFORMED, 0)
         if frames.is_newer(data, memory.vectors_for):
-            self._pooling.open(data, rank, batch.count * batch.layers.units, 1, frame_bytes)
+            self._pooling.open(data, rank, count * layers.units, 1, frame_bytes)
             last = self._batch if self._batch and self._batch.is_held() else None
             if not batch.low.ready:
                 self._clear(batch.low)
