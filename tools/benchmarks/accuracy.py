@@ -11,6 +11,7 @@ VECTORS = 20
 
 
 def measure(view: str, targets: Targets) -> None:
+    """Print one table's relative error, and how much of its error bound it uses."""
     X = datasets.mfeat(view)
     w = np.random.default_rng(0).normal(size=(X.shape[1], VECTORS)) / X.std(axis=0)[:, None]
     with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
@@ -25,6 +26,7 @@ def measure(view: str, targets: Targets) -> None:
 
 
 def main() -> None:
+    """Check the error on two of the mfeat tables."""
     targets = Targets()
     print(f"Relative 2-norm error at 8 bits, mean of {VECTORS} vectors w = normal / column std")
     for view in ("zer", "mor"):

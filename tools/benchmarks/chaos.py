@@ -32,6 +32,7 @@ _ODDS = {
 
 
 def run(seed: int) -> Counter[str]:
+    """Run RUN jobs on one random fleet with random faults; return counts of faults and outcomes."""
     rng, counts = np.random.default_rng(seed), Counter[str]()
     link, key = rng.choice(["wifi", "espnow", "uart"]), rng.choice(["on", "off"])
     url = f"emulator://?boards=6&link={link}&key={key}&seed={seed}&ram={rng.choice([1500, 65536])}"
@@ -89,6 +90,7 @@ def _job(
 
 
 def main(jobs: int = 2000, first: int = 0) -> None:
+    """Check that no job is wrong, hangs or is refused."""
     totals, targets = Counter[str](), Targets()
     for seed in range(first, first + jobs // RUN):
         try:

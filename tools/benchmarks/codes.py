@@ -11,6 +11,7 @@ from .stragglers import BOARDS, COLUMNS, ROWS, ratio
 
 
 def main(draws: int) -> None:
+    """Print a row for each code, with its times averaged over `draws` sets of speeds."""
     rng = np.random.default_rng(0)
     speeds = 1 / (1 + rng.exponential(size=(draws, BOARDS)))
     victims = rng.integers(BOARDS, size=draws).tolist()

@@ -38,13 +38,14 @@ for kernels in (portable_floats, viper_floats):
 
 
 def sz3(values: Array, bound: float) -> Any:
+    """Compress with SZ3, within an absolute error bound."""
     config = pysz.szConfig()
     config.errorBoundMode, config.absErrorBound = pysz.szErrorBoundMode.ABS, bound
     return pysz.sz.compress(values, config)[0]
 
 
 def unmasked(values: Array, bound: float) -> bytes:
-    """The paper's bit-zip alone, with as many bytes around it as ours has."""
+    """Compress with the paper's bit-zip without its mask, padded by the size of our framing."""
     width, (numerator, denominator) = values.itemsize, bound.as_integer_ratio()
     whole = (numerator << -floats.least_exponent(width)) // denominator
     return bytes(10) + bitzip.encode(
@@ -62,6 +63,7 @@ CODERS: dict[str, Callable[[Array, float], Any]] = {
 
 
 def sizes(targets: Targets) -> None:
+    """Print each coder's bits a value on real series, in messages of 256 values and whole."""
     print("Bits a value, with all headers:", ", ".join(CODERS))
     for name, values in datasets.series().items():
         for bound in (1e-2, 1e-4):
@@ -88,6 +90,7 @@ def sizes(targets: Targets) -> None:
 
 
 def speed(targets: Targets) -> None:
+    """Time the host's codec against SZ3, and the viper encoder against the portable one."""
     values = np.random.default_rng(0).normal(size=10**6).cumsum()
     ours, theirs = dotswarm.compress(values, 1e-3), sz3(values, 1e-3)
     pairs: dict[str, list[Callable[[], object]]] = {
@@ -118,6 +121,7 @@ def speed(targets: Targets) -> None:
 
 
 def main() -> None:
+    """Check the sizes, if the data are there, and the speeds."""
     targets = Targets()
     with datasets.optional():
         sizes(targets)

@@ -72,17 +72,19 @@ def series() -> dict[str, Array]:
 
 
 def labels(name: str, header_lines: int) -> Array:
+    """Return the last column of a CSV file, as integers."""
     return np.loadtxt(find(name), delimiter=",", skiprows=header_lines, usecols=-1).astype(int)
 
 
 def published(*keys: str) -> Data:
-    """Return the reader of `dotswarm reproduce`, if these of its files are there."""
+    """Return the data reader of `dotswarm reproduce`; raise AbsentError if it lacks these files."""
     for key in keys:
         find(f"{FILES[key].folder}/{FILES[key].name}")
     return Data(FOLDER)
 
 
 def find(name: str) -> Path:
+    """Return the path of a file in the data folder, or raise AbsentError."""
     if not (FOLDER / name).exists():
         raise AbsentError(f"{name} is not in the data folder (set DOTSWARM_DATA)")
     return FOLDER / name

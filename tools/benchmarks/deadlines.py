@@ -21,6 +21,7 @@ TABLES: dict[str, Callable[[], Array]] = {
 
 
 def quality(X: Array, order: str, targets: Targets) -> None:
+    """Check that estimates improve with time, and that their standard errors are calibrated."""
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(VECTORS, X.shape[1]))
     with dotswarm.connect("emulator://?boards=8&link=ideal&ram=1100000") as fleet:
@@ -70,6 +71,7 @@ def lateness(order: str) -> Array:
 
 
 def main(orders: list[str]) -> None:
+    """Check the estimates and the lateness for each order of work."""
     targets = Targets()
     print(f"Relative error of estimates at shares of the full time: emulated, {VECTORS} vectors")
     for name, load in TABLES.items():

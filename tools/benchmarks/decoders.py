@@ -13,6 +13,7 @@ CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def main(trials: int) -> None:
+    """Check LMMSE's mean error against the multistage and minimum-norm decoders'."""
     targets, rng = Targets(), np.random.default_rng(0)
     with dotswarm.connect(FLEET) as fleet:
         errors = [trial(fleet, [OURS, PAPERS, MDS], CHANCES, 10, 8, rng) for _ in range(trials)]

@@ -15,7 +15,11 @@ FIXED = [(coded, size) for coded in (False, True) for size in (250, 360, 512)]
 
 
 def goodput(rate: float, setting: tuple[bool, int] | None, seed: int) -> float:
-    """Return the matrix's bytes over the seconds from the start of `load` to its end."""
+    """Return an upload's bytes a second, at a bit error rate.
+
+    `setting` fixes whether frames are Hamming-coded, and their size. With None, the host adapts
+    both.
+    """
 
     class Fixed(Meter):
         def note(self, line_bytes: int, flips: int) -> None:
@@ -37,6 +41,7 @@ def goodput(rate: float, setting: tuple[bool, int] | None, seed: int) -> float:
 
 
 def main(seeds: int = 8) -> None:
+    """Check that adapting comes close to the best fixed setting at every error rate."""
     targets = Targets()
     print(f"Emulated goodput in kB/s, mean of {seeds} uploads of 61 kB")
     print("ber    adaptive | plain 250, 360, 512 | coded 250, 360, 512")

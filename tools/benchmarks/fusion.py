@@ -24,7 +24,7 @@ _MFEAT_VIEWS = ("fac", "fou", "kar", "mor", "pix", "zer")
 def float_concatenation(
     views: list[Array], labels: Array, test: Array, embedding: int, seed: int
 ) -> float:
-    """The same layers and training, without rounding, pooling or missing boards."""
+    """Return the baseline's accuracy: the same layers, with no rounding, pooling or dropout."""
     rng, model = np.random.default_rng(seed), dotswarm.FusionClassifier(embedding)
     inputs = [Scale.fitted(v[~test]).to_integers(v) / np.float32(FINE_STEPS) for v in views]
     sizes = [*model.hidden, embedding], [*model.head, 10]
@@ -52,7 +52,10 @@ def errors(views: list[Array], labels: Array, embedding: int, seed: int) -> list
 
 
 def error_of_fleet_training(views: list[Array], labels: Array, seed: int) -> float:
-    """The boards need a megabyte for their samples, as those with PSRAM have."""
+    """Return the percent wrong for a model that was trained on the fleet.
+
+    The boards get a megabyte for their samples, as those with PSRAM have.
+    """
     test = np.random.default_rng(seed).permutation(len(labels)) < len(labels) // 5
     url = f"emulator://?link=espnow&boards={len(views)}&ram=1000000&seed={seed}"
     with dotswarm.connect(url) as fleet, warnings.catch_warnings(action="error"):
@@ -62,12 +65,14 @@ def error_of_fleet_training(views: list[Array], labels: Array, seed: int) -> flo
 
 
 def mfeat() -> tuple[list[Array], Array]:
+    """Return the six views of the Multiple Features digits, and their labels."""
     return [datasets.mfeat(view) for view in _MFEAT_VIEWS], datasets.labels(
         "mfeat/mfeat-mor.csv", 1
     )
 
 
 def mnist() -> tuple[list[Array], Array]:
+    """Return MNIST digits cut into four patches, and their labels."""
     views = cut(datasets.mnist().reshape(-1, 28, 28).astype(float), 4)
     return views, datasets.labels("mnist_5k/mnist_5k.csv.gz", 0)
 
@@ -75,6 +80,7 @@ def mnist() -> tuple[list[Array], Array]:
 def report(
     load: Callable[[], Any], embedding: int, most: float, seeds: int, targets: Targets
 ) -> None:
+    """Print one data set's errors, and check them against the baseline's and against `most`."""
     views, labels = load()
     runs = [errors(views, labels, embedding, seed) for seed in range(seeds)]
     concatenated, fleet, *dead = np.mean(runs, axis=0)
@@ -88,6 +94,7 @@ def report(
 
 
 def main(seeds: int) -> None:
+    """Check the accuracy on mfeat and on MNIST."""
     targets = Targets()
     print(f"Percent of test samples wrong: a random fifth held out, mean of {seeds} seeds")
     for load, embedding, most in ((mfeat, 32, 2.5), (mnist, 64, 6)):

@@ -20,6 +20,8 @@ from .targets import Targets
 
 
 class Tape(Observer):
+    """Records the frames that the host sends (`down`) and receives (`up`)."""
+
     def __init__(self) -> None:
         self.down: list[bytes] = []
         self.up: list[bytes] = []
@@ -51,7 +53,10 @@ def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[byte
 
 
 def mutants(samples: list[bytes], count: int, seal: bool) -> Iterator[bytes]:
-    """With `seal`, the checksum is right, so that the damage reaches what lies behind it."""
+    """Yield `count` damaged copies of random samples.
+
+    With `seal`, the checksum is right, so that the damage reaches what lies behind it.
+    """
     rng = random.Random(0)
     for _ in range(count):
         sample = rng.choice(samples)
@@ -67,6 +72,7 @@ def mutants(samples: list[bytes], count: int, seal: bool) -> Iterator[bytes]:
 
 
 def with_key(count: int, targets: Targets) -> None:
+    """Check that with a key, mutated frames change nothing and are all counted as bad."""
     fleet, emulator, _matrices, down, up = busy_fleet("on")
     node, before = emulator.node(0), fleet.survey()
     memory, host_before = bytes(node.memory.arena), fleet.traffic.bad_frames
@@ -82,7 +88,10 @@ def with_key(count: int, targets: Targets) -> None:
 
 
 def without_key(count: int) -> None:
-    """Such frames are valid requests as often as not, so only a crash is a failure."""
+    """Feed mutated frames to a board and a host that have no key.
+
+    Such frames are often valid requests, so only a crash is a failure.
+    """
     _fleet, emulator, _matrices, down, up = busy_fleet("off")
     for index, frame in enumerate(mutants(down, count, seal=True)):
         if index % 500 == 0:  # Or the board would soon hold nothing worth breaking.
@@ -104,6 +113,7 @@ def without_key(count: int) -> None:
 
 
 def offer_tails(count: int) -> None:
+    """Feed random bytes to the parser of pooling offers."""
     rng = random.Random(0)
     for _ in range(count):
         tail, first = memoryview(rng.randbytes(rng.randrange(12))), rng.randrange(9)
@@ -114,6 +124,7 @@ def offer_tails(count: int) -> None:
 
 
 def serial_line(count: int) -> None:
+    """Feed damaged frames to the serial line's unpacker."""
     unpacker, packed = line.Unpacker(24), bytearray(99)
     samples = [
         bytes(packed[: line.pack(bytes(range(20)), 20, packed, coded)]) for coded in (False, True)
@@ -123,6 +134,7 @@ def serial_line(count: int) -> None:
 
 
 def mqtt_stream(count: int) -> None:
+    """Feed damaged packets to the firmware's MQTT reader."""
     reader = PacketReader(64)
     for data in mutants([b"\x20\2\0\0\x30\x12\0\1t" + bytes(15) + b"\xd0\0"], count, seal=False):
         stream: Any = io.BytesIO(data)
@@ -133,6 +145,7 @@ def mqtt_stream(count: int) -> None:
 
 
 def compressed_floats(count: int) -> None:
+    """Feed damaged blobs to `decompress`, which may raise only InputError."""
     signal = np.append(np.arange(70.0) ** 2 // 300, [np.nan, 7])
     samples = [
         dotswarm.compress(signal.astype(dtype), error, codec=codec)
@@ -145,6 +158,7 @@ def compressed_floats(count: int) -> None:
 
 
 def main(count: int = 100_000) -> None:
+    """Give each parser `count` fuzzed inputs."""
     targets = Targets()
     print(f"{count:,} fuzzed inputs for each parser")
     with_key(count, targets)

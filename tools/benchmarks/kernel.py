@@ -23,6 +23,7 @@ _VIPER_TARGET = 13
 
 
 def instructions(arch: str, code: bytes, width: int, columns: int, batch: int, size: int) -> float:
+    """Run and check a kernel on `size` entries; return its instructions a multiply-accumulate."""
     rng, rows, half = np.random.default_rng(0), size // columns, 1 << 8 * width - 1
     matrix = rng.integers(-half, half, (rows, columns))
     vectors = rng.integers(-128, 128, (batch, columns), "<i4")
@@ -36,6 +37,7 @@ def instructions(arch: str, code: bytes, width: int, columns: int, batch: int, s
 
 
 def kernels(arch: str) -> dict[str, bytes]:
+    """Return the machine code of each kernel to measure, by name."""
     viper = sources()["dotswarm_node/kernels/viper.py"]
     found = {"machine": machine_code(arch) or b"", "viper": chips.compile_viper(viper, arch)[0]}
     if "all" in sys.argv:
@@ -48,6 +50,7 @@ def kernels(arch: str) -> dict[str, bytes]:
 
 
 def main() -> None:
+    """Print the counts for each architecture, and check the shipped kernels' targets."""
     targets, cases = Targets(), _HELD + _OTHERS
     print("Instructions a multiply-accumulate, 8-bit / 16-bit, by columns, vectors and entries")
     print(" " * 22 + "".join(f"{','.join(map(str, case)):>15}" for case in cases))

@@ -1,4 +1,4 @@
-"""What each emulated link makes of one matrix: the time of its load, and of a product."""
+"""The time of one matrix's load, and of a product, on each emulated link."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ BOARDS, ROWS, COLUMNS, PRODUCTS = 8, 960, 128, 50
 
 
 def main() -> None:
+    """Print the two times for each link."""
     rng = np.random.default_rng(0)
     X = rng.integers(-128, 128, (ROWS, COLUMNS))
     print(f"Emulated seconds: {BOARDS} boards, {ROWS}x{COLUMNS}, median of {PRODUCTS} products")

@@ -12,6 +12,7 @@ ROUNDS, FLEET = 100, "emulator://?boards=8&dead=5&speeds=1,0.2&seed={}"
 
 
 def main() -> None:
+    """Check that the objective reached on fleets is within 1% of that reached in floats."""
     targets, (Xs, ys) = Targets(), datasets.tasks()
     floats = dotswarm.MultiTaskClassifier(rounds=ROUNDS).fit(Xs, ys, None)
     with ExitStack() as stack:

@@ -23,6 +23,7 @@ CASES = [
 
 
 def air_bytes(link: str, boards: int, features: int, confirm: bool) -> dict[str, float]:
+    """Return each mode's mean air bytes for one pooling round."""
     totals = dict.fromkeys(MODES, 0.0)
     for seed in range(DRAWS):
         values = np.random.default_rng(seed).integers(-128, 128, (boards, features), np.int8)
@@ -37,6 +38,7 @@ def air_bytes(link: str, boards: int, features: int, confirm: bool) -> dict[str,
 
 
 def main() -> None:
+    """Check overhearing's air against gathering's, and that `auto` is near the best mode."""
     targets = Targets()
     print(f"Emulated air bytes of pooling, headers included, mean of {DRAWS} draws")
     print("link    boards features confirm   gather  bitwise/gather  overhear/gather, auto/best")

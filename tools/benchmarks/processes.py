@@ -67,6 +67,7 @@ def round_trips() -> tuple[float, float]:
 
 
 def wrong_on_many() -> int:
+    """Return how many of 20 products are wrong on a large fleet with one dead board."""
     rng = np.random.default_rng(0)
     X, vectors = rng.integers(-128, 128, (8192, 128)), rng.integers(-128, 128, (20, 128))
     with dotswarm.connect(f"micropython://?boards={_MANY}&dead=5", timeout=30) as fleet:
@@ -77,6 +78,7 @@ def wrong_on_many() -> int:
 
 
 def main() -> None:
+    """Check a small product's time against an echo's, and the answers of a large fleet."""
     targets = Targets()
     product, echo = round_trips()
     print(f"{_ROWS}x{_COLUMNS} on {_BOARDS} MicroPython processes, median of {_ROUNDS}: ", end="")

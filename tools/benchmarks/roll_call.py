@@ -15,6 +15,8 @@ LOSSES = 0.0, 0.1, 0.2, 0.3
 
 @dataclass(frozen=True)
 class Outcome:
+    """The conditions and the result of one pooling round."""
+
     loss: float
     with_deaths: bool
     confirmed: bool
@@ -22,6 +24,7 @@ class Outcome:
 
 
 def play(seed: int) -> Outcome:
+    """Run one pooling round on a random fleet, and compare its result with NumPy's."""
     rng = np.random.default_rng(seed)
     boards, features = int(rng.integers(2, 9)), int(rng.integers(1, 25))
     loss, mode = LOSSES[seed % 4], ("gather", "overhear", "bitwise")[seed % 3]
@@ -50,6 +53,7 @@ def play(seed: int) -> Outcome:
 
 
 def main(rounds: int) -> None:
+    """Check that no round is wrong, and that few go unconfirmed at 10% loss."""
     outcomes, targets = [play(seed) for seed in range(rounds)], Targets()
     wrong = sum(not outcome.right for outcome in outcomes)
     struck = [outcome for outcome in outcomes if outcome.with_deaths]

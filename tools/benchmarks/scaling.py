@@ -24,18 +24,21 @@ _CASES = {"rows": ((8, 9600), (8, 96000)), "boards": ((100, 9600), (1000, 96000)
 
 
 class _Stopwatch:
-    """Runs while the host's code does."""
+    """Counts processor time only while the host's code runs, and not the emulator's."""
 
     def __init__(self) -> None:
         self.seconds, self._sign, self._since = 0.0, 1, time.process_time()
 
     def switch(self, sign: int) -> int:
+        """Start counting (1) or stop (0); return the previous state."""
         now, old = time.process_time(), self._sign
         self.seconds += (now - self._since) * old
         self._sign, self._since = sign, now
         return old
 
     def during(self, method: Callable[..., None], sign: int) -> Callable[..., None]:
+        """Wrap a method so that its time is counted (1) or left out (0)."""
+
         def timed(*arguments: Any) -> None:
             old = self.switch(sign)
             method(*arguments)
@@ -77,6 +80,7 @@ def measure(boards: int, rows: int, tracing: bool) -> list[float]:
 
 
 def main() -> None:
+    """Check that ten times the size costs at most twelve times the time and memory."""
     targets = Targets()
     print("The host's cost on link=wifi, with unequal speeds and one board dead")
     for name, cases in _CASES.items():

@@ -19,7 +19,7 @@ REAL = (
 
 
 def checked(url: str, X: Any, w: Any, code: str = "auto") -> tuple[dotswarm.CodedMatrix, float]:
-    """Return the matrix, closed, and the product's relative error."""
+    """Load and multiply, checking the bound; return the closed matrix and the relative error."""
     with dotswarm.connect(url) as fleet:
         A = fleet.load(X, code)
         uploaded = fleet.traffic.shard_bytes_sent
@@ -32,6 +32,7 @@ def checked(url: str, X: Any, w: Any, code: str = "auto") -> tuple[dotswarm.Code
 
 
 def real_matrices(targets: Targets) -> None:
+    """Multiply SuiteSparse matrices, and check the sparse codes' storage against MDS's."""
     rng = np.random.default_rng(0)
     print("16 boards, one dead, code=auto; each is within its bound")
     for number, name in enumerate(REAL):
@@ -54,6 +55,7 @@ def real_matrices(targets: Targets) -> None:
 
 
 def banded(targets: Targets, rows: int = 100_000) -> None:
+    """Check that a very large banded matrix is multiplied exactly, and never made dense."""
     rng = np.random.default_rng(0)
     bands = [rng.integers(1, 128, rows - abs(offset)) for offset in range(-2, 3)]
     X, w = (
@@ -69,6 +71,7 @@ def banded(targets: Targets, rows: int = 100_000) -> None:
 
 
 def main() -> None:
+    """Check the real matrices, if the data are there, and the banded one."""
     targets = Targets()
     with datasets.optional():
         real_matrices(targets)

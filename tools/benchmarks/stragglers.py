@@ -15,6 +15,7 @@ BOARDS, ROWS, COLUMNS = 8, 3840, 64
 
 
 def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 65536) -> float:
+    """Return one product's time over the ideal time, or infinity if it gives no answer."""
     rng = np.random.default_rng(seed)
     X, w = rng.integers(-128, 128, (ROWS, COLUMNS)), rng.integers(-128, 128, COLUMNS)
     url = f"emulator://?boards={BOARDS}&link=ideal&ram={ram}&speeds={','.join(map(str, speeds))}"
@@ -40,7 +41,10 @@ def bound(speeds: Floats, dead: int | None) -> float:
 
 
 def main(count: int = 1000) -> None:
-    """Fewer draws are held to the same distance from the bound, whose mean over many is known."""
+    """Check the layered code's mean ratio over `count` draws of speeds.
+
+    With under 1,000 draws, the target moves by as much as their bound differs from its usual mean.
+    """
     rng, targets = np.random.default_rng(0), Targets()
     draws = 1 / (1 + rng.exponential(size=(count, BOARDS)))
     victims = rng.integers(BOARDS, size=count).tolist()

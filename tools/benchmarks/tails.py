@@ -36,6 +36,7 @@ def times(code: str, seed: int) -> tuple[Floats, int]:
 
 
 def main(fleets: int = 200) -> None:
+    """Check the default code's 99th percentile against those of uncoded and of replication."""
     print(f"Emulated ms: {BOARDS} boards, {ROWS}x{COLUMNS}, link=wifi, loss={LOSS},")
     print(f"speeds 1/(1+Exp(1)), {_PRODUCTS} products of each kind on each of {fleets} fleets")
     print(f"{'':12}{'at rest':>16}{'back to back':>16}\n{'':12}{'  median     p99' * 2}  air bytes")

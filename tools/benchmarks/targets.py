@@ -4,20 +4,24 @@ import sys
 
 
 class Targets:
+    """Counts the targets that a benchmark misses, and turns that into its exit status."""
+
     def __init__(self) -> None:
         self._missed = 0
 
     def at_most(self, figure: float, target: float) -> str:
-        """Return the words to print after a figure."""
+        """Check a figure against an upper limit; return the verdict to print after it."""
         met = figure <= target
         self._missed += not met
         return f"(target {target:,g}{'' if met else ': MISSED'})"
 
     def between(self, figure: float, low: float, high: float) -> str:
+        """Check that a figure is within a range; return the verdict to print after it."""
         met = low <= figure <= high
         self._missed += not met
         return f"(target {low:,g} to {high:,g}{'' if met else ': MISSED'})"
 
     def exit(self) -> None:
+        """End the program, with status 1 if any target was missed."""
         print()
         sys.exit(1 if self._missed else 0)

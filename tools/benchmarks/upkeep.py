@@ -18,11 +18,13 @@ _DAY = 86400
 
 
 def air(fleet: dotswarm.Fleet) -> int:
+    """Return the bytes that the fleet has put on the air so far."""
     with fleet.turn() as backend:
         return backend.air_use()[1]
 
 
 def flash(targets: Targets) -> None:
+    """Check a product that streams from flash, and that loading a matrix again sends little."""
     rng = np.random.default_rng(0)
     X, w = rng.integers(-128, 128, (4096, 1024), np.int8), rng.integers(-128, 128, 1024)
     with dotswarm.connect("emulator://?boards=16") as fleet:
@@ -40,6 +42,7 @@ def flash(targets: Targets) -> None:
 
 
 def shuffle(targets: Targets) -> None:
+    """Check a shuffle's air bytes against those of uploading new parity rows."""
     X = np.random.default_rng(0).integers(-128, 128, (960, 128))
     with dotswarm.connect("emulator://?boards=8&link=espnow&flash=0") as fleet:
         A, costs = fleet.load(X), []
@@ -57,6 +60,7 @@ def shuffle(targets: Targets) -> None:
 
 
 def month(targets: Targets) -> None:
+    """Check that 30 days of `infer`, with daily restarts, miss few boards and leak no memory."""
     sampling, rng = Sampling(0.01, 8, 0), np.random.default_rng(0)
     daily = round(_DAY * sampling.rate / (sampling.window - 1)) + 1
     views = {name: rng.normal(size=(20, 3)) for name in ("b0", "b1")}
@@ -88,6 +92,7 @@ def month(targets: Targets) -> None:
 
 
 def main() -> None:
+    """Run the three checks."""
     targets = Targets()
     for part in (flash, shuffle, month):
         part(targets)

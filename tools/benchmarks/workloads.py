@@ -18,11 +18,13 @@ from .targets import Targets
 
 @contextmanager
 def troubled(boards: int = 8) -> Iterator[dotswarm.Fleet]:
+    """Yield an emulated fleet with one dead board and one slow one."""
     with dotswarm.connect(f"emulator://?boards={boards}&dead=5&speeds=1,0.2") as fleet:
         yield fleet
 
 
 def pagerank(targets: Targets) -> None:
+    """Check PageRank against networkx, on a real graph."""
     graph = networkx.read_weighted_edgelist(
         datasets.find("email_eu_core/email-Eu-core.csv"), create_using=networkx.DiGraph
     )
@@ -38,6 +40,7 @@ def pagerank(targets: Targets) -> None:
 
 
 def solvers(targets: Targets) -> None:
+    """Check SciPy's `lsqr` and `eigsh` on a loaded matrix, and `lu`, on real matrices."""
     X, b = datasets.suitesparse("ash219"), np.random.default_rng(0).normal(size=219)
     with troubled() as fleet:
         ours, theirs = (
@@ -58,6 +61,7 @@ def solvers(targets: Targets) -> None:
 
 
 def logistic(targets: Targets) -> None:
+    """Check logistic regression's accuracy against scikit-learn's."""
     for names in (
         ["agaricus/agaricus.txt.train", "agaricus/agaricus.txt.test"],
         ["heart_scale/heart_scale"] * 2,
@@ -77,6 +81,7 @@ def logistic(targets: Targets) -> None:
 
 
 def kmeans(targets: Targets) -> None:
+    """Check the inertia of k-means against scikit-learn's, from the same start."""
     X = datasets.mfeat("kar")
     start = X[np.random.default_rng(0).choice(len(X), 10, replace=False)]
     with troubled() as fleet:
@@ -86,6 +91,7 @@ def kmeans(targets: Targets) -> None:
 
 
 def main(names: list[str]) -> None:
+    """Run the named workloads, or all of them."""
     targets, checked = Targets(), [pagerank, solvers, logistic, kmeans]
     for work in [one for one in checked if one.__name__ in names] or checked:
         with datasets.optional():

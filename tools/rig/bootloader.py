@@ -24,6 +24,8 @@ _CHIPS: dict[str, tuple[int | None, dict[int, int]]] = {
 
 
 class Bootloader:
+    """A simulated chip's bootloader, with the flash that esptool writes to."""
+
     def __init__(self, chip: str) -> None:
         self.flash = bytearray(b"\xff" * FLASH_BYTES)
         self.erasures = 0
@@ -34,6 +36,7 @@ class Bootloader:
         self._inflater = zlib.decompressobj()
 
     def in_packet(self) -> bool:
+        """Say whether a packet has begun and not yet ended."""
         return self._packet is not None
 
     def feed(self, data: bytes) -> bytes:

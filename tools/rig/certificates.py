@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def issue(folder: Path, host: str) -> tuple[Path, str]:
-    """Return the authority's file, and the lines that have Mosquitto serve as `host`."""
+    """Make both certificates; return the authority's file, and Mosquitto's settings for `host`."""
     folder.mkdir()
     keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("authority", host)}
     now, pem = datetime.now(UTC), serialization.Encoding.PEM

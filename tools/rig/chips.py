@@ -36,16 +36,20 @@ _TRACE = "-d", "exec,nochain", "-dfilter", f"{_FREE:#x}..0x3fffffff"  # A line a
 
 
 class Outcome(NamedTuple):
+    """What some calls left in their buffers, and how many instructions they took."""
+
     buffers: list[list[bytes]]  # Of each call, afterwards.
     instructions: int  # In the called code, without the runtime's.
 
 
 def compile_viper(source: Path, arch: str) -> list[bytes]:
+    """Return the machine code of each viper function in a source file."""
     with tempfile.TemporaryDirectory() as folder:
         return viper_functions(compile_module(source, source.name, Path(folder), arch).read_bytes())
 
 
 def run(arch: str, calls: Sequence[Call], count: bool = False) -> Outcome:
+    """Run calls on an emulated processor. Instructions are counted only with `count`."""
     image = _Image(calls)
     data, instructions = (_under_unicorn if arch == "rv32imc" else _under_qemu)(image, count)
     pieces = iter(data)
@@ -58,7 +62,7 @@ def _words(*words: int) -> bytes:
 
 
 class _Image:
-    """The memory for some calls."""
+    """The memory image for some calls: their code, their arguments, and a stand-in runtime."""
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self.segments: dict[int, bytes] = {}
@@ -137,7 +141,8 @@ def _under_qemu(image: _Image, count: bool) -> tuple[list[bytes], int]:
         program = Path(folder, "program")
         program.write_bytes(_elf({_DRIVER: driver, _LISTS: lists} | image.segments))
         program.chmod(0o700)
-        command = [str(QEMU), "-cpu", "dc233c", _one_at_a_time(), *_TRACE * count, str(program)]
+        trace = _TRACE if count else ()
+        command = [str(QEMU), "-cpu", "dc233c", _one_at_a_time(), *trace, str(program)]
         done = subprocess.run(command, capture_output=True, cwd=folder, check=False)
     if done.returncode:
         raise RuntimeError(f"qemu-xtensa failed: {done.stderr[-200:].decode()}")
@@ -150,7 +155,10 @@ def _under_qemu(image: _Image, count: bool) -> tuple[list[bytes], int]:
 
 @cache
 def _one_at_a_time() -> str:
-    """Within a longer block, qemu multiplies by what a MAC16 register held before its last load."""
+    """Return qemu's option for translating one instruction at a time.
+
+    Within a longer block, qemu multiplies by what a MAC16 register held before its last load.
+    """
     usage = subprocess.run([str(QEMU), "-h"], capture_output=True, check=False).stdout
     return "-one-insn-per-tb" if b"one-insn-per-tb" in usage else "-singlestep"
 

@@ -8,6 +8,7 @@ CHIPS = {"ESP32": (0, 0x1000), "ESP32-S3": (9, 0), "ESP32-C3": (5, 0), "ESP32-C6
 
 
 def make_image(chip: str, version: str = "1.29.0") -> bytes:
+    """Return an image with valid hashes that claims this chip and MicroPython version."""
     chip_id, offset = CHIPS[chip]
     entries = b"\xaa\x50" + bytes(30)
     table = entries + b"\xeb\xeb" + b"\xff" * 14 + hashlib.md5(entries).digest()

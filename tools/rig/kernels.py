@@ -39,6 +39,7 @@ for line in sys.stdin:
 
 
 def under_cpython(kernels: object, calls: Calls) -> list[list[str]]:
+    """Make the calls on a Python object; return each call's buffers, in hexadecimal."""
     results = []
     for name, *given in calls:
         arguments = list(map(copy, given))
@@ -48,6 +49,7 @@ def under_cpython(kernels: object, calls: Calls) -> list[list[str]]:
 
 
 def under_micropython(program: MicroPython, folder: Path, module: str, calls: Calls) -> list[Any]:
+    """Make the calls on a kernel module under MicroPython; return each call's buffers."""
     if program.arch is None:
         pytest.skip("MicroPython has no viper on this processor")
     compile_firmware(folder, program.arch)
@@ -62,6 +64,7 @@ def under_micropython(program: MicroPython, folder: Path, module: str, calls: Ca
 
 
 def on_chip(arch: str, module: str, calls: Calls) -> list[list[str]]:
+    """Make the calls on a module's code on an emulated chip; return each call's buffers."""
     if arch == "xtensawin" and not chips.QEMU:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-xtensa is not installed")
     if module == "machine_code":

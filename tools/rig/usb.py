@@ -30,6 +30,8 @@ _LOCAL_FLAGS = 3  # In the list from tcgetattr.
 
 
 class UsbBoard:
+    """A simulated ESP32 on the serial port `port`. A `blank` one has no MicroPython yet."""
+
     def __init__(
         self, group: ProcessGroup, number: int, chip: str, blank: bool, **facts: Any
     ) -> None:
@@ -58,6 +60,7 @@ class UsbBoard:
         self._thread.start()
 
     def plug(self) -> None:
+        """Plug the board in: its port appears, and it boots."""
         with self._lock:
             self._cable = os.openpty()
             tty.setraw(self._cable[1])
@@ -66,6 +69,7 @@ class UsbBoard:
             self.reset()
 
     def unplug(self) -> None:
+        """Unplug the board: it loses power, and its port disappears."""
         with self._lock:
             self._power_off()
             if self._cable is not None:
@@ -75,6 +79,7 @@ class UsbBoard:
             self._cable = None
 
     def reset(self) -> None:
+        """Restart the board, as its reset button does."""
         with self._lock:
             self._power_off()
             self._in_bootloader = self._in_raw_repl = False
@@ -82,6 +87,7 @@ class UsbBoard:
             self._boot()
 
     def close(self) -> None:
+        """Unplug the board for good, and free its thread and descriptors."""
         self._closing = True
         self._thread.join()
         self.unplug()
@@ -108,7 +114,7 @@ class UsbBoard:
         folder = self._group.folder
         variables = {"MICROPYPATH": f"lib:{folder / 'stand-ins'}", "HOME": str(folder)}
         self.child = self._group.spawn(
-            command + ["main.py"] * runs_main,
+            [*command, "main.py"] if runs_main else command,
             variables,
             self.world.folder,
             console=self._stdin,

@@ -1,4 +1,4 @@
-"""NumPy's and MATLAB's files. Sizes are checked before anything is unpacked, and nothing is run."""
+"""Reads NumPy's and MATLAB's files. Sizes are checked before unpacking, and no pickle is run."""
 
 import io
 import math
@@ -18,7 +18,7 @@ from dotswarm._common.wording import listed, printable, size
 from dotswarm._numeric.arrays import Array
 
 MAX_BYTES = 1_000_000_000
-MAX_SIDE = 10_000_000  # Of a sparse matrix.
+MAX_SIDE = 10_000_000  # The most rows or columns that a sparse matrix may declare.
 
 NPY, ZIP, MAT = b"\x93NUMPY", b"PK\3\4", b"MATLAB "
 
@@ -27,6 +27,7 @@ _MAT_OTHERS = ("cell", "struct", "object", "char", "function", "opaque", "unknow
 
 
 def check_sides(shape: tuple[int, ...], path: Path) -> None:
+    """Raise InputError if a file declares more than MAX_SIDE rows or columns."""
     if max(shape) > MAX_SIDE:
         raise InputError(
             f"{path} declares the shape {shape}, and {MAX_SIDE:,} rows or columns are the most. "
@@ -35,6 +36,7 @@ def check_sides(shape: tuple[int, ...], path: Path) -> None:
 
 
 def read_npy(data: bytes, path: Path) -> Array:
+    """Return the array in the bytes of a .npy file. `path` is only for messages."""
     stream, npy = io.BytesIO(data), np.lib.format
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -53,6 +55,7 @@ def read_npy(data: bytes, path: Path) -> Array:
 
 
 def read_npz(data: bytes, path: Path, name: str | None) -> Any:
+    """Return a .npz file's sparse matrix, or its array called `name`, or its only array."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
         names = [one.removesuffix(".npy") for one in archive.namelist() if one.endswith(".npy")]
@@ -80,6 +83,7 @@ def read_npz(data: bytes, path: Path, name: str | None) -> Any:
 
 
 def read_mat(data: bytes, path: Path, name: str | None) -> Any:
+    """Return a .mat file's variable called `name`, or its only numeric one."""
     from scipy import io as matlab  # SciPy is slow to import.
 
     if data.startswith(MAT + b"7.3"):
@@ -116,7 +120,7 @@ def _unpacked_bytes(data: bytes) -> int:
 
 
 def _checked(matrix: Any) -> Any:
-    """SciPy trusts a compressed matrix's indices, unless it is asked to check them."""
+    """Return a sparse matrix after checking its indices, which SciPy otherwise trusts."""
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
     return matrix

@@ -15,7 +15,11 @@ MAX_BYTES = 16 * 2**20
 
 
 def cached(url: str, path: Path, fault: Callable[[bytes], str | None], remedy: str) -> bytes:
-    """Return a file that `fault` finds nothing wrong with, and keep it at `path`."""
+    """Return the contents of `path`, first downloading them from `url` if absent or faulty.
+
+    `fault` describes what is wrong with some bytes, or returns None. A failed or faulty download
+    raises a LinkError that ends with `remedy`.
+    """
     try:
         if path.is_file() and fault(data := path.read_bytes()) is None:
             return data

@@ -1,4 +1,4 @@
-"""Graphs, from edge lists or adjacency matrices, and lists of their nodes. Names stay text."""
+"""Reads graphs from edge lists or adjacency matrices, and node weights. Node names stay text."""
 
 import re
 import unicodedata
@@ -28,13 +28,18 @@ _ATTRIBUTES = re.compile(r"[ \t]+\{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}$
 
 @dataclass(frozen=True)
 class Graph:
-    links: Any  # From a row to a column.
+    """A graph from a file, with its nodes' names and a description of each skipped part."""
+
+    links: Any  # A sparse matrix: links[i, j] is the weight of the link from node i to node j.
     nodes: list[str]
     skipped: list[str]
 
 
 def read_graph(path: Path, hints: Hints, weight: str | None) -> Graph:
-    """`weight` is a column's name or number, or "none"."""
+    """Read an edge list or an adjacency matrix.
+
+    `weight` is the name or number of the weights' column, "none" to ignore them, or None to guess.
+    """
     from scipy.sparse import csr_array  # SciPy is slow to import.
 
     content = read_content(path)
@@ -68,9 +73,9 @@ def read_graph(path: Path, hints: Hints, weight: str | None) -> Graph:
     if blank := next((row for row in rows if not all(row.cells[end] for end in ends)), None):
         raise InputError(f"{path}, line {blank.line}: a node has no name. Give it one.")
     nodes: dict[str, int] = {}
-    places = [[nodes.setdefault(row.cells[end], len(nodes)) for end in ends] for row in rows]
+    indices = [[nodes.setdefault(row.cells[end], len(nodes)) for end in ends] for row in rows]
     weights = _weights(rows, column, separator, path, hints)
-    return Graph(csr_array((weights, np.transpose(places)), (len(nodes),) * 2), [*nodes], skipped)
+    return Graph(csr_array((weights, np.transpose(indices)), (len(nodes),) * 2), [*nodes], skipped)
 
 
 def lookalikes(nodes: list[str]) -> tuple[str, str] | None:
@@ -84,11 +89,11 @@ def lookalikes(nodes: list[str]) -> tuple[str, str] | None:
 
 
 def read_preferences(path: Path, nodes: list[str], hints: Hints) -> tuple[Floats, list[str]]:
-    """Read lines of a node and, if any has one, its weight."""
+    """Read lines of a node and an optional weight; return the weights, and what was skipped."""
     content = read_content(path)
     if not isinstance(content, str):
         raise InputError(f"{path} is not text. Give it a line for each node: name, weight.")
-    known = {node: place for place, node in enumerate(nodes)}
+    known = {node: index for index, node in enumerate(nodes)}
     lines = [
         Row(n, [line.strip()]) for n, line in enumerate(content.split("\n"), 1) if line.strip()
     ]
@@ -104,11 +109,12 @@ def read_preferences(path: Path, nodes: list[str], hints: Hints) -> tuple[Floats
         if len(row.cells) != min(2, len(rows[0].cells)):
             raise InputError(f"{path}, line {row.line}: give a node, and all or none a weight.")
     weights = _weights(rows, 1 if len(rows[0].cells) > 1 else None, separator, path, hints)
-    places = [known[row.cells[0]] for row in rows]
-    return np.bincount(places, weights, len(nodes)).astype(np.float64), skipped
+    indices = [known[row.cells[0]] for row in rows]
+    return np.bincount(indices, weights, len(nodes)).astype(np.float64), skipped
 
 
 def _rows(text: str, path: Path) -> tuple[list[Row], str, list[str]]:
+    """Split an edge list into rows; return them, the separator, and what was skipped."""
     comments = sum(
         len(re.findall(r"(?m)^[ \t]*[#%]", found[0])) for found in _COMMENT.finditer(text)
     )
@@ -130,7 +136,7 @@ def _rows(text: str, path: Path) -> tuple[list[Row], str, list[str]]:
     for row in rows:
         while not row.cells[-1]:
             row.cells.pop()
-    return rows, separator, [counted(comments, "comment line")] * bool(comments)
+    return rows, separator, [counted(comments, "comment line")] if comments else []
 
 
 def _has_header(rows: list[Row], path: Path) -> bool:
@@ -153,6 +159,7 @@ def _has_header(rows: list[Row], path: Path) -> bool:
 
 
 def _recurs(first: list[str], below: list[Row]) -> bool:
+    """Say whether a name in the first line is also a node below, which makes that line an edge."""
     names = set(first[:2]) if first[0] else set()
     return any(names.intersection(row.cells[:2]) for row in below)
 
@@ -160,7 +167,7 @@ def _recurs(first: list[str], below: list[Row]) -> bool:
 def _columns(
     names: list[str], width: int, weight: str | None, path: Path
 ) -> tuple[list[int], int | None]:
-    """Return the columns of the source and the target, and any of the weight."""
+    """Return the columns of the source and the target, and that of the weight or None."""
     left = list(range(bool(names) and names[0] in ("", "Unnamed: 0") and width > 2, width))
     column = (
         None if weight in (None, "none") else find_column(weight or "", names, width, str(path))

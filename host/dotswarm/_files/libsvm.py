@@ -16,12 +16,16 @@ _SAMPLE_BYTES = 1_000_000
 
 
 def is_libsvm(text: str) -> bool:
+    """Say whether one of the text's first lines is in LIBSVM's format."""
     lines = (line.partition("#")[0].strip() for line in text[:_SAMPLE_BYTES].split("\n", 20))
     return any((found := _LINE.fullmatch(line)) and found[2] for line in lines)
 
 
 def read(text: str, path: Path) -> Table:
-    """Columns count from 1, unless an index is 0. Their names are their indices."""
+    """Parse a LIBSVM file into a sparse table, with the labels as its targets.
+
+    Columns count from 1, unless an index is 0. Their names are their indices.
+    """
     from scipy.sparse import csr_array  # SciPy is slow to import.
 
     labels, lines, pairs = [], [], []
@@ -39,9 +43,9 @@ def read(text: str, path: Path) -> Table:
     first, end = int(indices.min() > 0), int(indices.max()) + 1
     check_sides((len(labels), end - first), path)
     rows = np.repeat(np.arange(len(labels)), [len(own) // 2 for own in pairs])
-    places, counts = np.unique(rows * end + indices.astype(np.int64), return_counts=True)
+    cells, counts = np.unique(rows * end + indices.astype(np.int64), return_counts=True)
     if counts.max() > 1:
-        row, index = divmod(int(places[counts.argmax()]), end)
+        row, index = divmod(int(cells[counts.argmax()]), end)
         raise InputError(f"{path}, line {lines[row]}: index {index} comes twice. Keep one.")
     matrix = csr_array(
         (values, (rows, indices.astype(np.int64) - first)), (len(labels), end - first)

@@ -18,10 +18,12 @@ _NUMBERS = {
 
 
 def is_market(text: str) -> bool:
-    return bool(_BANNER.search(text, 0, 1000))  # After any debris too: it is then no table.
+    """Say whether the text has a Matrix Market banner near its start."""
+    return bool(_BANNER.search(text, 0, 1000))  # Even after stray text, it is not a table.
 
 
 def read(text: str, path: Path) -> Table:
+    """Parse a Matrix Market file. A square matrix's columns are named by number, from 1."""
     from scipy.io import mminfo, mmread  # SciPy is slow to import.
 
     words = text.lstrip().partition("\n")[0].lower().split()[1:]
@@ -46,9 +48,10 @@ def read(text: str, path: Path) -> Table:
 
 
 def _check_lines(body: str, form: str, field: str) -> None:
-    """The parser stops at a number's first odd character, and would take 1,5 for 1."""
-    parts = ["[0-9]+"] * 2 * (form == "coordinate")
-    parts += [_NUMBERS.get(field, _NUMBERS["real"])] * (field != "pattern")
+    """Raise ValueError for a malformed entry, since SciPy's parser would read 1,5 as 1."""
+    parts = ["[0-9]+"] * 2 if form == "coordinate" else []
+    if field != "pattern":
+        parts.append(_NUMBERS.get(field, _NUMBERS["real"]))
     entry = "[ \t]+".join(parts)
     odd = re.compile(rf"\n(?![ \t]*(?:{entry}[ \t]*)?(?:\n|\Z))(.*)")
     if found := odd.search(body, len(body) - len(body.lstrip())):

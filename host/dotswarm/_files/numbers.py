@@ -1,4 +1,4 @@
-"""From cells of text to an array of numbers."""
+"""Parses cells of text as numbers, with either decimal mark and any thousands separators."""
 
 import re
 
@@ -22,6 +22,7 @@ _MISSING = re.compile(rf"(?i:nan?|n/a|null|none|[+-]?inf(inity)?|-|\?)|{SPREADSH
 
 
 def is_number(cell: str) -> bool:
+    """Say whether a cell reads as a finite number, with either decimal mark."""
     return bool(_marks(cell))
 
 
@@ -33,7 +34,7 @@ def is_data(cell: str) -> bool:
 def parse(
     rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
 ) -> Array:
-    """Read these columns: as int64 if every cell is written as an integer, else as float64."""
+    """Parse these columns: as int64 if every cell is written as an integer, else as float64."""
     # Where semicolons separate, a point often groups thousands.
     doubtful = ".," if separator == ";" else ","
     cells = [row.cells[column] for row in rows for column in columns]
@@ -55,12 +56,12 @@ def parse(
 def parse_with_gaps(
     rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
 ) -> Array:
-    """As `parse`, but a cell that is empty or marked as missing is NaN, and infinities are kept."""
+    """Parse as `parse` does, but read empty or missing cells as NaN, and keep infinities."""
     gaps = {}
     for number, row in enumerate(rows):
-        for place, column in enumerate(columns):
+        for offset, column in enumerate(columns):
             if not (cell := row.cells[column]) or _MISSING.fullmatch(cell):
-                gaps[number, place] = float(cell) if "inf" in cell.lower() else np.nan
+                gaps[number, offset] = float(cell) if "inf" in cell.lower() else np.nan
                 row.cells[column] = "0"
     array = parse(rows, columns, name, separator, decimal)
     array = array.astype(np.float64) if gaps else array
@@ -91,19 +92,19 @@ def _decimal_mark(
     doubt = None
     for row in rows:
         for column in columns:
-            cell, place = row.cells[column], f"{name}, line {row.line}, column {column + 1}"
+            cell, where = row.cells[column], f"{name}, line {row.line}, column {column + 1}"
             marks = _marks(cell)
             if not marks:
                 found = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-                raise InputError(f"{place}: {found}. Put a number there, or remove the line.")
+                raise InputError(f"{where}: {found}. Put a number there, or remove the line.")
             if marks == ".,":
                 if doubt is None and any(mark in cell for mark in doubtful):
-                    doubt = f"{place}: {cell!r} may have decimals or thousands."
+                    doubt = f"{where}: {cell!r} may have decimals or thousands."
             elif marks in possible:
                 possible = marks
             else:
                 raise InputError(
-                    f"{place}: {cell!r} does not use the file's decimal mark, {possible!r}. "
+                    f"{where}: {cell!r} does not use the file's decimal mark, {possible!r}. "
                     "Use one mark throughout."
                 )
     if doubt and possible == ".,":

@@ -1,4 +1,4 @@
-"""Figures as files. Matplotlib is an extra, and is imported only here."""
+"""Saves figures to files. Matplotlib is an optional dependency, and is imported only here."""
 
 import io
 from pathlib import Path
@@ -32,11 +32,12 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def literal(text: str) -> str:
-    """Keep Matplotlib from reading a user's text as a formula."""
+    """Escape a user's text, so that Matplotlib does not read it as a formula."""
     return text.replace("$", r"\$")
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a figure atomically, in the format that the path's suffix names."""
     stream = io.BytesIO()
     figure.savefig(stream, format=path.suffix.lower()[1:])
     write_file(path, stream.getvalue())

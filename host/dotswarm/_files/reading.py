@@ -30,7 +30,10 @@ _OTHER_FORMATS = {
 
 
 def read_file(given: Path, hints: Hints) -> Table:
-    """`FILE:NAME` picks one array of a .npz or .mat file."""
+    """Read a table from a file of any known format.
+
+    `FILE:NAME` picks an array of a .npz or .mat.
+    """
     content = read_content(given)
     if not isinstance(content, str):
         return content
@@ -48,6 +51,7 @@ def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
 
 
 def read_dense(path: Path, hints: Hints) -> Table:
+    """Read a table, and make its values dense if they are sparse."""
     table = read_file(path, hints)
     if not is_sparse(table.values):
         return table
@@ -76,6 +80,7 @@ def read_content(given: Path) -> Table | str:
 
 
 def split_name(given: Path) -> tuple[Path, str | None]:
+    """Split `FILE:NAME` into the file and the name, which is None for a plain path."""
     file, _, name = str(given).rpartition(":")
     return (
         (Path(file), name) if os.path.isfile(file) and not os.path.exists(given) else (given, None)
@@ -83,7 +88,10 @@ def split_name(given: Path) -> tuple[Path, str | None]:
 
 
 def read_bytes(path: Path, large: bytes | tuple[bytes, ...] = _BINARY) -> bytes:
-    """Unpack any gzip. A file that starts with `large` may be larger than text."""
+    """Return a file's bytes, unpacking any gzip, or raise InputError if they are too many.
+
+    A file that starts with one of the prefixes in `large` gets the higher limit of binary files.
+    """
     try:
         with path.open("rb") as file:
             is_packed = file.peek(2).startswith(_GZIP)

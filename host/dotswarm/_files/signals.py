@@ -1,4 +1,4 @@
-"""Recorded signals, for simulated boards to play back: a row a sample, and a column a channel."""
+"""Reads recorded signals, for simulated boards to play back."""
 
 import logging
 from pathlib import Path
@@ -14,11 +14,11 @@ from .tables import Hints
 from .text import decode
 
 _log = logging.getLogger(__name__)
-_LARGEST = 1e15  # Its square fits float32, many times over.
+_LARGEST = 1e15  # So that sums of squares fit float32.
 
 
 def read_signal(path: Path, case: str | None) -> Array:
-    """`case` picks the series of one class from a .ts file."""
+    """Return a signal as float32 samples × channels. `case` picks one class from a .ts file."""
     if path.suffix.lower() == ".ts":
         signal = _read_series(decode(read_bytes(path), str(path)), path, case)
     elif case is not None:
@@ -82,5 +82,6 @@ def _read_series(text: str, path: Path, case: str | None) -> Array:
         found = (
             f"has the classes {listed(sorted(labels))}" if labels else "has no cases after @data"
         )
-        raise InputError(f"{path} {found}." + f" There is no {case!r}." * (case is not None))
+        absent = "" if case is None else f" There is no {case!r}."
+        raise InputError(f"{path} {found}.{absent}")
     return np.concatenate(cases)

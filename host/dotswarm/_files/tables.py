@@ -15,11 +15,11 @@ _UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
 
 @dataclass(frozen=True)
 class Hints:
-    """What settles an ambiguous file."""
+    """What the user or the caller knows about a file, to settle ambiguities in reading it."""
 
     header: bool | None = None
     decimal: str | None = None
-    length: int | None = None  # Of the vectors that the file should hold.
+    length: int | None = None  # The length of the vectors that the file should hold.
     gaps: bool = False  # Empty cells, NaN and infinities are values too.
     target: str | None = None  # The name or number of a column to set apart, or "" for the last.
 
@@ -30,15 +30,18 @@ class Hints:
 
 @dataclass(frozen=True)
 class Table:
+    """The numbers read from a file, with any column names and targets."""
+
     values: Any  # An array, or a sparse matrix.
-    skipped: list[str] = field(default_factory=list)  # A description of each such part.
-    names: list[str] | None = None  # Of the columns.
+    skipped: list[str] = field(default_factory=list)  # Describes each part that was left out.
+    names: list[str] | None = None  # The columns' names.
     targets: Any = None  # Numbers or texts.
-    target: str = ""  # Where those came from.
-    has_absent_zeros: bool = False  # A column that it does not name is all zeros.
+    target: str = ""  # Where the targets came from, for messages.
+    has_absent_zeros: bool = False  # As in LIBSVM files, a column that is not named is all zeros.
 
 
 def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> Table:
+    """Parse rows of cells, skipping titles, headers and columns of labels or indices."""
     start = next((n for n, row in enumerate(rows) if _holds_data(row)), len(rows))
     if start < len(rows) and _is_header(rows, start, name, hints):
         start += 1
@@ -87,7 +90,7 @@ def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> Tabl
 
 
 def find_column(wanted: str, names: list[str], width: int, name: str) -> int:
-    """Return the place of the column with this name, or this number from 1, or else the last."""
+    """Return the index of the column with this name or this number from 1; for "", the last."""
     if not wanted:
         return width - 1
     if names.count(wanted) == 1:
@@ -142,6 +145,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _end(row: Row) -> int:
+    """Return a row's length without its trailing empty cells."""
     end = len(row.cells)
     while not row.cells[end - 1]:
         end -= 1

@@ -1,4 +1,4 @@
-"""From the bytes of a text file to rows of cells, whichever program saved it."""
+"""Decodes a text file and splits it into rows of cells, whichever program saved it."""
 
 import codecs
 import csv
@@ -22,11 +22,14 @@ _COMMENT = re.compile(rf"^ *(?!{SPREADSHEET_ERROR})#.*", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Row:
+    """The cells of one row, with its line number from 1."""
+
     line: int
     cells: list[str]
 
 
 def decode(data: bytes, name: str) -> str:
+    """Decode a text file's bytes, guessing the encoding, and normalize its line ends."""
     encoding = next((encoding for bom, encoding in _BOMS if data.startswith(bom)), None)
     if encoding is None and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
@@ -53,6 +56,7 @@ def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], st
 
 
 def rows_of(text: str, separator: str, name: str) -> list[Row]:
+    """Split text into its non-empty rows, by CSV's rules. " " stands for any run of white space."""
     if separator == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)

@@ -1,4 +1,4 @@
-"""Writes results so that a file is either the old one or the whole new one."""
+"""Formats results, and writes files atomically, so that none is left half written."""
 
 import csv
 import io
@@ -31,13 +31,14 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def as_csv(array: Array) -> str:
-    """Spell each value with the fewest digits that read back the same."""
+    """Format an array as CSV, each value with the fewest digits that read back the same."""
     return "".join(
         ",".join(map(repr, row)) + "\n" for row in array.reshape(len(array), -1).tolist()
     )
 
 
 def as_named_csv(header: list[str], names: list[str], array: Array) -> str:
+    """Format an array as CSV, with a header and a name at the start of each row."""
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(_as_text, header))
@@ -48,24 +49,25 @@ def as_named_csv(header: list[str], names: list[str], array: Array) -> str:
 
 def _as_text(name: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return "'" * bool(_FORMULA.match(name)) + name
+    return f"'{name}" if _FORMULA.match(name) else name
 
 
 def as_npy(array: Array) -> bytes:
+    """Return the bytes of an array's .npy file."""
     stream = io.BytesIO()
     np.save(stream, array, allow_pickle=False)
     return stream.getvalue()
 
 
 def write_file(path: Path, data: bytes, private: bool = False) -> None:
-    """A `private` file can be read by its owner alone."""
+    """Write a file atomically. A new `private` file can be read by its owner alone."""
     with replacing(path, private) as file:
         file.write(data)
 
 
 @contextmanager
 def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` if all goes well."""
+    """Yield a file to write, which replaces `path` only if the block ends without an error."""
     try:
         # A pipe or a device must not be replaced.
         is_special = path.exists() and not path.is_file()
@@ -92,13 +94,17 @@ def _scratch(path: Path, private: bool) -> Iterator[BinaryIO]:
 
 
 def append_file(path: Path, text: str) -> None:
-    """Add whole lines, and have them on the disk. A line that was cut short is ended first."""
+    """Append whole lines, and flush them to the disk.
+
+    A last line that was cut short is ended first.
+    """
     try:
         regular = path.is_file()
         with path.open("a+b" if regular else "ab") as file:
             if regular and file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
-                text = "\n" * (file.read(1) != b"\n") + text
+                if file.read(1) != b"\n":
+                    text = "\n" + text
             file.write(text.encode())
             file.flush()
             if path.is_file():

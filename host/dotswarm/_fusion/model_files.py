@@ -38,19 +38,23 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class Fitted:
+    """Everything that fitting a fusion model produces, which is also what its file stores."""
+
     network: Network
     scales: list[Scale]
-    names: list[str] | None  # Of each view's board; without them, view n is board number n's.
-    columns: list[list[str] | None]  # Of each view that was a data frame.
-    meaning: dict[str, Any]  # Of the outputs: classes, or a centre and a unit.
-    sampling: Sampling | None = None  # If its inputs are the features of windows.
+    names: list[str] | None  # Each view's board name. With None, view n belongs to board n.
+    columns: list[list[str] | None]  # The column names of each view that was a data frame.
+    meaning: dict[str, Any]  # How to read the outputs: their classes, or a centre and a unit.
+    sampling: Sampling | None = None  # Set if the inputs are features of sensor windows.
 
     @property
     def boards(self) -> Sequence[str | int]:
+        """Each view's board, by name or else by number."""
         return self.names or range(len(self.scales))
 
 
 def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None:
+    """Save a model's kind, parameters and fitted state, atomically."""
     network = fitted.network
     description = {
         "format": FORMAT,
@@ -80,7 +84,7 @@ def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None
 
 
 def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], Fitted]:
-    """Return the model's kind, its parameters and its state.
+    """Load a model's kind, parameters and fitted state, or raise InputError.
 
     `kinds` gives the keys of `meaning` for each kind.
     """

@@ -1,4 +1,7 @@
-"""Users' views of their samples: checked, and scaled to an encoder's inputs."""
+"""Checks the views that users pass, and scales them to an encoder's inputs.
+
+A view is the part of each sample's features that one board sees.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,17 +18,21 @@ from dotswarm._numeric.arrays import Floats, as_finite
 
 @dataclass(frozen=True)
 class Scale:
+    """The centre and unit that standardize each column of a view."""
+
     centre: Floats
     unit: Floats
 
     @classmethod
     def fitted(cls, view: Floats) -> "Scale":
+        """Return the scale of a training view. A constant column's unit is infinite, so it is 0."""
         # A column that is nearly constant would, by its spread alone, have huge outliers.
         unit = np.maximum(view.std(axis=0), np.ptp(view, axis=0) / RANGE)
         varies = np.ptp(view, axis=0) > 1e-12 * np.abs(view).max(axis=0)  # Beyond rounding.
         return cls(view.mean(axis=0), np.where(varies, unit, np.inf))
 
     def to_integers(self, view: Floats) -> NDArray[np.int16]:
+        """Standardize a view, and round and clip it to an encoder's fixed point."""
         top = RANGE * FINE_STEPS - 1
         with np.errstate(over="ignore"):
             steps = np.rint((view - self.centre) / self.unit * FINE_STEPS)
@@ -63,6 +70,7 @@ def column_names(given: Any, names: list[str] | None) -> list[list[str] | None]:
 
 
 def count_views(given: Any) -> int:
+    """Return the number of views, or raise InputError if they are not a list or dict of arrays."""
     if isinstance(given, Mapping) and not (given and all(isinstance(name, str) for name in given)):
         raise InputError("A dict of views has board names as its keys. For numbers, use a list.")
     if isinstance(given, list | tuple | Mapping) or getattr(given, "ndim", 0) == 3:

@@ -1,4 +1,4 @@
-"""A fleet on a broker, as its URL names it, and how to log in there."""
+"""Parses an mqtt:// URL into a broker's address, a fleet's name and a login."""
 
 import os
 import re
@@ -16,6 +16,7 @@ PASSWORD_VARIABLE = "DOTSWARM_MQTT_PASSWORD"
 
 
 def check_fleet_name(name: str) -> str:
+    """Return a fleet's name, or raise InputError if it is not safe in an MQTT topic."""
     if not re.fullmatch(r"[A-Za-z0-9_.-]{1,32}", name):
         raise InputError(
             f"A fleet's name is 1 to 32 letters, digits, dots, dashes or underscores; got {name!r}."
@@ -24,6 +25,8 @@ def check_fleet_name(name: str) -> str:
 
 
 class _TlsSocket(ssl.SSLSocket):
+    """A TLS socket that closes itself when its handshake fails."""
+
     def do_handshake(self, block: bool = False) -> None:
         try:
             super().do_handshake(block)
@@ -34,6 +37,8 @@ class _TlsSocket(ssl.SSLSocket):
 
 @dataclass(frozen=True)
 class Account:
+    """A broker's address, a fleet's name there, and the credentials and TLS settings to use."""
+
     host: str
     port: int
     fleet: str
@@ -44,6 +49,7 @@ class Account:
 
     @classmethod
     def parse(cls, text: str) -> "Account":
+        """Return the account in a URL's text, which must be mqtt:// or mqtts://."""
         try:
             url = urlsplit(text)
         except ValueError:
@@ -57,6 +63,11 @@ class Account:
 
     @classmethod
     def from_url(cls, url: SplitResult) -> "Account":
+        """Return the account in a split URL.
+
+        A missing user or password is taken from this computer's records of its own broker. Failing
+        that, the password comes from the environment.
+        """
         tls = url.scheme == "mqtts"
         ca = Options(url, ["boards", "ca"] if tls else ["boards"]).texts("ca")
         try:
@@ -73,20 +84,25 @@ class Account:
         account = replace(account, user=account.user or records.known_user(account.broker))
         if not account.user:
             return account
-        # Our own broker's password is for it alone, and so comes before one for any broker.
+        # The recorded password is specific to this broker, so it beats the environment's.
         password = unquote(url.password or "") or records.known_password(account.login)
         return replace(account, password=password or os.environ.get(PASSWORD_VARIABLE, ""))
 
     @property
     def scheme(self) -> str:
+        """The URL's scheme, "mqtt" or "mqtts"."""
         return "mqtts" if self.tls else "mqtt"
 
     @property
     def key_name(self) -> str:
-        """One broker may have several addresses, so a key goes by the fleet's name alone."""
+        """The name under which the fleet's key is stored.
+
+        It omits the broker, whose address may vary.
+        """
         return f"mqtt/{self.fleet}"
 
     def tls_context(self) -> ssl.SSLContext:
+        """Return a TLS context that trusts `ca`, or the system's authorities if that is empty."""
         try:
             context = ssl.create_default_context(cafile=self.ca or None)
         except OSError as error:
@@ -101,14 +117,17 @@ class Account:
 
     @property
     def broker(self) -> str:
+        """The broker's address, as HOST:PORT."""
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
     def location(self) -> str:
+        """The fleet's URL without credentials or options, for messages."""
         return f"{self.scheme}://{self.broker}/{self.fleet}"
 
     @property
     def login(self) -> str:
+        """The user and the broker, as USER@HOST:PORT."""
         return f"{self.user}@{self.broker}"
 
     @property

@@ -11,7 +11,11 @@ _MAX_PENDING_BYTES = 65536
 
 
 class FlowControl:
-    """It starts stalled: until a marker is echoed, nothing but that marker is sent."""
+    """Paces the bytes sent to a board, so that its input ring never overflows.
+
+    Each chunk ends with a marker, which the board echoes. The line starts stalled: until a marker
+    is echoed, nothing but that marker is sent.
+    """
 
     def __init__(self) -> None:
         self.stalled = True
@@ -21,6 +25,7 @@ class FlowControl:
         self._moved_at = self._probed_at = -math.inf
 
     def idle(self) -> bool:
+        """Say whether there is nothing to wait for: all was echoed, or the line has stalled."""
         return self.stalled or not (self._pending or self._unanswered)
 
     def add(self, data: bytes | bytearray) -> None:
@@ -29,12 +34,13 @@ class FlowControl:
             self._pending += data
 
     def echo(self, marker: int, now: float) -> None:
+        """Record that the board echoed a marker, which confirms every chunk up to it."""
         while marker in self._unanswered:
             self._unanswered.popleft()
             self.stalled, self._moved_at = False, now
 
     def take(self, now: float) -> bytes:
-        """Return what may be written now."""
+        """Return the bytes that may be written now."""
         if not self._unanswered:
             self._moved_at = now
         elif now >= self._moved_at + _STALL_SECONDS:

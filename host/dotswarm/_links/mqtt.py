@@ -22,20 +22,22 @@ from dotswarm_protocol import frames, topics
 from .account import PASSWORD_VARIABLE, Account
 from .driver import Driver
 
-_KEEPALIVE_SECONDS = 10  # As the boards': a broker may cap it.
+_KEEPALIVE_SECONDS = 10  # The same as the boards use, since a broker may cap it.
 
 
 class MqttLink:
+    """The host's connection to a broker, which carries a fleet's frames on MQTT topics."""
+
     def __init__(
         self,
         account: Account,
         profile: LinkProfile = WIFI,
         addresses: Sequence[int] | None = (frames.HOST,),
     ) -> None:
-        """It receives the frames that are sent to `addresses`, or with None all."""
+        """Prepare to receive the frames sent to `addresses`, or with None every frame."""
         self.profile = profile
         self.location = account.location
-        self.on_connect: Callable[[], None] = lambda: None  # If it only publishes.
+        self.on_connect: Callable[[], None] = lambda: None  # Called only without addresses.
         self._account = account
         self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]
         if addresses is None:
@@ -47,6 +49,10 @@ class MqttLink:
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm-{secrets.token_hex(6)}")
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
+        """Connect and subscribe, or raise LinkError.
+
+        Each frame that arrives is passed to `deliver`, on paho's thread.
+        """
         account, client = self._account, self._client
         if account.user:
             client.username_pw_set(account.user, account.password or None)
@@ -89,19 +95,26 @@ class MqttLink:
             raise
 
     def send(self, address: int, frame: bytes) -> None:
+        """Publish a frame on the topic of an address."""
         self.publish(topics.topic(self._account.fleet, address), frame)
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        """Publish a payload on any topic."""
         self._client.publish(topic, payload, retain=retain)
 
     def set_will(self, topic: str, payload: bytes) -> None:
-        """Call it before `open`. The broker retains it."""
+        """Set the retained message that the broker publishes if this client is lost.
+
+        Call this before `open`.
+        """
         self._client.will_set(topic, payload, retain=True)
 
     def frame_bytes(self, address: int) -> int:
+        """Return the largest frame to send, which is the same for every board."""
         return self.profile.frame_bytes
 
     def outage(self) -> LinkError | None:
+        """Return an error if the connection to the broker is down, or else None."""
         if self._client.is_connected():
             return None
         return LinkError(
@@ -110,9 +123,10 @@ class MqttLink:
         )
 
     def close(self) -> None:
+        """Disconnect, and stop paho's thread."""
         self._client.disconnect()
         self._client.loop_stop()
-        # paho closes its wake-up sockets only when it is freed, which these would delay.
+        # paho closes its wake-up sockets only when it is freed, which these callbacks would delay.
         self._client.on_connect = self._client.on_subscribe = self._client.on_message = None
 
     def _connected(
@@ -141,6 +155,7 @@ def _send_at_once(client: paho.Client, data: Any, connection: Any) -> None:
 
 
 def open_backend(url: SplitResult, timeout: float) -> Driver:
+    """Return the backend for an mqtt:// or mqtts:// URL."""
     account = Account.from_url(url)
     expected = Options(url, ["boards", "ca"]).number("boards", 0, 1, 100_000)
     return Driver(MqttLink(account), expected or None, timeout, known_key(account.key_name) or "")

@@ -19,6 +19,8 @@ _LINE_CHARACTERS = 200
 
 
 class Port:
+    """An open serial port to one board. Its own thread passes each frame received to `deliver`."""
+
     def __init__(self, name: str, deliver: "Callable[[Port, bytes], None]") -> None:
         self.name = name
         self.answered = False  # The board has echoed a marker, so it runs our firmware.
@@ -27,7 +29,7 @@ class Port:
         self.meter = Meter()
         self._deliver = deliver
         self._serial: serial.Serial | None = open_port(name, _READ_SECONDS)
-        self._lock = threading.Lock()  # Over the window, and over writing and closing.
+        self._lock = threading.Lock()  # Protects the flow control, writing and closing.
         self._flow_control = FlowControl()
         self._unpacker = line.Unpacker(air.FRAME_BYTES)
         self._packed = bytearray(line.packed_room(air.FRAME_BYTES))
@@ -37,6 +39,7 @@ class Port:
         self._thread.start()
 
     def send(self, frame: bytes) -> None:
+        """Queue a frame for the board, and write as much as flow control allows."""
         with self._lock:
             size = line.pack(frame, len(frame), self._packed, self.meter.coded)
             self.meter.note(size, 0)
@@ -44,12 +47,15 @@ class Port:
             self._feed()
 
     def idle(self) -> bool:
+        """Say whether no queued bytes are waiting on the board."""
         return self._flow_control.idle()
 
     def stop(self) -> None:
+        """Ask the thread to close the port and end."""
         self._closing.set()
 
     def join(self) -> None:
+        """Wait for the thread to end."""
         self._thread.join()
 
     def _serve(self) -> None:
@@ -81,6 +87,7 @@ class Port:
                 return  # If the port is really gone, the next read says so.
 
     def _digest(self, data: bytes) -> None:
+        """Sort received bytes into frames, echoed markers and printed text."""
         flips = data.count(line.FLIP) - sum(self._unpacker.counts)
         for byte in data:
             if size := self._unpacker.feed(byte):

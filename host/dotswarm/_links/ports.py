@@ -17,6 +17,7 @@ _VENDORS = {0x303A, 0x10C4, 0x1A86, 0x0403}
 
 
 def usb_ports() -> list[ListPortInfo]:
+    """Return the serial ports that are on USB, sorted by name."""
     return sorted(port for port in comports() if port.vid is not None)
 
 
@@ -34,6 +35,7 @@ def identities() -> dict[str, str]:
 
 
 def open_port(name: str, read_seconds: float) -> serial.Serial:
+    """Open a port exclusively, or raise a LinkError that names the cause and the remedy."""
     try:
         return serial.Serial(name, line.BAUD, timeout=read_seconds, write_timeout=1, exclusive=True)
     except (OSError, ValueError) as error:
@@ -41,6 +43,7 @@ def open_port(name: str, read_seconds: float) -> serial.Serial:
 
 
 def close_port(port: serial.Serial) -> None:
+    """Close a port without resetting its board."""
     # RTS without DTR resets the chip, and Windows would drop DTR first. A pty has neither line.
     with suppress(OSError):
         port.rts = False

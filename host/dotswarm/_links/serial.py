@@ -24,6 +24,11 @@ _KINDS = {"serial": (UART, "serial"), "espnow": (ESPNOW, "gateway")}
 
 
 class SerialLink:
+    """A link over one or more serial ports, which learns from each frame where its sender is.
+
+    With `need_all`, every port must open and answer. Otherwise one is enough.
+    """
+
     def __init__(self, names: list[str], profile: LinkProfile, kind: str, need_all: bool) -> None:
         self.profile = profile
         self.location = listed(names, 4)
@@ -34,8 +39,10 @@ class SerialLink:
         self._routes: dict[int, Port] = {}
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
+        """Open the ports and wait for their boards to answer, or raise LinkError."""
+
         def route(port: Port, frame: bytes) -> None:
-            with suppress(frames.FrameError):  # The master counts those.
+            with suppress(frames.FrameError):  # The master counts bad frames.
                 self._routes[frames.parse(memoryview(frame))[1]] = port
             deliver(frame)
 
@@ -51,18 +58,22 @@ class SerialLink:
             raise
 
     def send(self, address: int, frame: bytes) -> None:
+        """Send a frame on its board's port, or on every port if that is not known."""
         for port in [self._routes[address]] if address in self._routes else self._ports:
             port.send(frame)
 
     def frame_bytes(self, address: int) -> int:
+        """Return the frame size that suits the error rate of a board's line."""
         port = self._routes.get(address)
         return port.meter.frame_bytes() if port else self.profile.frame_bytes
 
     def outage(self) -> LinkError | None:
+        """Return an error if every port has failed, or else None."""
         troubles = [port.trouble for port in self._ports]
         return troubles[0] if all(troubles) else None
 
     def close(self) -> None:
+        """Give queued frames a moment to leave, and then close the ports."""
         self._wait_until(Port.idle, _FLUSH_SECONDS)
         for port in self._ports:
             port.stop()
@@ -93,6 +104,10 @@ class SerialLink:
 
 
 def open_backend(url: SplitResult, timeout: float) -> Driver:
+    """Return the backend for a serial:// or espnow:// URL.
+
+    If the URL names no port, those of the boards that were flashed on this computer are used.
+    """
     if url.netloc or url.path.strip("/"):
         raise InputError(f"Name a port as an option: {url.scheme}://?port=/dev/ttyUSB0 or COM3.")
     profile, kind = _KINDS[url.scheme]

@@ -1,1 +1,1 @@
-"""Getting the firmware ready for a board."""
+"""Flashes boards, and runs the broker and the other programs that a fleet needs."""

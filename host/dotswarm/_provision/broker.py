@@ -1,4 +1,4 @@
-"""Mosquitto on one address, behind a password, and set up for small frames."""
+"""Runs Mosquitto on one address, behind a password, and set up for small frames."""
 
 import base64
 import hashlib
@@ -22,8 +22,13 @@ _HASH_ROUNDS = 101  # Mosquitto's own default.
 
 
 class Broker:
+    """A running Mosquitto process in a ProcessGroup."""
+
     def __init__(self, group: ProcessGroup, account: Account | None = None) -> None:
-        """Without an account it is private: on loopback, behind a password that nobody knows."""
+        """Start the broker.
+
+        Without an account it is private: on loopback, with a random password.
+        """
         self.settings = ""  # More lines of Mosquitto's configuration, for the next start.
         self._group = group
         if account is not None:
@@ -43,6 +48,7 @@ class Broker:
                     raise
 
     def start(self) -> None:
+        """Start Mosquitto, and wait until it listens. This also restarts one that was killed."""
         account = self.account
         passwords = self._group.folder / f"{account.port}.passwords"
         passwords.touch(0o600)

@@ -9,9 +9,11 @@ from dotswarm._common.wording import listed
 
 @dataclass(frozen=True)
 class Family:
+    """A family of ESP32 chips, and how its MicroPython images are named and laid out."""
+
     name: str  # As esptool prints it.
     image_id: int  # In the header of an image.
-    offset: int  # Of the bootloader, with which an image starts.
+    offset: int  # The flash address of the bootloader, with which an image starts.
     board: str  # MicroPython's name for its generic build.
 
 
@@ -35,12 +37,14 @@ _VARIANTS = {
 
 @dataclass(frozen=True)
 class Chip:
+    """An identified chip: its family, and the name of the MicroPython build that suits it."""
+
     family: Family
     build: str
 
 
 def recognise(report: str, port: str) -> Chip:
-    """Read what `esptool flash-id` printed."""
+    """Identify a chip from what `esptool flash-id` printed, or raise BoardError if it is unfit."""
     found = re.search(r"Connected to (\S+) on", report)
     if found is None or found[1] not in FAMILIES:
         raise BoardError(

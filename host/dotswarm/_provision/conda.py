@@ -11,6 +11,7 @@ import rattler
 
 
 async def install(folder: str, specs: list[str]) -> None:
+    """Install the packages in `specs` and their dependencies into `folder`."""
     system = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=system)
     await rattler.install(records, target_prefix=folder, show_progress=False)

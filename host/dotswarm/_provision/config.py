@@ -24,10 +24,12 @@ _SECTIONS = {
 
 
 def for_serial() -> Config:
+    """Return the link settings for a board on USB."""
     return {"link": "serial", "serial": {}}
 
 
 def for_mqtt(account: Account, ssid: str, password: str) -> Config:
+    """Return the link settings for a board that reaches a broker over Wi-Fi."""
     wifi = {"ssid": ssid, "password": password}
     return {
         "link": "mqtt",
@@ -49,33 +51,37 @@ def _authority(account: Account) -> str:
 
 
 def key_name(config: Config) -> str:
-    """Return what the key of this board's fleet is known by."""
+    """Return the name under which the key of this board's fleet is stored."""
     if config["link"] == "mqtt":
         return account_of(config["mqtt"]).key_name
     return "serial" if link_of(config) == "serial" else "espnow"
 
 
 def for_espnow(fleet: str, channel: int) -> Config:
+    """Return the link settings for a board on ESP-NOW."""
     return {"link": "espnow", "espnow": {"fleet": fleet, "channel": channel}}
 
 
 def for_gateway(fleet: str, channel: int) -> Config:
+    """Return the link settings for the board that bridges USB and ESP-NOW."""
     usb = {"link": "serial", "serial": {"frame_bytes": air.FRAME_BYTES}}
     return {**for_espnow(fleet, channel), **usb, "roles": ["gateway"]}
 
 
 def complete(name: str, ram: int, link: Config) -> Config:
+    """Return a whole configuration, from a name, the RAM for shards and link settings."""
     return {"version": VERSION, "name": name, "ram": ram, **link}
 
 
 def updated(old: Config, new: Config) -> Config:
-    """Lay one configuration over another, keeping every key that it does not set."""
+    """Merge a new configuration over an old one, keeping the keys that the new one does not set."""
     if old and link_of(old) == "gateway":
         old = {key: value for key, value in old.items() if key not in ("roles", "serial")}
     return dict(_overlay(old, new))
 
 
 def is_sound(config: Config) -> bool:
+    """Say whether a configuration from a board has the keys and types that the host relies on."""
     sections = {key: shape for key, shape in _SECTIONS.items() if key in config}
     return (
         _has_shape(config, {**_SHAPE, **sections})
@@ -91,6 +97,7 @@ def link_of(config: Config) -> str:
 
 
 def account_of(mqtt: Config) -> Account:
+    """Return the account in a configuration's `mqtt` section."""
     return Account(**{key: mqtt[key] for key in (*_ACCOUNT, "tls", "ca") if key in mqtt})
 
 

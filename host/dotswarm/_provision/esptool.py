@@ -1,4 +1,4 @@
-"""Runs esptool, as a program: it is under the GPL."""
+"""Runs esptool. It is a subprocess and never imported, because it is under the GPL."""
 
 import os
 import re
@@ -16,6 +16,7 @@ _IDENTIFY_SECONDS, _WRITE_SECONDS = 90, 900
 
 
 def identify(port: str) -> Chip:
+    """Ask the bootloader on a port which chip it is, or raise BoardError."""
     report, problem = _run(["--port", port, "flash-id"], _IDENTIFY_SECONDS)
     if problem:
         raise BoardError(

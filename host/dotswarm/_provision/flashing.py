@@ -1,4 +1,4 @@
-"""From a board on a port to a board that says hello."""
+"""Flashes one board: installs MicroPython if needed, copies the firmware, and sees it start."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +25,9 @@ _BLANK_BOARD = Interpreter((), 0, "esp32", "", "")
 
 @dataclass(frozen=True)
 class Flashed:
-    port: str  # Which can change when MicroPython takes over a chip's own USB.
+    """The outcome of flashing a board: its port, id and configuration, and the files written."""
+
+    port: str  # This can change when MicroPython takes over a chip's own USB.
     chip_id: str
     config: Config
     written: list[str]
@@ -33,8 +35,10 @@ class Flashed:
 
 @dataclass(frozen=True)
 class Flasher:
-    configure: Callable[[Config, Interpreter], Config]  # From the board's old configuration.
-    may_erase: Callable[[str], bool]  # Given the reason, as a sentence without its end.
+    """The options and callbacks with which boards are flashed."""
+
+    configure: Callable[[Config, Interpreter], Config]  # Makes the new configuration from the old.
+    may_erase: Callable[[str], bool]  # Asks the user, given a reason without its full stop.
     note: Callable[[str], None]
     image: Path | None
     erase: bool
@@ -43,6 +47,11 @@ class Flasher:
     files: dict[str, bytes]  # The user's own, by their path on the board.
 
     def flash(self, port: str) -> Flashed:
+        """Flash the board on a port.
+
+        The board is erased only if it lacks a suitable MicroPython or `erase` is set, and only if
+        `may_erase` agrees.
+        """
         with closing(Repl(port)) as repl:
             found = repl.describe() if repl.enter(attempts=3) else None
             with _restarting_on_error(repl) if found else nullcontext():
@@ -114,7 +123,7 @@ class Flasher:
 
 @contextmanager
 def _restarting_on_error(repl: Repl) -> Iterator[None]:
-    """Whatever is whole on the board runs again, also after Ctrl-C."""
+    """Restart the board's program if the block fails or is interrupted."""
     try:
         yield
     except BaseException:

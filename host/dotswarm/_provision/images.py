@@ -25,6 +25,7 @@ _TABLE_DIGEST = b"\xeb\xeb" + b"\xff" * 14
 
 
 def fetch(chip: Chip) -> Path:
+    """Return the path of a checked image for a chip, downloading it on first use."""
     path = cache_folder() / "images" / f"{chip.build}-{RELEASE}.bin"
     remedy = "download it yourself, and pass it with --image"
     cached(f"{SOURCE}/{path.name}", path, lambda data: _fault(data, chip.family), remedy)
@@ -32,6 +33,7 @@ def fetch(chip: Chip) -> Path:
 
 
 def check(path: Path, family: Family) -> Path:
+    """Return the path of a user's image, or raise InputError if it is damaged or unsuitable."""
     try:
         with path.open("rb") as file:
             problem = _fault(file.read(MAX_BYTES), family)
@@ -63,7 +65,7 @@ def _fault(data: bytes, family: Family) -> str | None:
 
 
 def _is_whole(program: bytes) -> bool:
-    """Walk the segments, past the padding and the checksum byte, to the SHA-256."""
+    """Say whether a bootloader or application matches the SHA-256 that follows its segments."""
     if len(program) < _HEADER_BYTES or program[0] != _MAGIC:
         return False
     end = _HEADER_BYTES

@@ -17,7 +17,7 @@ def with_machine_code(data: bytes, code: bytes) -> bytes:
     constants, ((span, _),) = _read(data)
     if constants[0] != _RUNTIME_TABLE:
         raise ValueError("machine code looks for the runtime in the module's first constant")
-    return data[: span.start] + _spell(len(code) << 3 | _VIPER) + code + data[span.stop :]
+    return data[: span.start] + _varint(len(code) << 3 | _VIPER) + code + data[span.stop :]
 
 
 def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:
@@ -27,15 +27,16 @@ def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:
     if header[:2] != b"M\6":
         raise ValueError("not an .mpy file of version 6")
     if header[2] & _HAS_ARCH_FLAGS:
-        _number(stream)
-    names, constants = _number(stream), _number(stream)
+        _read_varint(stream)
+    names, constants = _read_varint(stream), _read_varint(stream)
     for _ in range(names):
-        if not (length := _number(stream)) & 1:  # An odd one is the number of a built-in name.
+        if not (length := _read_varint(stream)) & 1:  # An odd one is the number of a built-in name.
             stream.read((length >> 1) + 1)
     return [_skip_constant(stream) for _ in range(constants)], _functions(stream)
 
 
-def _number(stream: io.BytesIO) -> int:
+def _read_varint(stream: io.BytesIO) -> int:
+    """Read a variable-length unsigned integer: seven bits to a byte, highest first."""
     value = 0
     while True:
         byte = stream.read(1)[0]
@@ -44,7 +45,7 @@ def _number(stream: io.BytesIO) -> int:
             return value
 
 
-def _spell(number: int) -> bytes:
+def _varint(number: int) -> bytes:
     shifts = reversed(range(0, number.bit_length(), 7))
     return bytes(number >> shift & 127 | 128 * bool(shift) for shift in shifts)
 
@@ -52,22 +53,23 @@ def _spell(number: int) -> bytes:
 def _skip_constant(stream: io.BytesIO) -> int:
     kind = stream.read(1)[0]
     if kind == _TUPLE:
-        for _ in range(_number(stream)):
+        for _ in range(_read_varint(stream)):
             _skip_constant(stream)
     elif kind >= _STR:
-        stream.read(_number(stream) + (kind in (_STR, _BYTES)))
+        stream.read(_read_varint(stream) + (kind in (_STR, _BYTES)))
     return kind
 
 
 def _functions(stream: io.BytesIO) -> list[tuple[slice, bytes]]:
-    start, head = stream.tell(), _number(stream)
+    """Read a function and its children; return each viper function's span and machine code."""
+    start, head = stream.tell(), _read_varint(stream)
     kind, has_children, code = head & 3, head & 4, stream.read(head >> 3)
     if kind not in (_BYTECODE, _VIPER):
         raise ValueError("only bytecode and viper are understood")
     found = []
     if kind == _VIPER:
         found.append((slice(start, stream.tell()), code))
-        _number(stream)  # Its scope's flags.
-    for _ in range(_number(stream) if has_children else 0):
+        _read_varint(stream)  # Its scope's flags.
+    for _ in range(_read_varint(stream) if has_children else 0):
         found += _functions(stream)
     return found

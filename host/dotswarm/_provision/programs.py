@@ -21,12 +21,15 @@ _PROBE = "import sys; i = sys.implementation; print(i.version[0], i.version[1], 
 
 @dataclass(frozen=True)
 class MicroPython:
+    """A MicroPython executable, and its architecture for machine code, if it has one."""
+
     path: str
     arch: str | None
 
 
 @cache
 def micropython() -> MicroPython:
+    """Return a MicroPython that can run the firmware, fetching one if PATH has none."""
     found = _probe(shutil.which("micropython"))
     found = found or _probe(_fetch("micropython", "1.29.*", "MicroPython 1.29"))
     if found is None:
@@ -36,6 +39,7 @@ def micropython() -> MicroPython:
 
 @cache
 def mosquitto() -> str:
+    """Return the path of Mosquitto 2 or later, fetching it if none is installed."""
     # Its installers put it in folders that are often not on a user's PATH.
     usual = ["/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", r"C:\Program Files\mosquitto"]
     path = shutil.which("mosquitto") or shutil.which("mosquitto", path=os.pathsep.join(usual))

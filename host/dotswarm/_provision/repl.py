@@ -29,6 +29,8 @@ print(repr((tuple(i.version[:3]), getattr(i, "_mpy", 0), sys.platform,
 
 @dataclass(frozen=True)
 class Interpreter:
+    """What a board's MicroPython reports about itself and its chip."""
+
     version: tuple[int, ...]
     mpy: int
     platform: str
@@ -37,10 +39,13 @@ class Interpreter:
 
     @property
     def chip(self) -> str:
+        """The chip's name, or the platform's if the interpreter names no chip."""
         return self.machine.rpartition(" with ")[2] if " with " in self.machine else self.platform
 
 
 class Repl:
+    """A connection to the raw REPL of the board on a serial port."""
+
     def __init__(self, port: str) -> None:
         self.port = port
         try:
@@ -52,6 +57,7 @@ class Repl:
         self._transport.serial.write_timeout = _ENTER_SECONDS
 
     def close(self) -> None:
+        """Close the port without resetting the board."""
         close_port(self._transport.serial)
 
     def enter(self, attempts: int) -> bool:
@@ -67,9 +73,14 @@ class Repl:
         return False
 
     def describe(self) -> Interpreter:
+        """Ask the board's interpreter to describe itself."""
         return Interpreter(*self.evaluate(_DESCRIBE))
 
     def run(self, code: str, seconds: float = 20) -> str:
+        """Run code on the board, and return what it printed.
+
+        An exception there raises BoardError.
+        """
         output, deadline = bytearray(), time.monotonic() + seconds
 
         def collect(data: bytes) -> None:
@@ -81,7 +92,7 @@ class Repl:
                     "take any endless loop out of the sensor's file, and run flash again."
                 )
 
-        with self._guard():
+        with self._translating_errors():
             _, error = self._transport.exec_raw(code, timeout=seconds, data_consumer=collect)
             if error:
                 raise TransportExecError(output, error.decode(errors="replace"))
@@ -90,29 +101,32 @@ class Repl:
     def evaluate(self, code: str, seconds: float = 20) -> Any:
         """Run code whose last line of output is a Python literal, and return that."""
         lines = self.run(code, seconds).strip().splitlines()
-        with self._guard():
+        with self._translating_errors():
             return ast.literal_eval(lines[-1] if lines else "")
 
     def write(self, path: str, data: bytes) -> None:
-        with self._guard():
+        """Write a file on the board."""
+        with self._translating_errors():
             self._transport.fs_writefile(path, data)
 
     def interrupt(self) -> None:
-        with self._guard():
+        """Send Ctrl-C to the board."""
+        with self._translating_errors():
             self._transport.serial.write(b"\r\x03")
             time.sleep(0.1)
 
     def start(self) -> None:
         """Leave the REPL by a soft reset, which runs main.py and keeps the USB port."""
-        with self._guard():
+        with self._translating_errors():
             self._transport.exit_raw_repl()
             self._transport.read_until(1, b">>> ", timeout=_ENTER_SECONDS)
             self._transport.serial.write(b"\x04")
 
     def await_hello(self, seconds: float) -> None:
+        """Wait for the firmware's greeting, or raise BoardError if it crashes or stays silent."""
         deadline, last, crashed = time.monotonic() + seconds, "nothing", False
         while time.monotonic() < deadline:
-            with self._guard():
+            with self._translating_errors():
                 line = self._transport.serial.readline().decode("ascii", errors="ignore")
             if _HELLO in line:
                 return
@@ -129,7 +143,8 @@ class Repl:
         )
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn mpremote's errors into a BoardError or a LinkError that names the remedy."""
         try:
             yield
         except TransportExecError as error:

@@ -1,4 +1,4 @@
-"""Recordings as samples to train on, and a fair part of them to test on.
+"""Turns recordings into samples, and splits those into a training set and a fair test set.
 
 Neighbouring windows are nearly copies, so a random split would flatter any model.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted, listed
+from dotswarm._common.wording import counted
 from dotswarm._numeric.arrays import Array, Mask
 
 from .recordings import Recording
@@ -19,25 +19,30 @@ _SHARE, _LEAST_SHARE, _MOST_SHARE = 0.25, 0.1, 0.6
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled windows, as a view for each board, with masks of those to train and to test on."""
+
     views: dict[str, Array]
     labels: Array
     train: Mask
     test: Mask
-    held_out: dict[str, str]  # For each label, in words.
+    held_out: dict[str, str]  # For each label, a description of what the test set took.
 
     def rows(self, chosen: Mask) -> tuple[dict[str, Array], Array]:
+        """Return the views and labels of the windows in a mask."""
         return {name: view[chosen] for name, view in self.views.items()}, self.labels[chosen]
 
 
 def split(recordings: list[Recording]) -> Dataset:
+    """Make a dataset from recordings, holding out about a quarter of each label's windows."""
     if len(setups := {recording.setup: recording.label for recording in recordings}) > 1:
         told = "; ".join(f"{label} has {setup}" for setup, label in setups.items())
         raise InputError(f"The recordings differ: {told}. Train on those of one kind.")
     labels = sorted({recording.label for recording in recordings})
     if len(labels) < 2:
+        found = f"{labels[0]} alone" if labels else "no recording"
         raise InputError(
-            f"Training needs two labels or more, and there is {listed(labels) or 'no recording'}"
-            f"{' alone' * len(labels)}. Run `dotswarm record --label NAME` for each."
+            f"Training needs two labels or more, and there is {found}. "
+            "Run `dotswarm record --label NAME` for each."
         )
     ordered, tests, trains, held_out = [], [], [], {}
     for label in labels:
@@ -57,6 +62,7 @@ def split(recordings: list[Recording]) -> Dataset:
 
 
 def _hold_out(lengths: list[int], label: str) -> tuple[Mask, Mask, str]:
+    """Return one label's training mask, its test mask, and a description of the split."""
     total = sum(lengths)
     if total < MIN_WINDOWS:
         raise InputError(

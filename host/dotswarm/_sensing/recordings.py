@@ -27,7 +27,7 @@ _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Recur
 
 @dataclass(frozen=True)
 class Recording:
-    """What one run of `record` gave."""
+    """The labelled windows of features from one run of `dotswarm record`."""
 
     label: str
     sampling: Sampling
@@ -36,13 +36,13 @@ class Recording:
 
     @property
     def setup(self) -> str:
-        """What recordings must share, to train one model."""
+        """The sampling and the boards, as text. Recordings for one model must agree in this."""
         boards = (f"{name} ({counted(n, 'channel')})" for name, n in sorted(self.channels.items()))
         return f"{self.sampling} on {listed(boards, len(self.channels))}"
 
 
 class Recorder:
-    """Each window is on the disk when `add` returns."""
+    """Appends one recording to a file, a window at a time."""
 
     def __init__(self, path: Path, recording: Recording) -> None:
         self._path = path
@@ -53,9 +53,10 @@ class Recorder:
         self.windows = 0
 
     def add(self, time: float, features: dict[str, Array]) -> None:
+        """Append a window's features, by board name. They are on the disk when this returns."""
         # Through str, a float32 takes the fewest digits that read back the same.
         values = {name: [float(str(x)) for x in row] for name, row in features.items()}
-        lines = [self._header] * (not self.windows)
+        lines = [] if self.windows else [self._header]
         lines.append({"recording": self._id, "time": round(time, 3), "features": values})
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
         append_file(self._path, text)
@@ -63,7 +64,7 @@ class Recorder:
 
 
 def read(*paths: Path) -> list[Recording]:
-    """Return the recordings that have a window. Of copies of one, only the longest counts."""
+    """Read the recordings that have a window. Of several copies of one, the longest is kept."""
     found: dict[str, Recording] = {}
     for path in paths:
         for name, recording in _read_file(path).items():
@@ -73,7 +74,7 @@ def read(*paths: Path) -> list[Recording]:
 
 
 def refuse_as_output(path: Path) -> None:
-    """Keep a slip of -o from destroying recordings."""
+    """Raise InputError if an output path holds recordings, which writing would destroy."""
     if path.is_file() and os.access(path, os.R_OK):
         with path.open("rb") as file:
             if _HEADER in file.read(100):
@@ -109,6 +110,8 @@ def _read_file(path: Path) -> dict[str, Recording]:
 
 
 class _VersionError(InputError):
+    """The file is from a later release, which must not be reported as damage."""
+
     pass
 
 
@@ -121,7 +124,7 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     if data is None or len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {size(MAX_BYTES)}. Record to several files.")
     for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
-        # After a line that was cut short, the first of a file that was joined on runs on.
+        # If files were concatenated after a line that was cut short, a header starts mid-line.
         for part in line.replace(_HEADER, b"\n" + _HEADER).split(b"\n"):
             if part.strip():
                 yield number, part.strip()

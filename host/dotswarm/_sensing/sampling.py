@@ -11,6 +11,8 @@ DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS = 100.0, 100, 8
 
 @dataclass(frozen=True)
 class Sampling:
+    """A checked sampling rate, window length and number of frequency bands."""
+
     rate: float  # Samples a second.
     window: int  # Samples.
     bands: int
@@ -36,13 +38,15 @@ class Sampling:
 
     @property
     def seconds(self) -> float:
+        """The duration of a window."""
         return self.window / self.rate
 
     @property
     def features(self) -> int:
-        """Of each channel."""
+        """The number of features that each channel gives in a window."""
         return sensing.STATISTICS + self.bands
 
 
 def most_bands(window: int) -> int:
+    """Return the most frequency bands that a window of this many samples allows."""
     return min(sensing.MAX_BANDS, sensing.segment_of(max(window, 1)) // 2)

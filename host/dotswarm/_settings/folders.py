@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def cache_folder() -> Path:
-    """For downloads, which can be fetched again."""
+    """Return the folder for downloads, which can be fetched again."""
     return _folder("DOTSWARM_CACHE", "XDG_CACHE_HOME", "LOCALAPPDATA", ".cache")
 
 
 def config_folder() -> Path:
-    """For what `flash` and `broker` must remember."""
+    """Return the folder for what `flash` and `broker` must remember."""
     return _folder("DOTSWARM_CONFIG", "XDG_CONFIG_HOME", "APPDATA", ".config")
 
 

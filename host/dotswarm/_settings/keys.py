@@ -1,4 +1,4 @@
-"""Which key a fleet has. docs/security.md explains where keys live."""
+"""Makes and looks up the keys that sign a fleet's frames. docs/security.md says where they live."""
 
 import os
 import re
@@ -13,15 +13,20 @@ VARIABLE = "DOTSWARM_KEY"
 
 
 def new_key() -> str:
+    """Return a random key, in hexadecimal."""
     return secrets.token_hex(KEY_BYTES)
 
 
 def is_key(text: object) -> bool:
+    """Say whether a value is a key in hexadecimal."""
     return isinstance(text, str) and bool(re.fullmatch(f"[0-9a-fA-F]{{{2 * KEY_BYTES}}}", text))
 
 
 def known_key(fleet: str) -> str | None:
-    """Return the key of "serial", "espnow" or "mqtt/NAME": "" for none, None if unknown."""
+    """Return a fleet's key from the environment or the records: "" for none, None if unknown.
+
+    `fleet` is "serial", "espnow" or "mqtt/NAME".
+    """
     given = os.environ.get(VARIABLE, "").strip()
     key = "" if given == "none" else given or records.read().keys.get(fleet)
     if key and not is_key(key):

@@ -14,6 +14,8 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class FlashedBoard:
+    """A board that was flashed on this computer, and the port that it was on."""
+
     name: str
     link: str
     port: str
@@ -22,15 +24,18 @@ class FlashedBoard:
 
 @dataclass
 class Records:
+    """The contents of records.json in the configuration folder."""
+
     boards: dict[str, FlashedBoard] = field(default_factory=dict)  # By the chip's own id.
-    last_fleet: str = ""  # Without its password.
-    broker: str = ""  # The fleet's URL on the last `dotswarm broker`, likewise.
+    last_fleet: str = ""  # The URL of the last fleet that was set up, without its password.
+    broker: str = ""  # The URL from the last `dotswarm broker`, without its password.
     broker_password: str = ""
     broker_logins: list[str] = field(default_factory=list)  # Each as USER@HOST:PORT.
     keys: dict[str, str] = field(default_factory=dict)  # By fleet; empty for one that has none.
 
 
 def read() -> Records:
+    """Return the stored records, or empty ones if there is no file."""
     path = config_folder() / "records.json"
     try:
         stored = json.loads(path.read_bytes())
@@ -45,6 +50,7 @@ def read() -> Records:
 
 
 def remember_board(chip_id: str, board: FlashedBoard, fleet: str) -> None:
+    """Record a flashed board, and the URL of its fleet as the last one."""
     records = read()
     records.boards.pop(chip_id, None)  # The last board on a port is the one that counts.
     records.boards[chip_id] = board
@@ -53,12 +59,14 @@ def remember_board(chip_id: str, board: FlashedBoard, fleet: str) -> None:
 
 
 def remember_key(fleet: str, key: str) -> None:
+    """Record a fleet's key, or with "" that it has none."""
     records = read()
     if records.keys.get(fleet) != key:
         _write(replace(records, keys={**records.keys, fleet: key}))
 
 
 def remember_broker(url: str) -> None:
+    """Record the URL of this computer's broker, also as the last fleet."""
     _write(replace(read(), last_fleet=url, broker=url))
 
 
@@ -66,7 +74,7 @@ def flashed_ports(link: str, present: dict[str, str]) -> list[str]:
     """Return the ports that now seem to have a board that was flashed for this link.
 
     `present` has the identity of each USB port, by its name.
-    Opening a port can restart whatever is on it, so strangers' ports are never tried.
+    Opening a port can restart whatever is on it, so unknown devices are never tried.
     """
     boards = list(read().boards.values())
     # Cheap bridges have no serial number, or all the same one, so the port's name decides first.

@@ -5,7 +5,7 @@ import random
 
 
 class Noise:
-    """A share `rate` of all bits flip, in runs whose mean length is `burst`."""
+    """A source of bit errors: a fraction `rate` of bits flip, in runs of mean length `burst`."""
 
     def __init__(self, rate: float, burst: float, rng: random.Random) -> None:
         self._start, self._stop, self._rng = rate / burst, 1 / burst, rng
@@ -13,6 +13,7 @@ class Noise:
         self._flipping = 0
 
     def spoil(self, data: bytes | bytearray) -> bytearray:
+        """Return a copy of the line's next bytes, with their errors."""
         spoilt, bit = bytearray(data), 0
         while (bit := bit + self._clean) < 8 * len(data):
             spoilt[bit >> 3] ^= 1 << (bit & 7)

@@ -41,26 +41,34 @@ MIN_SPEED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class BoardSpec:
+    """One simulated board: its memory, speed and sensor, and the faults that it is to have."""
+
     name: str
     ram: int
     speed: float  # Relative to what the board reports.
     dies: bool  # It dies once the first load is done.
     signal: Array | None = None  # What its sensor plays back.
     flash: int = storing.DEFAULT_BYTES
-    wrong: bool = False  # Its products are, once the first load is done.
+    wrong: bool = False  # Its products are wrong once the first load is done.
     far: bool = False  # It is out of the gateway's reach.
     relays: bool = False
 
     @property
     def roles(self) -> list[str]:
+        """Every role, except those for a sensor, a relay or flash that the board lacks."""
         has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
         return [role for role in ROLES if has.get(role, True)]
 
     def successor(self, number: int) -> "BoardSpec":
+        """Return the spec of a healthy board that joins, with this one's memory and sensor."""
         return BoardSpec(f"b{number}", self.ram, 1, False, self.signal, self.flash)
 
 
 def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:
+    """Return the boards that a URL describes.
+
+    Their count is `default` unless given, up to `most`.
+    """
     if url.netloc or url.path.strip("/") or url.fragment:
         raise InputError(
             f"{url.scheme}:// takes only options, after a question mark: {url.scheme}://?boards=4."
@@ -121,7 +129,7 @@ def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Ar
 
 
 def read_noise(options: Options, link: str) -> Callable[[], Noise] | None:
-    """Return what makes the noise of a line, if it has any."""
+    """Return a factory for each line's Noise, or None if the URL has no `ber=`."""
     rate, burst = options.number("ber", 0.0, 0, 0.1), options.number("burst", 1.0, 1, 1000)
     if rate and options.texts("link") != [link]:
         raise InputError(f"ber= needs link={link}: the other links drop damaged frames. Use loss=.")

@@ -1,4 +1,4 @@
-"""Setting each code's redundancy so that all store the same bytes."""
+"""Sets each code's redundancy so that all store the same number of bytes."""
 
 import inspect
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from dotswarm._coding.code import Code
 from dotswarm._coding.uncoded import Uncoded
 from dotswarm._common.errors import CapacityError, InputError
 
-SLACK = 1.02  # Rows are whole, so a code may pass its budget by so much.
+SLACK = 1.02  # Rows are whole, so a code may exceed its budget by this factor.
 _HALVINGS = 7
 
 Given: TypeAlias = str | Code | type[Code]
@@ -18,15 +18,18 @@ Given: TypeAlias = str | Code | type[Code]
 
 @dataclass(frozen=True)
 class Scheme:
+    """A code to compare, with its name in the report and its redundancy."""
+
     name: str
     code: Given
     redundancy: float | None = None
 
 
 def within(scheme: Scheme, storage: float, measure: Callable[[Scheme], float]) -> Scheme:
-    """Return the most redundant form that takes at most `storage`, or else the least redundant.
+    """Return the scheme with the most redundancy that fits `storage`, or else with the least.
 
-    `measure` gives a form's bytes over the matrix's. A code whose parameters are given is kept.
+    `storage` and the result of `measure` are stored bytes over the matrix's bytes. A code whose
+    parameters the user gave is returned unchanged.
     """
     if not _is_adjustable(scheme.code):
         return scheme
@@ -37,7 +40,7 @@ def within(scheme: Scheme, storage: float, measure: Callable[[Scheme], float]) -
             sizes[redundancy] = measure(Scheme(scheme.name, scheme.code, redundancy))
         except CapacityError:
             return False
-        except InputError:  # It has too few rows for full rank, or so many that entries overflow.
+        except InputError:  # Too few rows for full rank, or so many that entries overflow.
             return redundancy is not None and redundancy < storage
         return sizes[redundancy] <= storage * SLACK
 

@@ -1,4 +1,4 @@
-"""A race's figures, as rows and as a plot."""
+"""Reports a comparison of codes, as rows of figures and as a plot."""
 
 import math
 from pathlib import Path
@@ -11,7 +11,7 @@ from .race import Record
 
 
 def summary(record: Record) -> dict[str, float]:
-    """A time is infinite if so many products gave no answer."""
+    """Return one code's figures. A percentile is infinite if it falls among failed products."""
     return {
         "median_s": record.percentile(50),
         "p99_s": record.percentile(99),
@@ -24,11 +24,14 @@ def summary(record: Record) -> dict[str, float]:
 
 
 def draw(records: list[Record], title: str, path: Path) -> None:
+    """Plot each code's distribution of times, air bytes and storage, and save the figure."""
     figure = new_figure(10, 4)
     tails, air, stored = figure.subplots(1, 3, width_ratios=(3, 1, 1))
     for index, record in enumerate(records):
         times, colour = 1000 * np.sort(record.seconds), f"C{index}"
-        label = literal(record.name) + " (no answer)" * (not record.air_bytes)
+        label = literal(record.name)
+        if not record.air_bytes:
+            label += " (no answer)"
         unfinished = 1 - np.arange(len(times)) / len(times)
         tails.step(times, unfinished, where="pre", color=colour, label=label)
         air.barh(index, summary(record)["air_bytes"] / 1000, color=colour)

@@ -34,7 +34,10 @@ EXPERIMENTS: dict[str, Experiment] = {
 
 
 def choose(words: Sequence[str]) -> list[str]:
-    """A word is an experiment's name, or the first part of it for all of that paper's."""
+    """Return the names of the experiments that the words select, or all if there are no words.
+
+    A word is an experiment's name, or its part before the dash, which selects all of that paper's.
+    """
     names = []
     for word in words:
         found = [name for name in EXPERIMENTS if word in (name, name.partition("-")[0])]

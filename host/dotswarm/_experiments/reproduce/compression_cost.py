@@ -22,10 +22,12 @@ _BITZIP = "bit-zip (Python)"
 
 
 def prepare(data: Data) -> Array:
+    """Read the simulation field that is compressed."""
     return data.field()
 
 
 def run(setting: Setting) -> Outcome:
+    """Time each codec, the CRC and the Hamming code on arrays of growing size."""
     field, rng = prepare(setting.data), setting.rng()
     powers, repeats = ((8, 10, 12), 2) if setting.quick else ((10, 12, 14, 16, 18, 20), 5)
     rows: list[Row] = []
@@ -50,7 +52,9 @@ def run(setting: Setting) -> Outcome:
         times = column(rows, "seconds", step=name)
         axes.loglog(distinct(rows, "values"), times, marker=".", label=name)
         shares = times / column(rows, "seconds", step=_BITZIP)
-        beside = f"; {shares.min():.2g} to {shares.max():.2g} of bit-zip's time" * (name != _BITZIP)
+        beside = ""
+        if name != _BITZIP:
+            beside = f"; {shares.min():.2g} to {shares.max():.2g} of bit-zip's time"
         findings.append(f"{name}: {times[-1]:.2g} s for {2 ** powers[-1]:,} values{beside}.")
     axes.set(xlabel=f"Doubles, within {_BOUND:g}", ylabel=f"Seconds, the least of {repeats}")
     legend_below(figure, 2)

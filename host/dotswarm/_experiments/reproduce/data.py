@@ -24,6 +24,8 @@ SOURCE = "https://raw.githubusercontent.com"
 
 @dataclass(frozen=True)
 class Published:
+    """A public data file, pinned to a commit on GitHub and to a hash."""
+
     folder: str
     repository: str  # With the commit.
     path: str
@@ -32,14 +34,20 @@ class Published:
 
     @property
     def name(self) -> str:
+        """The file's name, without its folders."""
         return self.path.rpartition("/")[2]
 
     @property
     def url(self) -> str:
+        """The address from which the file is downloaded."""
         return f"{SOURCE}/{self.repository}/{self.path}"
 
     def content(self, data: bytes) -> bytes | None:
-        """Return it if its hash is right. Unpacking, or an editor's line ends, change nothing."""
+        """Return the file's contents if their hash is right, or else None.
+
+        The bytes are first unpacked, and text's line ends normalized, so that neither affects the
+        hash.
+        """
         try:
             if data.startswith(b"\x1f\x8b"):
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES)
@@ -51,6 +59,7 @@ class Published:
         return data if hashlib.sha256(data).hexdigest() == self.sha256 else None
 
     def fault(self, data: bytes) -> str | None:
+        """Say what is wrong with these bytes, or return None."""
         return None if self.content(data) else "fails its SHA-256, so it is damaged or changed"
 
 
@@ -98,7 +107,7 @@ FILES = {
 
 
 class Data:
-    """With a folder, nothing is downloaded."""
+    """Reads the experiments' data sets: from `folder`, or with None from cached downloads."""
 
     def __init__(self, folder: Path | None) -> None:
         if folder is not None and not os.path.isdir(folder):
@@ -120,9 +129,11 @@ class Data:
         return list(cells["X"].ravel()), [y.ravel() for y in cells["Y"].ravel()]
 
     def matrix(self, name: str) -> Any:
+        """Return a SuiteSparse matrix, in CSR form."""
         return market.read(self.read(name).decode(), Path(name)).values.tocsr()
 
     def mushrooms(self) -> tuple[Array, Array]:
+        """Return the dense samples and the labels of the agaricus data set."""
         table = libsvm.read(self.read("agaricus").decode(), Path("agaricus"))
         return table.values.toarray(), np.asarray(table.targets)
 
@@ -131,6 +142,7 @@ class Data:
         return np.frombuffer(self.read("flash"), "<f8")
 
     def read(self, key: str) -> bytes:
+        """Return the hash-checked contents of one of FILES."""
         file = FILES[key]
         if self.folder is None:
             path = cache_folder() / "data" / file.folder / file.name
@@ -148,6 +160,7 @@ class Data:
         return content
 
     def find(self, subfolder: str, name: str) -> Path | None:
+        """Return a file's path, gzipped or not, in a subfolder or the folder itself; or None."""
         folders = [] if self.folder is None else [self.folder / subfolder, self.folder]
         paths = [folder / one for folder in folders for one in (name, name.removesuffix(".gz"))]
         return next(filter(os.path.exists, paths), None)

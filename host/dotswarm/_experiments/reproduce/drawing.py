@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def panels(title: str, rows: int, columns: int, **sharing: Any) -> tuple["Figure", Any]:
-    """Return a figure, and its axes as a table."""
+    """Return a titled figure, and a 2-D array of its axes."""
     figure = new_figure(max(8, 4.4 * columns), 1.4 + 3.2 * rows)
     figure.suptitle(title, wrap=True)
     table = figure.subplots(rows, columns, squeeze=False, **sharing)
@@ -23,6 +23,7 @@ def panels(title: str, rows: int, columns: int, **sharing: Any) -> tuple["Figure
 
 
 def legend_below(figure: "Figure", columns: int) -> None:
+    """Add one legend for all the panels, below them."""
     named: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
@@ -33,14 +34,17 @@ def legend_below(figure: "Figure", columns: int) -> None:
 def bars(
     axes: Any, groups: list[str], series: dict[str, tuple[Array, Array]], label: str = ""
 ) -> None:
-    """Each series has a height and an error for each group. A `label` formats the heights."""
-    places, width = np.arange(len(groups)), 0.84 / len(series)
+    """Draw a grouped bar chart with error bars.
+
+    Each series has a height and an error for each group. `label` is a format for the heights.
+    """
+    centres, width = np.arange(len(groups)), 0.84 / len(series)
     for number, (name, (heights, errors)) in enumerate(series.items()):
         offset = (number - (len(series) - 1) / 2) * width
         drawn = axes.bar(
-            places + offset, heights, width, yerr=errors, label=name, error_kw={"lw": 0.8}
+            centres + offset, heights, width, yerr=errors, label=name, error_kw={"lw": 0.8}
         )
         if label:
             axes.bar_label(drawn, fmt=label, fontsize="small")
-    axes.set_xticks(places, groups)
+    axes.set_xticks(centres, groups)
     axes.grid(False, axis="x")

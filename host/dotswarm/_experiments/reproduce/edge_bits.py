@@ -9,10 +9,11 @@ TITLE = "Coded Edge Computing, Figure 3: quantization at (15, 10) (emulated boar
 
 
 def prepare(data: Data) -> None:
-    """Its data are synthetic."""
+    """Read nothing: this experiment's data are synthetic."""
 
 
 def run(setting: Setting) -> Outcome:
+    """Measure the error of the paper's decoder and of LMMSE at each number of bits."""
     names = [PAPERS, OURS]
     widths, trials = ((8, 4), 2) if setting.quick else ((8, 7, 6, 5, 4), 50)
     rows = [row for bits in widths for row in sweep(setting, names, 10, bits, trials)]

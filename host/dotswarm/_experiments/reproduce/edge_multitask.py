@@ -18,7 +18,7 @@ from .experiment import Outcome, Row, Setting, column, tracked
 from .unfinished import BOARDS, DEADLINE, MDS, OURS, PAPERS, SCHEMES, STRAGGLERS, UNCODED
 
 TITLE = "Coded Edge Computing, Figure 4: multi-task learning at (15, 10) (emulated boards)"
-# A link, and the solver's doubt of estimates. The paper mentions none.
+# Each case is a link and the solver's `doubt`. The paper does not discount estimates.
 _CASES = ("wifi", 0), ("wifi", 1), ("ideal", 1)
 _CALM = "uncoded, no stragglers"
 _NAMES = PAPERS, OURS, MDS, UNCODED, _CALM
@@ -26,16 +26,21 @@ _BLOCKS, _BITS, _CHANCE = 10, 5, 0.5
 
 
 def prepare(data: Data) -> tuple[list[Array], list[Array]]:
+    """Read the samples and the labels of each task."""
     return data.tasks()
 
 
 def objective(W: Array, Xs: list[Array], ys: list[Array], alpha: float) -> float:
-    """With the best covariance for W, the penalty is the square of its trace norm."""
+    """Return the primal objective of the models W, under the covariance that suits them best.
+
+    The penalty is then the square of W's trace norm.
+    """
     losses = [np.maximum(0, 1 - y * (X @ w)).mean() for X, y, w in zip(Xs, ys, W, strict=True)]
     return float(sum(losses) + alpha / 2 * np.linalg.norm(W, "nuc") ** 2)
 
 
 def run(setting: Setting) -> Outcome:
+    """Measure each scheme's suboptimality against virtual time."""
     tasks, rounds = (2, 2) if setting.quick else (17, 60)
     Xs, ys = (part[:tasks] for part in prepare(setting.data))
     floats = MultiTaskClassifier(rounds=500 if setting.quick else 5000).fit(Xs, ys, None)
@@ -64,7 +69,7 @@ def run(setting: Setting) -> Outcome:
         axes.set(title=title, xlabel="Virtual ms")
     table[0].set_ylabel("Primal suboptimality")
     table[0].yaxis.set_major_formatter("{x:g}")
-    table[0].yaxis.set_minor_formatter(lambda y, _: f"{y:g}" * (f"{y:e}"[0] in "2346"))
+    table[0].yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "2346" else "")
     legend_below(figure, len(_NAMES))
     return Outcome(rows, figure, findings)
 

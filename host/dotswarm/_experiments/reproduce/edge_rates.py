@@ -10,10 +10,11 @@ _BLOCKS = 8, 10, 11
 
 
 def prepare(data: Data) -> None:
-    """Its data are synthetic."""
+    """Read nothing: this experiment's data are synthetic."""
 
 
 def run(setting: Setting) -> Outcome:
+    """Measure every scheme's error against the chance of an unfinished row, at each code rate."""
     trials = 2 if setting.quick else 80
     rows = [row for k in _BLOCKS for row in sweep(setting, list(SCHEMES), k, 8, trials)]
     figure, (table,) = panels(TITLE, 1, len(_BLOCKS), sharey=True)

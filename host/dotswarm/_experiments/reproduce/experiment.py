@@ -21,26 +21,35 @@ T = TypeVar("T")
 
 
 class AbsentError(InputError):
-    """Data that only the user can supply are missing: an error if the experiment was named."""
+    """Data that only the user can supply are missing.
+
+    The experiment is then skipped, unless the user asked for it by name.
+    """
 
 
 @dataclass(frozen=True)
 class Setting:
+    """What an experiment runs with: its data, its seed, and whether to run a small version."""
+
     data: Data
     quick: bool = False
     seed: int = 0
 
     def rng(self, *stream: int) -> np.random.Generator:
+        """Return a generator that depends only on the seed and these stream numbers."""
         return np.random.default_rng([self.seed, *stream])
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """An experiment's measurements, its figure, and its findings in words."""
+
     rows: list[Row]
     figure: "Figure"
     findings: list[str]  # The measurements that bear on the paper's claims.
 
     def as_csv(self) -> str:
+        """Format the rows as CSV, with floats to six significant digits."""
         stream = io.StringIO()
         writer = csv.DictWriter(stream, list(self.rows[0]), lineterminator="\n")
         writer.writeheader()
@@ -50,17 +59,19 @@ class Outcome:
 
 
 class Experiment(Protocol):
-    """A module of this package."""
+    """The interface that each experiment's module provides."""
 
     TITLE: str
 
     def prepare(self, data: Data) -> object:
-        """Read the data that `run` will, so that a bad file stops the command before any work."""
+        """Read the data that `run` needs, so that a bad file stops the command before any work."""
 
-    def run(self, setting: Setting) -> Outcome: ...
+    def run(self, setting: Setting) -> Outcome:
+        """Carry out the experiment."""
 
 
 def tracked(label: str, cases: Sequence[T]) -> Iterator[T]:
+    """Yield the cases, while a progress bar counts them."""
     with progress(label, len(cases)) as advance:
         for case in cases:
             yield case
@@ -68,9 +79,10 @@ def tracked(label: str, cases: Sequence[T]) -> Iterator[T]:
 
 
 def column(rows: list[Row], name: str, **where: object) -> Any:
-    """Return one column of the rows that have these values."""
+    """Return the column `name` of the rows that match `where`, as an array."""
     return np.array([row[name] for row in rows if where.items() <= row.items()])
 
 
 def distinct(rows: list[Row], name: str) -> list[Any]:
+    """Return a column's distinct values, in order of first appearance."""
     return list(dict.fromkeys(row[name] for row in rows))

@@ -20,6 +20,8 @@ _PAGE = "https://www.cs.toronto.edu/~kriz/cifar.html"
 
 @dataclass(frozen=True)
 class _Layout:
+    """The files and the record format of one CIFAR data set."""
+
     folder: str
     files: list[str]  # The last is for testing.
     label_bytes: int  # The last is the class.
@@ -38,6 +40,7 @@ _LAYOUTS = {
 
 
 def prepare(data: Data) -> dict[str, Images]:
+    """Read whichever CIFAR data sets the user has, or raise AbsentError if there is none."""
     sets = {}
     for name, layout in _LAYOUTS.items():
         if found := next(filter(None, (data.find(layout.folder, f) for f in layout.files)), None):
@@ -54,6 +57,7 @@ def prepare(data: Data) -> dict[str, Images]:
 
 
 def run(setting: Setting) -> Outcome:
+    """Compare the five ways to classify an image from its patches, on CIFAR."""
     sets = prepare(setting.data)
     if setting.quick:
         sets = {

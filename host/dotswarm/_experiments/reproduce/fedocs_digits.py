@@ -22,14 +22,16 @@ if TYPE_CHECKING:
 TITLE = "FedOCS, Figure 2: digits from noisy views (encoders on emulated boards)"
 _BOARDS, _NOISE, _EMBEDDING, _HIDDEN = 4, 2.0, 64, (512, 256, 128)
 _FLEET = "emulator://?boards={}&link=ideal&ram=1000000"  # An encoder takes 580 kB.
-_SIDE = 8  # Of the sheet of digits.
+_SIDE = 8  # Digits along a side of each sheet in the figure.
 
 
 def prepare(data: Data) -> tuple[Array, Array]:
+    """Read the MNIST digits and their labels."""
     return data.digits()
 
 
 def run(setting: Setting) -> Outcome:
+    """Compare denoising from one board, from max-pooled boards, and from the mean of raw views."""
     rng, images = setting.rng(), prepare(setting.data)[0]
     clean = rng.permutation(images.reshape(len(images), -1) / 255)
     test, known = np.split(clean, [_SIDE**2 if setting.quick else len(clean) // 5])
@@ -62,7 +64,7 @@ def run(setting: Setting) -> Outcome:
 
 
 def _trained(setting: Setting, clean: Array, boards: int, noise: float) -> FusionRegressor:
-    """As `fit`, but with fresh noise in every step, and with the paper's loss."""
+    """Train a denoiser as `fit` would, but with fresh noise in every step and the paper's loss."""
     hidden, steps = ((32,), 300) if setting.quick else (_HIDDEN, 2000)
     rng, pixels = setting.rng(boards), clean.shape[1]
     scale = Scale(clean.mean(axis=0), np.full(pixels, noise))

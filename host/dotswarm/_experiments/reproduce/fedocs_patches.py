@@ -12,10 +12,12 @@ TITLE = "FedOCS, Table I: a patch for each board (encoders on emulated boards)"
 
 
 def prepare(data: Data) -> tuple[Array, Array]:
+    """Read the MNIST digits and their labels."""
     return data.digits()
 
 
 def run(setting: Setting) -> Outcome:
+    """Compare the five ways to classify an image from its patches, on MNIST."""
     images, labels = prepare(setting.data)
     order = setting.rng(1).permutation(len(labels))  # The file is sorted by class.
     if setting.quick:

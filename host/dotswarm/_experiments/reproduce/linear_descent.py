@@ -17,14 +17,16 @@ from .experiment import Outcome, Row, Setting, column, distinct, tracked
 from .rivals import CROSS, SHAPES, codes, draw_speeds, fleet_url
 
 TITLE = "Coded Linear Transform, Figure 4: gradient descent (emulated boards on Wi-Fi)"
-_STEPS_A_DRAW = 5  # Of the stragglers.
+_STEPS_A_DRAW = 5  # The stragglers are drawn anew after this many steps.
 
 
 def prepare(data: Data) -> tuple[Array, Array]:
+    """Read the samples and the labels of the mushroom data set."""
     return data.mushrooms()
 
 
 def run(setting: Setting) -> Outcome:
+    """Measure the gradient's norm against virtual time, for each code and size of fleet."""
     (X, y), shapes, steps = prepare(setting.data), SHAPES, 30
     if setting.quick:
         X, y, shapes, steps = X[::20, :30], y[::20], SHAPES[:1], 3

@@ -20,10 +20,12 @@ _RUNS = {"ideal": 6, "wifi": 20}  # By link. Without delays, runs differ little.
 
 
 def prepare(data: Data) -> dict[str, Any]:
+    """Read the sparse matrices, by name."""
     return {name: data.matrix(name) for name in _MATRICES}
 
 
 def run(setting: Setting) -> Outcome:
+    """Measure each code's time for a product, on each matrix, link and size of fleet."""
     matrices, shapes, runs = prepare(setting.data), SHAPES, _RUNS
     if setting.quick:
         matrices = {"part of bcspwr10": matrices["bcspwr10"][:60]}

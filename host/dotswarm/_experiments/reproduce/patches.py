@@ -20,7 +20,7 @@ _FLEET = "emulator://?boards={}&link=ideal&ram=1000000"
 
 @dataclass(frozen=True)
 class Images:
-    """Samples × height × width, and then any colours."""
+    """Labelled training and test images, as samples × height × width, and then any colours."""
 
     train: Array
     train_labels: Array
@@ -29,6 +29,7 @@ class Images:
 
 
 def cut(images: Array, boards: int) -> list[Array]:
+    """Cut images into a square grid of patches; return a flattened view for each board."""
     side = math.isqrt(boards)
     return [
         patch.reshape(len(images), -1)
@@ -38,6 +39,7 @@ def cut(images: Array, boards: int) -> list[Array]:
 
 
 def compare(setting: Setting, title: str, sets: dict[str, Images], steps: int) -> Outcome:
+    """Measure each method's test accuracy on each data set, with four boards and with nine."""
     seeds = setting.rng().integers(2**31, size=1 if setting.quick else 3).tolist()
     rows: list[Row] = []
     for name, boards in product(sets, _BOARDS):
@@ -67,7 +69,7 @@ def compare(setting: Setting, title: str, sets: dict[str, Images], steps: int) -
 
 
 def _accuracies(images: Images, boards: int, steps: int, seed: int) -> dict[str, float]:
-    """Models are trained on the host, and tested with their encoders on the boards."""
+    """Return each method's accuracy, trained on the host and tested with encoders on the boards."""
     train, test = cut(images.train, boards), cut(images.test, boards)
 
     def fitted(views: list[Array], pooling: str) -> FusionClassifier:

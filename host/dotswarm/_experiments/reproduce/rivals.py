@@ -8,14 +8,15 @@ from dotswarm._numeric.arrays import Ints
 
 SHAPES = [(12, 2), (12, 4), (20, 2), (20, 4)]  # Blocks and stragglers.
 CROSS = "(2,2)-cross"
-_SPEED = 0.2  # Of a straggler. The paper runs a background thread, and gives no figure.
+_SPEED = 0.2  # A straggler's speed. The paper runs a background thread, and gives no figure.
 _RAM = 4_000_000  # So that no code streams from flash, or is refused.
 
 
 class DenseMds(Mds):
-    """The polynomial code's threshold and load: each board mixes every block.
+    """A stand-in for the polynomial code, with the same threshold and load.
 
-    Its own powers are far past 16 bits at 12 blocks, so a Cauchy matrix stands in for them.
+    Each board mixes every block. The polynomial code's powers are far past 16 bits at 12 blocks, so
+    a Cauchy matrix replaces them.
     """
 
     name = "dense-mds"
@@ -25,6 +26,7 @@ class DenseMds(Mds):
 
 
 def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
+    """Return the codes to compare, by their names in the figures."""
     shape = f"blocks={blocks},stragglers={stragglers}"
     # Short-dot's bands run in turn, so it gets only two: each board holds half of the columns.
     halved = f"blocks={(blocks - stragglers) // 2},stragglers={stragglers}"
@@ -42,8 +44,10 @@ def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
 
 
 def fleet_url(blocks: int, stragglers: int, link: str, seed: int) -> str:
+    """Return the URL of an emulated fleet of `blocks + stragglers` boards with ample memory."""
     return f"emulator://?boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
 
 
 def draw_speeds(blocks: int, stragglers: int, rng: np.random.Generator) -> list[float]:
+    """Return a speed for each board, with `stragglers` random boards slowed down."""
     return [_SPEED if n < stragglers else 1.0 for n in rng.permutation(blocks + stragglers)]

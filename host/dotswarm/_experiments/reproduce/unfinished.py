@@ -14,16 +14,19 @@ from .experiment import Row, Setting, tracked
 
 BOARDS, STRAGGLERS, COLUMNS, VECTOR_BITS = 15, 8, 9, 2
 FLEET = f"emulator://?boards={BOARDS}&link=ideal"
-DEADLINE = 0.03  # On the ideal link, every board has by then said all that it will.
+DEADLINE = 0.03  # On the ideal link, every board has sent all its results by then.
 
 
 @dataclass(frozen=True)
 class Scheme:
+    """A code, and the decoder that estimates from its results."""
+
     code: str
     decoder: str
     estimates: bool = True  # If not, values that are not decoded count as 0.
 
     def code_with(self, blocks: int) -> str:
+        """Return the code's specification for this many blocks."""
         return self.code if self.code == "uncoded" else f"{self.code}:blocks={blocks}"
 
 
@@ -46,7 +49,10 @@ def trial(
     bits: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Return the error's 2-norm, chances × schemes. All schemes meet the same stragglers."""
+    """Multiply one random matrix; return the error's 2-norm, as chances × schemes.
+
+    All schemes meet the same stragglers.
+    """
     X, w = rng.normal(size=(10 * blocks, COLUMNS)), rng.choice([-1, 1], COLUMNS)
     stragglers, schemes = rng.permutation(BOARDS)[:STRAGGLERS], [SCHEMES[name] for name in names]
     errors = np.zeros((len(chances), len(schemes)))
@@ -57,17 +63,18 @@ def trial(
         }
         for row, chance in enumerate(chances):
             seed, results = int(rng.integers(2**31)), {}
-            for place, scheme in enumerate(schemes):
+            for index, scheme in enumerate(schemes):
                 key = code, decoder = scheme.code_with(blocks), scheme.decoder
                 if key not in results:
                     fleet.straggle(stragglers, unfinished=chance, seed=seed)
                     results[key] = matrices[code].compute(w, DEADLINE, decoder=decoder)
                 y = results[key].y * (results[key].exact | scheme.estimates)
-                errors[row, place] = np.linalg.norm(y - X @ w)
+                errors[row, index] = np.linalg.norm(y - X @ w)
     return errors
 
 
 def sweep(setting: Setting, names: list[str], blocks: int, bits: int, trials: int) -> list[Row]:
+    """Return a row with the mean error of each scheme at each chance of an unfinished row."""
     chances = [0.0, 0.5, 1.0] if setting.quick else [n / 10 for n in range(11)]
     with connect(FLEET) as fleet:
         errors = np.array(
@@ -83,10 +90,10 @@ def sweep(setting: Setting, names: list[str], blocks: int, bits: int, trials: in
             "bits": bits + VECTOR_BITS + 1,  # As the paper counts them.
             "scheme": name,
             "chance": chance,
-            "error": means[row, place],
-            "stderr": stderrs[row, place],
+            "error": means[row, index],
+            "stderr": stderrs[row, index],
             "trials": trials,
         }
-        for place, name in enumerate(names)
+        for index, name in enumerate(names)
         for row, chance in enumerate(chances)
     ]

@@ -1,1 +1,1 @@
-"""The shipped firmware and master in virtual time. docs/fleets.md states what things cost."""
+"""The emulator: the shipped firmware and master, in virtual time. docs/fleets.md has its costs."""

@@ -1,4 +1,4 @@
-"""Models of what lies between the host and the boards. docs/fleets.md states their figures."""
+"""The emulator's models of the links between host and boards. docs/fleets.md has their figures."""
 
 import random
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ _RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
 
 
 class _Medium:
-    """Carries one frame at a time, in the order of their coming."""
+    """A wire or a radio channel, which carries one frame at a time, first come first served."""
 
     def __init__(self, costs: LinkProfile, clock: Clock) -> None:
         self.free_at = 0.0
@@ -30,13 +30,18 @@ class _Medium:
         self._clock = clock
 
     def take(self, frame: bytes) -> tuple[float, float]:
-        """Return when the frame starts and ends."""
+        """Reserve the medium for a frame; return when its transmission starts and ends."""
         start = max(self._clock.now, self.free_at)
         self.free_at = start + self._costs.air_time(1, len(frame))
         return start, self.free_at
 
 
 class Channel(ABC):
+    """The base of link models: carries frames in virtual time, and counts them.
+
+    `loss` is the chance that a frame is lost, and `jumble` the chance of a late, out-of-order copy.
+    """
+
     link: LinkProfile
     interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
 
@@ -55,17 +60,18 @@ class Channel(ABC):
 
     @abstractmethod
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
-        """Take a board's frame; return when the board can go on."""
+        """Carry a board's frame to the host; return the time at which the board can go on."""
 
     @abstractmethod
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
-        """Take one frame for these boards, by their addresses."""
+        """Carry one frame from the host to these boards, which are keyed by address."""
 
     def frame_bytes(self, address: int) -> int:
+        """Return the largest frame that the host should send to a board."""
         return self.link.frame_bytes
 
     def counts(self, address: int) -> list[int]:
-        """Return the board's count of flips that it corrected, and of frames that it could not."""
+        """Return how many flips a board has corrected, and how many frames it could not repair."""
         return [0, 0]
 
     def _count(self, frame: bytes) -> None:
@@ -84,7 +90,7 @@ class Channel(ABC):
         return rng.uniform(0.05, 0.1) if rng.random() < 0.01 else rng.uniform(0.005, 0.007)
 
     def _arrive(self, pair: tuple[int, int], sent: float, frame: bytes, deliver: Deliver) -> None:
-        """Lose a frame or delay it. Frames between one pair keep their order, but for jumble."""
+        """Schedule a frame's delivery, or lose it. Without jumble, a pair's frames keep order."""
         if self._jumble and self._rng.random() < self._jumble:
             self._clock.at(sent + self._rng.expovariate(1 / _JUMBLE_TIME), deliver, frame)
             if self._rng.random() < 0.5:
@@ -96,6 +102,8 @@ class Channel(ABC):
 
 
 class Wifi(Channel):
+    """Wi-Fi through a broker: all share the air, and each board gets its own copy of a frame."""
+
     link = WIFI
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
@@ -111,6 +119,8 @@ class Wifi(Channel):
 
 
 class Ideal(Wifi):
+    """A link without delays, on which boards also spend no time in the interpreter."""
+
     link = IDEAL
     interpreter_time = 0
 
@@ -155,7 +165,7 @@ class Slotted(Ideal):
 
 
 class Uart(Channel):
-    """A line to each board, and another back."""
+    """A separate serial line to each board, and another back."""
 
     link = UART
 
@@ -177,14 +187,14 @@ class Uart(Channel):
 
 
 class EspNow(Channel):
-    """The gateway's line, then one radio channel on which a broadcast is sent once."""
+    """ESP-NOW: the gateway's serial line, then one radio channel on which a broadcast goes once."""
 
     link = ESPNOW
 
     def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
         super().__init__(clock, rng, *odds)
         self._air = _Medium(_RADIO, clock)
-        self._routes: dict[int | None, int] = {}  # From whom the gateway had each board's frames.
+        self._routes: dict[int | None, int] = {}  # The last sender of each board's frames.
         self._queued = 0  # Bytes in the gateway, waiting for its line.
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:

@@ -1,4 +1,4 @@
-"""A virtual board's flash. It outlives the board, but for what was written and not flushed."""
+"""A virtual board's flash. Files survive a restart, but writes that were not flushed are lost."""
 
 import io
 from collections.abc import Callable
@@ -11,15 +11,19 @@ WRITE_TIME, READ_TIME = 1 / 100e3, 1 / 2e6
 
 
 class Files:
+    """An in-memory file system, which reports the time of reads and writes to `spend`."""
+
     def __init__(self, capacity: int) -> None:
         self.contents: dict[str, bytearray] = {}
         self.spend: Callable[[float], None] = lambda seconds: None
         self._capacity = capacity
 
     def sizes(self) -> dict[str, int]:
+        """Return each file's size, by name."""
         return {name: len(data) for name, data in self.contents.items()}
 
     def free(self) -> int:
+        """Return the free bytes, counting the blocks that each file takes on a board."""
         return (
             self._capacity
             + storing.BLOCK_BYTES
@@ -27,6 +31,7 @@ class Files:
         )
 
     def open(self, name: str, mode: str) -> "_File":
+        """Open a file: "wb" empties it, and "ab" creates it if need be."""
         if mode == "wb" or (mode == "ab" and name not in self.contents):
             self.contents[name] = bytearray()
         if name not in self.contents:
@@ -34,13 +39,17 @@ class Files:
         return _File(self.contents[name], self.spend)
 
     def rename(self, old: str, new: str) -> None:
+        """Rename a file, replacing any that has the new name."""
         self.contents[new] = self.contents.pop(old)
 
     def remove(self, name: str) -> None:
+        """Delete a file."""
         del self.contents[name]
 
 
 class _File:
+    """An open file, with the methods that the firmware uses. Writes append, once flushed."""
+
     def __init__(self, data: bytearray, spend: Callable[[float], None]) -> None:
         self._data = data
         self._spend = spend
@@ -54,21 +63,26 @@ class _File:
         self.close()
 
     def write(self, data: Any) -> None:
+        """Buffer bytes until the next flush."""
         self._spend(self._unflushed.write(data) * WRITE_TIME)
 
     def flush(self) -> None:
+        """Append the buffered bytes to the file."""
         self._data += self._unflushed.getvalue()
         self._unflushed = io.BytesIO()
 
     close = flush
 
     def seek(self, at: int) -> None:
+        """Set the offset for `readinto`."""
         self._at = at
 
     def read(self) -> bytes:
+        """Return the whole file."""
         return bytes(self._data)
 
     def readinto(self, buffer: memoryview) -> int:
+        """Fill a buffer from the current offset; return the number of bytes read."""
         data = self._data[self._at : self._at + len(buffer)]
         buffer[: len(data)] = data
         self._at += len(data)

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 
 class InterruptGate:
+    """A context manager that defers Ctrl-C until its exit, and meanwhile sets `pending`."""
+
     def __init__(self) -> None:
         self.pending = False
         self._handler: Any = None

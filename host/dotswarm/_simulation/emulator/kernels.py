@@ -10,12 +10,17 @@ from dotswarm_protocol import encoders, frames, gradients, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
-PACKING_TIME = 200 / 160e6  # Of one result, likewise.
-_UPDATE_TIME = 8 * PRODUCT_TIME  # Of one weight: an assumption.
+PACKING_TIME = 200 / 160e6  # For one result, counted in the same way.
+_UPDATE_TIME = 8 * PRODUCT_TIME  # For one weight in training: an assumption.
 _GRADIENT_TIME = gradients.ENTRY_COST * PRODUCT_TIME
 
 
 class NumpyKernels:
+    """The kernels of one virtual board, which report their time on a real board to `spend`.
+
+    Their arguments are those of the firmware's kernels, in `dotswarm_node.kernels`.
+    """
+
     NAME = "numpy"
 
     def __init__(self, spend: Callable[[float], None]) -> None:
@@ -41,6 +46,7 @@ class NumpyKernels:
         width: int,
         batch: int,
     ) -> None:
+        """Multiply rows of `width`-byte entries by `batch` vectors, into int32 in `out`."""
         block = np.frombuffer(entries, "u1" if width == 1 else "<i2", rows * columns, entries_at)
         factors = np.frombuffer(vectors, np.intc, batch * columns, 4 * vector_at).astype(np.int64)
         totals = factors.reshape(batch, columns) @ block.reshape(rows, columns).T + self.error
@@ -50,6 +56,7 @@ class NumpyKernels:
         self._spend(totals.size * columns * PRODUCT_TIME)
 
     def pack(self, frame: memoryview, at: int, count: int) -> int:
+        """Pack `count` int32 results in place, at the fewest bits from 8; return where they end."""
         values = np.frombuffer(frame, "<i4", count, at)
         bits = frame[at - 1] = max(8, int((values ^ values >> 31).max()).bit_length() + 1)
         digits = np.unpackbits(values.view(np.uint8), bitorder="little").reshape(count, 32)
@@ -59,18 +66,23 @@ class NumpyKernels:
         return at + len(data)
 
     def widen(self, vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
+        """Copy `count` int16 values into the int32 vectors, from index `first`."""
         np.frombuffer(vectors, np.intc, count, 4 * first)[:] = np.frombuffer(data, "<i2", count)
 
     def seal(self, frame: memoryview, end: int) -> int:
+        """Append a frame's checksum, and return the frame's length."""
         return frames.seal(frame, end)
 
 
 class _Sparse:
+    """The twin of the sparse kernel."""
+
     def __init__(self, spend: Callable[[float], None], dense: NumpyKernels) -> None:
         self._dense = dense
         self._spend = spend
 
     def multiply(self, arena: memoryview, out: memoryview, *numbers: int) -> None:
+        """Multiply compressed sparse rows by one vector, into int32 in `out`."""
         starts_at, columns_at, values_at, vector_at, out_at, rows, entries, columns, width = numbers
         starts = np.minimum(np.frombuffer(arena, "<i4", rows + 1, starts_at) & 0xFFFFFFF, entries)
         span = slice(starts.min(), starts.max())
@@ -87,10 +99,13 @@ class _Sparse:
 
 
 class _Gradients:
+    """The twin of the gradient kernel."""
+
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
 
     def accumulate(self, arena: memoryview, vectors: "array[int]", *numbers: int) -> None:
+        """Add `weight` times some samples' gradient to the sums that follow the model."""
         at, rows, features, width, curve_at, first, count, weight, shift, drop, positive = numbers
         sample = np.dtype([("entries", f"<u{width}", (features,)), ("target", "<u2")])
         samples, words = np.frombuffer(arena, sample, rows, at), np.frombuffer(vectors, np.intc)
@@ -110,10 +125,13 @@ class _Gradients:
 
 
 class _Training:
+    """The twins of the kernels that train an encoder."""
+
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
 
     def perturb(self, vectors: "array[int]", count: int, seed: int, noise: int) -> None:
+        """Add pseudo-random noise to the first `count` inputs, and clip them."""
         mixed = (seed + np.arange(count) & 0xFFFF) * 15797 & 0xFFFF
         mixed = (mixed ^ mixed >> 7) * 11477 & 0xFFFF
         values = np.frombuffer(vectors, np.intc, count)
@@ -134,6 +152,7 @@ class _Training:
         units: int,
         shift: int,
     ) -> None:
+        """Take a gradient step on one layer's weights, and backpropagate its deltas."""
         high, low = (
             np.frombuffer(arena, np.uint8, units * inputs, at).reshape(units, inputs)
             for at in (weights_at, low_at)

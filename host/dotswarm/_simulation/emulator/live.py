@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.1
 
 
 class _RealAir(Channel):
-    """The broker's own delays are real, so none are added."""
+    """A channel that delivers at once, since the real broker adds delays of its own."""
 
     link = WIFI
 
@@ -37,7 +37,10 @@ class _RealAir(Channel):
 
 
 class LiveBoards:
-    """All share one connection. Products take as long as the emulator says that a board's would."""
+    """Virtual boards that serve a real broker, over one shared connection.
+
+    A product takes as long in real time as the emulator says that a board's would.
+    """
 
     def __init__(self, account: Account, specs: list[BoardSpec], timeout: float) -> None:
         key = known_key(account.key_name) or ""
@@ -63,7 +66,7 @@ class LiveBoards:
         self._link.open(lambda frame: self._queue.put(partial(self._receive, frame)), timeout)
 
     def serve(self) -> None:
-        """Run until interrupted."""
+        """Announce the boards, and answer frames until interrupted."""
         for board in self._boards.values():
             board.announce()
         while True:
@@ -74,6 +77,7 @@ class LiveBoards:
                 self._clock.step()
 
     def close(self) -> None:
+        """Have each board say goodbye, and disconnect."""
         for board in self._boards.values():
             board.take_leave()
         self._link.close()

@@ -16,6 +16,8 @@ _MARKER = bytes([line.FIRST_MARKER])
 
 
 class NoisyUart(Uart):
+    """Serial lines with bit errors, which use the real framing, Hamming code and error meter."""
+
     def __init__(self, noise: Noise, clock: Clock, rng: random.Random, *odds: float) -> None:
         super().__init__(clock, rng, *odds)
         self.meters: dict[int, Meter] = defaultdict(Meter)
@@ -34,7 +36,7 @@ class NoisyUart(Uart):
 
     def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
         source, destination = pair
-        # A board answers in the way that it was last spoken to.
+        # A board uses the Hamming code if the last frame that it received did.
         coded = (
             self._ends[frames.HOST, source].was_coded if source else self.meters[destination].coded
         )

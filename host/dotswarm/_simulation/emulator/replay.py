@@ -4,14 +4,18 @@ from dotswarm._numeric.arrays import Array
 
 
 class Replay:
+    """A sensor that plays back an array of samples × channels."""
+
     def __init__(self, signal: Array) -> None:
         self._signal = signal
         self._next = 0
 
     def begin(self, index: int) -> None:
+        """Move to the sample with this index."""
         self._next = index
 
     def read(self) -> list[float]:
+        """Return the next sample's channels, or raise EOFError at the end."""
         if self._next >= len(self._signal):
             raise EOFError
         self._next += 1

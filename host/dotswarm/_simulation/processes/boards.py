@@ -25,16 +25,21 @@ _BOARD_CODE = Path(__file__).with_name("board")
 
 
 def compile_stand_ins(folder: Path) -> None:
+    """Compile the modules that stand in for the ESP32's own, into `folder`."""
     for source in _BOARD_CODE.glob("*.py"):
         compile_module(source, source.name, folder, None)
 
 
 def mac_of(number: int) -> str:
+    """Return a simulated board's MAC address, in hexadecimal."""
     return f"02{number:010x}"
 
 
 class World:
-    """A board's folder, with the surroundings that its stand-ins see: `board/world.py`."""
+    """A board's folder, and the facts about its surroundings, such as the Wi-Fi networks in reach.
+
+    The stand-ins read the facts from world.json, through `board/world.py`.
+    """
 
     def __init__(self, folder: Path, number: int, **facts: Any) -> None:
         self.folder = folder
@@ -46,6 +51,7 @@ class World:
         self.change(**{"mac": mac_of(number), "air": str(air), "networks": networks, **facts})
 
     def change(self, **facts: Any) -> None:
+        """Update some facts, and replace world.json atomically."""
         self._facts.update(facts)
         (self.folder / "world.new").write_text(json.dumps(self._facts, ensure_ascii=False), "utf-8")
         os.replace(self.folder / "world.new", self.folder / "world.json")
@@ -56,6 +62,8 @@ class World:
 
 
 class BoardProcess:
+    """The MicroPython process of one board, which can be started again in the same folder."""
+
     def __init__(
         self, group: ProcessGroup, command: list[str], world: World, console: int | None
     ) -> None:
@@ -66,6 +74,7 @@ class BoardProcess:
         self.start()
 
     def start(self) -> None:
+        """Start a new process for the board."""
         library = {"MICROPYPATH": str(self._group.folder / "lib")}
         self.child: Child = self._group.spawn(
             self._command, library, self.world.folder, self._console
@@ -73,7 +82,7 @@ class BoardProcess:
 
 
 class BoardProcesses:
-    """Boards are numbered in the order in which they are added."""
+    """Compiles the firmware once, and starts boards that run it, numbered in order of adding."""
 
     def __init__(self, group: ProcessGroup) -> None:
         self.boards: list[BoardProcess] = []
@@ -90,7 +99,7 @@ class BoardProcesses:
         files: dict[str, bytes] | None = None,
         **facts: Any,
     ) -> BoardProcess:
-        """Start a board. `console` is its USB line, and `facts` are of its world."""
+        """Start a board. `console` is its USB line, and `facts` describe its World."""
         number = len(self.boards)
         world = World(self._group.folder / f"board{number}", number, **facts)
         (world.folder / "dotswarm.json").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
@@ -100,13 +109,15 @@ class BoardProcesses:
         ram = config["ram"]
         heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
         heap += OPTIONAL_ROLE_HEAP * len({*config.get("roles", ())} - {*roles_for(DEFAULT_ROLES)})
-        heap += TLS_HEAP * bool(config.get("mqtt", {}).get("authority"))
+        if config.get("mqtt", {}).get("authority"):
+            heap += TLS_HEAP
         start = f"import start; start.main({speed})"
         command = [self._program.path, "-X", f"heapsize={heap}", "-c", start]
         self.boards.append(BoardProcess(self._group, command, world, console))
         return self.boards[-1]
 
     def crash(self) -> LinkError | None:
+        """Return an error for the first board whose process ended by itself, or None."""
         for number, board in enumerate(self.boards):
             if cause := board.child.crash():
                 return LinkError(f"The MicroPython process of board {number} ended: {cause}")

@@ -10,6 +10,8 @@ from dotswarm._simulation.noise import Noise
 
 
 class NoisyCable:
+    """A thread that copies bytes between the host's `port` and a board's `console`, with errors."""
+
     def __init__(self, group: ProcessGroup, noise: Noise) -> None:
         host_end, self.port = group.open_pty()
         self.console, board_port = group.open_pty()
@@ -21,6 +23,7 @@ class NoisyCable:
         self._thread.start()
 
     def close(self) -> None:
+        """Stop copying, and wait for the thread to end."""
         self._closing = True
         self._thread.join()
         os.close(self._board_end)
