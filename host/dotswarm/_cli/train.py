@@ -1,18 +1,17 @@
-"""`dotswarm train`."""
+"""`dotswarm train` trains a classifier on recordings, and reports its accuracy."""
 
 import json
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from dotswarm._common.wording import counted, listed, printable
 from dotswarm._files.writing import check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, connect
+from dotswarm._fusion.evaluation import Evaluation, train_and_evaluate
 from dotswarm._fusion.models import FusionClassifier
-from dotswarm._numeric.arrays import Array
 from dotswarm._sensing import holdout, recordings
 
 from .options import (
@@ -28,7 +27,7 @@ from .options import (
 )
 from .output import note
 
-_USUAL = FusionClassifier()
+_DEFAULTS = FusionClassifier()
 
 
 def command(
@@ -39,11 +38,13 @@ def command(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Write the model here.")
     ] = DEFAULT_MODEL,
-    embedding: Annotated[int, typer.Option(help="Features that a board gives.")] = _USUAL.embedding,
+    embedding: Annotated[
+        int, typer.Option(help="Features that a board gives.")
+    ] = _DEFAULTS.embedding,
     hidden: Annotated[str, typer.Option(help="An encoder's hidden sizes, as 64,32.")] = "64",
-    pooling: Annotated[str, typer.Option(help="max, mean or concat.")] = _USUAL.pooling,
-    steps: Annotated[int, typer.Option()] = _USUAL.steps,
-    seed: Annotated[int, typer.Option()] = _USUAL.seed,
+    pooling: Annotated[str, typer.Option(help="max, mean or concat.")] = _DEFAULTS.pooling,
+    steps: Annotated[int, typer.Option()] = _DEFAULTS.steps,
+    seed: Annotated[int, typer.Option()] = _DEFAULTS.seed,
     on_fleet: Annotated[
         bool, typer.Option("--on-fleet", help="Have each board train its own encoder.")
     ] = False,
@@ -68,30 +69,33 @@ def command(
         if on_fleet
         else nullcontext() as boards
     ):
-        model.fit(*data.rows(data.train), boards, mode)
-        views, truth = data.rows(data.test)
-        predicted, labels = model.predict(views), model.classes_
-        model.fit(data.views, data.labels, boards, mode)
-    model.sampling_ = found[0].sampling
+        evaluation = train_and_evaluate(model, data, found[0].sampling, boards, mode)
     model.save(output)
 
-    confusion = (truth[:, None] == labels).T.astype(int) @ (predicted[:, None] == labels)
-    accuracy = float(np.mean(predicted == truth))
     if as_json:
-        report = {"labels": labels.tolist(), "confusion": confusion.tolist(), "accuracy": accuracy}
-        print(json.dumps({"model": str(output), **report, "held_out": data.held_out}))
+        report = {
+            "model": str(output),
+            "labels": evaluation.labels,
+            "confusion": evaluation.confusion.tolist(),
+            "accuracy": evaluation.accuracy,
+            "held_out": evaluation.held_out,
+        }
+        print(json.dumps(report))
     else:
-        _show(confusion, data.held_out)
-        print(f"\n{accuracy:.1%} right, of {counted(len(truth), 'window')} held out.")
+        _show(evaluation)
     note(f"Wrote {output}, trained again on every window.")
 
 
-def _show(confusion: Array, held_out: dict[str, str]) -> None:
-    names = [printable(label) for label in held_out]
+def _show(evaluation: Evaluation) -> None:
+    """Print the confusion matrix and the accuracy."""
+    names = [printable(label) for label in evaluation.held_out]
     rows = [["True \\ predicted", *names, "Held out"]]
-    for name, counts, held in zip(names, confusion, held_out.values(), strict=True):
+    parts = evaluation.held_out.values()
+    for name, counts, held in zip(names, evaluation.confusion, parts, strict=True):
         rows.append([name, *map(str, counts), held])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells, held in rows:
         counts = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=False))
         print(name.ljust(widths[0]), *counts, held, sep="  ")
+    windows = counted(evaluation.windows, "window")
+    print(f"\n{evaluation.accuracy:.1%} right, of {windows} held out.")
