@@ -54,6 +54,7 @@ STEPS = {
         ["benchmarks.compression"],
         ["benchmarks.kernel"],
         ["benchmarks.chaos", "300"],
+        ["benchmarks.startup"],
         ["benchmarks.heap"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],

@@ -1,94 +1,83 @@
-"""The `dotswarm` command. Each subcommand is a module with a `command` function."""
+"""The `dotswarm` command line: the table of commands, and the entry point.
+
+A command's module is imported only when that command is chosen, so that `dotswarm --help` and
+`dotswarm --version` start without NumPy. Keep this module's imports to Typer and what it loads.
+"""
 
 import io
 import sys
-import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from dotswarm import __version__
-from dotswarm._common.errors import (
-    Error,
-    MissingBoardsWarning,
-    UnfinishedWarning,
-    WrongAnswerWarning,
+import dotswarm
+
+# Each name is a module of this package with a function `command`, whose docstring is the command's
+# help. The text here is that docstring's first line, which `dotswarm --help` lists in this order.
+COMMANDS = {
+    "demo": "Race a coded product against an uncoded one, with one board slow and one dead.",
+    "matvec": "Multiply a matrix by a vector on the boards.",
+    "pagerank": "Rank a graph's nodes on the boards, best first.",
+    "fit": "Fit a regression by coded gradients on the boards, and write its coefficients.",
+    "flash": "Set boards up over USB. Settings that you do not give stay as they are on the board.",
+    "boards": "List a fleet's boards; by default, the fleet that flash or broker last set up.",
+    "broker": "Run Mosquitto until Ctrl-C, and print the fleet's URL. Boards need --lan to reach it.",  # noqa: E501
+    "emulate": "Put virtual boards on a broker, in real time, until Ctrl-C.",
+    "watch": "Show a fleet's boards and jobs live, beside any program that uses it, until Ctrl-C.",
+    "record": "Record labelled windows from the boards' sensors, until Ctrl-C.",
+    "train": "Train a model on recordings, and test it on a part that is held out.",
+    "infer": "Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C.",
+    "compress": "Compress a file's numbers, each within an error bound.",
+    "decompress": "Restore the numbers that `compress` wrote.",
+    "bench": "Compare codes on one fleet, at equal stored bytes and under the same stragglers.",
+    "reproduce": "Run the four papers' experiments, and draw their figures.",
+}
+
+
+class _LazyGroup(TyperGroup):
+    """A group that lists placeholders, and swaps in the real command once one is chosen."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, placeholder, rest = super().resolve_command(ctx, args)
+        if name is None:
+            return name, placeholder, rest
+        from .running import load_command
+
+        return name, load_command(name), rest
+
+
+app = typer.Typer(
+    cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-
-from . import (
-    bench,
-    boards,
-    broker,
-    compress,
-    decompress,
-    demo,
-    emulate,
-    fit,
-    flash,
-    infer,
-    matvec,
-    pagerank,
-    record,
-    reproduce,
-    train,
-    watch,
-)
-from .options import with_distinct_outputs
-from .output import note, notes_from_log
-from .own_code import blame
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (
-    demo,
-    matvec,
-    pagerank,
-    fit,
-    flash,
-    boards,
-    broker,
-    emulate,
-    watch,
-    record,
-    train,
-    infer,
-    compress,
-    decompress,
-    bench,
-    reproduce,
-):
-    app.command(module.__name__.rpartition(".")[2])(with_distinct_outputs(module.command))
+for _name, _summary in COMMANDS.items():
+    app.command(_name, help=_summary)(lambda: None)
 
 
-def _show_version(wanted: bool) -> None:
+def _print_version() -> None:
+    print(f"dotswarm {dotswarm.__version__}")
+
+
+def _on_version(wanted: bool) -> None:
     if wanted:
-        print(f"dotswarm {__version__}")
+        _print_version()
         raise typer.Exit
 
 
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_on_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Make a fleet of cheap, unreliable boards act as one dependable computer."""
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command that `arguments` (by default `sys.argv`) names, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A board's name may be any text.
-    try:
-        with warnings.catch_warnings():
-            for kind in (MissingBoardsWarning, UnfinishedWarning, WrongAnswerWarning):
-                warnings.simplefilter("default", kind)
-            warnings.showwarning = lambda message, *_, **__: note(str(message))
-            with notes_from_log():
-                app(arguments, prog_name="dotswarm")
-    except Error as error:
-        print(f"dotswarm: {error}", file=sys.stderr)
-        sys.exit(1)
-    except Exception as error:
-        if (fault := blame(error)) is None:
-            raise
-        print(f"dotswarm: {fault}", file=sys.stderr)
-        sys.exit(1)
+    if (sys.argv[1:] if arguments is None else arguments) == ["--version"]:
+        _print_version()  # Without Typer's parser, which imports Pydantic to convert any value.
+        sys.exit(0)
+    app(arguments, prog_name="dotswarm")

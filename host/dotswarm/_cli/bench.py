@@ -1,4 +1,4 @@
-"""`dotswarm bench`."""
+"""`dotswarm bench` compares codes on one fleet."""
 
 import json
 import math
@@ -47,7 +47,7 @@ def command(
         ),
     ] = None,
     matrix: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="As for matvec (random bytes).")
+        Path | None, typer.Option(metavar="FILE", help="A file as for matvec (random bytes).")
     ] = None,
     repeat: Annotated[
         int, typer.Option(min=1, max=_MOST_ROUNDS, metavar="N", help="Products with each code.")
@@ -58,7 +58,7 @@ def command(
     straggle: Annotated[
         bool, typer.Option("--straggle", help="Draw the boards' speeds anew for each round.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Of vectors, turns and stragglers.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds vectors, turns and stragglers.")] = 0,
     output: Output = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw here: .png, .svg or .pdf.")
@@ -95,7 +95,7 @@ def command(
     _write(records, output, as_json)
     if plot is not None:
         report.draw(records, title, plot)
-    note(f"{title}." + " Below 100 rounds, p99 is the slowest." * (rounds < 100))
+    note(f"{title}. Below 100 rounds, p99 is the slowest." if rounds < 100 else f"{title}.")
     for record in records:
         if record.storage > storage * SLACK:
             note(f"{record.name} stores more than --storage {storage:g}, so it has an advantage.")
@@ -106,6 +106,7 @@ def command(
 
 
 def _write(records: list[race.Record], output: Path | None, as_json: bool) -> None:
+    """Write the results as JSON or CSV if asked, and print a table unless JSON was printed."""
     rows = [report.summary(record) for record in records]
     if wants_json(as_json, output):
         listing = [
@@ -123,6 +124,7 @@ def _write(records: list[race.Record], output: Path | None, as_json: bool) -> No
 
 
 def _finite(value: float) -> float | None:
+    """Return None for NaN or infinity, which JSON cannot hold."""
     return value if math.isfinite(value) else None
 
 

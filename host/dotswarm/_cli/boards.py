@@ -1,4 +1,4 @@
-"""`dotswarm boards`."""
+"""`dotswarm boards` lists a fleet's boards."""
 
 import json
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""`dotswarm broker`."""
+"""`dotswarm broker` runs an MQTT broker for a fleet."""
 
 import ipaddress
 import json

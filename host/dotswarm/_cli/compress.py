@@ -1,4 +1,4 @@
-"""`dotswarm compress`."""
+"""`dotswarm compress` compresses a file's numbers within an error bound."""
 
 import json
 from pathlib import Path

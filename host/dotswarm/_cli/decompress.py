@@ -1,4 +1,4 @@
-"""`dotswarm decompress`."""
+"""`dotswarm decompress` restores the numbers in a compressed file."""
 
 import json
 from pathlib import Path
@@ -34,7 +34,7 @@ def command(
     if output is not None and output.suffix.lower() == ".npy":
         writing.write_file(output, writing.as_npy(array))
         return
-    if as_json:  # JSON has no NaN or infinity, so those are texts.
+    if as_json:  # JSON has no NaN or infinity, so those are written as strings.
         text = (
             json.dumps(
                 np.where(np.isfinite(array), array.astype(object), array.astype(str)).tolist()

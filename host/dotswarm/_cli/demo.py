@@ -1,4 +1,4 @@
-"""`dotswarm demo`."""
+"""`dotswarm demo` races a coded product against an uncoded one, and draws both."""
 
 import json
 from contextlib import closing, nullcontext
@@ -28,6 +28,8 @@ _TIMELINE_WIDTH = 50
 
 @dataclass(frozen=True)
 class _Run:
+    """The outcome of one product, with the time at which each board's results arrived."""
+
     code: str
     rows: int
     boards: list[str]
@@ -46,7 +48,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Race a coded product against an uncoded one, with one board slow and one dead."""
-    staged = fleet == _ONE_DEAD
+    staged = fleet == _ONE_DEAD  # The default fleet, whose slow and dead boards are known.
     with closing(Trace(trace)) if trace else nullcontext() as shared:
         opener = partial(connect, timeout=timeout, trace=shared)
         if pool:
@@ -66,6 +68,7 @@ def command(
 
 
 def _run(fleet: Fleet, code: str) -> _Run:
+    """Multiply a random matrix that fits the fleet, in this code, and close the fleet."""
     arrivals: list[Arrival] = []
     with fleet:
         names = [board.name for board in fleet.boards]
@@ -106,6 +109,8 @@ def _show(runs: dict[str, _Run], staged: bool) -> None:
 
 
 def _draw(run: _Run, span: float) -> None:
+    """Print a timeline for each board, whose full width stands for `span` seconds."""
+
     def column(time: float) -> int:
         return round(time / span * (_TIMELINE_WIDTH - 1)) if span else 0
 

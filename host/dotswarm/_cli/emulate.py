@@ -1,4 +1,4 @@
-"""`dotswarm emulate`."""
+"""`dotswarm emulate` puts virtual boards on a broker."""
 
 import json
 from contextlib import closing, suppress

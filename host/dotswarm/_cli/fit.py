@@ -1,4 +1,4 @@
-"""`dotswarm fit`."""
+"""`dotswarm fit` fits a regression to a file of samples."""
 
 import json
 from pathlib import Path
@@ -33,10 +33,10 @@ def command(
     fleet: FleetUrl = DEFAULT_URL,
     model: Annotated[
         str | None,
-        typer.Option(help="linear, ridge or logistic (that for text or two values, else linear)."),
+        typer.Option(help="linear, ridge or logistic (chosen by the targets and --alpha)."),
     ] = None,
     target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Its name or number (the last).")
+        str | None, typer.Option(metavar="COLUMN", help="The targets' name or number (the last).")
     ] = None,
     alpha: Annotated[
         float | None, typer.Option(help="The penalty of ridge and logistic; 1 / C (1).")
@@ -46,7 +46,7 @@ def command(
     ] = None,
     max_iter: Annotated[int, typer.Option(help="The most steps.")] = 500,
     code: CodeName = "auto",
-    bits: Annotated[int | None, typer.Option(help="Of a feature: 8 or 16 (8 if exact).")] = None,
+    bits: Annotated[int | None, typer.Option(help="Bits a feature: 8 or 16 (8 if exact).")] = None,
     header: Header = None,
     decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -86,6 +86,7 @@ def command(
 
 
 def _model(kind: str | None, alpha: float | None, train: Table) -> tuple[str, Model]:
+    """Return the model's name and its estimator; without --model, choose by the targets."""
     is_text = isinstance(train.targets, list)
     if kind is None:
         if is_text and not 2 <= len(set(train.targets)) <= max(2, len(train.targets) // 2):
@@ -109,6 +110,7 @@ def _model(kind: str | None, alpha: float | None, train: Table) -> tuple[str, Mo
 
 
 def _report(kind: str, model: Model, train: Table, as_json: bool) -> str:
+    """Return the fitted coefficients as JSON or CSV text."""
     names = train.names or [str(column + 1) for column in range(train.values.shape[1])]
     report: dict[str, Any] = {"version": 1, "model": kind, "features": names}
     columns = ["coefficient"]

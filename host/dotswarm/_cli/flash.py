@@ -1,4 +1,4 @@
-"""`dotswarm flash`."""
+"""`dotswarm flash` installs and configures the firmware over USB."""
 
 import json
 import sys
@@ -101,7 +101,7 @@ def command(
     flasher = Flasher(
         setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout, files
     )
-    records.read()  # If it is damaged, say so before any board is touched.
+    records.read()  # Report a damaged records.json before any board is touched.
     done, failed = [], []
     for one in names:
         try:
@@ -146,12 +146,14 @@ def _choose_ports(named: list[str], every: bool) -> list[str]:
 
 
 def _confirm(reason: str) -> bool:
+    """Ask before a board is erased. Without a terminal, the answer is no."""
     if not sys.stdin.isatty():
         return False
     return typer.confirm(f"{reason}. Erase everything on it, and install MicroPython?", err=True)
 
 
 def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
+    """Remember a flashed board and its key, and return its entry for --json."""
     name, link = flashed.config["name"], config.link_of(flashed.config)
     fleet = config.fleet_url(flashed.config)
     if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):

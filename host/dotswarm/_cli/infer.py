@@ -1,4 +1,4 @@
-"""`dotswarm infer`."""
+"""`dotswarm infer` prints or publishes a model's predictions from live sensors."""
 
 import json
 import signal
@@ -37,11 +37,13 @@ def command(
     ] = None,
     fleet: SensorFleetUrl = None,
     mode: Mode = "auto",
-    min_boards: Annotated[int, typer.Option(help="With fewer, the label is unknown.")] = 1,
+    min_boards: Annotated[int, typer.Option(help="With fewer boards, the label is unknown.")] = 1,
     min_confidence: Annotated[
         float, typer.Option(help="Below this probability, the label is unknown.")
     ] = 0,
-    count: Annotated[int | None, typer.Option(min=1, help="Stop after so many.")] = None,
+    count: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop after N windows.")
+    ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     trace: TraceFile = None,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
@@ -53,9 +55,9 @@ def command(
     classifier, url, made = load_model(model), sensor_fleet(fleet), 0
     if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
         raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As a service manager stops it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # End cleanly, as on Ctrl-C.
     with (
-        _open_outlet(output, publish, url, check_timeout(timeout)) as write,
+        _prediction_writer(output, publish, url, check_timeout(timeout)) as write,
         connect(url, timeout=timeout, trace=trace) as connected,
         closing(classifier.infer(connected, mode, min_boards, min_confidence)) as predictions,
         suppress(KeyboardInterrupt),
@@ -67,9 +69,10 @@ def command(
 
 
 @contextmanager
-def _open_outlet(
+def _prediction_writer(
     output: Path | None, topic: str | None, fleet: str, timeout: float
 ) -> Iterator[Callable[[Prediction], None]]:
+    """Yield a function that sends a prediction to the topic and the file, or else prints it."""
     publisher = None if topic is None else Publisher(topic, fleet, timeout)
 
     def write(prediction: Prediction) -> None:

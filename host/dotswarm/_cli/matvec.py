@@ -1,4 +1,4 @@
-"""`dotswarm matvec`."""
+"""`dotswarm matvec` multiplies a matrix file by a vector file."""
 
 import json
 from pathlib import Path
@@ -36,10 +36,10 @@ def command(
     fleet: FleetUrl = DEFAULT_URL,
     code: CodeName = "auto",
     deadline: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Then estimate what is not yet exact.")
+        float | None, typer.Option(metavar="SECONDS", help="Stop then, and estimate the rest.")
     ] = None,
     order: Annotated[
-        str, typer.Option(help="Of the boards' work: rows, columns or random.")
+        str, typer.Option(help="The order of the boards' work: rows, columns or random.")
     ] = "rows",
     bits: Annotated[
         int | None, typer.Option(help="Round data that are not whole to 2 to 32 bits (8).")
@@ -84,6 +84,7 @@ def command(
 
 
 def _read_vectors(path: Path, length: int, columns: list[str] | None, decimal: str | None) -> Array:
+    """Read one vector from a row or a column, or several from a table's columns."""
     table = read_dense(path, Hints(decimal=decimal, length=length))
     note_skipped(path, table.skipped)
     if table.values.shape == (1, length):

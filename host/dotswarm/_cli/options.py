@@ -1,10 +1,7 @@
 """The options that commands share."""
 
-import os
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,7 +9,7 @@ from dotswarm._coding import CODES
 from dotswarm._common.errors import InputError
 from dotswarm._settings import records
 
-INTERRUPTED = 130  # The status after Ctrl-C.
+INTERRUPTED = 130  # The exit status after Ctrl-C.
 DEFAULT_RECORDINGS, DEFAULT_MODEL = Path("recordings.jsonl"), Path("model.zip")
 
 FleetUrl = Annotated[
@@ -30,7 +27,7 @@ SensorFleetUrl = Annotated[
         "--fleet",
         envvar="DOTSWARM_FLEET",
         metavar="URL",
-        help="The boards (those last set up), or emulator://?replay=FILE.",
+        help="The boards (by default, the fleet last set up), or emulator://?replay=FILE.",
     ),
 ]
 CodeName = Annotated[
@@ -62,6 +59,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")
 
 
 def sensor_fleet(url: str | None) -> str:
+    """Return the URL given, or else that of the fleet that `flash` or `broker` last set up."""
     if url := url or records.read().last_fleet:
         return url
     raise InputError(
@@ -70,6 +68,7 @@ def sensor_fleet(url: str | None) -> str:
 
 
 def whole_numbers(text: str, option: str) -> tuple[int, ...]:
+    """Parse an option's comma-separated integers; `option` is its name, for the error message."""
     try:
         return tuple(int(word) for word in text.split(",") if word.strip())
     except ValueError:
@@ -77,15 +76,5 @@ def whole_numbers(text: str, option: str) -> tuple[int, ...]:
 
 
 def wants_json(as_json: bool, output: Path | None) -> bool:
+    """Return whether to write JSON: either --json is given, or the output is a .json file."""
     return as_json or (output is not None and output.suffix.lower() == ".json")
-
-
-def with_distinct_outputs(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def checked(**options: Any) -> None:
-        files = [options[name] for name in ("output", "plot", "trace") if options.get(name)]
-        if len({os.path.realpath(file) for file in files}) < len(files):
-            raise InputError("Two outputs name one file. Give each its own.")
-        command(**options)
-
-    return checked

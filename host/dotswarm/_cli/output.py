@@ -17,20 +17,24 @@ from dotswarm._fleet.fleet import Fleet
 
 
 def note_skipped(path: Path, skipped: list[str]) -> None:
+    """Tell the user which lines and columns of an input file were skipped, if any."""
     if skipped:
         note(f"{path}: skipped {listed(skipped, 4)}.")
 
 
 def boards_of(fleet: Fleet) -> str:
-    emulated = "emulated " * all(board.chip == "emulated" for board in fleet.boards)
-    return counted(len(fleet.boards), emulated + "board")
+    """Describe a fleet for a note, as in "8 emulated boards"."""
+    emulated = all(board.chip == "emulated" for board in fleet.boards)
+    return counted(len(fleet.boards), "emulated board" if emulated else "board")
 
 
 def time_on(fleet: Fleet, seconds: float) -> str:
+    """Say where some work ran and how long it took, as in "on 8 boards in 12 ms"."""
     return f"on {boards_of(fleet)} in {duration(seconds)}"
 
 
 def as_table(rows: list[dict[str, str]]) -> Table:
+    """Build a borderless table from rows that map column titles to cells."""
     table = Table(*rows[0], box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(Text, row.values()))  # As Text, brackets in a name are not markup.
@@ -38,25 +42,28 @@ def as_table(rows: list[dict[str, str]]) -> Table:
 
 
 def show_table(rows: list[dict[str, str]]) -> None:
+    """Print rows that map column titles to cells as a table on standard output."""
     Console(width=400).print(as_table(rows))  # No column is cut to fit a narrow terminal.
 
 
 def deliver(text: str, output: Path | None) -> None:
+    """Write a command's result to the output file, or to standard output if there is none."""
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-            sys.stdout.reconfigure(encoding="utf-8")  # Or the locale's would spoil names.
+            sys.stdout.reconfigure(encoding="utf-8")  # The locale's may not hold every name.
         sys.stdout.write(text)
     else:
         write_file(output, text.encode())
 
 
 def note(text: str) -> None:
+    """Print a line on standard error, after erasing any status line."""
     print(_erasure() + text, file=sys.stderr)
 
 
 @contextmanager
 def status() -> Iterator[Callable[[str], None]]:
-    """Yield a function that keeps one line up to date, on a terminal alone."""
+    """Yield a function that shows a status line on standard error, if that is a terminal."""
 
     def show(text: str) -> None:
         if _erasure():
@@ -70,6 +77,7 @@ def status() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def notes_from_log() -> Iterator[None]:
+    """Print dotswarm's log messages as notes while the context is open."""
     logger, handler = logging.getLogger("dotswarm"), _Notes()
     logger.addHandler(handler)
     try:
@@ -79,9 +87,12 @@ def notes_from_log() -> Iterator[None]:
 
 
 class _Notes(logging.Handler):
+    """A log handler that prints each message as a note."""
+
     def emit(self, record: logging.LogRecord) -> None:
         note(record.getMessage())
 
 
 def _erasure() -> str:
+    """Return the text that blanks the status line, which is empty without a terminal."""
     return f"\r{'':24}\r" if sys.stderr.isatty() else ""

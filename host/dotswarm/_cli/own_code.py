@@ -1,4 +1,4 @@
-"""`--code FILE.py:NAME`: a code from the user's own file."""
+"""Loads a code from the user's own Python file, for `--code FILE.py:NAME`."""
 
 import re
 import sys
@@ -16,7 +16,10 @@ _SPELLING = re.compile(r"(.+\.(?i:py))(?::([^:]*)(?::(.*))?)?")
 
 
 def read_code(text: str) -> str | Code | type[Code]:
-    """Anything that names no file is left for `load` to read."""
+    """Turn the text of --code into the `code` argument of `Fleet.load`.
+
+    FILE.py:NAME, with any :SETTINGS, runs that file and gives its code. Other text is unchanged.
+    """
     if (found := _SPELLING.fullmatch(text)) is None:
         return text
     path, name, settings = Path(found[1]).expanduser(), found[2], found[3]
@@ -34,12 +37,12 @@ def read_code(text: str) -> str | Code | type[Code]:
 
 
 def code_files(*texts: str) -> list[Path]:
-    """Return the files that these codes are in, which no output may replace."""
+    """Return the files that these --code values name, so that no output overwrites one."""
     return [Path(found[1]).expanduser() for found in map(_SPELLING.fullmatch, texts) if found]
 
 
-def blame(error: Exception) -> str | None:
-    """Say where in the user's file an error came from, if it did."""
+def describe_user_error(error: Exception) -> str | None:
+    """Describe an error with its line in the user's file, or return None if it arose elsewhere."""
     locations = [
         f"{frame.f_code.co_filename}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -49,6 +52,7 @@ def blame(error: Exception) -> str | None:
 
 
 def _run(path: Path) -> ModuleType:
+    """Run the user's file as a module, and return that module."""
     try:
         program = compile(path.read_bytes(), str(path), "exec")
     except OSError as error:
@@ -57,6 +61,6 @@ def _run(path: Path) -> ModuleType:
         raise InputError(f"{path} is not Python: {printable(str(error))}.") from None
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = str(path)
-    sys.path.append(str(path.absolute().parent))  # As a script, it may import its neighbours.
+    sys.path.append(str(path.absolute().parent))  # So that it can import the files beside it.
     exec(program, vars(module))
     return module

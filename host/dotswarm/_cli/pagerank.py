@@ -1,4 +1,4 @@
-"""`dotswarm pagerank`."""
+"""`dotswarm pagerank` ranks the nodes of a graph file."""
 
 import json
 from pathlib import Path

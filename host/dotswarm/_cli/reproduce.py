@@ -1,4 +1,4 @@
-"""`dotswarm reproduce`."""
+"""`dotswarm reproduce` runs the papers' experiments."""
 
 import json
 import os
@@ -26,7 +26,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="NAME",
-            help=f"Of {', '.join(EXPERIMENTS)}; or a name's first word. All by default.",
+            help=f"Some of {', '.join(EXPERIMENTS)}; or a name's first word. All by default.",
         ),
     ] = None,
     output: Annotated[
@@ -41,7 +41,7 @@ def command(
     quick: Annotated[
         bool, typer.Option("--quick", help="Take seconds, and give only rough figures.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Of every random draw.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Seeds every random draw.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Run the four papers' experiments, and draw their figures."""

@@ -28,6 +28,8 @@ _ID_DIGITS = 6
 
 @dataclass
 class Setup:
+    """The options of `flash` that go into a board's configuration. None means not given."""
+
     link: str | None
     name: str | None
     name_is_prefix: bool
@@ -40,7 +42,7 @@ class Setup:
     sensors: Config | None
     key: str | None  # "new" or "none".
     flash: int | None
-    _typed: dict[str, str] = field(default_factory=dict, repr=False)  # So each is asked once.
+    _typed: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by prompt.
 
     def __post_init__(self) -> None:
         if self.link not in (None, *config.LINKS):
@@ -68,6 +70,7 @@ class Setup:
             raise InputError(f"--roles takes some of {listed(ROLES)}, between commas.")
 
     def configure(self, old: Config, found: Interpreter) -> Config:
+        """Return a board's new configuration: these options, applied to the one that it has."""
         old_link = config.link_of(old) if old else "serial"
         link = self.link or ("mqtt" if self.ssid or self.fleet else old_link)
         if (self.ssid or self.fleet) and link != "mqtt":
@@ -92,6 +95,7 @@ class Setup:
         return self._add_roles(new) if self.roles or self.sensors else new
 
     def _key(self, old: Config, fleet: str) -> str:
+        """Choose the key: by --key, or else the fleet's known one, the board's, or a new one."""
         if self.key is not None:
             return self._fresh_key if self.key == "new" else ""
         if (known := keys.known_key(fleet)) is not None:
@@ -157,6 +161,7 @@ class Setup:
         return account
 
     def _ask(self, prompt: str, variable: str) -> str:
+        """Ask for a password, once for all boards; `variable` is the way to give it unattended."""
         if prompt not in self._typed:
             if not sys.stdin.isatty():
                 raise InputError(f"There is no terminal to ask for a password; set {variable}.")
@@ -168,12 +173,13 @@ class Setup:
 
 
 def _usual_broker() -> str:
-    """For a board that has none yet. A board that has one is moved only by --fleet."""
+    """Return the broker's URL for a board that has none. Only --fleet moves a board to another."""
     url = os.environ.get("DOTSWARM_FLEET", "")
     return url if url.startswith(("mqtt://", "mqtts://")) else records.read().broker
 
 
 def _fits(text: str, least: int, most: int) -> bool:
+    """Return whether text is valid UTF-8 of `least` to `most` bytes."""
     try:
         return least <= len(text.encode()) <= most
     except UnicodeError:
@@ -181,6 +187,7 @@ def _fits(text: str, least: int, most: int) -> bool:
 
 
 def _is_out_of_reach(host: str) -> bool:
+    """Return whether an address is useless to a board: loopback, unspecified or IPv6."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
