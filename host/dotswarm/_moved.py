@@ -78,13 +78,17 @@ def install() -> None:
 
 
 def _forward(old: str, name: str) -> Any:
+    """Look an old module's attribute up in the new module, and warn that it has moved."""
     if f"{old}.{name}" in MOVED:
         return import_module(f"dotswarm.{old}.{name}")
+    missing = AttributeError(f"module 'dotswarm.{old}' has no attribute {name!r}")
+    if name.startswith("__") and name != "__all__":
+        raise missing  # Tools probe every module for __file__ and such; that must import nothing.
     new = import_module(f"dotswarm.{MOVED[old]}")
     if name == "__all__":
         return [own for own in vars(new) if not own.startswith("_")]
-    if name.startswith("__") or not hasattr(new, name):
-        raise AttributeError(f"module 'dotswarm.{old}' has no attribute {name!r}")
+    if not hasattr(new, name):
+        raise missing
     value = getattr(new, name)
     home = getattr(value, "__module__", None)
     remedy = (

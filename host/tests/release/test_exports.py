@@ -1,0 +1,87 @@
+"""The line between public and private, as it is today."""
+
+import ast
+import pickle
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import dotswarm
+
+from .interface import exports
+
+PACKAGE = Path(dotswarm.__file__).parent
+EXPORTS = """
+    Arrival Board BoardError BoardsLostError CapacityError CodedMatrix Error Faults Fleet
+    FusionClassifier FusionRegressor InputError KMeans LinearRegression LinkError LogisticRegression
+    MissingBoardsWarning MultiTaskClassifier NotFittedError Pooled Prediction Ranking Result Ridge
+    Samples Traffic UnfinishedWarning WrongAnswerWarning codes compress connect decompress
+    load_model lu pagerank telemetry
+"""
+CODE_EXPORTS = """
+    Bernoulli Binary BlockCode Code Cross Diagonal Group Layered Lt Mds NoRoomError Polynomial
+    RandomCode Replication Room ShortDot SparseMds Uncoded
+"""
+# Only a command can raise these, and it prints their message instead.
+COMMAND_LINE_ERRORS = {"AbsentError", "_VersionError"}
+ERRORS = [
+    export
+    for export in exports().values()
+    if isinstance(export, type) and issubclass(export, Exception)
+]
+
+
+def test_the_exports_are_exactly_these():
+    assert sorted(dotswarm.__all__) == EXPORTS.split()
+    assert sorted(dotswarm.codes.__all__) == CODE_EXPORTS.split()
+
+
+def test_each_export_reports_its_public_module_and_name():
+    named = {name: export for name, export in exports().items() if export is not dotswarm.codes}
+    assert [f"{one.__module__}.{one.__qualname__}" for one in named.values()] == list(named)
+
+
+def test_the_lazy_exports_and_the_imports_for_type_checkers_agree_with_all():
+    lazy = [(module, name) for module, names in dotswarm._EXPORTS.items() for name in names]
+    assert sorted(["codes", *(name for _, name in lazy)]) == sorted(dotswarm.__all__)
+    tree = ast.parse((PACKAGE / "__init__.py").read_text(encoding="utf-8"))
+    block = next(node for node in tree.body if isinstance(node, ast.If))
+    imports = [node for node in block.body if isinstance(node, ast.ImportFrom)]
+    typed = {(node.module, alias.name) for node in imports for alias in node.names}
+    assert typed == {(None, "codes"), *lazy}
+
+
+def test_there_are_at_most_24_top_level_parts_and_only_codes_is_public():
+    parts = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
+    assert [part for part in parts if not part.startswith("_")] == ["codes.py"]
+    assert len(parts) <= 24
+
+
+def descendants(kind):
+    return {kind}.union(*map(descendants, kind.__subclasses__()))
+
+
+def test_every_error_and_warning_that_a_program_can_meet_is_exported():
+    for path in PACKAGE.rglob("*.py"):
+        if re.search(r"class \w+\([^)]*(Error|Warning)", path.read_text(encoding="utf-8")):
+            parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+            import_module(".".join(parts).removesuffix(".__init__"))
+    kinds = descendants(dotswarm.Error) | descendants(Warning)
+    ours = {kind for kind in kinds if kind.__module__.partition(".")[0] == "dotswarm"}
+    assert {kind.__name__ for kind in ours - set(ERRORS)} <= COMMAND_LINE_ERRORS
+    assert dotswarm.UnfinishedWarning in ours
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+def test_an_error_or_warning_survives_pickling(kind):
+    with dotswarm.connect("emulator://?boards=1") as fleet:
+        arguments = {
+            dotswarm.MissingBoardsWarning: [["left", 2]],
+            dotswarm.WrongAnswerWarning: fleet.boards,
+            dotswarm.codes.NoRoomError: [1000, 1.5, 2],
+        }
+    error = kind(*arguments.get(kind, ["The cause. The remedy."]))
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (kind, str(error), vars(error))
