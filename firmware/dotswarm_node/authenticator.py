@@ -1,4 +1,4 @@
-"""On a board with a key: admits only frames that are signed and new, and signs its own.
+"""Authentication of frames, on a board that has a key.
 
 A claim must repeat a nonce that the board has just drawn, so no recorded run can start again.
 Within the run that owns the board, the host's counter must rise.
@@ -12,14 +12,17 @@ from .refusal import RefusalError
 
 
 class FrameAuthenticator:
+    """Admits only frames that are signed and not replayed, and signs the board's own."""
+
     def __init__(self, key: str) -> None:
         self.nonce = os.urandom(signing.NONCE_BYTES)
         self._signer = signing.Signer(bytes.fromhex(key))
-        self._asked = 0  # The counter of the last frame from any host,
-        self._heard = 0  # of the last from the owner,
-        self._sent = 0  # and of the last to the owner.
+        self._asked = 0  # The counter of the last frame from any host.
+        self._heard = 0  # The counter of the last frame from the owner.
+        self._sent = 0  # The counter of the last frame to the owner.
 
     def admit(self, frame: memoryview, from_host: bool, from_owner: bool) -> None:
+        """Raise FrameError if a frame is forged, or is replayed from the owning run."""
         counter = self._signer.check(frame)
         if from_host and from_owner:
             if counter <= self._heard:
@@ -29,12 +32,14 @@ class FrameAuthenticator:
             self._asked = counter
 
     def claim(self, nonce: memoryview) -> None:
+        """Accept a new owner and draw the next nonce, or refuse a claim whose nonce is stale."""
         if bytes(nonce) != self.nonce:
             raise RefusalError(messages.STALE, 0)
         self.nonce = os.urandom(signing.NONCE_BYTES)
         self._heard, self._sent = self._asked, 0
 
     def sign(self, frame: memoryview, size: int, to_owner: bool) -> int:
+        """Add the trailer to a sealed frame, and return its new length."""
         if to_owner:
             self._sent = max(self._sent + 1, self._heard)
         return self._signer.sign(frame, size, self._sent if to_owner else self._asked)

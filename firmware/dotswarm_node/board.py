@@ -1,4 +1,4 @@
-"""Start-up and the main loop under MicroPython: the only place where the node meets I/O."""
+"""A board's entry point and main loop, which join the node to its link under MicroPython."""
 
 import gc
 import json
@@ -17,6 +17,8 @@ _SPIN_MS = 20 if sys.platform == "esp32" else 0
 
 
 class Machine:
+    """The `Platform` of a real board: its identity, clock and garbage collector."""
+
     def __init__(self) -> None:
         # "Generic ESP32 module with ESP32C3" on a board; the unix port names its compiler.
         words = sys.implementation._machine.split(" with ")
@@ -25,21 +27,25 @@ class Machine:
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
 
     def micros(self) -> int:
+        """Return the clock in µs. It wraps."""
         return time.ticks_us()  # type: ignore[return-value]
 
     def pause(self, micros: int) -> None:
+        """Sleep, without serving the link."""
         time.sleep_us(micros)
 
     def collect(self) -> None:
+        """Collect garbage."""
         gc.collect()
 
     def free_heap(self) -> int:
+        """Return the heap's free bytes, after collecting garbage."""
         gc.collect()
         return gc.mem_free()
 
 
 class Board:
-    """A node on its link."""
+    """A node and its link, built from a configuration (docs/boards.md lists the keys)."""
 
     def __init__(self, config: "dict[str, Any]") -> None:
         from .startup import boot  # Imported here, so that nothing keeps it once it has run.
@@ -68,6 +74,7 @@ class Board:
         return size > 0 or frame is not None
 
     def serve(self, watchdog: "Any" = None) -> None:
+        """Run the main loop for ever, feeding the watchdog and sleeping when idle."""
         worked_at = time.ticks_ms()
         while True:
             if watchdog:
@@ -97,5 +104,6 @@ def main() -> None:
 
 
 def read_config(path: str) -> "dict[str, Any]":
+    """Read a board's configuration from a JSON file."""
     with open(path) as file:
         return json.load(file)

@@ -1,4 +1,4 @@
-"""Sizes the arena to what the board can spare.
+"""Sizes Python's heap and the arena of shards, at boot, to what the board can spare.
 
 On an ESP32, Python's heap grows out of the system's. It at least doubles each time, or takes the
 largest block that is left, and `gc.mem_free` counts that block as its own. So the only way to know
@@ -18,9 +18,10 @@ _STEP_BYTES = 4096
 
 
 def grow_heap(ram: int, has_radio: bool, has_tls: bool) -> "list[None]":
-    """Take what the system can spare in one piece, before a doubling leaves the rest out of reach.
+    """Grow Python's heap by all that the system can spare, in one piece.
 
-    The list that it returns keeps that piece from being given back.
+    Left to double by itself, the heap would put the rest out of reach. The caller must keep the
+    returned list, which stops that piece from being given back.
     """
     try:
         import esp32
@@ -53,10 +54,12 @@ def grow_arena(memory: Memory, wanted: int, has_tls: bool) -> None:
 
 
 def _reserve(has_tls: bool) -> int:
+    """Return the bytes that the system must keep for itself."""
     return _SYSTEM_BYTES + _TLS_BYTES * has_tls
 
 
 def _try(memory: Memory, size: int, reserve: int) -> bool:
+    """Replace the arena with one of `size` bytes, if that leaves enough; say whether it did."""
     try:
         arena, _headroom = bytearray(size), bytearray(_HEADROOM_BYTES)
     except MemoryError:

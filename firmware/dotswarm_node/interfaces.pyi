@@ -17,13 +17,13 @@ SlicedSteps: TypeAlias = Callable[
 ]
 
 class Role(Protocol):
-    """A family of messages that a board may serve."""
+    """A part of the firmware that serves one family of messages."""
 
     name: str
     handlers: dict[int, Handler]
 
     def reset(self) -> None:
-        """Forget the work of the previous master."""
+        """Forget the previous run's work. Called when a new run claims the board."""
 
     def step(self) -> int:
         """Do at most one frame's work; return the frame's length, or 0 when idle."""
@@ -31,7 +31,7 @@ class Role(Protocol):
 RoleClass: TypeAlias = Callable[[Node], Role]
 
 class Kernels(Protocol):
-    """The hot loops. `kernels/portable.py` defines what each must do."""
+    """The inner loops of a dense product. `kernels/portable.py` defines what each must do."""
 
     NAME: str
 
@@ -49,20 +49,26 @@ class Kernels(Protocol):
         width: int,
         batch: int,
         /,
-    ) -> None: ...
-    def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None: ...
-    def pack(self, frame: memoryview, at: int, count: int, /) -> int: ...
-    def seal(self, frame: memoryview, end: int, /) -> int: ...
+    ) -> None:
+        """Write the products of rows and vectors as int32."""
+    def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None:
+        """Copy int16 values into the vectors."""
+    def pack(self, frame: memoryview, at: int, count: int, /) -> int:
+        """Narrow int32 values in place, and return where they end."""
+    def seal(self, frame: memoryview, end: int, /) -> int:
+        """Append a frame's checksum, and return its length."""
 
 class SparseKernels(Protocol):
-    """`kernels/portable_sparse.py` defines it."""
+    """The inner loop of a sparse product, which `kernels/portable_sparse.py` defines."""
 
-    def multiply(self, arena: memoryview, out: memoryview, /, *numbers: int) -> None: ...
+    def multiply(self, arena: memoryview, out: memoryview, /, *numbers: int) -> None:
+        """Write the products of sparse rows and the vector as int32."""
 
 class TrainingKernels(Protocol):
-    """`kernels/portable_training.py` defines what each must do."""
+    """The inner loops of training, which `kernels/portable_training.py` defines."""
 
-    def perturb(self, vectors: array[int], count: int, seed: int, noise: int, /) -> None: ...
+    def perturb(self, vectors: array[int], count: int, seed: int, noise: int, /) -> None:
+        """Add seeded noise to a sample."""
     def descend(
         self,
         arena: memoryview,
@@ -76,7 +82,8 @@ class TrainingKernels(Protocol):
         units: int,
         shift: int,
         /,
-    ) -> None: ...
+    ) -> None:
+        """Update one layer's weights, and propagate its deltas back."""
 
 class Platform(Protocol):
     """What a node knows of the machine under it."""
@@ -94,10 +101,11 @@ class Platform(Protocol):
     def collect(self) -> None:
         """Collect garbage."""
 
-    def free_heap(self) -> int: ...
+    def free_heap(self) -> int:
+        """Return the heap's free bytes."""
 
 class Link(Protocol):
-    """A board's way to the host. It owns both frame buffers, and never blocks but in `wait`."""
+    """A board's connection to the host. It owns both frame buffers, and blocks only in `wait`."""
 
     outbox: memoryview
     connections: int

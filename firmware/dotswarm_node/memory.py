@@ -10,16 +10,17 @@ VECTOR_ENTRIES = 2048
 
 
 class Shard:
-    """Rows of a matrix: `narrow_rows` of 8-bit entries, then `wide_rows` of 16-bit ones.
+    """The record of a shard: where its bytes lie in the arena, and their shape as a matrix.
 
-    In memory the wide rows come first, which keeps them aligned.
+    There are `narrow_rows` of 8-bit entries, and then `wide_rows` of 16-bit ones. In memory the
+    wide rows come first, which keeps them aligned.
     """
 
-    most_rows = 0xFFFF  # That can be had at once.
+    most_rows = 0xFFFF  # The most rows that one call of `row_at` may ask for.
 
     def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:
         self.at = 0
-        self.shuffle_id = 0  # Which shuffle its rows are of.
+        self.shuffle_id = 0  # The shuffle that its rows come from.
         self.columns = columns
         self.narrow_rows = narrow_rows
         self.wide_rows = wide_rows
@@ -34,12 +35,15 @@ class Shard:
 
 
 class Memory:
-    """Shards lie end to end from the start of the arena, so its free space is one piece."""
+    """The arena with its shards, and the vectors that one job at a time uses.
+
+    Shards lie end to end from the start of the arena, so its free space is one piece.
+    """
 
     def __init__(self, arena_bytes: int) -> None:
         self.arena = memoryview(bytearray(arena_bytes & ~3))
         self.vectors = array("i", range(VECTOR_ENTRIES))  # A range needs no temporary buffer.
-        self.vectors_for = -1  # The newest job or data to have used them.
+        self.vectors_for = -1  # The number of the newest job or data that used the vectors.
         self.shards: dict[int, Shard] = {}
         self.used = 0
 
@@ -52,12 +56,14 @@ class Memory:
         return True
 
     def ready_shard(self, number: int) -> Shard:
+        """Return a committed shard, or refuse the request with NO_SHARD."""
         shard = self.shards.get(number)
         if shard is None or not shard.ready:
             raise RefusalError(messages.NO_SHARD, 0)
         return shard
 
     def drop(self, number: int) -> None:
+        """Free a shard, and move those after it down to close the gap."""
         gone = self.shards.pop(number)
         gone.ready = False
         end = self.used - gone.size

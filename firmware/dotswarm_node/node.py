@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Node:
+    """A board's logic: its claim by a host, its memory, its kernels and its roles."""
+
     def __init__(
         self,
         config: "dict[str, Any]",
@@ -30,7 +32,7 @@ class Node:
         candidates: "Iterable[Kernels] | None",
         role_classes: "list[RoleClass]",
     ) -> None:
-        """Start with the first of the candidate kernels, or the board's, that passes."""
+        """Use the first `candidates` to pass the self-test. None means the installed kernels."""
         from .kernels.selftest import choose, measure_speed  # A board unloads it afterwards.
 
         self.config = config
@@ -38,15 +40,15 @@ class Node:
         self.address = frames.address_of(self.name)
         # A gateway or a relay sets this, to get each frame that other boards should hear.
         self.forward: Callable[[memoryview, int], None] | None = None
-        self.buffer = self.outbox = outbox  # Roles fill the outbox, which leaves a trailer room.
+        self.buffer = self.outbox = outbox  # The outbox is the buffer, less any trailer's room.
         self._authenticator = None
         if config.get("key"):
             from .authenticator import FrameAuthenticator
 
             self._authenticator = FrameAuthenticator(config["key"])
             self.outbox = outbox[: -frames.TRAILER_BYTES]
-        self.flash = 0
-        self.line_counts = [0, 0]
+        self.flash = 0  # The bytes of flash for shards. The storage role sets it.
+        self.line_counts = [0, 0]  # On a serial line: bits corrected, and frames lost.
         self.route = None
         if "espnow" in config:
             from .links.relay_route import RelayRoute
@@ -55,7 +57,7 @@ class Node:
         self.memory = memory
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
-        platform.collect()  # Or what follows would lie beyond their garbage, and split the heap.
+        platform.collect()  # Or the self-test's garbage would leave a hole in the heap.
         self.reconnects = 0
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform
@@ -71,10 +73,11 @@ class Node:
             self._handlers.update(role.handlers)
 
     def role(self, name: str) -> "Any":
-        """Return a role that another needs, and that must be listed before it."""
+        """Return a role by name. A role that asks for another must be listed after it."""
         return {role.name: role for role in self.roles}[name]
 
     def receive(self, frame: memoryview) -> int:
+        """Handle one frame. Return the length of the answer in the outbox, or 0 for none."""
         kind = source = 0
         try:
             kind, source, destination, run, boot, body = frames.parse(frame)
@@ -124,6 +127,7 @@ class Node:
         )
 
     def step(self) -> int:
+        """Let the roles work until one has written a frame. Return its length, or 0."""
         self.wake_in = 0
         for role in self.roles:
             size = role.step()
@@ -135,6 +139,7 @@ class Node:
         return 0
 
     def hello(self, run: int = 0) -> int:
+        """Write a HELLO, which describes this board, and return its length."""
         memory, platform = self.memory, self.platform
         fields = (
             len(self.outbox),
@@ -157,6 +162,7 @@ class Node:
         return self._finish(self._frame(messages.HELLO, run, fields, tail), run)
 
     def goodbye(self) -> int:
+        """Write a GOODBYE, and return its length."""
         return self._finish(self._frame(messages.GOODBYE, 0, ()), 0)
 
     def begin(self, kind: int, destination: int = frames.HOST) -> None:
@@ -168,6 +174,7 @@ class Node:
         return self._frame(kind, self._owner, fields, tail)
 
     def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> "bool | bytes":
+        """Carry out a request, and return what a `Handler` does."""
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
@@ -185,6 +192,7 @@ class Node:
         return self._handlers[kind](*messages.unpack(kind, body))
 
     def _claim(self, run: int, nonce: memoryview) -> None:
+        """Give the board to a run, unless another run's claim is still live."""
         if run != self._owner:
             # When the clock wraps, an expired claim seems to live once more, which only delays.
             now = self.platform.micros()
@@ -202,6 +210,7 @@ class Node:
         return self._authenticator.nonce if self._authenticator else b""
 
     def _finish(self, size: int, run: int) -> int:
+        """Flag a frame for the relay and sign it, as needed; return its new length."""
         if self.route:
             self.route.flag(self.buffer, size)
         if self._authenticator:

@@ -1,4 +1,4 @@
-"""How a role says no."""
+"""The exception with which a role refuses a request."""
 
 
 class RefusalError(Exception):

@@ -9,4 +9,5 @@ GATEWAY_QUEUE_BYTES = 32768  # The radio outruns the gateway's USB, so results w
 
 
 def tag(fleet: str) -> bytes:
+    """Return the bytes with which each of this fleet's packets starts."""
     return struct.pack("<I", crc32(fleet.encode()))

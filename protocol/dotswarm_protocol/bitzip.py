@@ -15,7 +15,7 @@ _ZERO, _WHOLE = 0, 1  # Exponents that stand for no difference, and for a value'
 
 
 class _Form:
-    """Differences are whole numbers of 2^unit, and their bits are strings of 0 and 1."""
+    """How one payload writes differences: as multiples of 2^unit, in strings of 0 and 1."""
 
     def __init__(self, width: int, unit: int, flags: int, least: int) -> None:
         self.width, self.flags, self.least = width, flags, least
@@ -31,13 +31,17 @@ class _Form:
         return _spell(exponent, self.exponent_bits) + bin(difference)[3:]
 
     def value(self, difference: int) -> int:
+        """Return the bits of the float that a difference stands for."""
         return to_bits(
             self.least + (difference << self.shift), least_exponent(self.width), self.width
         )
 
 
 def encode(values: "list[int]", width: int, bound: int, use_mask: bool = True) -> bytes:
-    """`values` are floats' bits, and `bound` is a whole number as `from_bits` gives, over 0."""
+    """Compress floats of `width` bytes, each to within `bound`.
+
+    `values` are the floats' bits. `bound` is positive, and a whole number as `from_bits` gives.
+    """
     wholes = [from_bits(bits, width) for bits in values]
     finite = sorted(whole for whole in wholes if whole is not None) or [0]
     unit = bit_length(bound) - 1 + least_exponent(width)
@@ -75,6 +79,7 @@ def encode(values: "list[int]", width: int, bound: int, use_mask: bool = True) -
 
 
 def decode(data: "bytes | memoryview", count: int, width: int) -> "list[int]":
+    """Return the bits of each of `count` floats, or raise DamageError."""
     start = struct.calcsize(_HEADER) + width
     least = from_bits(int.from_bytes(data[start - width : start], "little"), width)
     if least is None or 3 * count > 8 * (len(data) - start):
@@ -107,10 +112,13 @@ def decode(data: "bytes | memoryview", count: int, width: int) -> "list[int]":
 
 
 class _Stream:
+    """Reads a payload's bits, as strings of 0 and 1."""
+
     def __init__(self, data: "bytes | memoryview") -> None:
         self._bits, self._at = "".join(_spell(byte, 8) for byte in data), 0
 
     def take(self, count: int) -> str:
+        """Return the next `count` bits."""
         self._at += count
         if self._at > len(self._bits):
             raise DamageError("cut short")

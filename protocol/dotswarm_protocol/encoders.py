@@ -1,4 +1,4 @@
-"""Running and training an encoder, and its layout in a shard.
+"""The messages that run and train an encoder, and the encoder's layout in a shard.
 
 The shard holds a count of layers, then each layer's header, weights and units. A unit's output is
 `(weights · inputs + bias) >> shift`, kept between 0 and the layer's top. The last layer's outputs
@@ -46,7 +46,7 @@ UNIT = "<iB"  # bias, shift
 
 MAX_LAYERS = 8
 MAX_UNITS = 512  # In a layer.
-MAX_INPUT = 2047  # In size. With 2,048 of them, no sum can pass 2^29.
+MAX_INPUT = 2047  # In magnitude. With 2,048 inputs, no sum can pass 2^29.
 MAX_BIAS = 2**29
 
 # Inputs and hidden units count in steps of 2^-FINE_BITS, and keys in steps of 2^-KEY_BITS.

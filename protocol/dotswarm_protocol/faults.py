@@ -1,4 +1,4 @@
-"""Asking a board to straggle, for experiments."""
+"""The message that makes a board straggle, for experiments, and its random numbers."""
 
 from .kinds import define
 

@@ -17,17 +17,18 @@ class DamageError(ValueError):
 
 
 def bit_length(number: int) -> int:
+    """Return the bits that a non-negative integer needs, as `int.bit_length` does."""
     return len(bin(number)) - 2 if number else 0  # A board's integers lack the method.
 
 
 def least_exponent(width: int) -> int:
-    """Every finite float of this width is a whole number of 2 to this power."""
+    """Return the power of 2 of which every finite float of `width` bytes is a multiple."""
     exponent_bits, fraction_bits = FIELD_BITS[width]
     return 2 - (1 << exponent_bits - 1) - fraction_bits
 
 
 def from_bits(bits: int, width: int) -> "int | None":
-    """Return a float as that whole number, or None if it is not finite."""
+    """Return a float as a multiple of 2^least_exponent, or None if it is not finite."""
     exponent_bits, fraction_bits = FIELD_BITS[width]
     exponent = bits >> fraction_bits & (1 << exponent_bits) - 1
     if exponent == (1 << exponent_bits) - 1:
@@ -39,7 +40,7 @@ def from_bits(bits: int, width: int) -> "int | None":
 
 
 def to_bits(whole: int, exponent: int, width: int) -> int:
-    """Return the float that is nearest to whole × 2^exponent; of two, the even one."""
+    """Return the bits of the float nearest to whole × 2^exponent, with ties to even."""
     exponent_bits, fraction_bits = FIELD_BITS[width]
     sign, size = (whole < 0) << 8 * width - 1, abs(whole)
     if not size:
@@ -55,11 +56,12 @@ def to_bits(whole: int, exponent: int, width: int) -> int:
 
 
 def words(data: "bytes | memoryview", width: int) -> "list[int]":
+    """Split bytes into little-endian unsigned integers of `width` bytes."""
     return [int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)]
 
 
 def decode(payload: "bytes | memoryview", count: int, width: int) -> bytes:
-    """Return the floats of any payload, end to end. The host has a faster way for the first two."""
+    """Decompress any payload into its floats' bytes. The host has faster code for RAW and RICE."""
     if not payload or payload[0] > BITZIP:
         raise DamageError("unknown codec")
     if payload[0] == RAW:

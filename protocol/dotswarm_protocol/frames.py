@@ -1,4 +1,4 @@
-"""The envelope of every message: a header, a body and a CRC-32."""
+"""The frame that carries every message: a header, a body and a CRC-32."""
 
 import struct
 from binascii import crc32
@@ -14,7 +14,7 @@ TRAILER_BYTES = 16
 MIN_FRAME_BYTES = 230
 
 FLAG_AUTHENTICATED = 1  # A trailer comes before the checksum.
-FLAG_RELAYED = 2  # It is between a relay and a board beyond the gateway's reach.
+FLAG_RELAYED = 2  # The frame is between a relay and a board beyond the gateway's reach.
 
 # Addresses and ids keep to 30 bits: a larger integer costs a board an allocation.
 ID_MASK = 0x3FFFFFFF
@@ -38,7 +38,7 @@ def address_of(name: str) -> int:
 
 
 def is_newer(number: int, last: int) -> bool:
-    """Compare the numbers of jobs or rounds, which wrap. Any is newer than -1."""
+    """Say whether a job's or round's number, which wraps, follows `last`. Any follows -1."""
     return last < 0 or 0 < (number - last) & ID_MASK <= ID_MASK // 2
 
 
@@ -59,11 +59,12 @@ def source_of(frame: "bytes | memoryview") -> "int | None":
 
 
 def is_for_everyone(frame: "bytes | memoryview") -> bool:
-    """Read a whole frame's destination, without allocating."""
+    """Say whether a whole frame is addressed to all boards, without allocating."""
     return frame[7] & frame[8] & frame[9] == 0xFF and frame[10] == EVERYONE >> 24
 
 
 def is_intact(frame: memoryview) -> bool:
+    """Say whether a frame's checksum is right."""
     end = len(frame) - CHECKSUM_BYTES
     return end > 0 and crc32(frame[:end]) == struct.unpack_from("<I", frame, end)[0]
 

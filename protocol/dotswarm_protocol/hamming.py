@@ -25,6 +25,7 @@ _CHECKS = _nibble_checks()
 
 
 def check_of(word: bytearray) -> int:
+    """Return the check byte of a word's eight data bytes."""
     check = 0
     for i in range(8):
         check ^= _CHECKS[32 * i + (word[i] & 15)] ^ _CHECKS[32 * i + 16 + (word[i] >> 4)]

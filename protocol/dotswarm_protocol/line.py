@@ -22,7 +22,7 @@ MARKERS = 4
 CHUNKS = MARKERS - 1
 CHUNK_BYTES = 85  # With its marker.
 
-# The first is one flip from Ctrl-C, so the second stands for it.
+# _RISKY is one flip from Ctrl-C, so _SAFE travels instead.
 _RISKY, _SAFE = 0x83, 0x7F
 
 
@@ -55,7 +55,7 @@ def _pack_plain(frame: "bytes | memoryview", size: int, out: bytearray) -> int:
 
 
 def _pack_coded(frame: "bytes | memoryview", size: int, out: bytearray) -> int:
-    """The last word is filled with the count of the bytes that fill it, 1 to 8."""
+    """Write a frame as Hamming words. The last is padded with its count of padding, 1 to 8."""
     out[0], at, word = CODED, 1, bytearray(hamming.WORD_BYTES)
     for start in range(0, size + 1, 8):
         for i in range(8):
@@ -71,9 +71,11 @@ def _pack_coded(frame: "bytes | memoryview", size: int, out: bytearray) -> int:
 
 
 class Unpacker:
+    """Recovers frames from a serial line's bytes, and skips any text between them."""
+
     def __init__(self, frame_bytes: int) -> None:
         self.frame = memoryview(bytearray(frame_bytes + 8))
-        self.was_coded = False  # The last intact frame.
+        self.was_coded = False  # Whether the last intact frame was coded.
         self.counts = [0, 0]  # Flips that were corrected, and frames that were beyond that.
         self._word = bytearray(hamming.WORD_BYTES)
         self._coded = False

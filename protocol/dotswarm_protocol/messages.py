@@ -1,4 +1,4 @@
-"""The body of each kind of message: fixed fields, then a tail of any length.
+"""The core messages, and the packing of any message's body: fixed fields, then a tail.
 
 The other roles declare their kinds in modules of their own, so a board pays only for those that
 it has. `kinds` explains a declaration.

@@ -25,8 +25,8 @@ MIX = define(41, exchange="u32", part="u16")
 # Ends a shuffle. The REPLY's tail lists some parts that the board still lacks, u16 each.
 SETTLE = define(42, ticket="u32", exchange="u32")
 
-ENTRY = "<IIb"  # Of the table, in the order of the first: multicast row, wide row, weight.
+ENTRY = "<IIb"  # multicast row, wide row, weight. The table is sorted by multicast row.
 ENTRY_BYTES = struct.calcsize(ENTRY)
-TORN = 0xFFFF
+TORN = 0xFFFF  # The shuffle id of a shard whose shuffle has begun and not settled.
 MAX_PARTS = 16384
-MAX_ASKED = 64
+MAX_ASKED = 64  # The most missing parts that one REPLY lists.

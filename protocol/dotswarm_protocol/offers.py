@@ -45,7 +45,7 @@ OFFER = define(51, round="u32", rank="u16", first="u16", end="u16", withheld="u1
 POLL = define(52, round="u32", data="u32", first="u16")
 
 MAX_FEATURES = 1024  # In one round. A bit for each fits the smallest frame.
-MAX_BOARDS = 1024  # Likewise.
+MAX_BOARDS = 1024  # A bit for each fits the smallest frame.
 KEY_FORMATS = {1: "<B", 2: "<H", 4: "<I"}
 
 # How a round is run.

@@ -22,7 +22,8 @@ BLOCK = 32
 ORDER_STEP = 80
 SPARSE = 64
 MOST_SPARSE = 4
-LARGEST_SPARSE = 8  # Of those, folded. Each takes a byte: its place, then this less one.
+# The largest folded difference in a sparse block. Each takes a byte: its index, then itself less 1.
+LARGEST_SPARSE = 8
 
 _WRAP = (1 << 64) - 1
 
@@ -40,10 +41,12 @@ def read_varint(data: "bytes | memoryview", at: int) -> "tuple[int, int]":
 
 
 def varint(number: int) -> bytes:
+    """Write a non-negative number seven bits to a byte, lowest first."""
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def fold(number: int) -> int:
+    """Map 0, -1, 1, -2 and so on to 0, 1, 2, 3."""
     return 2 * number if number >= 0 else -2 * number - 1
 
 
@@ -63,12 +66,16 @@ def _wrapped(number: int) -> int:
 
 
 def unfold(folded: int) -> int:
-    """From 0, 1, 2, 3 to 0, -1, 1, -2."""
+    """Map 0, 1, 2, 3 and so on to 0, -1, 1, -2."""
     return -(folded >> 1) - 1 if folded & 1 else folded >> 1
 
 
 def integers(data: "bytes | memoryview", count: int) -> "Iterator[int]":
-    """Read the first number, the blocks' bytes, their low bits by plane, and their unary parts."""
+    """Yield `count` Rice-coded integers, or raise DamageError.
+
+    The data has the first number, a byte for each block, the low bits by plane, and the unary
+    parts.
+    """
     first, modes_at = read_varint(data, 0)
     blocks = (count + BLOCK - 1) // BLOCK
     at = end = modes_at + blocks
@@ -108,7 +115,7 @@ def integers(data: "bytes | memoryview", count: int) -> "Iterator[int]":
 
 
 def decode(data: "bytes | memoryview", count: int, width: int) -> "list[int]":
-    """Return each value's bits."""
+    """Return the bits of each of `count` floats, or raise DamageError."""
     apart, at = read_varint(data, HEADER_BYTES)
     multiplier, exponent = struct.unpack_from(HEADER, data, 0)
     top, start, period, first = 1 << 8 * width - 1, at + apart * (4 + width), 0, 0

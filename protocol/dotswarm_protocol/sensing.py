@@ -64,4 +64,5 @@ def segment_of(window: int) -> int:
 
 
 def buffer_bytes(channels: int, window: int, bands: int) -> int:
+    """Return the size of the shard that holds a window's features and samples."""
     return 4 * channels * (STATISTICS + bands + window)

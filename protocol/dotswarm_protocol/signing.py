@@ -21,6 +21,8 @@ class ForgeryError(frames.FrameError):
 
 
 class Signer:
+    """Signs and checks frames with one fleet's key."""
+
     def __init__(self, key: bytes) -> None:
         block = key + bytes(64 - len(key))
         self._inner = bytes(byte ^ 0x36 for byte in block)
@@ -35,7 +37,7 @@ class Signer:
         return frames.seal(frame, end + _TAG_BYTES)
 
     def check(self, frame: memoryview) -> int:
-        """Return the counter of a frame that `frames.parse` has passed."""
+        """Return the counter of a frame that `frames.parse` has passed, or raise ForgeryError."""
         if not frame[1] & frames.FLAG_AUTHENTICATED:
             raise ForgeryError("unsigned")
         end, difference = len(frame) - frames.CHECKSUM_BYTES - _TAG_BYTES, 0

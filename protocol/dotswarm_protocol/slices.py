@@ -12,8 +12,10 @@ AT_RANDOM = 2
 
 
 def slice_count(columns: int) -> int:
+    """Return how many slices a row with this many columns is cut into."""
     return columns if columns <= 12 else 8
 
 
 def slice_start(columns: int, slices: int, number: int) -> int:
+    """Return the first column of slice `number`, of `slices` in all."""
     return columns * number // slices

@@ -17,9 +17,10 @@ RUN_SPARSE = define(38, job="u32", shard="u32", parts="u16", frame_rows="u16")
 HEADER = "<IIHH"  # rows, entries, columns, bytes of a value
 HEADER_BYTES = struct.calcsize(HEADER)
 MAX_COLUMNS = 65535
-MAX_PARTS = 1024  # Enough for them all, in the smallest frames.
-REPORTED_PARTS = 16  # NO_VECTOR's detail is the first missing part, then a bit for so many.
-ENTRY_COST = 5  # An entry takes about as long as so many multiply-accumulates of a dense row.
+MAX_PARTS = 1024  # Enough for MAX_COLUMNS, in the smallest frames.
+# NO_VECTOR's detail has the first missing part, then a bit for each of this many from there on.
+REPORTED_PARTS = 16
+ENTRY_COST = 5  # The time of one entry, roughly, in multiply-accumulates of a dense row.
 
 
 def offsets(rows: int, entries: int, columns: int, width: int) -> "tuple[int, int, int, int]":

@@ -20,6 +20,7 @@ _PROBE = Path(__file__).with_name("board") / "heap_probe.py"
 
 
 def measure() -> dict[str, int]:
+    """Run two products on a probed board, and return the probe's counts by name."""
     with closing(ProcessGroup()) as group:
         account, micropython = Broker(group).account, programs.micropython()
         compile_firmware(group.folder, micropython.arch)
@@ -44,6 +45,7 @@ def measure() -> dict[str, int]:
 
 
 def main() -> None:
+    """Print the counts beside their targets, and exit with a failure if one is missed."""
     counts, targets = measure(), Targets()
     print("Heap bytes under MicroPython's unix port")
     verdict = targets.at_most(counts["code"], 42_000)

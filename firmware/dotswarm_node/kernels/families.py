@@ -1,4 +1,4 @@
-"""The kernels that only one role needs, and that a board without it never loads."""
+"""Finds the kernels that only one role needs, so that other boards never load them."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,7 +8,11 @@ if TYPE_CHECKING:
 
 
 def family(kernels: "Kernels", name: str) -> "Any":
-    """Return a role's kernels, of the same make as those that passed the self-test."""
+    """Return the kernels called `name`, such as "sparse", in the version that suits `kernels`.
+
+    That is the module `portable_NAME` or `viper_NAME`, unless `kernels` has an attribute of that
+    name, as the emulator's do.
+    """
     make = "portable_" if kernels.NAME == "portable" else "viper_"
     module = "dotswarm_node.kernels." + make + name
     return getattr(kernels, name, None) or __import__(module, None, None, (name,))

@@ -39,6 +39,7 @@ def multiply(
     width: int,
     batch: int,
 ) -> None:
+    """Multiply rows by vectors, as `portable.multiply` does, under the crash mark."""
     try:
         _mark(NAME)
         _multiply(

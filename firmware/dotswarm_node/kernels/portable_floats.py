@@ -17,7 +17,11 @@ def quantize(
     apart_at: int,
     most_apart: int,
 ) -> int:
-    """Round to the grid, within ±2^27. Return how many values do not fit it, and list the first."""
+    """Round floats to multiples of `multiplier × 2^exponent`, as `wholes` within ±2^27.
+
+    Return how many values do not fit that grid. The first `most_apart` of those are listed in
+    `out`, from `apart_at`.
+    """
     apart = whole = 0
     for i in range(count):
         low, high = struct.unpack_from("<HH", source, 4 * i)
@@ -41,7 +45,10 @@ def quantize(
 
 
 def pack(wholes: "array[int]", out: bytearray, count: int, at: int) -> int:
-    """Write the blocks of numbers that follow on from their first, at `at`; return their end."""
+    """Rice-code the differences of `wholes` into `out`, from `at`; return where they end.
+
+    The caller writes the first number itself.
+    """
     modes, lows, unary = bytearray(), bytearray(), []
     for first in range(0, count, BLOCK):
         length = min(BLOCK, count - first)

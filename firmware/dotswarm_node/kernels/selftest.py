@@ -1,4 +1,4 @@
-"""The check and the timing of the kernels at boot."""
+"""Tests and times the kernels at boot. A board unloads this module afterwards."""
 
 import struct
 from array import array
@@ -41,7 +41,7 @@ def measure_speed(kernels: "Kernels", platform: "Platform", memory: "Memory") ->
 
 
 def _installed() -> "Iterable[Kernels]":
-    """Yield the fastest first. Each is loaded only if those before it fail."""
+    """Yield the board's kernels, fastest first. Each is loaded only if those before it fail."""
     for name in ("machine_code", "viper", "portable"):
         try:
             yield __import__("dotswarm_node.kernels." + name, None, None, ("NAME",))

@@ -28,6 +28,7 @@ def multiply(
     width: int,
     batch: int,
 ) -> object:
+    """Multiply rows by vectors, as `portable.multiply` does."""
     first = int(a) + entries_at
     out = ptr8(int(out) + out_at)
     vector = int(w) + 4 * (vector_at - columns)
@@ -106,6 +107,7 @@ def multiply(
 
 @micropython.viper
 def pack(frame: ptr8, at: int, count: int) -> int:
+    """Narrow int32 values in place, as `portable.pack` does."""
     first = int(frame) + at
     changes = 0  # Bit k is set if any value's bits k and k - 1 differ.
     bits = 32
@@ -138,6 +140,7 @@ def pack(frame: ptr8, at: int, count: int) -> int:
 
 @micropython.viper
 def widen(vectors: ptr32, first: int, data: ptr8, count: int) -> object:
+    """Copy int16 values into the vectors, as `portable.widen` does."""
     for i in range(count):
         vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000
     return None
@@ -168,5 +171,6 @@ def _seal(frame: ptr8, table: ptr32, end: int) -> object:
 
 
 def seal(frame: memoryview, end: int) -> int:
+    """Append a frame's checksum, as `frames.seal` does, but without allocating."""
     _seal(frame, _CRC_TABLE, end)
     return end + 4

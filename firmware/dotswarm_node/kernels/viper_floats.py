@@ -16,6 +16,7 @@ def quantize(
     apart_at: int,
     most_apart: int,
 ) -> int:
+    """Round floats to a grid, as `portable_floats.quantize` does."""
     apart = 0
     whole = 0
     for i in range(count):
@@ -139,4 +140,5 @@ _FOLDED = array("i", range(96))
 
 
 def pack(wholes: "array[int]", out: bytearray, count: int, at: int) -> int:
+    """Rice-code whole numbers, as `portable_floats.pack` does."""
     return _pack(wholes, out, _FOLDED, count, at)

@@ -19,6 +19,7 @@ def accumulate(
     drop: int,
     positive: int,
 ) -> object:
+    """Add samples' gradients to a sum, as `portable_gradients.accumulate` does."""
     low_mask = 0xFF * (width - 1)  # An 8-bit entry has no low byte.
     half = 1 << drop >> 1
     limit = 16 << shift

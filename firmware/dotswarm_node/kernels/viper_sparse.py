@@ -17,6 +17,7 @@ def multiply(
     columns: int,
     width: int,
 ) -> object:
+    """Multiply sparse rows by the vector, as `portable_sparse.multiply` does."""
     arena = int(index)
     starts = ptr32(arena + starts_at)
     narrow = ptr8(arena + values_at)

@@ -5,6 +5,7 @@ import micropython
 
 @micropython.viper
 def perturb(vectors: ptr32, count: int, seed: int, noise: int) -> object:
+    """Add seeded noise to a sample, as `portable_training.perturb` does."""
     for i in range(count):
         mixed = (seed + i & 0xFFFF) * 15797 & 0xFFFF
         mixed = (mixed ^ mixed >> 7) * 11477 & 0xFFFF
@@ -31,6 +32,7 @@ def descend(
     units: int,
     shift: int,
 ) -> object:
+    """Update one layer's weights, as `portable_training.descend` does."""
     low = ptr8(int(high) + low_at)
     high = ptr8(int(high) + weights_at)
     vectors = ptr32(int(vectors) + 4 * inputs_at)

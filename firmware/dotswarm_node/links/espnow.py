@@ -15,6 +15,8 @@ _WAIT_MS = 100
 
 
 class EspNowLink:
+    """A `Link` over ESP-NOW, to the gateway or to a relay."""
+
     def __init__(self, settings: "dict[str, Any]") -> None:
         self._radio = Radio(settings, _QUEUE_BYTES)
         self.outbox = self._radio.outbox
@@ -24,12 +26,14 @@ class EspNowLink:
         self._poller.register(self._radio.driver, select.POLLIN)
 
     def set_will(self, frame: bytes) -> None:
-        pass  # There is no one to deliver it.
+        """Ignore the last will, as no broker is there to deliver it."""
 
     def ready(self) -> bool:
+        """Say that the outbox may be written, which is always so: `send` blocks."""
         return True
 
     def send(self, size: int) -> None:
+        """Send the outbox's frame to the gateway, to the relay or to all, as its header says."""
         frame = self.outbox
         if frame[1] & frames.FLAG_RELAYED:
             peer = self._relay if frames.source_of(frame) else BROADCAST
@@ -38,6 +42,7 @@ class EspNowLink:
         self._radio.send(peer, size)
 
     def receive(self) -> "memoryview | None":
+        """Return the next frame that is for the node, and note who speaks for the host."""
         frame = self._radio.receive()
         self.connections = 1 + self._radio.restarts
         source = None if frame is None else frames.source_of(frame)
@@ -53,8 +58,10 @@ class EspNowLink:
         return frame
 
     def wait(self) -> None:
+        """Sleep until the link may have something to do, or for a short while."""
         self._poller.poll(_WAIT_MS)
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> EspNowLink:
+    """Open the link that these settings describe."""
     return EspNowLink(settings)

@@ -38,10 +38,12 @@ _TCP_NODELAY = const(1)  # The unix port lacks the name.
 
 
 class RefusedError(OSError):
-    """The broker said no; `args[1]` says to what."""
+    """The broker refused the connection or the subscription; `args[1]` is its code."""
 
 
 class MqttLink:
+    """A `Link` through an MQTT broker, which also keeps the Wi-Fi up."""
+
     def __init__(self, settings: "dict[str, Any]", address: int) -> None:
         fleet = settings["fleet"]
         self.connections = 0
@@ -75,12 +77,15 @@ class MqttLink:
         self._written = self._write_end = 0
 
     def set_will(self, frame: bytes) -> None:
+        """Set the frame that the broker sends to the host if this board vanishes."""
         self._will = frame
 
     def ready(self) -> bool:
+        """Say whether the link is online, and its last packet has been written."""
         return self._state == _ONLINE and self._written == self._write_end
 
     def send(self, size: int) -> None:
+        """Start to publish the first `size` bytes of the outbox."""
         end = self._payload_at + size
         try:
             self._write(self._packet, packets.publish_header(self._packet, end), end)
@@ -88,6 +93,7 @@ class MqttLink:
             self._hang_up(error)
 
     def receive(self) -> "memoryview | None":
+        """Advance the connection, and return a frame if one has come. An error hangs up."""
         try:
             return self._advance()
         except (OSError, ValueError) as error:  # A bad certificate is the latter.
@@ -95,6 +101,7 @@ class MqttLink:
             return None
 
     def wait(self) -> None:
+        """Sleep until the link may have something to do, or for a short while."""
         if self._socket is not None:
             writing = self._written < self._write_end
             try:
@@ -106,12 +113,14 @@ class MqttLink:
         self._poller.poll(_WAIT_MS)
 
     def close(self) -> None:
+        """Close the socket, if one is open."""
         if self._socket is not None:
             self._poller.unregister(self._socket)
             self._socket.close()
             self._socket = None
 
     def _advance(self) -> "memoryview | None":
+        """Do whatever is due: dial, write, ping, or read one packet."""
         if self._station is not None and not self._station.is_up():
             if self._state != _DOWN:
                 raise OSError(errno.EHOSTUNREACH)
@@ -205,6 +214,7 @@ class MqttLink:
         self._flush()
 
     def _flush(self) -> bool:
+        """Write what the socket will take; say whether the whole packet has gone."""
         left = self._write_end - self._written
         if left:
             # MicroPython's three-argument write needs no slice, and gives None if it would block.
@@ -213,4 +223,5 @@ class MqttLink:
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> MqttLink:
+    """Open the link that these settings describe."""
     return MqttLink(settings, address)

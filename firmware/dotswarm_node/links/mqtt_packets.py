@@ -1,4 +1,4 @@
-"""The few MQTT 3.1.1 packets that a board sends outside the flow of frames."""
+"""Builds the few MQTT 3.1.1 packets that a board sends."""
 
 import struct
 
@@ -11,6 +11,7 @@ PINGREQ = b"\xc0\x00"
 def connect(
     client: str, keepalive_s: int, will_topic: str, will: bytes, user: str, password: str
 ) -> bytes:
+    """Return a CONNECT packet, for a clean session with a last will."""
     flags = 0x06  # A clean session, with a will.
     payload = _field(client.encode()) + _field(will_topic.encode()) + _field(will)
     if user:
@@ -23,6 +24,7 @@ def connect(
 
 
 def subscribe(topics: "list[str]") -> bytes:
+    """Return a SUBSCRIBE packet for these topics, at QoS 0."""
     return _packet(0x82, b"\0\1" + b"".join(_field(topic.encode()) + b"\0" for topic in topics))
 
 

@@ -8,11 +8,14 @@ if TYPE_CHECKING:
 
 
 class PacketReader:
+    """Reads MQTT packets from a non-blocking stream, and skips any that outgrow its buffer."""
+
     def __init__(self, size: int) -> None:
         self._buffer = memoryview(bytearray(size))
         self.reset()
 
     def reset(self) -> None:
+        """Forget what has been read, for a new connection."""
         self._start = 0
         self._end = 0
         self._skip = 0  # What is still to come of a packet too large to hold.

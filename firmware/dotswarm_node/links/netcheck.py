@@ -1,4 +1,4 @@
-"""Tries each step from the air to the broker, for `dotswarm flash`. Not loaded at boot."""
+"""Tests each step from joining Wi-Fi to reaching the broker. Only `dotswarm flash` loads it."""
 
 from time import sleep_ms, ticks_add, ticks_diff, ticks_ms
 
@@ -47,6 +47,7 @@ def check(config: "dict[str, Any]", seconds: float) -> "tuple[str, Any]":
 def _join(
     interface: "network.WLAN", wifi: "dict[str, Any]", seconds: float
 ) -> "tuple[str, Any] | None":
+    """Join the network. Return the step that failed and a detail, or None."""
     seen = {found[0]: found[4] for found in interface.scan()}
     enterprise = [getattr(network.WLAN, name, -1) for name in _ENTERPRISE]
     if seen.get(wifi["ssid"].encode()) in enterprise:
@@ -71,6 +72,7 @@ def _join(
 
 
 def _dial(settings: "dict[str, Any]", name: str, seconds: float) -> "tuple[str, Any] | None":
+    """Connect to the broker. Return the step that failed and a detail, or None."""
     link = MqttLink(settings, frames.address_of(name))
     deadline = ticks_add(ticks_ms(), int(1000 * seconds))
     try:

@@ -1,4 +1,4 @@
-"""ESP-NOW for one fleet: its channel, its tag, the peer limit, and restarts when it fails."""
+"""The ESP-NOW radio, which both the ESP-NOW link and the gateway role use."""
 
 import errno
 from time import sleep_us, ticks_add, ticks_diff, ticks_ms
@@ -20,10 +20,12 @@ _COPY_US = 100
 
 
 class Radio:
+    """Sends and receives one fleet's frames, within the peer limit, and restarts on failure."""
+
     def __init__(self, settings: "dict[str, Any]", queue_bytes: int) -> None:
         # Builds on ESP-IDF before 5.4 carry 250 bytes, and later ones 1,470.
         packet_bytes = min(espnow.MAX_DATA_LEN, air.TAG_BYTES + air.FRAME_BYTES)
-        self.sender = BROADCAST  # Of the last frame received.
+        self.sender = BROADCAST  # The MAC address from which the last frame came.
         self.restarts = 0
         self.driver: Any = espnow.ESPNow()  # Its stubs refuse a memoryview, which it takes.
         self._channel: int = settings["channel"]
@@ -74,6 +76,7 @@ class Radio:
             self._failed(error, self._send_errors)
 
     def _admit(self, peer: bytes) -> None:
+        """Register a peer with the driver, in place of the least recently used if it is full."""
         if peer in self._peers:
             if peer != self._peers[-1]:
                 self._peers.remove(peer)

@@ -1,4 +1,4 @@
-"""On the radio: whether this board hears the gateway itself, or only through a relay."""
+"""On ESP-NOW, tracks whether this board hears the gateway itself, or only through a relay."""
 
 from dotswarm_protocol import frames
 
@@ -6,6 +6,8 @@ _DIRECT_US = 3_000_000  # After so long without a frame from the gateway, a rela
 
 
 class RelayRoute:
+    """A board's route to the gateway. `is_far` says that it goes through a relay."""
+
     def __init__(self) -> None:
         self.is_far = False
         self._direct_at = -1
@@ -16,6 +18,7 @@ class RelayRoute:
         return is_near and frame[1] & frames.FLAG_RELAYED > 0
 
     def hear(self, frame: memoryview, now: int) -> None:
+        """Update the route from a frame of the host's, which came directly or was relayed."""
         self.is_far = frame[1] & frames.FLAG_RELAYED > 0
         self._direct_at = -1 if self.is_far else now & frames.ID_MASK
 

@@ -13,7 +13,10 @@ _FIRST_YEAR = 2026
 
 
 def wrap(socket: "Any", settings: "dict[str, Any]") -> "Any":
-    """The handshake then goes on inside each read and write, which do not block."""
+    """Wrap a connected socket in TLS, after setting the clock by NTP if it is unset.
+
+    The handshake then goes on inside each read and write, which do not block.
+    """
     if time.gmtime()[0] < _FIRST_YEAR:
         import ntptime  # A board starts in 2000, when no certificate was valid yet.
 

@@ -25,9 +25,10 @@ def fresh_interface() -> "network.WLAN":
 
 
 class Station:
-    """The driver rejoins by itself, but can get stuck, and its status can lie.
+    """A Wi-Fi connection that starts afresh when no traffic has passed for a while.
 
-    So the only proof of a network is traffic. Without any for a while, this starts afresh.
+    The driver rejoins by itself, but can get stuck, and its status can lie. So the only proof of a
+    network is traffic.
     """
 
     def __init__(self, settings: "dict[str, Any]") -> None:
@@ -41,6 +42,7 @@ class Station:
         self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
 
     def is_up(self) -> bool:
+        """Say whether the driver reports a connection. Rejoin first, if traffic is overdue."""
         if ticks_diff(ticks_ms(), self._restart_at) >= 0:
             self._join()
         return self.interface.isconnected()

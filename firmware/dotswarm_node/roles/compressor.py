@@ -15,13 +15,18 @@ _APART_AT = 2 + rice.HEADER_BYTES
 
 
 class Compressor:
+    """Rice-codes up to MAX_VALUES float32 values at a time, in a buffer allocated once."""
+
     def __init__(self, kernels: "Any", wholes: "array[int]") -> None:
         """`wholes` is room for MAX_VALUES integers, which it only borrows."""
         self._kernels, self._wholes = kernels, wholes
         self._out = bytearray(_APART_AT + 8 * _MOST_APART + 5 + 5 * MAX_VALUES)
 
     def encode(self, source: memoryview, multiplier: int, exponent: int) -> memoryview:
-        """Return a payload, valid until the next call. With a multiplier of 0 it is lossless."""
+        """Compress floats on the grid `multiplier × 2^exponent`, into a payload of `floats`.
+
+        The payload is valid until the next call. With a multiplier of 0 it is lossless.
+        """
         out, count, end = self._out, len(source) // 4, len(self._out)
         most, apart = min(count // 4, _MOST_APART), count
         while multiplier:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Encoder:
-    """It needs the pooling role, listed before it."""
+    """Serves ENCODE. The pooling role must be listed before it."""
 
     name = "encoder"
 
@@ -28,10 +28,12 @@ class Encoder:
         self.reset()
 
     def reset(self) -> None:
+        """Abandon the samples that are being encoded."""
         self._data = -1
         self._work: tuple[Layers, Shard] | None = None  # The encoder and the samples, while busy.
 
     def step(self) -> int:
+        """Encode one sample. After the last, write the REPLY."""
         if self._work is None:
             return 0
         layers, samples = self._work

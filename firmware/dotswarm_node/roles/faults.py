@@ -1,6 +1,6 @@
 """The faults role: straggles on request, by a seed, so that an experiment can be repeated.
 
-It lasts until the next request, or until another master claims the board.
+A request holds until the next one, or until another run claims the board.
 """
 
 from dotswarm_protocol import faults, frames
@@ -18,6 +18,8 @@ _LONGEST_WAIT_US = 100_000_000  # Well inside the clock's wrap.
 
 
 class Faults:
+    """Serves STRAGGLE. The products and slices roles must be listed before it."""
+
     name = "faults"
 
     def __init__(self, node: "Node") -> None:
@@ -28,11 +30,13 @@ class Faults:
         self.reset()
 
     def reset(self) -> None:
+        """Stop straggling."""
         self._request = self._job = self._since = -1
         self._seed = self._chance = self._speed = self._unfinished = self._jobs = 0
         self._products.gate = None
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _straggle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
@@ -45,12 +49,13 @@ class Faults:
         return True
 
     def _straggles(self) -> bool:
-        """Draw once for each job, by the count of jobs since the request."""
+        """Say whether the board straggles in this job: one seeded draw for each job."""
         if self._job != self._products.job:
             self._job, self._jobs, self._since = self._products.job, self._jobs + 1, -1
         return draw(self._seed, self._jobs) < self._chance
 
     def _gate(self, work: int) -> bool:
+        """Say whether `work` multiply-accumulates may be done yet, at the reduced speed."""
         if not self._straggles() or self._speed >= ONE:
             return True
         if not self._speed:
@@ -69,7 +74,10 @@ class Faults:
         return self._finished if self._unfinished and self._straggles() else None
 
     def _finished(self, row: int, count: int) -> int:
-        """As in Coded Edge Computing: an unfinished row lacks from one to all of its slices."""
+        """Return a bit for each of a row's `count` slices that the board finishes.
+
+        As in Coded Edge Computing, an unfinished row lacks from one to all of its slices.
+        """
         seed = draw(self._seed + 1, self._jobs) << 15 | draw(self._seed + 2, self._jobs)
         left = list(range(count))
         if draw(seed, 16 * row) < self._unfinished:

@@ -1,4 +1,4 @@
-"""A window's features, the same for recording and for inference."""
+"""Computes the features of a window of samples, alike for recording and for inference."""
 
 import math
 import struct
@@ -16,6 +16,8 @@ _LEAST_POWER = 1e-12  # So that silence is -120 dB.
 
 
 class Features:
+    """Computes one channel's statistics and band powers at a time, with FFT buffers of its own."""
+
     def __init__(self, memory: "Memory") -> None:
         self._memory = memory
         self._real = array("f", range(sensing.MAX_SEGMENT))

@@ -13,6 +13,8 @@ _MOST_ROUTES = 256
 
 
 class Gateway:
+    """Forwards the host's frames to the radio, and the boards' frames to the host."""
+
     name = "gateway"
 
     def __init__(self, node: "Node") -> None:
@@ -25,9 +27,11 @@ class Gateway:
         node.forward = self._forward
 
     def reset(self) -> None:
+        """Do nothing, as this role keeps nothing for a run."""
         pass
 
     def step(self) -> int:
+        """Copy the next frame from the radio into the outbox, for the host."""
         while True:
             frame = self._radio.receive()
             if frame is None:

@@ -1,6 +1,7 @@
-"""The gradients role: a job whose rows are weighted sums of its blocks' gradients.
+"""The gradients role: computes weighted sums of the gradients of its blocks of samples.
 
-The job's vector is the model. A sum grows just after it, and outlasts a repeated request.
+The job's vector is the model. One sum at a time is accumulated in the vectors, just after the
+model, and a repeated request resumes it.
 """
 
 import struct
@@ -23,6 +24,8 @@ _STEP_ENTRIES = 4096
 
 
 class Gradients:
+    """Serves DESCEND. The products role, which runs its steps, must be listed before it."""
+
     name = "gradients"
 
     def __init__(self, node: "Node") -> None:
@@ -33,10 +36,12 @@ class Gradients:
         self.reset()
 
     def reset(self) -> None:
-        self._sum_of = -1, -1  # The job and the sum,
-        self._row = 0  # and how far it has come.
+        """Forget the sum in progress."""
+        self._sum_of = -1, -1  # The job, and the offset of the header, of the sum in progress.
+        self._row = 0  # The next row to add to that sum.
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _descend(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

@@ -1,4 +1,4 @@
-"""An encoder that lies in a shard, run in integers on a sample in the board's vectors."""
+"""Runs an encoder's layers, which lie in a shard, in integers on a sample in the vectors."""
 
 import struct
 from array import array
@@ -16,13 +16,16 @@ UNIT_BYTES = struct.calcsize(encoders.UNIT)
 
 
 def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None:
+    """Copy one stored sample into the start of the board's vectors."""
     at = samples.at + 2 * inputs * index
     node.kernels.widen(node.memory.vectors, 0, node.memory.arena[at : at + 2 * inputs], inputs)
 
 
 class Layers:
+    """The layers of an encoder in a shard. `dotswarm_protocol.encoders` has the layout."""
+
     def __init__(self, node: "Node", shard: "Shard", sums: memoryview) -> None:
-        """Kernels check no bounds, so everything that they index by is checked here."""
+        """Refuse a malformed shard. Kernels check no bounds, so all that they index is checked."""
         memory = node.memory
         (count,) = struct.unpack_from(encoders.COUNT, memory.arena, shard.at)
         at = struct.calcsize(encoders.COUNT)
@@ -44,14 +47,17 @@ class Layers:
         self._node, self._sums = node, sums
 
     def encode(self, keys: "array[int]", position: int) -> None:
-        """Make the sample's outputs the keys of the sample at `position` of a round."""
+        """Run the encoder, and store its outputs as the keys of a round's sample at `position`."""
         self.run(keep=False)
         vectors, first = self._node.memory.vectors, position * self.units
         for unit in range(self.units):
             keys[first + unit] = vectors[unit]
 
     def run(self, keep: bool) -> int:
-        """With `keep`, each layer's outputs follow its inputs. Return where the last ones are."""
+        """Run every layer on the loaded sample; return where in the vectors the outputs are.
+
+        With `keep`, each layer's outputs follow its inputs. Otherwise they overwrite them.
+        """
         arena, vectors, sums = self._node.memory.arena, self._node.memory.vectors, self._sums
         first, total = 0, array("i", [0])
         for start, inputs, units, top in self.shapes:

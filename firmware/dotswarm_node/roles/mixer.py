@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Mixer:
+    """Serves SHUFFLE, MIX and SETTLE. The products role must be listed before it."""
+
     name = "mixer"
 
     def __init__(self, node: "Node") -> None:
@@ -35,10 +37,12 @@ class Mixer:
         self.reset()
 
     def reset(self) -> None:
+        """Abandon the shuffle in progress."""
         self._exchange = -1
         self._shards: tuple[Shard, Shard] | None = None  # The rows and the table, until settled.
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _shuffle(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

@@ -31,6 +31,8 @@ _OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[offers.OF
 
 
 class Pooling:
+    """Holds a board's keys, and takes its turns in the rounds that find their maxima."""
+
     name = "pooling"
 
     def __init__(self, node: "Node") -> None:
@@ -54,11 +56,13 @@ class Pooling:
         self.reset()
 
     def reset(self) -> None:
+        """Forget the keys and the round."""
         self.data = self._round = -1
         self._features = 0
         self._go_idle()
 
     def step(self) -> int:
+        """Take the board's turn if it is due, or write the next OFFER of its report."""
         while self._next == self._features and self._pass < self._passes:
             wait = self._turn_at() - (
                 self._node.platform.micros() - self._started_at & frames.ID_MASK
@@ -169,6 +173,7 @@ class Pooling:
         return start + self._rank * (self._signal_us if signalling else self._step_us)
 
     def _take_turn(self, index: int) -> int:
+        """Act in pass `index`: write a blocking signal and return its length, or begin OFFERs."""
         if self._mode == offers.BITWISE:
             return self._contend(index)
         best = self._best(self._unbeaten)
@@ -203,6 +208,7 @@ class Pooling:
         return 0
 
     def _signal(self, index: int) -> int:
+        """Write the blocking signal for one bit, unless others have already sent all of it."""
         shift, news = 8 * self._width - 1 - index, 0
         signals = bytearray((self._features + 7) // 8)
         for feature in range(self._features):
@@ -227,10 +233,12 @@ class Pooling:
         return best
 
     def _begin(self, chosen: bytearray, withheld: int, destination: int) -> None:
+        """Start a series of OFFERs of the chosen keys, which `step` writes one at a time."""
         self._chosen, self._withheld, self._destination = chosen, withheld, destination
         self._next = 0
 
     def _offer(self) -> int:
+        """Write the series' next OFFER, and return its length."""
         outbox, first = self._node.outbox, self._next
         room = outbox[_OFFER_TAIL_AT : min(len(outbox), self._frame_bytes) - frames.CHECKSUM_BYTES]
         self._next, form, size = offers.write(

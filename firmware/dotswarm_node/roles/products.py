@@ -1,6 +1,6 @@
 """The products role: multiplies spans of a shard's rows by a job's vectors, a frame a step.
 
-It owns the job. The roles for sparse rows, partial sums and injected faults work through it.
+This role owns the current job. The sparse, slices, gradients and faults roles work through it.
 """
 
 import struct
@@ -21,14 +21,16 @@ if TYPE_CHECKING:
 
 
 class Products:
+    """Serves VECTOR, RUN and STOP, and runs the steps of the current job."""
+
     name = "products"
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._sums = array("i", range(messages.MAX_BATCH))  # Of each vector's entries.
-        # Given a frame's multiply-accumulates, it says whether the board may do them yet.
+        self._sums = array("i", range(messages.MAX_BATCH))  # The sum of each vector.
+        # The faults role's hook: says whether so many multiply-accumulates may be done yet.
         self.gate: Callable[[int], bool] | None = None
-        self.sliced_steps: SlicedSteps | None = None
+        self.sliced_steps: SlicedSteps | None = None  # The slices role's hook.
         self.handlers: dict[int, Handler] = {
             messages.VECTOR: self._vector,
             messages.RUN: self._run,
@@ -37,12 +39,15 @@ class Products:
         self.reset()
 
     def reset(self) -> None:
+        """Forget the current job."""
         self.job = -1
         self._stopped = False
         self._parts = 0  # A bit for each part of the vectors that has come.
-        self.work: tuple[Shard, Iterator[int]] | None = None  # It yields each step's frame size.
+        # The job's shard, and a generator that yields the length of each step's frame.
+        self.work: tuple[Shard, Iterator[int]] | None = None
 
     def step(self) -> int:
+        """Advance the job by one step; return the length of the frame written, or 0."""
         if self.work is not None and self.work[0].ready:
             for size in self.work[1]:
                 return size
@@ -60,7 +65,7 @@ class Products:
         return True
 
     def enter_with_vectors(self, job: int, parts: int) -> bool:
-        """As `enter`, but refuse if any part of the job's vectors has not come."""
+        """Enter a job as `enter` does, but refuse if any part of its vectors has not come."""
         if not 0 < parts <= messages.MAX_PARTS:
             raise RefusalError(messages.MALFORMED, 0)
         if not self.enter(job):
@@ -70,7 +75,11 @@ class Products:
         return True
 
     def spans(self, tail: memoryview, rows: int, values: int) -> "tuple[int, ...]":
-        """Kernels check no bounds, so a request's spans, and the values in a frame, are checked."""
+        """Return a request's spans of rows, as starts and ends in turn; by default, all rows.
+
+        Kernels check no bounds, so this refuses spans beyond `rows`, and more `values` than fit a
+        frame.
+        """
         words = messages.unpack_words(tail) or (0, rows)
         if not (
             len(words) % 2 == 0
@@ -91,6 +100,10 @@ class Products:
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int, joins: bool
     ) -> "Iterator[int]":
+        """Multiply the spans' rows, and yield each RESULT's length, or 0 while the gate is shut.
+
+        With `joins`, a span's narrow and wide rows share one frame.
+        """
         # This is the inner loop of a job, and must not allocate.
         node, columns = self._node, shard.columns
         for span in range(0, len(spans), 2):

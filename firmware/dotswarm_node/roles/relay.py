@@ -15,6 +15,8 @@ _QUEUE_BYTES = 4096
 
 
 class Relay:
+    """Queues frames to and from the boards beyond the gateway's reach, and repeats them."""
+
     name = "relay"
 
     def __init__(self, node: "Node") -> None:
@@ -25,9 +27,11 @@ class Relay:
         node.forward = self._forward
 
     def reset(self) -> None:
+        """Do nothing, as this role keeps nothing for a run."""
         pass
 
     def step(self) -> int:
+        """Repeat the oldest queued frame, with its relay flag turned over."""
         if not self._queue:
             return 0
         frame, buffer = self._queue.pop(0), self._node.buffer

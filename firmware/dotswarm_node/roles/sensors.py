@@ -28,7 +28,7 @@ _LONGEST_STEP_US = 500_000
 
 
 class Sensors:
-    """It needs the pooling and encoder roles, listed before it."""
+    """Serves PROBE and SENSE. The pooling and encoder roles must be listed before it."""
 
     name = "sensors"
 
@@ -46,10 +46,12 @@ class Sensors:
         self._try_source()  # Now, so that its drivers get their memory before the arena does.
 
     def reset(self) -> None:
+        """Abandon the current window."""
         self._data = self._asked = -1
         self._work: Iterator[int | None] | None = None
 
     def step(self) -> int:
+        """Report the window's state if that is due, or else do the next piece of its work."""
         if self._asked >= 0:
             data, self._asked = self._asked, -1
             state = self._state if data == self._data else sensing.MISSED
@@ -73,6 +75,7 @@ class Sensors:
         return 0
 
     def _try_source(self) -> bytes:
+        """Read one sample. Return PROBE's answer: the count of channels, or 0 and the error."""
         self._channels = 0
         try:
             self._source = self._source or sources.open_source(self._node.config["sensors"])
@@ -143,6 +146,7 @@ class Sensors:
         sending: int,
         grid: "tuple[int, int]",
     ) -> "Iterator[int | None]":
+        """Sample a window, then compute, send and encode what was asked for, in steps."""
         each = 4 * (sensing.STATISTICS + bands)
         samples_at = self._channels * each
         self._begin(number * window)
@@ -178,6 +182,7 @@ class Sensors:
             self._source.begin(index)
 
     def _sample(self, rate: int, window: int, samples_at: int) -> "Iterator[None]":
+        """Fill the buffer at `rate` mHz, yielding whenever the next sample is not yet near."""
         node, platform, buffer = self._node, self._node.platform, self._shards[0]
         period, remainder = divmod(1_000_000_000, rate)
         due = served_at = platform.micros()
@@ -202,6 +207,7 @@ class Sensors:
             due, owed = due + period + owed // rate & frames.ID_MASK, owed % rate
 
     def _encode(self, layers: Layers) -> None:
+        """Scale the features, and encode them into keys for pooling."""
         memory, most = self._node.memory, encoders.MAX_INPUT
         buffer, _, scales = self._shards
         for i in range(layers.inputs):

@@ -1,4 +1,4 @@
-"""The folder of shards in flash. When it is full, those that were used longest ago make way."""
+"""Keeps shards as files in flash, and evicts the least recently used when it is full."""
 
 import errno
 import os
@@ -16,30 +16,37 @@ _SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the f
 
 
 class _Files:
-    """The board's own. The emulator brings others."""
+    """The folder of shards on a board's file system. The emulator passes a substitute."""
 
     def __init__(self) -> None:
         if _FOLDER not in os.listdir():
             os.mkdir(_FOLDER)
 
     def sizes(self) -> "dict[str, int]":
+        """Return each file's length, by name."""
         return {name: os.stat(f"{_FOLDER}/{name}")[6] for name in os.listdir(_FOLDER)}
 
     def free(self) -> int:
+        """Return the bytes of flash that shards may still take."""
         facts = os.statvfs(_FOLDER)
         return facts[1] * facts[4] - _SPARE_BYTES
 
     def open(self, name: str, mode: str) -> "Any":
+        """Open a file in the folder."""
         return open(f"{_FOLDER}/{name}", mode)
 
     def rename(self, old: str, new: str) -> None:
+        """Rename a file in the folder."""
         os.rename(f"{_FOLDER}/{old}", f"{_FOLDER}/{new}")
 
     def remove(self, name: str) -> None:
+        """Delete a file in the folder."""
         os.remove(f"{_FOLDER}/{name}")
 
 
 class ShardCache:
+    """The files of shards, within `capacity` bytes. A file is partial until it is committed."""
+
     def __init__(self, files: "Any", quota: int) -> None:
         try:
             self._files = files or _Files()
@@ -48,7 +55,11 @@ class ShardCache:
             self.capacity = 0  # A board without a usable file system still computes.
 
     def begin(self, name: str, length: int, in_use: "list[str]") -> "tuple[Any, int]":
-        """Return the file to append to, or None if it is whole, and the bytes that it has."""
+        """Start or resume a file, evicting others that are not `in_use` to make room.
+
+        Return the file to append to (None if it is already whole), and the bytes that it has. Raise
+        OSError if it cannot fit.
+        """
         if storing.footprint(length) > self.capacity:
             raise OSError(errno.ENOMEM)
         lengths = self._files.sizes()
@@ -69,10 +80,11 @@ class ShardCache:
         return self._files.open(name + _PARTIAL, "ab"), written
 
     def open(self, name: str) -> "Any":
+        """Open a file for reading, whether it is committed or partial."""
         return self._files.open(name if name in self._files.sizes() else name + _PARTIAL, "rb")
 
     def commit(self, name: str) -> None:
-        """Give a file that has been checked its own name, and the last place in the order."""
+        """Give a checked file its final name, and mark it as the most recently used."""
         if name not in self._files.sizes():
             self._files.rename(name + _PARTIAL, name)
         order, present = self._order(), self._files.sizes()
@@ -82,6 +94,7 @@ class ShardCache:
                 file.write(" ".join(order).encode())
 
     def remove(self, name: str) -> None:
+        """Delete a file, whether it is committed or partial."""
         for other in self._files.sizes():
             if other in (name, name + _PARTIAL):
                 self._files.remove(other)
@@ -91,6 +104,7 @@ class ShardCache:
         return {name: storing.footprint(sizes[name]) for name in sizes if name != _ORDER}
 
     def _order(self) -> "list[str]":
+        """Return the files' names, the least recently used first."""
         try:
             with self._files.open(_ORDER, "rb") as file:
                 return file.read().decode().split()

@@ -20,6 +20,8 @@ _VALUES_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[slices.PARTIA
 
 
 class Slices:
+    """Gives the products role the steps of a RUN that sends PARTIAL sums instead of RESULTs."""
+
     name = "slices"
 
     def __init__(self, node: "Node") -> None:
@@ -27,15 +29,17 @@ class Slices:
         self._products: Any = node.role("products")
         self._products.sliced_steps = self._start
         self._one_sum = array("i", [0])
-        # If the board leaves rows unfinished in this job: from a row and the count of slices, to a
-        # bit for each slice that it does.
+        # The faults role's hook. If the board leaves rows unfinished in this job, it returns a
+        # function from a row and its count of slices to a bit for each slice that is finished.
         self.slice_filter: Callable[[], Callable[[int, int], int] | None] | None = None
         self.handlers: dict[int, Handler] = {}
 
     def reset(self) -> None:
+        """Do nothing, as this role keeps nothing for a run."""
         pass
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _start(
@@ -47,6 +51,7 @@ class Slices:
         order: int,
         wanted: int,
     ) -> "Iterator[int] | None":
+        """Return the steps of a RUN, or None if it is for whole rows in order."""
         finished = self.slice_filter() if self.slice_filter else None
         if order == slices.BY_ROWS and finished is None:
             return None
@@ -114,6 +119,7 @@ class Slices:
         sums: "list[int]",
         at: int,
     ) -> None:
+        """Write one row's sum over the chosen slices into the outbox, at `at`."""
         node, width, total = self._node, 1 if row < shard.narrow_rows else 2, 0
         for n in chosen:
             self._one_sum[0] = sums[n]
@@ -135,7 +141,7 @@ class Slices:
 
 
 def _shuffled(index: int, total: int, seed: int) -> int:
-    """Return the place of `index` in a permutation of `total` things, without storing it."""
+    """Return element `index` of a seeded permutation of `range(total)`, without storing it."""
     bits = 1
     while 1 << bits < total:
         bits += 1

@@ -1,4 +1,4 @@
-"""Where a board's samples come from: anything with a `read()`, and perhaps a `begin(index)`."""
+"""Opens and reads a board's sensor: anything with a `read()`, and perhaps a `begin(index)`."""
 
 from dotswarm_protocol.sensing import MAX_CHANNELS
 
@@ -8,16 +8,20 @@ if TYPE_CHECKING:
 
 
 class _Pins:
+    """A sensor whose channels are analogue pins."""
+
     def __init__(self, pins: "list[int]") -> None:
         import machine
 
         self._converters = [machine.ADC(pin) for pin in pins]
 
     def read(self) -> "list[int]":
+        """Return each pin's reading, from 0 to 65,535."""
         return [converter.read_u16() for converter in self._converters]
 
 
 def open_source(settings: "dict[str, Any]") -> "Any":
+    """Return the sensor that the settings name: analogue pins, or the user's module."""
     if settings.get("adc"):
         return _Pins(settings["adc"])
     # The emulator hands its source over as it is.
@@ -33,7 +37,7 @@ def read(source: "Any") -> "Any":
 
 
 def first_sample(source: "Any") -> "list[float]":
-    """Return a first sample, or raise if it is of no use."""
+    """Read one sample, and raise unless it is 1 to MAX_CHANNELS numbers."""
     values = list(read(source))
     if not 0 < len(values) <= MAX_CHANNELS or not all(
         type(x) in (bool, int, float) for x in values

@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 
 
 class Sparse:
+    """Serves ENTRIES and RUN_SPARSE. The products role must be listed before it."""
+
     name = "sparse"
 
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._products: Any = node.role("products")
         self.kernels: SparseKernels = family(node.kernels, "sparse")
-        self._parts = bytearray(sparse.MAX_PARTS // 8)  # A bit for each that has come.
+        self._parts = bytearray(sparse.MAX_PARTS // 8)  # A bit for each part that has come.
         self.handlers: dict[int, Handler] = {
             sparse.ENTRIES: self._entries,
             sparse.RUN_SPARSE: self._run,
@@ -32,9 +34,11 @@ class Sparse:
         self.reset()
 
     def reset(self) -> None:
+        """Forget which job the vector's parts belong to."""
         self._job = -1
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _enter(self, job: int) -> bool:
@@ -122,6 +126,7 @@ class Sparse:
                 row += rows
 
     def _work(self, shard: "Shard", row: int, rows: int) -> int:
+        """Return the cost of some rows, in multiply-accumulates of a dense product."""
         arena, at = self._node.memory.arena, shard.at + sparse.HEADER_BYTES + 4 * row
         first, end = (struct.unpack_from("<I", arena, at + 4 * n)[0] for n in (0, rows))
         return sparse.ENTRY_COST * (end - first + rows)

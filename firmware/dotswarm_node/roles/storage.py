@@ -27,7 +27,7 @@ _STEP_BYTES = 4096
 
 
 class StreamedShard(Shard):
-    """Its rows are read into a window of the arena as they are needed."""
+    """A shard that stays in flash. Its rows are read into a window of the arena as needed."""
 
     def __init__(self, shape: "tuple[int, ...]", window: int, memory: "Memory") -> None:
         super().__init__(*shape)
@@ -36,6 +36,7 @@ class StreamedShard(Shard):
         self.file: Any = None
 
     def row_at(self, row: int, count: int) -> int:
+        """Read rows into the window, unless they are there, and return where it starts."""
         if self._held != (row, count):
             self.file.seek(super().row_at(row, count) - self.at)
             size = count * self.columns * (1 if row < self.narrow_rows else 2)
@@ -45,6 +46,8 @@ class StreamedShard(Shard):
 
 
 class Storage:
+    """Serves OPEN, APPEND and ATTACH. The store role must be listed before it."""
+
     name = "storage"
 
     def __init__(self, node: "Node") -> None:
@@ -66,12 +69,14 @@ class Storage:
         self.reset()
 
     def reset(self) -> None:
+        """Abandon the file that is being written or attached."""
         self._close()
         if self._work is not None:
             self._work.close()
         self._number, self._attaching, self._work = -1, -1, None
 
     def step(self) -> int:
+        """Read and hash the next piece of a file being attached. At its end, write the REPLY."""
         if self._work is None:
             return 0
         status = next(self._work)
@@ -142,7 +147,7 @@ class Storage:
     def _load(
         self, number: int, shape: "tuple[int, ...]", window: int, digest: bytes
     ) -> "Generator[int, None, None]":
-        """Yield -1 between steps, and at last a status."""
+        """Make a shard of a file and check its hash. Yield -1 between steps, then a status."""
         memory, name, file = self._node.memory, digest.hex(), None
         status = messages.DAMAGED
         try:

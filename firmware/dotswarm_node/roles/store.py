@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Store:
+    """Serves RELEASE, ALLOCATE, WRITE, COMMIT and READ."""
+
     name = "store"
 
     def __init__(self, node: "Node") -> None:
@@ -30,11 +32,13 @@ class Store:
         }
 
     def reset(self) -> None:
+        """Drop every shard."""
         self._released, self._memory.vectors_for = 0, -1
         for number in list(self._memory.shards):
             self._memory.drop(number)
 
     def step(self) -> int:
+        """Return 0, as this role has no steps of its own."""
         return 0
 
     def _release(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
@@ -47,11 +51,15 @@ class Store:
         return True
 
     def check_number(self, number: int) -> None:
+        """Refuse a shard number that has been released, as a late request may have."""
         if number <= self._released:
             raise RefusalError(messages.NO_SHARD, 0)
 
     def check_shape(self, number: int, shape: "tuple[int, ...]") -> None:
-        """Make ready for a new shard of so many columns, narrow rows and wide rows."""
+        """Refuse a new shard's number or shape if invalid, and drop any shard of that number.
+
+        The shape is the columns, the narrow rows and the wide rows.
+        """
         self.check_number(number)
         if not 0 < shape[0] <= len(self._memory.vectors) or not shape[1] + shape[2]:
             raise RefusalError(messages.MALFORMED, 0)

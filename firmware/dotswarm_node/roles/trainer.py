@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class _Batch:
+    """One TRAIN's shards, and how its samples are drawn and perturbed."""
+
     def __init__(
         self,
         memory: "Memory",
@@ -45,11 +47,12 @@ class _Batch:
             raise RefusalError(messages.MALFORMED, 0)
 
     def is_held(self) -> bool:
+        """Say whether the board still holds all three of the batch's shards."""
         return self.layers.shard.ready and self.samples.ready and self.low.ready
 
 
 class Trainer:
-    """It needs the pooling and encoder roles, listed before it."""
+    """Serves TRAIN and GRADIENT. The pooling and encoder roles must be listed before it."""
 
     name = "trainer"
 
@@ -68,11 +71,13 @@ class Trainer:
         self.reset()
 
     def reset(self) -> None:
+        """Abandon the current batch."""
         self._data = -1
         self._batch: _Batch | None = None
         self._work: Iterator[None] | None = None
 
     def step(self) -> int:
+        """Learn from one sample, or encode one. After the last, write the REPLY."""
         if self._work is None or self._batch is None:
             return 0
         current = self._data == self._pooling.data == self._node.memory.vectors_for
@@ -142,6 +147,7 @@ class Trainer:
         low.ready = True
 
     def _run(self, last: "_Batch | None", batch: _Batch, left_out: bytes) -> "Iterator[None]":
+        """Learn from the last batch's gradient, and then encode the new batch, a sample a step."""
         if last is not None and last.low is batch.low:
             units = last.layers.units
             for position in range(last.count):
@@ -159,6 +165,7 @@ class Trainer:
                 yield
 
     def _load(self, batch: _Batch, position: int) -> None:
+        """Copy a sample of the batch into the vectors, and add its seeded noise."""
         index, inputs = (batch.first + position * batch.stride) % batch.held, batch.layers.inputs
         load_sample(self._node, batch.samples, index, inputs)
         seed = batch.seed + position * inputs & 0xFFFF

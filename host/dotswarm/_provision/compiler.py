@@ -17,8 +17,8 @@ MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
 _HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
-_VIPER_MODULES = "dotswarm_node/kernels/viper"  # The start of their names.
-# By their number in MicroPython's `sys.implementation._mpy`.
+_VIPER_MODULES = "dotswarm_node/kernels/viper"  # The prefix of their paths.
+# The architectures, by their number in MicroPython's `sys.implementation._mpy`.
 _ARCHITECTURES = {1: "x86", 2: "x64", 10: "xtensawin", 11: "rv32imc"}
 
 
@@ -70,6 +70,7 @@ def machine_code(arch: str) -> bytes | None:
 
 
 def compile_machine_code(folder: Path, arch: str, code: bytes) -> None:
+    """Compile the machine-code kernel's module, and put `code` in place of its stub function."""
     target = compile_module(sources()[MACHINE_CODE_MODULE], MACHINE_CODE_MODULE, folder, arch)
     target.write_bytes(with_machine_code(target.read_bytes(), code))
 

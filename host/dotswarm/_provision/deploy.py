@@ -1,7 +1,7 @@
 """Copies the firmware to a board, changing only what differs.
 
-main.py goes first and comes back last, so a board never boots a mix of two versions: one that was
-interrupted boots to its REPL, and the next run finishes the work.
+main.py is removed first and written last, so a board never boots a mix of two versions: one that
+was interrupted boots to its REPL, and the next run finishes the work.
 """
 
 import hashlib
@@ -77,7 +77,10 @@ def deploy(
     files: dict[str, bytes],
     note: Callable[[str], None],
 ) -> list[str]:
-    """`files` are the user's own. Return the files that differed."""
+    """Put the firmware, its configuration and the user's own `files` on a board.
+
+    Files of another version of the firmware are removed. Return the paths whose contents differed.
+    """
     wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
     wanted |= _firmware(arch) | files | {_MAIN_FILE: _MAIN}
     repl.run(_HELPERS)
@@ -111,6 +114,7 @@ def _firmware(arch: str | None) -> dict[str, bytes]:
 
 
 def _set_aside(repl: Repl, path: str) -> str:
+    """Rename a file on the board to an unused name, and return that name."""
     taken = repl.evaluate("import os; print(os.listdir())")
     name = next(name for n in count(1) if (name := path.replace(".", f"_old{n}.")) not in taken)
     repl.run(f"os.rename({path!r}, {name!r})")
@@ -118,6 +122,7 @@ def _set_aside(repl: Repl, path: str) -> str:
 
 
 def _copy(repl: Repl, path: str, data: bytes) -> None:
+    """Write a file under a temporary name, check its hash, and then rename it."""
     repl.write(_SCRATCH, data)
     if repl.evaluate(f"print(hashes({_SCRATCH!r}))").get(_SCRATCH) != _hash(data):
         raise BoardError(

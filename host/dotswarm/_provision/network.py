@@ -25,7 +25,10 @@ _REFUSALS = {
 
 
 def check_network(repl: Repl, config: Config, seconds: float) -> str:
-    """Return the board's IP address. `seconds` is for each of joining and dialling."""
+    """Have a board join Wi-Fi and reach the broker. Return its IP address, or raise LinkError.
+
+    `seconds` is the timeout for each of the two steps.
+    """
     step, detail = repl.evaluate(
         "import json\nfrom dotswarm_node.links import netcheck\n"
         f"with open({CONFIG_FILE!r}) as f: config = json.load(f)\n"

@@ -1,4 +1,4 @@
-"""A board's sensor: the user's file, checked here, and a first reading on the board."""
+"""Checks a sensor while flashing: the user's file on the host, and a first reading on the board."""
 
 import ast
 import json
@@ -28,7 +28,7 @@ print(repr(json.dumps(result if type(result) is str else ["%g" % x for x in resu
 
 
 def read_source(path: Path) -> bytes:
-    """Return the file as a board needs it, if it compiles and has a `read`."""
+    """Return a sensor's Python file in UTF-8, or raise InputError if a board could not use it."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -65,6 +65,7 @@ def read_source(path: Path) -> bytes:
 
 
 def first_reading(repl: Repl, settings: dict[str, object]) -> str:
+    """Have a board read its sensor once. Return the values as text, or raise BoardError."""
     result = json.loads(repl.evaluate(_TRIAL.format(module=MODULE, settings=settings)))
     if isinstance(result, str):
         raise BoardError(

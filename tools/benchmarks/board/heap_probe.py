@@ -20,6 +20,7 @@ _MODULES = (
 
 
 def allocated() -> int:
+    """Return the heap's bytes in use, after collecting garbage."""
     gc.collect()
     return gc.mem_alloc()
 
@@ -56,8 +57,9 @@ def watch_job(board: "Board") -> None:
 
 
 def main() -> None:
+    """Print the heap taken by code and by buffers, and then watch a job."""
     before = allocated()
-    load_code()
+    load_code()  # In a function of its own, whose stack would keep the unloaded modules alive.
     print("code", allocated() - before)
     from dotswarm_node.board import Board, read_config
 

@@ -17,6 +17,7 @@ def multiply(
     width: int,
     batch: int,
 ) -> object:
+    """Multiply rows by vectors, as the firmware's kernel does, without unrolling."""
     entries = int(a) + entries_at
     vectors = int(w) + 4 * vector_at
     for vector in range(batch):

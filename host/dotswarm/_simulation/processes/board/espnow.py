@@ -36,6 +36,8 @@ def _address(port: int) -> "Any":
 
 
 class _Driver(io.IOBase):
+    """The radio's driver, with the real one's methods, errors and receive ring."""
+
     def __init__(self) -> None:
         self._on = False
         self._rxbuf = 2 * (_RING_OVERHEAD + MAX_DATA_LEN)
@@ -58,12 +60,15 @@ class _Driver(io.IOBase):
                     raise
 
     def ioctl(self, request: int, argument: int) -> int:
+        """Give `select.poll` the socket's descriptor."""
         return self._socket.fileno() if request == _GET_FILENO else -errno.EINVAL
 
     def config(self, *, rxbuf: int) -> None:
+        """Set the size of the receive ring."""
         self._rxbuf = rxbuf  # It takes effect at the next start, in 16 bits.
 
     def active(self, on: "bool | None" = None) -> bool:
+        """Switch the radio on or off, if asked to; say whether it is on."""
         path = f"{world.get('air')}/{self._mac.hex()}"
         if on and not self._on:
             if not station.on:
@@ -80,6 +85,7 @@ class _Driver(io.IOBase):
         return self._on
 
     def add_peer(self, mac: bytes) -> None:
+        """Register a MAC address to send to."""
         self._check(mac)
         if mac in self._peers:
             raise _error("EXIST")
@@ -88,12 +94,14 @@ class _Driver(io.IOBase):
         self._peers.add(mac)
 
     def del_peer(self, mac: bytes) -> None:
+        """Unregister a MAC address."""
         self._check(mac)
         if mac not in self._peers:
             raise _error("NOT_FOUND")
         self._peers.remove(mac)
 
     def send(self, mac: bytes, message: "bytes | memoryview") -> bool:
+        """Send a packet to a peer; say whether it was delivered, as a broadcast always is."""
         self._check(mac)
         if not 0 < len(message) <= MAX_DATA_LEN:
             raise _error("ARG")
@@ -116,6 +124,7 @@ class _Driver(io.IOBase):
         return delivered
 
     def irecv(self, timeout_ms: int = 300000) -> "Any":
+        """Return the next sender and packet, or two Nones after the timeout."""
         self._check(_BROADCAST)
         start = ticks_ms()
         while not self._listen():
@@ -133,10 +142,12 @@ class _Driver(io.IOBase):
         return self._data
 
     def any(self) -> bool:
+        """Say whether a packet is waiting."""
         self._check(_BROADCAST)
         return self._listen()
 
     def stats(self) -> "tuple[int, ...]":
+        """Return the counts of packets sent, answered, failed, received and dropped."""
         self._listen()
         return tuple(self._counts)
 
@@ -180,4 +191,5 @@ _driver = _Driver()
 
 
 def ESPNow() -> _Driver:  # noqa: N802
+    """Return the one driver, as the real constructor does."""
     return _driver

@@ -12,12 +12,12 @@ def unique_id() -> bytes:
 
 
 def reset() -> None:
-    """End the process. Whoever runs it plays the power, and may start it again."""
+    """End the process at once. Whoever started it may start it again, as a reboot."""
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.
 
 
 class ADC:
-    """The world's `adc` gives each pin that has a converter its reading, or null if it fails."""
+    """An analogue pin. The world's `adc` gives its reading, or null to make it fail."""
 
     def __init__(self, pin: int) -> None:
         self._pin = str(pin)
@@ -25,6 +25,7 @@ class ADC:
             raise ValueError("invalid pin")
 
     def read_u16(self) -> int:
+        """Return the pin's reading."""
         reading = world.get("adc")[self._pin]
         if reading is None:
             raise OSError(116)  # As from the converter that Wi-Fi uses.
@@ -32,13 +33,14 @@ class ADC:
 
 
 class WDT:
-    """Notes its timeout, and in how many seconds it was fed, in a file beside the board's."""
+    """A watchdog that never fires. A file has its timeout, and how many seconds saw a feed."""
 
     def __init__(self, *, timeout: int) -> None:
         self._timeout, self._second, self._count = timeout, -1, 0
         self.feed()
 
     def feed(self) -> None:
+        """Count this second as one in which the watchdog was fed."""
         if self._second != int(time.time()):
             self._second, self._count = int(time.time()), self._count + 1
             path = "../watchdog" + world.get("mac")
@@ -48,12 +50,13 @@ class WDT:
 
 
 class RTC:
-    """Its memory is a file beside the board's, and so outlasts the process."""
+    """The real-time clock, whose memory is a file, and so outlasts the process."""
 
     def __init__(self) -> None:
         self._path = "../rtc" + world.get("mac")
 
     def memory(self, data: "str | None" = None) -> "bytes | None":
+        """Write the memory, or without `data` read it."""
         with open(self._path, "a+b" if data is None else "wb") as file:
             if data is None:
                 file.seek(0)

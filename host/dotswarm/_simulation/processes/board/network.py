@@ -40,12 +40,15 @@ class Station:
         self.attempted_at = ticks_ms()
 
     def network(self) -> "dict[str, Any]":
+        """Return the world's facts about the chosen network, or none if it is out of range."""
         return world.get("networks", {}).get(self.ssid, {})
 
     def trying(self) -> bool:
+        """Say whether the driver has been asked to join, and has not given up."""
         return self.on and self.requested and not 0 <= self.reconnects < self.attempts
 
     def connected(self) -> bool:
+        """Make a new attempt to join if one is due; say whether the board has an address."""
         network = self.network()
         if self.associated and not network:
             self.associated, self.reason = False, STAT_BEACON_TIMEOUT
@@ -58,10 +61,11 @@ class Station:
         return self.associated and network.get("dhcp", True)
 
     def has_route(self) -> bool:
+        """Say whether packets can really pass."""
         return self.connected() and not world.has_fault("no_route")
 
     def channel(self) -> int:
-        """An access point forces its own channel."""
+        """Return the radio's channel. An access point forces its own."""
         return self.network().get("channel", 6) if self.associated else self.own_channel
 
     def _obstacle(self, network: "dict[str, Any]") -> int:
@@ -80,6 +84,8 @@ station = Station()
 
 
 class WLAN:
+    """The station interface, with the real one's methods and errors."""
+
     IF_STA = 0
     PM_NONE = 0
     SEC_WPA2_ENT = 5
@@ -89,6 +95,7 @@ class WLAN:
             raise ValueError("invalid WLAN interface identifier")
 
     def active(self, on: "bool | None" = None) -> bool:
+        """Switch the radio on or off, if asked to; say whether it is on."""
         if on is not None:
             if station.on and not on:
                 station.associated = station.requested = False
@@ -98,6 +105,7 @@ class WLAN:
         return station.on
 
     def connect(self, ssid: str, key: str) -> None:
+        """Start to join a network."""
         self._need_radio()
         if (station.trying() and not station.connected()) or world.has_fault("connect_raises"):
             station.has_raised = True
@@ -106,14 +114,17 @@ class WLAN:
         station.associated, station.attempts, station.attempted_at = False, 0, ticks_ms()
 
     def disconnect(self) -> None:
+        """Leave the network, and stop trying to join."""
         self._need_radio()
         station.requested = station.associated = False
         station.reason = 0
 
     def isconnected(self) -> bool:
+        """Say whether the board has joined and has an address."""
         return station.connected()
 
     def status(self, name: "str | None" = None) -> int:
+        """Return the connection's state, or with "rssi" the signal's strength."""
         connected = station.connected()
         if name == "rssi":
             if not station.associated:
@@ -126,6 +137,7 @@ class WLAN:
         return STAT_CONNECTING if hidden and station.trying() else station.reason or STAT_IDLE
 
     def scan(self) -> "list[tuple[bytes, bytes, int, int, int, bool]]":
+        """List the networks in range."""
         if not station.on:
             raise OSError("STA must be active")
         return [
@@ -143,6 +155,7 @@ class WLAN:
     def config(
         self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
     ) -> None:
+        """Set power saving, the channel, or the limit on attempts to rejoin."""
         if station.trying() and not station.associated:
             raise OSError("Wifi Internal State Error")
         if channel:
@@ -156,6 +169,7 @@ class WLAN:
             station.reconnects = reconnects
 
     def ifconfig(self) -> "tuple[str, ...]":
+        """Return the address, netmask, gateway and DNS server, which here are all alike."""
         return ("127.0.0.1" if station.connected() else "0.0.0.0",) * 4
 
     def _need_radio(self) -> None:

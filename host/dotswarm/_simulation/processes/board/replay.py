@@ -11,10 +11,12 @@ _sample = bytearray(struct.calcsize(_format))
 
 
 def begin(index: int) -> None:
+    """Go to the sample with this index."""
     _file.seek(1 + index * len(_sample))
 
 
 def read() -> "tuple[float, ...]":
+    """Return the next sample, or raise EOFError."""
     if _file.readinto(_sample) != len(_sample):
         raise EOFError
     return struct.unpack(_format, _sample)

@@ -16,6 +16,7 @@ getaddrinfo = usocket.getaddrinfo
 
 
 def socket(family: int, kind: int) -> "Any":
+    """Open a real socket, if the stand-in Wi-Fi has a route."""
     if not station.has_route():
         raise OSError(errno.EHOSTUNREACH)
     return usocket.socket(family, kind)

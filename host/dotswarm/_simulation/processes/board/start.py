@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class SlowKernels:
-    """Stretches each product. The self-test has already run, so the master is not told."""
+    """Kernels that make a board slow or wrong.
+
+    They replace the real ones after the self-test, so the board still reports its full speed.
+    """
 
     def __init__(self, node: "Node", speed: float) -> None:
         self._kernels = node.kernels
@@ -24,6 +27,7 @@ class SlowKernels:
         return getattr(self._kernels, name)
 
     def multiply(self, *arguments: "Any") -> None:
+        """Multiply, corrupt the first product if the board is wrong, and then sleep."""
         self._kernels.multiply(*arguments)
         out_at, rows, columns, _, batch = arguments[6:]
         arguments[2][out_at] ^= world.get("wrong", 0)
@@ -31,10 +35,13 @@ class SlowKernels:
 
 
 class SlowSparseKernels:
+    """The sparse kernel of a board that is slow or wrong."""
+
     def __init__(self, kernels: "Any", speed: float) -> None:
         self._kernels, self._stretch = kernels, 1 / speed - 1
 
     def multiply(self, *arguments: "Any") -> None:
+        """Multiply, corrupt the first product if the board is wrong, and then sleep."""
         start = time.ticks_us()
         self._kernels.multiply(*arguments)
         arguments[1][arguments[6]] ^= world.get("wrong", 0)
@@ -42,6 +49,7 @@ class SlowSparseKernels:
 
 
 def main(speed: float) -> None:
+    """Boot the firmware and serve for ever, at this fraction of full speed."""
     board = Board(read_config(CONFIG_FILE))
     if speed < 1 or world.get("wrong"):
         board.node.kernels = SlowKernels(board.node, speed)

@@ -26,20 +26,25 @@ _REFRESH_MS = 50
 
 
 class World:
+    """The facts in world.json, read again when they are 50 ms old."""
+
     def __init__(self) -> None:
         self._cured: dict[str, Any] = {}
         self._read()
 
     def get(self, key: str, default: "Any" = None) -> "Any":
+        """Return one fact."""
         if ticks_diff(ticks_ms(), self._read_at) >= _REFRESH_MS:
             self._read()
         return self._facts.get(key, default)
 
     def has_fault(self, name: str) -> bool:
+        """Say whether a fault has been started, and not cured since."""
         value = self.get("faults", self._cured).get(name)
         return value is not None and value != self._cured.get(name)
 
     def cure(self) -> None:
+        """End every current fault, as switching the radio off does."""
         self._cured = self._facts.get("faults", {})
 
     def _read(self) -> None:
