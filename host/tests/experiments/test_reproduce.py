@@ -1,8 +1,10 @@
+import cProfile
 import csv
 import gzip
 import hashlib
 import itertools
 import json
+import pstats
 import sys
 import threading
 from functools import partial
@@ -26,7 +28,7 @@ from dotswarm._experiments.reproduce import (
     rivals,
     unfinished,
 )
-from dotswarm._experiments.reproduce.experiment import Setting, column
+from dotswarm._experiments.reproduce.experiment import Setting, column, distinct
 from environment import ROOT
 
 TEXT = b"%%MatrixMarket matrix coordinate real general\n2 2 1\n2 1 7\n"
@@ -199,11 +201,20 @@ def test_a_bad_cifar_batch_is_named(tmp_path, content, cause):
     assert "data_batch_3.bin" in str(caught.value)
 
 
-def test_a_crc_costs_less_than_compressing_or_correcting(quick):
+def test_a_crc_takes_fewer_calls_than_compressing_or_correcting(quick, monkeypatch):
+    def count_calls(step, number, repeat):
+        with cProfile.Profile() as profile:
+            step()
+        return [pstats.Stats(profile).total_calls]
+
+    # In place of the clock, so that a busy computer cannot change the outcome.
+    monkeypatch.setattr("timeit.repeat", count_calls)
     rows = quick("compression-cost", "flash")
-    largest = [row for row in rows if row["values"] == rows[-1]["values"]]
-    assert len(largest) == 4
-    assert min(largest, key=lambda row: row["seconds"])["step"].startswith("CRC")
+    calls = {step.split()[0]: column(rows, "seconds", step=step) for step in distinct(rows, "step")}
+    assert calls.keys() == {"bit-zip", "Rice", "CRC-32", "Hamming"}
+    assert calls.pop("CRC-32").max() < min(other.min() for other in calls.values())
+    # Each word of eight bytes is encoded, and then corrected.
+    assert (calls["Hamming"] > 2 * np.array(distinct(rows, "bitzip_bytes")) / 8).all()
 
 
 def test_compressed_messages_cross_sooner_but_no_faster_than_the_line(quick):

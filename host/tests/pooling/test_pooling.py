@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dotswarm
-from benchmarks.roll_call import play
 from dotswarm._pooling.keys import as_poolable, from_keys, to_keys
 
 TYPES = st.sampled_from(["i1", "u1", ">i2", "u2", "i4", "u4", "f4", "f2", "?"])
@@ -48,9 +47,16 @@ def test_a_restart_during_a_round_is_not_blamed_on_another_program():
     assert ["(b0) restarted" in cause for cause in causes] == [True]
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_loss_and_deaths_never_make_a_result_wrong(seed):
-    assert play(seed).right
+@pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
+@pytest.mark.parametrize("link", ["espnow", "wifi", "slotted"])
+def test_when_the_winner_dies_on_a_lossy_link_the_maximum_is_that_of_the_others(mode, link):
+    values = draw(5, 12) // 32  # With ties.
+    values[4] = 100
+    with dotswarm.connect(f"emulator://?link={link}&boards=5&loss=0.2&dead=4") as fleet:
+        pooled = fleet.pool(values, mode)
+    assert (pooled.missing, pooled.confirmed) == ([4], False)
+    np.testing.assert_array_equal(pooled.max, values[:4].max(axis=0))
+    np.testing.assert_array_equal(pooled.winners, values[:4].argmax(axis=0))
 
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
