@@ -10,25 +10,33 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STUBS = VENV / "micropython-stubs"
+PINNED = ROOT / "tools/pinned.txt"
 
 _OLDEST_PYTHON = 3, 11
 
 
 def prepare(for_checks: bool) -> None:
-    """Install the project, and the checking tools if asked, unless they are up to date."""
+    """Install the project into .venv, unless it is up to date.
+
+    For the checks, first install every package at the version in tools/pinned.txt.
+    """
     if sys.version_info < _OLDEST_PYTHON:
         sys.exit("dotswarm needs Python 3.11 or later. Run this with a newer one.")
     import tomllib
 
     text = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-    groups = tomllib.loads(text)["dependency-groups"]
-    state = hashlib.sha256(f"{ROOT}{text}".encode()).hexdigest()
-    steps = {"project": ["--editable", f"{ROOT}[flash,micropython,plot]"]}
+    state = hashlib.sha256(f"{ROOT}{text}".encode() + PINNED.read_bytes()).hexdigest()
+    project = ["--editable", f"{ROOT}[flash,micropython,plot]"]
+    steps = {"project": project}
     if for_checks:
-        steps["check"] = groups["check"]
-        steps["stubs"] = ["--upgrade", "--target", str(STUBS), *groups["stubs"]]
+        stubs = tomllib.loads(text)["dependency-groups"]["stubs"]
+        steps = {
+            "pinned": ["--no-deps", "--requirement", str(PINNED)],
+            "project": ["--no-build-isolation", *project],  # The build backend is pinned too.
+            "stubs": ["--upgrade", "--target", str(STUBS), *stubs],
+        }
 
-    if not PYTHON.exists() or not (VENV / "project.installed").exists():
+    if not PYTHON.exists() or not any(VENV.glob("*.installed")):
         _run([sys.executable, "-m", "venv", "--clear", str(VENV)], "make .venv")
     for name, arguments in steps.items():
         stamp = VENV / f"{name}.installed"
@@ -40,12 +48,15 @@ def prepare(for_checks: bool) -> None:
 
 
 def hand_over(*arguments: str) -> None:
-    """Go on in the environment's Python."""
+    """Replace this process by the environment's Python, run with these arguments."""
     if os.name == "nt":  # There, exec does not wait for the new program.
         sys.exit(subprocess.call([PYTHON, *arguments]))
     os.execv(PYTHON, [str(PYTHON), *arguments])
 
 
 def _run(command: list[str], purpose: str) -> None:
-    if subprocess.call(command, stdout=sys.stderr):
+    """Run a command, and show its output only if it fails."""
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    if done.returncode:
+        sys.stderr.buffer.write(done.stdout)
         sys.exit(f"Could not {purpose}; the lines above say why.")

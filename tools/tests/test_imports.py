@@ -1,9 +1,13 @@
-"""What the protocol may import. import-linter holds the rest, from pyproject.toml."""
+"""What import-linter cannot hold, and that our own kind of contract catches what it should."""
 
 import ast
 from importlib.util import resolve_name
 
+import pytest
+from grimp import ImportGraph
+
 from environment import ROOT
+from import_rules import AllowedImports
 
 
 def names_in(path, top):
@@ -31,3 +35,30 @@ def test_the_protocol_needs_only_what_boards_have():
         "hashlib",
         "struct",
     }
+
+
+@pytest.mark.parametrize(
+    ("importer", "other", "fault"),
+    [
+        ("top.a", "middle.b", None),
+        ("top.a", "base", None),
+        ("top.special", "low", None),
+        ("top.a", "low", "p.top.a may not import p.low"),
+        ("middle.b", "top.a", "p.middle.b may not import p.top.a"),
+        ("base", "low", "p.base may not import p.low"),
+        ("new", "base", "new has no row"),
+    ],
+)
+def test_a_part_may_import_only_what_its_row_lists(importer, other, fault):
+    graph = ImportGraph()
+    graph.add_module("p")
+    for name in ("top", "top.special", "middle", "low", "base"):
+        graph.add_module(f"p.{name}")
+    graph.add_import(
+        importer=f"p.{importer}", imported=f"p.{other}", line_number=1, line_contents="import"
+    )
+    rows = ["__init__:", "base:", "low:", "middle: low", "top: middle", "top.special: low"]
+    contract = AllowedImports("", {}, {"container": "p", "shared": ["base"], "may_import": rows})
+    check = contract.check(graph, verbose=False)
+    assert check.kept == (fault is None)
+    assert all(found.startswith(fault) for found in check.metadata["faults"])
