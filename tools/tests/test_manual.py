@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import command_reference
 import dotswarm
-from dotswarm._cli import app
 from environment import ROOT
 
 PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
@@ -22,6 +22,8 @@ def examples(page, language="python|sh"):
 
 
 def run_in_shell(script):
+    if os.name != "posix":
+        pytest.skip("the manual's commands are for a POSIX shell")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", "-e", "-c", script], check=True, env={**os.environ, "PATH": path})
 
@@ -39,6 +41,7 @@ def test_each_example_that_needs_no_hardware_runs(name, micropython, tmp_path, m
             run_in_shell(example)
 
 
+@pytest.mark.slow
 def test_the_readmes_first_command_runs():
     command = examples(PAGES["README.md"], "sh")[0].splitlines()[0]
     assert "equal to NumPy's answer" in subprocess.check_output(
@@ -46,11 +49,35 @@ def test_the_readmes_first_command_runs():
     )
 
 
-def test_every_public_name_and_command_is_in_the_manual():
-    api, commands = (PAGES[name].read_text(encoding="utf-8") for name in ("api.md", "commands.md"))
-    assert [name for name in dotswarm.__all__ if not re.search(rf"[`.]{name}`", api)] == []
-    names = [command.name for command in app.registered_commands]
-    assert [name for name in names if not re.search(rf"`(dotswarm )?{name}\b", commands)] == []
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """The text of each entry in the built API reference, by its full name."""
+    site = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-qd", site], check=True, cwd=ROOT)
+    html = (site / "docs/api.html").read_text(encoding="utf-8")
+    _, *pieces = re.split(r'<h\d[^>]* id="(dotswarm\.[\w.]+)"', html)
+    return dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+
+@pytest.mark.slow
+def test_each_export_has_its_own_entry_in_the_built_reference(reference):
+    names = [f"dotswarm.{name}" for name in dotswarm.__all__ if name != "codes"]
+    names += [f"dotswarm.codes.{name}" for name in dotswarm.codes.__all__]
+    assert [name for name in names if name not in reference] == []
+    assert {"dotswarm.Fleet.load", "dotswarm.Ridge.fit"} <= reference.keys()
+    assert not {"dotswarm.Fleet.turn", "dotswarm.Fleet.place"} & reference.keys()
+
+
+def test_each_command_and_flag_has_its_own_entry_in_the_manual():
+    page = PAGES["commands.md"].read_text(encoding="utf-8")
+    assert page.endswith(command_reference.section()), "run: python tools/command_reference.py"
+    entries = dict(re.findall(r"(?s)### dotswarm (\w+)\n(.*?)(?=\n#|\Z)", page))
+    for name, command in command_reference.commands().items():
+        rows = re.findall(r"(?m)^\| (`.*?) \| \S.* \|$", entries[name])
+        described = set(re.findall(r"`(-[\w-]+)", " ".join(rows)))
+        shown = [one for one in command.params if not one.hidden]
+        flags = {flag for one in shown for flag in (*one.opts, *one.secondary_opts)}
+        assert described == {flag for flag in flags if flag.startswith("-")}, name
 
 
 def accuracy_of_the_walk_through(marker, labels):
@@ -65,6 +92,7 @@ def accuracy_of_the_walk_through(marker, labels):
     return sum(right) / len(right)
 
 
+@pytest.mark.slow
 def test_the_manuals_commands_find_a_fault_that_shows_only_in_frequency(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples(PAGES["fusion.md"], "python")[0], {})

@@ -24,7 +24,7 @@ def command(
         bool, typer.Option("--lan", help="Listen on this computer's address on the network.")
     ] = False,
     address: Annotated[str | None, typer.Option(help="Listen on this IPv4 address.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The TCP port.")] = DEFAULT_PORT,
     fleet_name: Annotated[str, typer.Option(help="The name in the printed URL.")] = DEFAULT_FLEET,
     as_json: AsJson = False,
 ) -> None:

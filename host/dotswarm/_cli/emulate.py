@@ -28,7 +28,7 @@ def command(
             envvar="DOTSWARM_FLEET", metavar="URL", help="The broker (that of `dotswarm broker`)."
         ),
     ] = None,
-    boards: Annotated[int, typer.Option(min=1, max=_MAX_BOARDS)] = 4,
+    boards: Annotated[int, typer.Option(min=1, max=_MAX_BOARDS, help="How many boards.")] = 4,
     name: Annotated[str, typer.Option(help="The start of each board's name.")] = "virtual",
     speed: Annotated[float, typer.Option(help="Below 1 for stragglers.")] = 1,
     ram: Annotated[

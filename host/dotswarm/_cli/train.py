@@ -43,8 +43,8 @@ def command(
     ] = _DEFAULTS.embedding,
     hidden: Annotated[str, typer.Option(help="An encoder's hidden sizes, as 64,32.")] = "64",
     pooling: Annotated[str, typer.Option(help="max, mean or concat.")] = _DEFAULTS.pooling,
-    steps: Annotated[int, typer.Option()] = _DEFAULTS.steps,
-    seed: Annotated[int, typer.Option()] = _DEFAULTS.seed,
+    steps: Annotated[int, typer.Option(help="How many training steps.")] = _DEFAULTS.steps,
+    seed: Annotated[int, typer.Option(help="Seeds every random draw.")] = _DEFAULTS.seed,
     on_fleet: Annotated[
         bool, typer.Option("--on-fleet", help="Have each board train its own encoder.")
     ] = False,

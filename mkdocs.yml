@@ -1,0 +1,75 @@
+# `python tools/check.py docs` builds the manual into site/. Paths here start at the repository's
+# root, as tools/manual_hooks.py explains.
+site_name: dotswarm
+strict: true
+use_directory_urls: false # So that it can be read from the disk, with no server.
+hooks: [tools/manual_hooks.py]
+
+theme:
+  name: readthedocs
+  highlightjs: false # It would be fetched from the web. Pygments colours the code instead.
+  navigation_depth: 3
+extra_css: [docs/manual.css]
+
+nav:
+  - Home: README.md
+  - Start:
+      - docs/getting-started.md
+      - examples/README.md
+      - docs/boards.md
+      - docs/troubleshooting.md
+  - Guide:
+      - docs/products.md
+      - docs/codes.md
+      - docs/deadlines.md
+      - docs/fusion.md
+      - docs/sensors.md
+      - docs/pooling.md
+      - docs/compression.md
+      - docs/learning.md
+      - docs/upkeep.md
+      - docs/security.md
+      - docs/traces.md
+  - Reference:
+      - docs/api.md
+      - docs/commands.md
+      - docs/fleets.md
+      - docs/performance.md
+      - docs/papers.md
+  - Internals:
+      - docs/architecture.md
+      - docs/protocol.md
+      - docs/kernels.md
+      - CONTRIBUTING.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+  - toc:
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } } # As GitHub's.
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [host]
+          options:
+            docstring_style: google
+            docstring_section_style: list
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+            filters: ["!^_", "^__r?matmul__$", "!^(turn|place)$"] # The last two are deprecated.
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
