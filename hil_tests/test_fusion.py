@@ -28,6 +28,7 @@ def test_a_prediction_goes_on_without_a_dead_board_and_says_so(open_fleet, rng):
     np.testing.assert_array_equal(probabilities, model.predict_proba([views[0], None, views[2]]))
 
 
+@pytest.mark.slow
 def test_boards_train_their_encoders_as_the_emulators_do(fleet, rng):
     if not all("trainer" in board.roles for board in fleet.boards):
         pytest.skip("the boards were not flashed with the trainer role")

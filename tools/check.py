@@ -1,11 +1,15 @@
-"""Runs every check: `python tools/check.py`, or only some: `python tools/check.py ruff mypy`."""
+"""Runs the checks, in an environment that it makes itself.
+
+python tools/check.py              # every step
+python tools/check.py quick        # lint, imports, types and the fast tests
+python tools/check.py ruff mypy    # only these steps
+"""
 
 import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import environment
 
@@ -18,8 +22,9 @@ _BOARD_MYPY = [
 # Each step is a list of modules to run, with their arguments.
 STEPS = {
     "ruff": [["ruff", "check"], ["ruff", "format", "--check"]],
+    "imports": [["import_rules"]],
     "mypy": [
-        ["mypy"],
+        ["mypy", "--platform=linux"],  # On any system, as tools/rig needs POSIX.
         ["mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32", "--package=dotswarm"],
     ],
     "mypy-firmware": [
@@ -38,6 +43,7 @@ STEPS = {
         ],
     ],
     "mpy-cross": [["cross_compile"]],
+    "docs": [["mkdocs", "build"]],
     "pytest": [["pytest", "--numprocesses=4", "--dist=worksteal"]],  # Most tests wait on a process.
     "benchmarks": [  # The longest first, so that both cores end together.
         ["benchmarks.pooling"],
@@ -61,37 +67,50 @@ STEPS = {
     ],
 }
 
+# For everyday work. Its commands run two at a time, so the longest is first.
+QUICK = [
+    ["pytest", "-p", "quick_tests", "--numprocesses=2", "--dist=worksteal", "--quiet"],
+    *STEPS["ruff"],
+    *STEPS["imports"],
+    STEPS["mypy"][0],
+    STEPS["mypy-firmware"][0],
+]
+
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(STEPS):
-        sys.exit(f"There is no step {unknown.pop()!r}. The steps are: {', '.join(STEPS)}.")
+    """Run the named steps, or all, and exit with an error if one fails."""
+    known = {**STEPS, "quick": QUICK}
+    if unknown := set(names) - set(known):
+        sys.exit(f"There is no step {unknown.pop()!r}. The steps are: {', '.join(known)}.")
     environment.prepare(for_checks=True)
-    failed = [name for name in names or STEPS if not _passes(name)]
+    failed = [name for name in names or STEPS if not _passes(name, known[name])]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}.")
     print("All checks passed.")
 
 
-def _passes(name: str) -> bool:
+def _passes(name: str, step: list[list[str]]) -> bool:
     print(f"== {name}", flush=True)
     start = time.monotonic()
     variables = {**os.environ, "PYTHONPATH": str(environment.ROOT / "tools")}
     variables.setdefault("OPENBLAS_NUM_THREADS", "1")  # The processes are the parallelism.
+    variables["PYTHONUTF8"] = "1"  # Windows would read and print text in its own code page.
     # Or every command that a test starts compiles all its modules again.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    commands = [[environment.PYTHON, "-m", *command] for command in STEPS[name]]
-    run = partial(subprocess.run, cwd=environment.ROOT, env=variables, check=False)
-    if len(commands) == 1:
-        statuses = [run(commands[0]).returncode]
-    else:
-        statuses, quietly = (
-            [],
-            partial(run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True),
+    commands = [[str(environment.PYTHON), "-m", *command] for command in step]
+    output = subprocess.PIPE if len(commands) > 1 else None  # Or their lines would be mixed.
+
+    def run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            command, cwd=environment.ROOT, env=variables, stdout=output, stderr=subprocess.STDOUT
         )
-        with ThreadPoolExecutor(2) as pool:
-            for done in pool.map(quietly, commands):
-                print(done.stdout, end="", flush=True)
-                statuses.append(done.returncode)
+
+    statuses = []
+    with ThreadPoolExecutor(2) as pool:
+        for done in pool.map(run, commands):
+            sys.stdout.buffer.write(done.stdout or b"")
+            sys.stdout.flush()
+            statuses.append(done.returncode)
     print(f"== {name} took {time.monotonic() - start:.0f} s\n", flush=True)
     return not any(statuses)
 

@@ -27,6 +27,7 @@ def test_a_new_build_gives_the_same_bytes():
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.slow
 def test_a_boards_firmware_carries_its_chips_code(arch, tmp_path):
     compile_firmware(tmp_path, arch)
     compiled = (tmp_path / "dotswarm_node/kernels/machine_code.mpy").read_bytes()

@@ -27,6 +27,7 @@ def full_rank(matrix, dead):
 
 @pytest.mark.parametrize("boards", [2, 5, 6])
 @pytest.mark.parametrize("code", CODES)
+@pytest.mark.slow
 def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code, boards):
     with dotswarm.connect(f"emulator://?boards={boards}&link=ideal", timeout=0.001) as fleet:
         A = fleet.load(X, code, repair=False)
@@ -54,6 +55,7 @@ def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code
     half=st.sampled_from([1, 128, 300, 32768]),
     seed=st.integers(0, 2**16),
 )
+@pytest.mark.slow
 def test_any_shape_on_any_fleet_survives_a_death(code, shape, boards, half, seed):
     rng = np.random.default_rng(seed)
     matrix, w = rng.choice([-half, half - 1, 0], shape), rng.integers(-9999, 9999, shape[1])

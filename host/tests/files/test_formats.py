@@ -48,6 +48,7 @@ def read(content):
 
 
 @pytest.mark.parametrize("kind", SAVERS)
+@pytest.mark.slow
 def test_each_format_reads_plain_or_gzipped_and_any_cut_raises_or_parses(kind):
     SAVERS[kind](stream := io.BytesIO())
     data = stream.getvalue()
@@ -91,6 +92,7 @@ def test_a_bad_file_is_refused_by_its_cause(content, cause):
         read(content)
 
 
+@pytest.mark.slow
 def test_a_mat_file_that_crashes_scipy_is_only_refused():
     scipy.io.savemat(stream := io.BytesIO(), {"M": M})
     data = bytearray(stream.getvalue())

@@ -19,6 +19,7 @@ def train(url, model, mode="auto", y=LABELS):
         return model.fit(VIEWS, y, fleet, mode), fleet.traffic
 
 
+@pytest.mark.slow
 def test_the_boards_learn_what_fixed_encoders_cannot(monkeypatch):
     learnt = train("link=espnow&loss=0.05", small(steps=120))[0].score(VIEWS, LABELS)
     monkeypatch.setattr("dotswarm._fusion.fleet_training._RATE", 0)
@@ -26,6 +27,7 @@ def test_the_boards_learn_what_fixed_encoders_cannot(monkeypatch):
     assert train("link=ideal", small(steps=120))[0].score(VIEWS, LABELS) < learnt - 0.15
 
 
+@pytest.mark.slow
 def test_a_regressor_learns_on_the_fleet():
     y = 40 * VIEWS[0][:, 0] - 25 * VIEWS[2][:, 1]
     assert train("link=ideal", small(FusionRegressor, 100), y=y)[0].score(VIEWS, y) > 0.9

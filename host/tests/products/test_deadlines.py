@@ -30,6 +30,7 @@ def coverage(result, truth):
 
 @pytest.mark.parametrize("order", ["rows", "columns", "random"])
 @pytest.mark.parametrize("code", ["layered", "mds", "diagonal", "replication"])
+@pytest.mark.slow
 def test_estimates_improve_with_time_and_know_their_error(fleet, code, order):
     A = fleet.load(X, code)
     full = A.compute(W, order=order)
@@ -56,6 +57,7 @@ def test_estimates_improve_with_time_and_know_their_error(fleet, code, order):
     share=st.floats(0, 1),
     seed=st.integers(0, 99),
 )
+@pytest.mark.slow
 def test_a_value_marked_exact_is_never_wrong(code, order, shape, half, link, share, seed):
     rng = np.random.default_rng(seed)
     matrix, w = rng.integers(-half, half, shape), rng.integers(-(10**6), 10**6, (shape[1], 2))

@@ -42,6 +42,7 @@ def draw_integers(rng, dtype, shape, pattern):
 @example((1, 1), 64, (np.int16, np.int16), "lowest", (), "layered", 0)
 @example((3, 5), 64, (np.uint16, np.uint16), "highest", (3,), "layered", 0)
 @example((4, 5000), 2, (np.int16, np.uint16), "ends", (3,), "layered", 0)
+@pytest.mark.slow
 def test_integers_equal_numpy(shape, boards, types, pattern, batch, code, seed):
     rng = np.random.default_rng(seed)
     X = draw_integers(rng, types[0], shape, pattern)

@@ -21,6 +21,7 @@ from dotswarm._coding import CODES
     link=st.sampled_from(["ideal", "espnow&loss=0.1"]),
     seed=st.integers(0, 2**16),
 )
+@pytest.mark.slow
 def test_any_code_matches_scipy_with_a_board_dead(shape, density, values, code, link, seed):
     rng = np.random.default_rng(seed)
     X = sp.random_array(shape, density=min(density, 2000 / shape[0] / shape[1]), rng=rng)

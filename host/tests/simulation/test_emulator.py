@@ -46,6 +46,7 @@ def test_speeds_are_hidden_from_the_master():
 @pytest.mark.parametrize("code", ["layered", "uncoded"])
 @pytest.mark.parametrize("link", ["wifi", "ideal", "espnow", "uart"])
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_lost_frames_are_asked_for_again(code, link, seed):
     _, traffic = run(f"loss=0.3&link={link}&seed={seed}", code)
     assert traffic.shard_bytes_sent > X.size
