@@ -39,6 +39,7 @@ class _LazyGroup(TyperGroup):
     """A group that lists placeholders, and swaps in the real command once one is chosen."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        """Import the chosen command, and return it with its name and its arguments."""
         name, placeholder, rest = super().resolve_command(ctx, args)
         if name is None:
             return name, placeholder, rest

@@ -57,6 +57,7 @@ class DensePrior:
         self._scales: Floats = (spreads / (spreads[lead] or 1))[self._kinds]
 
     def believe(self, vectors: Ints, slices: int) -> Belief:
+        """Return the prior mean and covariance of the rows' products with `vectors`."""
         starts = [slice_start(len(vectors), slices, number) for number in range(slices + 1)]
         cuts = list(map(slice, starts, starts[1:]))
         means = np.stack([self._means[:, cut] @ vectors[cut] for cut in cuts], axis=1)
@@ -78,6 +79,7 @@ class SparsePrior:
         self._odds: Floats = uses / max(1, uses.sum())
 
     def believe(self, vectors: Ints, slices: int) -> Belief:
+        """Return the prior mean and covariance of the rows' products with `vectors`."""
         mean = self._odds @ vectors
         variance = self._odds @ np.square(vectors - mean)
         means = self._sums[:, None, None] * mean

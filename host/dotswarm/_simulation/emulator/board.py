@@ -71,32 +71,41 @@ class VirtualBoard:
         channel.listeners[self.node.address] = self.deliver
 
     def micros(self) -> int:
+        """Return the board's clock in microseconds, which wraps as a real one does."""
         return round((self._clock.now + self._worked) * 1e6) & frames.ID_MASK
 
     def pause(self, micros: int) -> None:
+        """Let this many microseconds of virtual time pass."""
         self._spend(micros * 1e-6 * self.speed)  # A slow board's clock is no slower.
 
     def collect(self) -> None:
+        """Do nothing, as the emulator has no model of the heap."""
         pass
 
     def free_heap(self) -> int:
+        """Return 0, as the emulator has no model of the heap."""
         return 0
 
     def announce(self) -> None:
+        """Send the node's HELLO."""
         self._send(self.node.hello())
 
     def take_leave(self) -> None:
+        """Send the node's GOODBYE."""
         self._send(self.node.goodbye())
 
     def deliver(self, frame: bytes) -> None:
+        """Queue a frame for the node, unless the board is dead."""
         if self.alive:
             self._inbox.append(frame)
             self._wake()
 
     def freeze(self) -> None:
+        """Stop the board's work until `thaw`. Frames still queue up."""
         self._paused = True
 
     def thaw(self) -> None:
+        """Let a frozen board go on."""
         self._paused = False
         self._wake()
 
