@@ -36,10 +36,12 @@ def lost_keys(today):
     return broken_promises({command: release[command] for command in today}, today)
 
 
+@pytest.mark.slow
 def test_commands_on_files_and_emulated_boards_keep_their_json_keys(tmp_path):
     assert lost_keys(outputs.keys_of_file_commands(tmp_path)) == []
 
 
+@pytest.mark.slow
 def test_reproduce_keeps_its_json_keys(tmp_path):
     assert lost_keys(outputs.keys_of_reproduce(tmp_path)) == []
 
