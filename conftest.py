@@ -1,9 +1,10 @@
 """Options and fixtures for every suite."""
 
 import os
-import random
+import signal
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import count
 
 import hypothesis
@@ -14,7 +15,6 @@ from dotswarm._cli import main
 from dotswarm._provision import config, programs
 from dotswarm._provision.broker import Broker
 from dotswarm._provision.process_group import ProcessGroup
-from dotswarm._simulation.emulator.channels import Channel
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -112,20 +112,11 @@ def usb_board(group):
 
 
 @pytest.fixture
-def late_copies(monkeypatch):
-    """Have the emulator deliver each frame once more, this many seconds later on average."""
-    arrive = Channel._arrive
-
-    def start(seconds, seed=0):
-        rng = random.Random(seed)
-
-        def arrive_twice(self, pair, sent, frame, deliver):
-            self._clock.at(self._clock.now + rng.expovariate(1 / seconds), deliver, frame)
-            arrive(self, pair, sent, frame, deliver)
-
-        monkeypatch.setattr(Channel, "_arrive", arrive_twice)
-
-    return start
+def ctrl_c():
+    """A function that presses Ctrl-C, even where the shell has started pytest ignoring it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield partial(signal.raise_signal, signal.SIGINT)
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(scope="session")

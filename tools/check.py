@@ -61,6 +61,7 @@ STEPS = {
         ["benchmarks.kernel"],
         ["benchmarks.chaos", "300"],
         ["benchmarks.startup"],
+        ["benchmarks.survey"],
         ["benchmarks.heap"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],

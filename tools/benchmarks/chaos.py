@@ -6,6 +6,7 @@ Each run of 50 jobs follows from its seed, so `chaos 50 SEED` replays a failure.
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,13 @@ import numpy as np
 import scipy.sparse
 
 import dotswarm
-from dotswarm._core.pause import Pause
 from dotswarm._simulation.emulator.backend import Emulator
+from rig.emulator import (
+    corrupt,
+    emulator_of,
+    later,
+    rest,
+)
 
 from .targets import Targets
 
@@ -41,29 +47,28 @@ def run(seed: int) -> Counter[str]:
     is_sparse = rng.random() < 0.2 and url.endswith("65536")
     X = scipy.sparse.csr_array(dense * (rng.random(dense.shape) < 0.1)) if is_sparse else dense
     with dotswarm.connect(f"{url}&loss={rng.uniform(0, 0.15)}&jumble=0.05") as fleet:
-        emulator, A = fleet.faults, fleet.load(X, code)
-        assert isinstance(emulator, Emulator)
+        emulator, A = emulator_of(fleet), fleet.load(X, code)
         boards, working = 6, set(range(6))
         for _ in range(RUN):
             board, fault = (
                 int(rng.integers(boards)),
                 rng.choice(list(_ODDS), p=list(_ODDS.values())),
             )
-            strike = None
+            strike: Callable[[int], None] | None = None
             if fault in ("death", "lie") and len(working) > 3:
                 working.discard(board)
-                strike = emulator.kill if fault == "death" else emulator.corrupt
+                strike = fleet.faults.kill if fault == "death" else partial(corrupt, fleet)
             elif fault == "reboot":
                 working.add(board)
-                strike = emulator.restart
+                strike = fleet.faults.restart
             elif fault == "join" and boards < 10:
                 working.add(boards)
                 boards += 1
-                emulator.join()
+                fleet.faults.join()
             elif fault == "rest":
-                emulator.run(Pause(emulator.master, rng.exponential(30)))
+                rest(fleet, rng.exponential(30))
             if strike is not None:
-                emulator.later(rng.exponential(0.02), partial(strike, board))
+                later(fleet, rng.exponential(0.02), partial(strike, board))
             counts[fault] += strike is not None or fault in ("join", "rest")
             can_mix = url.endswith("65536") and A.code in ("layered", "mds") and not A.sparse
             if fault == "shuffle" and can_mix:

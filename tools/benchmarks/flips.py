@@ -8,6 +8,9 @@ import numpy as np
 
 import dotswarm
 from dotswarm._links.meter import Meter
+from rig.emulator import (
+    emulator_of,
+)
 
 from .targets import Targets
 
@@ -34,8 +37,8 @@ def goodput(rate: float, setting: tuple[bool, int] | None, seed: int) -> float:
         patch("dotswarm._simulation.emulator.noisy.Meter", Fixed) if setting else nullcontext(),
         dotswarm.connect(url, timeout=600) as fleet,
     ):
-        with fleet.turn() as backend:
-            start = backend.now()
+        backend = emulator_of(fleet)
+        start = backend.now()
         fleet.load(X)
         return X.size / (backend.now() - start)
 

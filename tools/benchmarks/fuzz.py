@@ -11,34 +11,19 @@ import numpy as np
 import scipy.sparse
 
 import dotswarm
-from dotswarm._core.master import Observer
 from dotswarm._simulation.emulator.backend import Emulator
 from dotswarm_node.links.mqtt_reader import PacketReader
 from dotswarm_protocol import frames, line, offers
+from rig.emulator import Tape, emulator_of
 
 from .targets import Targets
-
-
-class Tape(Observer):
-    """Records the frames that the host sends (`down`) and receives (`up`)."""
-
-    def __init__(self) -> None:
-        self.down: list[bytes] = []
-        self.up: list[bytes] = []
-
-    def sent(self, frame: bytes) -> None:
-        self.down.append(frame)
-
-    def received(self, frame: bytes) -> None:
-        self.up.append(frame)
 
 
 def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[bytes], list[bytes]]:
     """Return a fleet that has done some of everything, its matrices, and its frames down and up."""
     fleet, rng = dotswarm.connect(f"emulator://?boards=2&key={key}"), np.random.default_rng(0)
-    emulator, X = fleet.faults, rng.integers(-128, 128, (64, 40))
-    assert isinstance(emulator, Emulator)
-    tape = emulator.master.observer = Tape()
+    emulator, X = emulator_of(fleet), rng.integers(-128, 128, (64, 40))
+    emulator.master.add_listener(tape := Tape())
     matrices = [fleet.load(one) for one in (X, scipy.sparse.csr_array(X * (X > 110)))]
     matrices[0].shuffle()
     fleet.straggle(0, speed=0.5)
@@ -48,7 +33,7 @@ def busy_fleet(key: str) -> tuple[dotswarm.Fleet, Emulator, list[Any], list[byte
     model = dotswarm.FusionClassifier(4, hidden=(4,), steps=2).fit([X, X], X[:, 0] > 0, fleet)
     model.predict([X, X], fleet)
     fleet.survey()
-    emulator.master.observer = Observer()
+    emulator.master.remove_listener(tape)
     return fleet, emulator, matrices, tape.down, tape.up
 
 
@@ -74,7 +59,7 @@ def mutants(samples: list[bytes], count: int, seal: bool) -> Iterator[bytes]:
 def with_key(count: int, targets: Targets) -> None:
     """Check that with a key, mutated frames change nothing and are all counted as bad."""
     fleet, emulator, _matrices, down, up = busy_fleet("on")
-    node, before = emulator.node(0), fleet.survey()
+    node, before = emulator.board(0).node, fleet.survey()
     memory, host_before = bytes(node.memory.arena), fleet.traffic.bad_frames
     for frame in mutants(down, count, seal=True):
         node.receive(memoryview(frame))
@@ -96,7 +81,7 @@ def without_key(count: int) -> None:
     for index, frame in enumerate(mutants(down, count, seal=True)):
         if index % 500 == 0:  # Or the board would soon hold nothing worth breaking.
             emulator.restart(0)
-            node = emulator.node(0)
+            node = emulator.board(0).node
             node.platform.boot = max(
                 frames.parse(memoryview(one))[4]
                 for one in down

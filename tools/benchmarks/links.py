@@ -3,7 +3,9 @@
 import numpy as np
 
 import dotswarm
-from dotswarm._simulation.emulator.backend import Emulator
+from rig.emulator import (
+    emulator_of,
+)
 
 BOARDS, ROWS, COLUMNS, PRODUCTS = 8, 960, 128, 50
 
@@ -16,8 +18,7 @@ def main() -> None:
     print("link       load  product")
     for link in ("wifi", "uart", "espnow"):
         with dotswarm.connect(f"emulator://?boards={BOARDS}&link={link}") as fleet:
-            emulator = fleet.faults
-            assert isinstance(emulator, Emulator)
+            emulator = emulator_of(fleet)
             start = emulator.now()
             A = fleet.load(X, progress=False)
             load = emulator.now() - start

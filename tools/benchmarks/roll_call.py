@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import dotswarm
-from dotswarm._simulation.emulator.backend import Emulator
+from rig.emulator import (
+    kill_later,
+)
 
 from .targets import Targets
 
@@ -36,13 +38,11 @@ def play(seed: int) -> Outcome:
     with dotswarm.connect(
         f"emulator://?link={link}&boards={boards}&loss={loss}&seed={seed}&ram=256"
     ) as fleet:
-        emulator = fleet.faults
-        assert isinstance(emulator, Emulator)
         if with_deaths:
             # Within the time that an undisturbed round takes, from the next one's start.
             length = fleet.pool(values, mode).elapsed
             for board in rng.choice(boards, rng.integers(1, boards), replace=False).tolist():
-                emulator.kill_later(board, rng.uniform(0, length))
+                kill_later(fleet, board, rng.uniform(0, length))
         pooled = fleet.pool(values, mode)
     present = np.delete(np.arange(boards), pooled.missing)
     right = np.array_equal(pooled.max, values[present].max(axis=0))

@@ -5,8 +5,11 @@ import sys
 import numpy as np
 
 import dotswarm
-from dotswarm._core.pause import Pause
 from dotswarm._numeric.arrays import Floats
+from rig.emulator import (
+    emulator_of,
+    rest,
+)
 
 from .targets import Targets
 
@@ -24,10 +27,10 @@ def times(code: str, seed: int) -> tuple[Floats, int]:
     url = f"emulator://?boards={BOARDS}&link=wifi&loss={LOSS}&speeds={speeds}&seed={seed}&flash=0"
     with dotswarm.connect(url) as fleet:
         A = fleet.load(X, code, repair=False)
-        with fleet.turn() as backend:
-            before = backend.air_use()[1]
-        for rest in [_REST] * _PRODUCTS + [0] * _PRODUCTS:
-            backend.run(Pause(backend.master, rest))
+        backend = emulator_of(fleet)
+        before = backend.air_use()[1]
+        for pause in [_REST] * _PRODUCTS + [0] * _PRODUCTS:
+            rest(fleet, pause)
             result = A.compute(w := rng.integers(-128, 128, COLUMNS))
             if not np.array_equal(result.y, X @ w):
                 raise AssertionError("the answer differs from NumPy's")

@@ -11,6 +11,9 @@ import numpy as np
 
 import dotswarm
 from dotswarm._sensing.sampling import Sampling
+from rig.emulator import (
+    emulator_of,
+)
 
 from .targets import Targets
 
@@ -19,8 +22,8 @@ _DAY = 86400
 
 def air(fleet: dotswarm.Fleet) -> int:
     """Return the bytes that the fleet has put on the air so far."""
-    with fleet.turn() as backend:
-        return backend.air_use()[1]
+    backend = emulator_of(fleet)
+    return backend.air_use()[1]
 
 
 def flash(targets: Targets) -> None:

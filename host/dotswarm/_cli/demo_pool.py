@@ -6,27 +6,26 @@ import numpy as np
 
 from dotswarm._common.errors import Error
 from dotswarm._common.wording import counted
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._pooling.pooler import Pooler
-from dotswarm._pooling.rounds import Signal
+from dotswarm._pooling.round import Signal
 
 FLEET = "emulator://?boards=6&link=slotted"
 _MOST_BOARDS, _FEATURES, _BITS = 8, 3, 8
 
 
 def run(fleet: Fleet, as_json: bool) -> None:
+    """Pool a few random bytes in the mode bitwise, and print each board's course, or JSON."""
     signals = np.zeros((_FEATURES, _BITS), bool)
 
     def hear(signal: Signal) -> None:
         signals[:, signal.bit] |= signal.features
 
-    with fleet, fleet.turn() as backend:
+    with fleet, session_of(fleet).turn():
         names = [board.name for board in fleet.boards][:_MOST_BOARDS]
         values = np.random.default_rng(4).integers(0, 256, (len(names), _FEATURES), np.uint8)
         values[-1, -1] = values[:, -1].max()  # A tie.
-        pooler = Pooler(backend, "bitwise", confirm=True)
-        pooler.listener = hear
-        pooled = pooler.pool(values)
+        pooled = Pooler(session_of(fleet), "bitwise", True, on_signal=hear).pool(values)
     present = [board for board in range(len(names)) if board not in pooled.missing]
     right = np.array_equal(pooled.max, values[present].max(axis=0))
     if as_json:

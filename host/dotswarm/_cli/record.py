@@ -1,8 +1,7 @@
-"""`dotswarm record`."""
+"""`dotswarm record`: appends labelled windows from the boards' sensors to a file."""
 
 import json
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,16 +9,14 @@ from typing import Annotated
 
 import typer
 
-from dotswarm._common.errors import BoardError, InputError
-from dotswarm._common.wording import counted, duration, listed
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import counted, duration
 from dotswarm._files.writing import check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, connect
 from dotswarm._fusion.predictions import UNKNOWN
-from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._sensing import recordings
+from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.recordings import Recorder, Recording
-from dotswarm._sensing.sampler import Sampler, sensing_boards
 from dotswarm._sensing.sampling import (
     DEFAULT_BANDS,
     DEFAULT_RATE,
@@ -30,8 +27,6 @@ from dotswarm._sensing.sampling import (
 
 from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
 from .output import note, status
-
-_MOST_DROPPED = 10  # In a row.
 
 
 def command(
@@ -70,13 +65,9 @@ def command(
     most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
     with (
         connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
-        connected.turn() as backend,
+        feature_stream(connected, sampling, error) as (channels, windows),
     ):
-        group = BoardGroup(backend, sensing_boards(backend), "gather")
-        sampler = Sampler(group, range(len(group.boards)), sampling)
-        recording = Recording(
-            label, sampling, {board.name: n for board, n in sampler.channels.items()}
-        )
+        recording = Recording(label, sampling, channels)
         if earlier and recording.setup != earlier[0].setup:
             raise InputError(
                 f"{output} has {earlier[0].setup}, and this would be {recording.setup}. "
@@ -86,7 +77,7 @@ def command(
         recorder = Recorder(output, recording)
         try:
             with suppress(KeyboardInterrupt), status() as show:
-                for time, features in islice(_whole_windows(sampler, error), most):
+                for time, features in islice(windows, most):
                     recorder.add(time, features)
                     show(counted(recorder.windows, "window"))
         finally:
@@ -101,27 +92,10 @@ def command(
 def _choose_sampling(
     earlier: list[Recording], rate: float | None, window: int | None, bands: int | None
 ) -> Sampling:
+    """Fill in the options that were not given, from the file's recordings or the defaults."""
     usual = (
         earlier[0].sampling if earlier else Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
     )
     window = usual.window if window is None else window
     bands = min(usual.bands, most_bands(window)) if bands is None else bands
     return Sampling(usual.rate if rate is None else rate, window, bands)
-
-
-def _whole_windows(
-    sampler: Sampler, error: float | None
-) -> Iterator[tuple[float, dict[str, Array]]]:
-    names, dropped = {board.name for board in sampler.channels}, 0
-    for window in sampler.windows(error):
-        features = {board.name: row for board, row in sampler.features(window).items()}
-        absent = listed(sorted(names - features.keys()))
-        dropped = dropped + 1 if absent else 0
-        if not absent:
-            yield window.time, features
-        elif dropped < _MOST_DROPPED:
-            note(f"Dropped a window that lacks {absent}.")
-        else:
-            raise BoardError(
-                f"{dropped} windows in a row lack {absent}. Check the sensors, power and link."
-            )

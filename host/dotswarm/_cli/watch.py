@@ -1,12 +1,9 @@
-"""`dotswarm watch`."""
+"""`dotswarm watch`: shows a fleet on a broker live, as a table or as lines of JSON."""
 
 import json
-import math
-import time
-from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -17,33 +14,15 @@ from rich.text import Text
 from dotswarm._common.board import Board
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, duration, size
-from dotswarm._core.roster import natural_order
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, check_timeout
 from dotswarm._links.account import Account
-from dotswarm._links.driver import Driver
-from dotswarm._links.mqtt import MqttLink
-from dotswarm._monitor.traffic import Activity, TrafficMonitor
+from dotswarm._monitor.traffic import Activity
+from dotswarm._monitor.watching import Status, watch
 from dotswarm._settings import records
 from dotswarm._settings.keys import known_key
-from dotswarm_protocol import messages
 
 from .options import AsJson, Timeout
 from .output import as_table
-
-_REFRESH_SECONDS = 1.0
-_PROBE_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class _View:
-    location: str
-    trouble: str | None
-    jobs: int
-    pooling_rounds: int
-    jobs_a_second: float
-    bytes_a_second: float
-    last_job_seconds: float | None
-    boards: list[tuple[Board, Activity]]
 
 
 def command(
@@ -67,25 +46,14 @@ def command(
             "one program: run that with --trace FILE."
         )
     account = Account.parse(url)
-    link, key = MqttLink(account, addresses=None), known_key(account.key_name) or ""
+    statuses = watch(account, known_key(account.key_name) or "", check_timeout(timeout))
     console = Console()
-    with (
-        closing(Driver(link, None, check_timeout(timeout), key)) as driver,
-        suppress(KeyboardInterrupt),
-    ):
-        views = _views(driver, count or math.inf)
+    with closing(statuses), suppress(KeyboardInterrupt):
+        views = islice(statuses, count)
         if as_json or not console.is_terminal:
             for view in views:
                 if as_json:
-                    boards = [asdict(board) | asdict(activity) for board, activity in view.boards]
-                    print(
-                        json.dumps(
-                            {"place": view.location}
-                            | {k: v for k, v in vars(view).items() if k != "location"}
-                            | {"boards": boards}
-                        ),
-                        flush=True,
-                    )
+                    print(_as_json(view), flush=True)
                 else:
                     Console(width=400).print(_screen(view), "")
         else:
@@ -94,49 +62,18 @@ def command(
                     live.update(_screen(view), refresh=True)
 
 
-def _views(driver: Driver, count: float) -> Iterator[_View]:
-    """It never claims a board. While a master works, it probes only to learn new names."""
-    master, probe_at = driver.master, 0.0
-    monitor = master.observer = TrafficMonitor(driver.now)
-    while (count := count - 1) >= 0:
-        start, jobs, traffic = driver.now(), monitor.jobs, monitor.bytes
-        strangers = monitor.speakers() - master.roster.by_address.keys()
-        if start >= probe_at and (monitor.is_quiet or strangers) and not driver.diagnose():
-            driver.post(partial(master.send, None, messages.DISCOVER, (0, 0)))
-            probe_at = start + _PROBE_SECONDS
-        time.sleep(_REFRESH_SECONDS)
-        boards = sorted(master.roster.boards, key=lambda board: natural_order(board.name))
-        seconds, trouble = driver.now() - start, driver.diagnose()
-        yield _View(
-            driver.location,
-            str(trouble) if trouble else _mismatch(driver),
-            monitor.jobs,
-            monitor.rounds,
-            (monitor.jobs - jobs) / seconds,
-            (monitor.bytes - traffic) / seconds,
-            monitor.last_job_seconds(),
-            [
-                (replace(b.info, number=n), monitor.activity(b.address))
-                for n, b in enumerate(boards)
-            ],
-        )
+def _as_json(view: Status) -> str:
+    facts = dict(vars(view))
+    facts["boards"] = [asdict(board) | asdict(activity) for board, activity in view.boards]
+    return json.dumps({"place": facts.pop("location"), **facts})
 
 
-def _mismatch(driver: Driver) -> str | None:
-    master = driver.master
-    if master.roster.boards:
-        return None
-    if master.foreign_key or master.foreign_version is not None:
-        return "The boards have another key or protocol; `dotswarm boards` says more."
-    return "No board has answered yet."
-
-
-def _screen(view: _View) -> Group:
+def _screen(view: Status) -> Group:
     online = sum(board.online and not activity.silent for board, activity in view.boards)
     facts = [
         f"{counted(view.jobs, 'job')} ({view.jobs_a_second:.0f} a second)",
         f"the last {duration(view.last_job_seconds)}" if view.last_job_seconds else "",
-        counted(view.pooling_rounds, "pooling round") * bool(view.pooling_rounds),
+        counted(view.pooling_rounds, "pooling round") if view.pooling_rounds else "",
         f"{size(view.bytes_a_second)}/s",
     ]
     state = view.trouble or f"{online} of {counted(len(view.boards), 'board')} online"

@@ -1,4 +1,7 @@
-"""The host's side of the protocol: frames and the time go in, frames and events come out.
+"""The host's side of the protocol, which every feature builds on and which knows no feature.
 
-Nothing here does I/O or reads a clock, so real links and the emulator drive the same code.
+A feature's call takes its turn through a `Session`, and runs tasks. A `Task` is one exchange with
+the boards. The `Master` hands frames and the time to the running tasks, and collects the frames
+that they send. Neither does I/O or reads a clock: a `Backend` does that, on a real link or in the
+emulator.
 """

@@ -4,39 +4,37 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from contextlib import closing
-from functools import partial
-from typing import Any, TypeAlias
 
 from dotswarm._common.errors import Error
 from dotswarm._common.exports import public
 
-from .master import Master, Task
-from .roster import BoardState
+from .master import Master
+from .tasks import Task
 
-Listener: TypeAlias = Callable[[Any], None]
-
-
-def ignore(event: object) -> None:
-    """The listener of a caller who wants no events."""
+CLOSED_DURING_CALL = "The fleet was closed during the call."
 
 
 @public
 class Faults:
-    """Faults to inflict on a board, by its number. Only simulated fleets can."""
+    """Faults to inflict on the boards of a simulated fleet, found at `Fleet.faults`.
+
+    Boards are given by their numbers. On a fleet of real boards, every method raises `Error`.
+    """
 
     def kill(self, board: int) -> None:
-        """Cut its power."""
+        """Cut a board's power."""
         raise self._unable()
 
     def restart(self, board: int) -> None:
-        """Boot it afresh. Its flash stays."""
+        """Boot a board afresh. It keeps its flash, and loses what it had in RAM."""
         raise self._unable()
 
     def pause(self, board: int) -> None:
-        """Freeze it, with its memory and its connection intact."""
+        """Freeze a board, with its memory and its connection intact."""
         raise self._unable()
 
     def resume(self, board: int) -> None:
+        """Let a paused board go on."""
         raise self._unable()
 
     def join(self) -> None:
@@ -48,50 +46,53 @@ class Faults:
 
 
 class Backend(ABC):
-    """Drives a master. Only tasks and posted actions may change the master's state."""
+    """Drives a master: gives it frames and the time, and sends the frames that it queues.
+
+    Any thread may call a backend. Only tasks, and actions given to `call` or `post`, may change the
+    master's state.
+    """
 
     master: Master
-    location: str  # Where the boards are, for messages.
+    location: str  # Where the boards are, as error messages name it.
     expected_boards: int | None
     faults = Faults()
 
-    def run(self, task: Task, listener: Listener = ignore) -> None:
-        """Run a task to its end, passing its events to `listener` in the caller's thread."""
-        with closing(self.watch(task)) as events:
-            for event in events:
-                listener(event)
-
     @abstractmethod
     def watch(self, task: Task) -> Generator[object, None, None]:
-        """Run a task, and yield its events.
+        """Run a task beside any others, and yield its events in the caller's thread.
 
         Closing the iterator or any exception, Ctrl-C included, cancels the task and leaves the
         backend usable.
         """
 
-    def now(self) -> float:
-        """Read the master's clock."""
-        return time.perf_counter()
+    def run(self, task: Task) -> None:
+        """Run a task to its end, and ignore its events."""
+        with closing(self.watch(task)) as events:
+            for _ in events:
+                pass
+
+    @abstractmethod
+    def call(self, action: Callable[[], None]) -> None:
+        """Do an action in the master's thread, and wait for it."""
 
     @abstractmethod
     def post(self, action: Callable[[], None]) -> None:
-        """Have an action done before the next task. Safe from any thread, and in a finalizer."""
+        """Have an action done in the master's thread before the next task starts, without waiting.
 
-    def release(self, shard: int, board: BoardState) -> None:
-        """Free one board's copy of a shard."""
-        self.post(partial(self.master.release, shard, board))
+        It is safe in a finalizer.
+        """
 
-    @abstractmethod
-    def loaded(self) -> None:
-        """Hear that a matrix or some values are on the boards."""
-
-    def diagnose(self) -> Error | None:
-        """Return a better explanation for silent boards than the boards themselves."""
-        return None
+    def now(self) -> float:
+        """Read the master's clock, in seconds."""
+        return time.perf_counter()
 
     def wall_time(self) -> float:
         """Return the seconds since 1970."""
         return time.time()
+
+    def diagnose(self) -> Error | None:
+        """Return what is wrong with the link itself, if that explains why boards are silent."""
+        return None
 
     def air_use(self) -> tuple[int, int]:
         """Return the frames and bytes on the air so far, headers included, as the host can tell."""
@@ -101,4 +102,5 @@ class Backend(ABC):
         return count, size + count * link.header_bytes
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Leave the boards, and end the link. Running tasks fail."""

@@ -1,25 +1,41 @@
-"""The master: checks frames, keeps the roster, and runs one task at a time."""
+"""The master: checks frames, keeps the roster, and runs any number of tasks at once."""
 
+import logging
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
 from dotswarm._common.exports import public
 from dotswarm_protocol import frames, messages, signing, storing
+from dotswarm_protocol.kinds import Kind, all_kinds
 
 from .profiles import LinkProfile
 from .roster import BoardState, Roster
 from .signer import FrameSigner
+from .tasks import Listener, Message, Task
 
+KINDS = all_kinds()
 _RENEW_SECONDS = messages.CLAIM_MS / 4000
+
+_log = logging.getLogger(__name__)
 
 
 @public
 @dataclass
 class Traffic:
-    """What the host has sent and received. A frame to all boards counts once."""
+    """What the host has sent and received since `connect`. A frame to all boards counts once.
+
+    Attributes:
+        frames_sent: Frames from the host.
+        bytes_sent: Their bytes, without the link's own headers.
+        frames_received: Frames that reached the host.
+        bytes_received: Their bytes, without the link's own headers.
+        shard_bytes_sent: The bytes of matrices and models among `bytes_sent`, with repeats.
+        bad_frames: Received frames that were damaged, malformed or wrongly signed.
+        copies: The further frames that a broker makes of those to all boards.
+        copied_bytes: The bytes of those copies.
+    """
 
     frames_sent: int = 0
     bytes_sent: int = 0
@@ -27,95 +43,86 @@ class Traffic:
     bytes_received: int = 0
     shard_bytes_sent: int = 0
     bad_frames: int = 0
-    copies: int = 0  # The further frames that a broker makes of those to all boards.
+    copies: int = 0
     copied_bytes: int = 0
 
 
-@dataclass(frozen=True)
-class Message:
-    sender: BoardState
-    kind: int
-    fields: tuple[int, ...]
-    tail: memoryview
-    to_everyone: bool
-
-
-class Task(ABC):
-    """One exchange with the boards. It ends by setting `done`, or by raising a dotswarm.Error."""
-
-    def __init__(self, master: "Master") -> None:
-        self.master = master
-        self.done = False
-        self.wake_at = math.inf
-        self.events: list[object] = []  # For the caller; whoever drives the master drains it.
-
-    @abstractmethod
-    def start(self, now: float) -> None: ...
-
-    def receive(self, message: Message, now: float) -> None:  # noqa: B027
-        pass
-
-    @abstractmethod
-    def tick(self, now: float) -> None:
-        """Act on timers. It is called at `wake_at` or later, and must move `wake_at` on."""
-
-    def end(self) -> None:  # noqa: B027
-        """Tidy up, whether the task is done, failed or cancelled."""
-
-
-class Observer:
-    """Is told of all that passes a master, in the master's thread."""
-
-    def sent(self, frame: bytes) -> None:
-        pass
-
-    def received(self, frame: bytes) -> None:
-        pass
-
-    def began(self, task: Task) -> None:
-        pass
-
-    def ended(self, task: Task) -> None:
-        pass
-
-
 class Master:
+    """The host's end of one connection to a fleet. It does no I/O, and belongs to one thread.
+
+    A backend gives it frames and the time, and sends what it finds in `outgoing`. Every running
+    task is offered every message, and picks out its own by ticket or job number.
+    """
+
     def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
+        """`run` is a random number by which boards tell this connection from any other."""
         self.link = link
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
-        self.best_round_trip = math.inf  # That a request has taken.
+        self.best_round_trip = math.inf  # The shortest that any request has taken.
         self.roster = Roster()
         self.traffic = Traffic()
-        self.outgoing: list[tuple[int, bytes]] = []  # Address and frame; the driver drains it.
-        self.task: Task | None = None
-        self.observer = Observer()
-        self.foreign_version: int | None = None  # Of the last frame that was not in ours.
-        self.foreign_key: str | None = None  # What was wrong with the last that was not signed so.
-        self.renew_at = math.inf  # When `keep` is due.
+        self.outgoing: list[tuple[int, bytes]] = []  # Pairs of an address and a frame.
+        self.tasks: tuple[Task, ...] = ()
+        self.foreign_version: int | None = None  # Of the last frame in another protocol version.
+        self.foreign_key: str | None = None  # What was wrong with the last bad signature.
+        self.renew_at = math.inf  # When `renew_claims` is due.
         # From an address to the largest frame that its line should carry now.
         self.line_limit: Callable[[int], int] = lambda address: link.frame_bytes
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
         self._signer = FrameSigner(key)
+        self._listeners: tuple[Listener, ...] = ()
+        self._challenged: set[int] = set()  # Addresses that were asked to repeat their HELLO.
         self._serials = count(1)
         self._buffer = memoryview(bytearray(link.frame_bytes))
 
-    def start(self, task: Task, now: float) -> None:
-        self.task = task
-        self.observer.began(task)
-        task.start(now)
+    @property
+    def wake_at(self) -> float:
+        """When `tick` is next due."""
+        return min([task.wake_at for task in self.tasks], default=math.inf)
 
-    def finish(self) -> None:
-        """End the current task, done or not."""
-        task, self.task = self.task, None
-        if task is not None:
+    def add_listener(self, listener: Listener) -> None:
+        """Tell a listener of every frame and task from now on."""
+        self._listeners += (listener,)
+
+    def remove_listener(self, listener: Listener) -> None:
+        """Stop telling a listener, if it was added."""
+        self._listeners = tuple(other for other in self._listeners if other is not listener)
+
+    def tell_listeners(self, event: str, *arguments: object) -> None:
+        """Call the method named `event` on each listener. One that raises is logged and removed."""
+        for listener in self._listeners:
+            try:
+                getattr(listener, event)(*arguments)
+            except Exception as error:
+                self.remove_listener(listener)
+                _log.error("%s has stopped listening: %r", type(listener).__name__, error)
+
+    def start(self, task: Task, now: float) -> None:
+        """Start a task, beside any that are running."""
+        self.tasks += (task,)
+        self.tell_listeners("began", task)
+        self._step(task, task.start, now)
+
+    def tick(self, now: float) -> None:
+        """Wake the tasks whose timers have run out."""
+        for task in self.tasks:
+            if now >= task.wake_at:
+                self._step(task, task.tick, now)
+
+    def finish(self, task: Task, error: Exception | None = None) -> None:
+        """End a task, done or not. Nothing happens if it is not running."""
+        if task in self.tasks:
+            self.tasks = tuple(other for other in self.tasks if other is not task)
+            task.error, task.is_over = error, True
             task.end()
-            self.observer.ended(task)
+            self.tell_listeners("ended", task)
 
     def receive(self, frame: bytes, now: float) -> None:
-        self.observer.received(frame)
+        """Check a frame, update the roster from it, and offer it to the running tasks."""
+        self.tell_listeners("received", frame)
         self.traffic.frames_received += 1
         self.traffic.bytes_received += len(frame)
         try:
@@ -127,12 +134,13 @@ class Master:
             elif isinstance(error, signing.ForgeryError):
                 self.foreign_key = error.args[0]
             return
-        if message is not None:
-            message.sender.heard_at = now
-            if message.kind == messages.REPLY and message.fields[1] == messages.CLAIM:
-                self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
-        if message is not None and self.task is not None and not self.task.done:
-            self.task.receive(message, now)
+        if message is None:
+            return
+        message.sender.heard_at = now
+        if message.kind == messages.REPLY and message.fields.answers == messages.CLAIM:
+            self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
+        for task in self.tasks:
+            self._step(task, task.receive, message, now)
 
     def frame_bytes(self, boards: list[BoardState]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
@@ -142,29 +150,68 @@ class Master:
         return min([own, *(info.frame_bytes for info in path if info)])
 
     def serial(self) -> int:
-        """Return a fresh number for a ticket or a job."""
+        """Return a fresh number for a ticket, a job, a round or a window."""
         return next(self._serials) & frames.ID_MASK
 
     def send(
-        self, board: BoardState | None, kind: int, fields: tuple[int, ...], tail: bytes = b""
+        self, board: BoardState | None, kind: Kind, tail: bytes = b"", /, **fields: int
     ) -> None:
-        """Queue a frame for one board, or with None for all."""
+        """Queue a message for one board, or with None for all. Its fields are given by name."""
         address, boot = (board.address, board.boot) if board else (frames.EVERYONE, 0)
-        self._send(address, boot, kind, fields, tail)
+        self._send(address, boot, kind, kind.record(**fields), tail)
+
+    def ask_for_hello(self, board: BoardState | None, excused: list[int] | None = None) -> None:
+        """Ask one board to describe itself, or with None all but the `excused` addresses."""
+        tail = messages.pack_words((excused or [])[: messages.MAX_EXCUSED])
+        self.send(board, messages.DISCOVER, tail, mask=0, bits=0)
 
     def renew_claims(self, now: float) -> None:
-        """Renew our claims, which expire if this program dies."""
-        self.send(None, messages.KEEP, (1,))
+        """Renew our claims on the boards, which expire if this program dies."""
+        self.send(None, messages.KEEP, wanted=1)
         self.renew_at = now + _RENEW_SECONDS
 
+    def release(self, shard: int, only: BoardState | None = None) -> None:
+        """Free a shard on every board, or on one.
+
+        Should the frame be lost, the board's next upload repeats it.
+        """
+        for board in [only] if only else self.roster.boards:
+            if board.held.pop(shard, None) is not None:
+                self._release_all_but(board, list(board.held))
+
+    def leave(self) -> None:
+        """End every task, free all our shards, and free the boards for the next program."""
+        for task in self.tasks:
+            self.finish(task)
+        if any(board.held for board in self.roster.boards):
+            self._release_all_but(None, [])
+        if self.renew_at < math.inf:
+            for _ in range(2):  # Nothing acknowledges it.
+                self.send(None, messages.KEEP, wanted=0)
+
+    def _release_all_but(self, board: BoardState | None, kept: list[int]) -> None:
+        tail = messages.pack_words(kept)
+        self.send(board, messages.RELEASE, tail, ticket=self.serial(), newest=self.settled_shard)
+
+    def _step(self, task: Task, method: Callable[..., None], *arguments: object) -> None:
+        """Call one of a task's methods. An error ends that task, and no other."""
+        if task.is_over:
+            return
+        try:
+            method(*arguments)
+        except Exception as error:
+            self.finish(task, error)
+        if task.done:
+            self.finish(task)
+
     def _send(
-        self, address: int, boot: int, kind: int, fields: tuple[int, ...], tail: bytes
+        self, address: int, boot: int, kind: Kind, fields: tuple[int, ...], tail: bytes
     ) -> None:
         frames.begin(self._buffer, kind, frames.HOST, address, self._run, boot)
         size = frames.seal(self._buffer, messages.pack(self._buffer, kind, fields, tail))
-        size = self._signer.close(self._buffer, size)
+        size = self._signer.sign(self._buffer, size)
         self.outgoing.append((address, frame := bytes(self._buffer[:size])))
-        self.observer.sent(frame)
+        self.tell_listeners("sent", frame)
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
         if address == frames.EVERYONE:
@@ -174,53 +221,44 @@ class Master:
         if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
-    def release(self, shard: int, only: BoardState | None = None) -> None:
-        """Free a shard. Should the frame be lost, the board's next upload repeats it."""
-        for board in [only] if only else self.roster.boards:
-            if board.held.pop(shard, None) is not None:
-                keep = messages.pack_words(list(board.held))
-                self.send(board, messages.RELEASE, (self.serial(), self.settled_shard), keep)
-
-    def leave(self) -> None:
-        """Free all our shards, and the boards for the next program."""
-        self.finish()
-        if any(board.held for board in self.roster.boards):
-            self.send(None, messages.RELEASE, (self.serial(), self.settled_shard))
-        for _ in range(2 * (self.renew_at < math.inf)):
-            self.send(None, messages.KEEP, (0,))
-
     def _read(self, frame: bytes) -> Message | None:
+        """Parse a frame. Return None if it is sound, but of no use to this run."""
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
         self._signer.check(memoryview(frame), source, run == self._run)
-        fields, tail = messages.unpack(kind, body)
-        ours = frames.HOST, frames.EVERYONE
+        values, tail = messages.unpack(kind, body)
+        fields, ours = KINDS[kind].record._make(values), (frames.HOST, frames.EVERYONE)
         if destination not in ours or source in ours:
             return None
-        if kind == messages.HELLO and self._signer.signer and run != self._run:
-            if not run:  # It may be a recording, so it is only a reason to ask.
+        if kind == messages.HELLO:
+            return self._read_hello(source, run, boot, fields, tail)
+        board = self.roster.by_address.get(source)
+        if board is None or (run != self._run and kind != messages.GOODBYE):
+            return None
+        if boot == board.boot:
+            board.mark(online=kind != messages.GOODBYE)
+        elif kind == messages.REPLY and fields.status == messages.REBOOTED:
+            self.ask_for_hello(board)  # The HELLO that it sent when it restarted has been lost.
+        else:
+            return None
+        return Message(board, kind, fields, tail, destination == frames.EVERYONE)
+
+    def _read_hello(
+        self, source: int, run: int, boot: int, fields: tuple[int, ...], tail: memoryview
+    ) -> Message | None:
+        """Update the roster from a HELLO. One that nobody asked for has the run 0."""
+        if self._signer.has_key and run != self._run:
+            if not run:  # It may be a recording, so the board must repeat it within our run.
+                self._challenged.add(source)
                 self._send(source, 0, messages.DISCOVER, (0, 0), b"")
             return None
-        if kind == messages.HELLO:
-            known = self.roster.by_address.get(source)
-            has_restarted = known is not None and known.boot != boot
-            is_old_news = known is not None and known.online and not has_restarted
-            board = self.roster.note_hello(source, boot, fields, tail)
-            if is_old_news and run not in (0, self._run):
-                return None  # It answers another program, such as `watch`.
-            if has_restarted and board and "relay" in board.roles:
-                self.send(None, messages.DISCOVER, (0, 0))  # The answers teach it who is far.
-        else:
-            board = self.roster.by_address.get(source)
-            if board is None or (run != self._run and kind != messages.GOODBYE):
-                return None
-            if boot == board.boot:
-                board.mark(online=kind != messages.GOODBYE)
-            elif kind == messages.REPLY and fields[2] == messages.REBOOTED:
-                self.send(board, messages.DISCOVER, (0, 0))  # Its hello has been lost.
-            else:
-                return None
-        return (
-            None
-            if board is None
-            else Message(board, kind, fields, tail, destination == frames.EVERYONE)
-        )
+        known = self.roster.by_address.get(source)
+        has_restarted = known is not None and known.boot != boot
+        was_asked = bool(run) and source not in self._challenged
+        is_routine = was_asked and known is not None and known.online and not has_restarted
+        self._challenged.discard(source)
+        board = self.roster.note_hello(source, boot, fields, tail)
+        if board is None or (is_routine and run != self._run):
+            return None  # It is a gateway, or it answers another program, such as `watch`.
+        if has_restarted and "relay" in board.roles:
+            self.ask_for_hello(None)  # The answers teach the relay which boards are far.
+        return Message(board, messages.HELLO, fields, tail, False, is_routine)

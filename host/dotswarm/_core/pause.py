@@ -1,9 +1,12 @@
 """Letting time pass on a fleet's clock, real or virtual."""
 
-from .master import Master, Task
+from .master import Master
+from .tasks import Task
 
 
 class Pause(Task):
+    """A task that sends nothing, and ends after some seconds."""
+
     def __init__(self, master: Master, seconds: float) -> None:
         super().__init__(master)
         self._seconds = seconds

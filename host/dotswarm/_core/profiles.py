@@ -17,7 +17,7 @@ class Peers(Enum):
 
 @dataclass(frozen=True)
 class LinkProfile:
-    """Times are in seconds."""
+    """The frame size, speed and sharing of one kind of link. Times are in seconds."""
 
     frame_bytes: int
     round_trip: float
@@ -30,6 +30,7 @@ class LinkProfile:
     header_bytes: int = 0  # What the link adds to a frame on the air.
 
     def air_time(self, frame_count: float, byte_count: float) -> float:
+        """Return how long so many frames take on the link, with so many bytes in all."""
         return frame_count * self.frame_time + byte_count * self.byte_time
 
     def sharers(self, boards: int) -> int:
@@ -41,7 +42,7 @@ class LinkProfile:
         return 1 if self.broadcasts else self.sharers(boards)
 
     def on_loopback(self) -> "LinkProfile":
-        """The same link between processes, where a frame costs only their own work."""
+        """Return the same link between processes, where a frame costs only their own work."""
         return replace(self, round_trip=0.005, frame_time=1e-4, byte_time=self.byte_time / 100)
 
 

@@ -17,4 +17,5 @@ _REASONS = {
 
 
 def reason(status: int) -> str:
+    """Return what a board did, given the status of its refusal."""
     return _REASONS.get(status, f"refused with status {status}")

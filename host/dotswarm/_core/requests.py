@@ -9,176 +9,191 @@ from itertools import islice
 
 from dotswarm._common.wording import duration
 from dotswarm_protocol import messages
+from dotswarm_protocol.kinds import Kind
 
 from . import refusals
-from .master import Master, Message, Task
+from .master import Master
+from .resending import ResendTimer
 from .roster import BoardState
+from .tasks import Message, Task
 
 # Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
-_WINDOW = 4
-_LANES = 8
+_MOST_IN_FLIGHT = 4
+_BOARDS_AT_ONCE = 8
+BOARDS_AT_ONCE_IF_SHORT = 64  # For short requests, whose replies fit a gateway's queue.
 _MIN_WAIT = 0.005
-_MAX_BACKOFF = 0.25
-_RENEWED = 0.5  # A claim that has gained so many seconds is alive.
-SMALL_LANES = 64  # For short requests, whose replies fit a gateway's queue.
+_RENEWED = 0.5  # Another program is alive if its claim has been extended by this many seconds.
+
+Failures = dict[BoardState, str]  # For each board, the cause, in words that follow its name.
 
 
-@dataclass(eq=False)
 class Request:
-    kind: int
-    fields: tuple[int, ...] = ()  # Those after the ticket.
-    tail: bytes = b""
-    excused: tuple[int, ...] = ()  # Refusals that do not fail the board.
-    status: int | None = None  # Of the reply,
-    answer: bytes = b""  # and its tail.
-    sent_at: float = 0.0
-    tries: int = 0
+    """A message that a board must acknowledge. It keeps the reply's status and tail."""
+
+    def __init__(
+        self, kind: Kind, tail: bytes = b"", excused: tuple[int, ...] = (), /, **fields: int
+    ) -> None:
+        """`fields` are all but the ticket. An `excused` refusal does not fail the board."""
+        self.kind, self.tail, self.excused, self.fields = kind, tail, excused, fields
+        self.status: int | None = None
+        self.answer = b""
+        self.sent_at = 0.0
+        self.timer = ResendTimer()
 
 
 @dataclass
-class _Lane:
+class _BoardQueue:
     """One board's requests. A stage starts when every request of the one before is answered."""
 
     stages: Iterator[Iterable[Request]]
     give_up_at: float
-    free_at: float = math.inf  # When another run's claim would expire, as first heard.
+    free_at: float = math.inf  # When another program's claim would expire, as first heard.
     waiting: Iterator[Request] = field(default_factory=lambda: iter(()))
-    flying: list[Request] = field(default_factory=list)
+    in_flight: list[Request] = field(default_factory=list)
     # Each attempt has its own ticket, so that an answer times the attempt that it answers.
     tickets: dict[int, tuple[Request, float]] = field(default_factory=dict)
 
 
 class Requests(Task):
+    """The base of tasks that take each board through stages of requests.
+
+    A board that refuses, or stays silent for the timeout, ends up in `failures`.
+    """
+
     def __init__(self, master: Master, boards: Iterable[BoardState]) -> None:
         super().__init__(master)
-        self.failures: dict[BoardState, str] = {}
-        self.fastest = float("inf")  # Of the round trips.
-        self._queue = deque(boards)
-        self._lanes: dict[BoardState, _Lane] = {}
+        self.failures: Failures = {}
+        self.fastest_round_trip = math.inf
+        self._unstarted = deque(boards)
+        self._queues: dict[BoardState, _BoardQueue] = {}
         link = master.link
-        self._most_lanes = 1 if link.in_flight else _LANES if link.shared else len(self._queue)
+        self._boards_at_once = (
+            1 if link.in_flight else _BOARDS_AT_ONCE if link.shared else len(self._unstarted)
+        )
         self._mean = 2 * master.round_trip
         self._deviation = master.round_trip
 
     @abstractmethod
-    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]: ...
+    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
+        """Yield a board's requests, a stage at a time. A stage may depend on earlier replies."""
 
     def _patience(self, board: BoardState) -> float:
+        """Return how long a board may stay silent."""
         return self.master.timeout
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
-        """Hear that a request is done."""
+        """Called when a board has done a request."""
 
     def _fail(self, board: BoardState, cause: str, now: float) -> None:
         self.failures[board] = cause
-        self._close_lane(board, now)
+        self._finish_board(board, now)
 
     def start(self, now: float) -> None:
-        self._open_lanes(now)
+        self._start_boards(now)
 
     def receive(self, message: Message, now: float) -> None:
-        board = message.sender
-        lane = self._lanes.get(board)
-        if lane is None or message.kind != messages.REPLY or message.fields[0] not in lane.tickets:
+        board, reply = message.sender, message.fields
+        queue = self._queues.get(board)
+        if queue is None or message.kind != messages.REPLY or reply.ticket not in queue.tickets:
             return
-        ticket, _, status, detail = message.fields
-        request, sent_at = lane.tickets.pop(ticket)
-        lane.give_up_at = now + self._patience(board)
-        self._time(now - sent_at)
-        if request not in lane.flying:
+        request, sent_at = queue.tickets.pop(reply.ticket)
+        queue.give_up_at = now + self._patience(board)
+        self._note_round_trip(now - sent_at)
+        if request not in queue.in_flight:
             return
-        if status == messages.STALE and board.nonce != bytes(message.tail):
-            board.nonce = bytes(message.tail)
-            self._send(board, lane, request, now)
-        if status == messages.BUSY:
-            # A claim that runs down is a dead program's, and is waited for.
-            lane.free_at = min(lane.free_at, now + detail / 1000)
-        if status == messages.STALE or (
-            status == messages.BUSY and sent_at + detail / 1000 < lane.free_at + _RENEWED
-        ):
+        if reply.status == messages.STALE:
+            if board.nonce != bytes(message.tail):
+                board.nonce = bytes(message.tail)
+                self._send(board, queue, request, now)
             return
-        status = board.explain(status)
+        if reply.status == messages.BUSY:
+            # A claim that runs down belongs to a dead program, and is waited for.
+            seconds_left = reply.detail / 1000
+            queue.free_at = min(queue.free_at, now + seconds_left)
+            if sent_at + seconds_left < queue.free_at + _RENEWED:
+                return
+        status = board.explain(reply.status)
         if status not in (messages.OK, *request.excused):
             self._fail(board, refusals.reason(status), now)
             return
         if request.kind == messages.CLAIM:
             board.claimed_boot = board.boot
         request.status, request.answer = status, bytes(message.tail)
-        lane.flying.remove(request)
+        queue.in_flight.remove(request)
         self._acknowledged(request, message)
-        if not self._advance(board, lane, now):
-            self._close_lane(board, now)
+        if not self._advance(board, queue, now):
+            self._finish_board(board, now)
 
     def tick(self, now: float) -> None:
-        self.wake_at = float("inf")
-        for board, lane in list(self._lanes.items()):
+        self.wake_at = math.inf
+        for board, queue in list(self._queues.items()):
             if self.done:
                 return
-            if now >= lane.give_up_at:
+            if now >= queue.give_up_at:
                 cause = f"did not answer for {duration(self._patience(board))}"
                 board.mark(online=False)
                 self._fail(board, cause, now)
                 continue
-            self.wake_at = min(self.wake_at, lane.give_up_at)
-            for request in lane.flying:
+            self.wake_at = min(self.wake_at, queue.give_up_at)
+            for request in queue.in_flight:
                 if now >= self._due(request):
-                    self._send(board, lane, request, now)
+                    request.timer.note_silence()
+                    self._send(board, queue, request, now)
                 self.wake_at = min(self.wake_at, self._due(request))
 
-    def _close_lane(self, board: BoardState, now: float) -> None:
-        del self._lanes[board]
-        self._open_lanes(now)
+    def _finish_board(self, board: BoardState, now: float) -> None:
+        del self._queues[board]
+        self._start_boards(now)
 
-    def _open_lanes(self, now: float) -> None:
-        while self._queue and len(self._lanes) < self._most_lanes:
-            self._open_lane(self._queue.popleft(), now)
-        self.done = not self._lanes
+    def _start_boards(self, now: float) -> None:
+        while self._unstarted and len(self._queues) < self._boards_at_once:
+            self._start_board(self._unstarted.popleft(), now)
+        self.done = not self._queues
 
-    def _open_lane(self, board: BoardState, now: float) -> None:
-        lane = self._lanes[board] = _Lane(self._stages(board), now + self._patience(board))
-        self._advance(board, lane, now)
+    def _start_board(self, board: BoardState, now: float) -> None:
+        queue = self._queues[board] = _BoardQueue(self._stages(board), now + self._patience(board))
+        self._advance(board, queue, now)
 
-    def _advance(self, board: BoardState, lane: _Lane, now: float) -> bool:
-        """Fill the lane's window; say whether it has anything left to do."""
+    def _advance(self, board: BoardState, queue: _BoardQueue, now: float) -> bool:
+        """Send as many of a board's requests as may be in flight. Say whether any is left."""
         while True:
-            for request in islice(lane.waiting, _WINDOW - len(lane.flying)):
-                lane.flying.append(request)
-                self._send(board, lane, request, now)
-            if lane.flying or (stage := next(lane.stages, None)) is None:
-                return bool(lane.flying)
-            lane.waiting = iter(stage)
+            for request in islice(queue.waiting, _MOST_IN_FLIGHT - len(queue.in_flight)):
+                queue.in_flight.append(request)
+                self._send(board, queue, request, now)
+            if queue.in_flight or (stage := next(queue.stages, None)) is None:
+                return bool(queue.in_flight)
+            queue.waiting = iter(stage)
 
-    def _send(self, board: BoardState, lane: _Lane, request: Request, now: float) -> None:
+    def _send(self, board: BoardState, queue: _BoardQueue, request: Request, now: float) -> None:
         ticket = self.master.serial()
-        lane.tickets[ticket] = request, now
+        queue.tickets[ticket] = request, now
         request.sent_at = now
-        request.tries += 1
         tail = board.nonce if request.kind == messages.CLAIM else request.tail
-        self.master.send(board, request.kind, (ticket, *request.fields), tail)
+        self.master.send(board, request.kind, tail, ticket=ticket, **request.fields)
         self.wake_at = min(self.wake_at, self._due(request))
 
     def _due(self, request: Request) -> float:
-        # A full window queues behind the other lanes' before any answer can show it.
-        queued = _WINDOW * self.master.link.sharers(len(self._lanes))
+        """Return when to send a request again, by the latest estimate of the round trip."""
+        # It may queue behind every other board's requests before any answer can show that.
+        queued = _MOST_IN_FLIGHT * self.master.link.sharers(len(self._queues))
         air = self.master.link.air_time(2 * queued, queued * len(request.tail))
         wait = max(self._mean + 4 * self._deviation, self.master.round_trip + air) + _MIN_WAIT
-        backoff = wait * 2.0 ** min(request.tries - 1, 16)
-        return request.sent_at + max(wait, min(backoff, _MAX_BACKOFF))
+        return request.sent_at + request.timer.stretch(wait)
 
-    def _time(self, sample: float) -> None:
+    def _note_round_trip(self, seconds: float) -> None:
         """Track the round trip and its spread, as TCP does."""
-        self.fastest = min(self.fastest, sample)
-        self.master.best_round_trip = min(self.master.best_round_trip, sample)
-        self._deviation += (abs(sample - self._mean) - self._deviation) / 4
-        self._mean += (sample - self._mean) / 8
+        self.fastest_round_trip = min(self.fastest_round_trip, seconds)
+        self.master.best_round_trip = min(self.master.best_round_trip, seconds)
+        self._deviation += (abs(seconds - self._mean) - self._deviation) / 4
+        self._mean += (seconds - self._mean) / 8
 
 
 class Ask(Requests):
-    """A few small requests for each board, one after another. Each is left with its reply."""
+    """A task that sends each board a few short requests, one after another."""
 
     def __init__(self, master: Master, requests: dict[BoardState, list[Request]]) -> None:
         super().__init__(master, requests)
-        self._most_lanes = max(self._most_lanes, SMALL_LANES)
+        self._boards_at_once = max(self._boards_at_once, BOARDS_AT_ONCE_IF_SHORT)
         self._requests = requests
 
     def _stages(self, board: BoardState) -> Iterator[list[Request]]:

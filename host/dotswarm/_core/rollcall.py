@@ -5,23 +5,26 @@ from dotswarm._common.errors import BoardError
 from dotswarm._common.wording import counted, duration, listed
 from dotswarm_protocol import frames, messages
 
-from .master import Master, Message, Task
+from .master import Master
+from .resending import LEAST_POLL_WAIT, ResendTimer
 from .roster import BoardState
+from .tasks import Message, Task
 
 _HELLO_BYTES = 120
-_MIN_INTERVAL = 0.05
 _SETTLE_ROUNDS, _SETTLE_SECONDS = 3, 0.5
-_PATIENT_ROUNDS = 20
+_ATTEMPTS = 19  # After the first call, which goes to all boards.
 _FETCH_KEY = "set DOTSWARM_KEY, or run `dotswarm flash` on it here"
 _KEY_FAULTS = {
     "signed": f"has a key that this computer lacks; {_FETCH_KEY}",
     "another key": f"has another key than this computer; {_FETCH_KEY}",
     "unsigned": "lacks its fleet's key; run `dotswarm flash` on it, or set DOTSWARM_KEY=none",
 }
-_LOT = 36  # Boards, on average.
+_BOARDS_A_CALL = 36  # On average, where their answers can overflow a queue.
 
 
 class _Call(Task):
+    """The base of tasks that ask for HELLOs until enough have come."""
+
     def __init__(self, master: Master) -> None:
         super().__init__(master)
         self._answered: set[BoardState] = set()
@@ -30,12 +33,12 @@ class _Call(Task):
     def _interval(self, boards: int) -> float:
         link = self.master.link
         air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
-        return max(_MIN_INTERVAL, 2 * (self.master.round_trip + air))
+        return max(LEAST_POLL_WAIT, 2 * (self.master.round_trip + air))
 
     def _hear(self, now: float) -> None:
         """While new answers keep coming, neither give up nor ask again."""
         self._give_up_at = now + self.master.timeout
-        self.wake_at = min(now + self._interval(_LOT // 4), self._give_up_at)
+        self.wake_at = min(now + self._interval(_BOARDS_A_CALL // 4), self._give_up_at)
 
     def _conclude(self) -> None:
         if clash := self.master.roster.clash:
@@ -48,7 +51,10 @@ class _Call(Task):
 
 
 class Discovery(_Call):
-    """Waits for `expected` boards; without that number, until no more turn up."""
+    """The first task of a connection: it finds the boards, and numbers them by name.
+
+    It waits for `expected` boards, or without that number until no more turn up.
+    """
 
     def __init__(self, master: Master, expected: int | None, location: str) -> None:
         super().__init__(master)
@@ -91,11 +97,13 @@ class Discovery(_Call):
         found = self.master.roster.boards if self._expected or self._quiet_rounds < 2 else []
         # Where answers can overflow a queue, the boards are asked in as many lots as it takes
         # to excuse nearly all that are known.
-        lots = 1 << (len(found) // _LOT).bit_length() if self.master.link.in_flight else 1
+        lots = 1 << (len(found) // _BOARDS_A_CALL).bit_length() if self.master.link.in_flight else 1
         excused = 0
         for bits in range(lots):
             known = [b.address for b in found if b.address % lots == bits][: messages.MAX_EXCUSED]
-            self.master.send(None, messages.DISCOVER, (lots - 1, bits), messages.pack_words(known))
+            self.master.send(
+                None, messages.DISCOVER, messages.pack_words(known), mask=lots - 1, bits=bits
+            )
             excused += len(known)
         interval = self._interval((self._expected or len(self._answered)) - excused + lots)
         self.wake_at = min(now + interval, self._give_up_at)
@@ -105,6 +113,7 @@ class Discovery(_Call):
         super()._conclude()
 
     def _shortfall(self) -> str:
+        """Explain why too few boards answered."""
         waited = f"{self._location} within {duration(self.master.timeout)}"
         if (version := self.master.foreign_version) is not None:
             return (
@@ -131,11 +140,11 @@ class Discovery(_Call):
 
 
 class RollCall(_Call):
-    """Refreshes every board's description, and marks those that keep silent as offline."""
+    """A task that refreshes every board's description, and marks silent boards as offline."""
 
     def __init__(self, master: Master) -> None:
         super().__init__(master)
-        self._rounds = 0
+        self._timer = ResendTimer(_ATTEMPTS)
         self.boards: list[Board] = []
         self.free: dict[BoardState, int] = {}  # The bytes that each online board can still take.
 
@@ -144,7 +153,7 @@ class RollCall(_Call):
         # Boards that are known to be gone are waited for only when no other is left.
         self._awaited = {board for board in boards if board.online} or set(boards)
         self._give_up_at = now + self.master.timeout
-        self.master.send(None, messages.DISCOVER, (0, 0))
+        self.master.ask_for_hello(None)
         self.wake_at = min(now + self._interval(len(boards)), self._give_up_at)
 
     def receive(self, message: Message, now: float) -> None:
@@ -157,13 +166,13 @@ class RollCall(_Call):
                 self._conclude()
 
     def tick(self, now: float) -> None:
-        self._rounds += 1
-        if now >= self._give_up_at or (self._answered and self._rounds >= _PATIENT_ROUNDS):
+        self._timer.note_silence()
+        if now >= self._give_up_at or (self._answered and self._timer.is_exhausted):
             self._conclude()
             return
         for board in self.master.roster.boards:
             if board in self._awaited:
-                self.master.send(board, messages.DISCOVER, (0, 0))
+                self.master.ask_for_hello(board)
         self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
 
     def _conclude(self) -> None:
@@ -172,6 +181,5 @@ class RollCall(_Call):
         for board in self.master.roster.boards:
             self.boards.append(board.info)
             if board.online:
-                full = len(board.held) >= messages.MAX_SHARDS
-                self.free[board] = 0 if full else board.info.capacity - sum(board.held.values())
+                self.free[board] = board.free_ram()
         super()._conclude()

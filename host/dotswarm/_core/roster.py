@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import Any
 
 from dotswarm._common.board import Board
 from dotswarm._common.errors import BoardError, InputError
@@ -15,16 +16,18 @@ _TEXTS = 5
 
 @dataclass(eq=False)
 class BoardState:
+    """What the master knows of one board. It lasts across the board's restarts."""
+
     address: int
-    boot: int
-    info: Board
-    held: dict[int, int] = field(default_factory=dict)  # The size of each shard of ours.
-    earlier_boot: int = -1  # If it speaks again, two boards have this name.
-    streamed: dict[int, int] = field(default_factory=dict)  # The flash of those that stream.
-    nonce: bytes = b""  # To claim it with.
-    claimed_boot: int = -1
+    boot: int  # A number that the board draws each time it starts.
+    info: Board  # What the board last said of itself.
+    held: dict[int, int] = field(default_factory=dict)  # The RAM of each of our shards.
+    earlier_boot: int = -1  # If that boot speaks again, two boards have this name.
+    streamed: dict[int, int] = field(default_factory=dict)  # The flash of each streamed shard.
+    nonce: bytes = b""  # What a claim must repeat, if the fleet has a key.
+    claimed_boot: int = -1  # Its boot when we last claimed it.
     heard_at: float = -math.inf
-    pace: float | None = None  # In recent jobs, over the fastest board's.
+    pace: float | None = None  # Its speed in recent jobs, as a share of the fastest board's.
 
     def __str__(self) -> str:
         return f"{self.info.number} ({self.info.name})"
@@ -55,10 +58,12 @@ class BoardState:
         return self.info.trusted
 
     def mark(self, online: bool) -> None:
+        """Record that the board is online, or that it is not."""
         if online != self.info.online:
             self.info = replace(self.info, online=online)
 
     def distrust(self) -> None:
+        """Record that the board gave a wrong result. It is not used again until it restarts."""
         self.info = replace(self.info, trusted=False)
 
     def explain(self, status: int) -> int:
@@ -66,20 +71,28 @@ class BoardState:
         has_restarted = self.claimed_boot not in (-1, self.boot)
         return messages.REBOOTED if has_restarted and status == messages.NOT_CLAIMED else status
 
+    def free_ram(self) -> int:
+        """Return the bytes of RAM that are left for another shard."""
+        if len(self.held) >= messages.MAX_SHARDS:
+            return 0
+        return self.info.capacity - sum(self.held.values())
+
     def free_flash(self, but: int = 0) -> int:
-        """Return the largest shard that its flash can take, beside all that stream but one."""
+        """Return the largest shard that fits its flash, if streamed shard `but` makes way."""
         self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
         left = self.info.flash - sum(size for n, size in self.streamed.items() if n != but)
         return storing.largest(left)
 
 
 def check_board(board: int, count: int) -> int:
+    """Return a board's number as the user gave it, or raise if there is no such board."""
     if not isinstance(board, Integral) or board not in range(count):
         raise InputError(f"There is no board {board!r}. The boards are numbered 0 to {count - 1}.")
     return board
 
 
 def check_role(board: BoardState, role: str) -> None:
+    """Raise if a board lacks a role, and say how to flash it."""
     if role not in board.roles:
         roles = ",".join([*board.roles, role]).removeprefix("store,")
         remedy = "--adc or --sensor" if role == "sensors" else f"--roles {roles}"
@@ -87,18 +100,23 @@ def check_role(board: BoardState, role: str) -> None:
 
 
 class Roster:
+    """Every board that has said HELLO, in the order of their numbers."""
+
     def __init__(self) -> None:
         self.boards: list[BoardState] = []
         self.by_address: dict[int, BoardState] = {}
-        self.gateway: Board | None = None  # It carries frames, and is not one of the members.
+        self.gateway: Board | None = None  # It only carries frames, so it is not among `boards`.
         self.clash: tuple[str, str] | None = None  # The names of two boards with one address.
 
     def note_hello(
-        self, address: int, boot: int, fields: tuple[int, ...], tail: memoryview
+        self, address: int, boot: int, hello: Any, tail: memoryview
     ) -> BoardState | None:
-        """Note a HELLO. A board that has restarted has lost its shards."""
+        """Add or update a board from its HELLO, and forget its shards if it has restarted.
+
+        Return None for a gateway, and for a second board with the same address.
+        """
         board = self.by_address.get(address)
-        info = _describe(board.number if board else len(self.boards), fields, tail)
+        info = _describe(board.number if board else len(self.boards), hello, tail)
         if "gateway" in info.roles:
             self.gateway = info
             return None
@@ -124,12 +142,11 @@ class Roster:
             board.info = replace(board.info, number=number)
 
 
-def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
-    frame_bytes, vector_entries, capacity, used, shards, free_heap, speed, *counters = fields
+def _describe(number: int, hello: Any, tail: memoryview) -> Board:
     texts = bytes(tail).decode(errors="replace").split("\0")
-    if len(texts) <= _TEXTS or frame_bytes < frames.MIN_FRAME_BYTES:
+    if len(texts) <= _TEXTS or hello.frame_bytes < frames.MIN_FRAME_BYTES:
         raise frames.FrameError("malformed HELLO")
-    if vector_entries < messages.MAX_BATCH or not speed:
+    if hello.vector_entries < messages.MAX_BATCH or not hello.speed:
         raise frames.FrameError("malformed HELLO")
     name, chip, runtime, firmware, kernel = map(printable, texts[:_TEXTS])
     return Board(
@@ -140,23 +157,24 @@ def _describe(number: int, fields: tuple[int, ...], tail: memoryview) -> Board:
         runtime=runtime,
         firmware=firmware,
         kernel=kernel,
-        roles=tuple(role for bit, role in enumerate(messages.ROLES) if counters[3] >> bit & 1),
-        speed=speed * 1000,
-        capacity=capacity,
-        used=used,
-        shards=shards,
-        free_heap=free_heap,
-        frame_bytes=frame_bytes,
-        vector_entries=vector_entries,
-        bad_frames=counters[0],
-        refusals=counters[1],
-        reconnects=counters[2],
-        flash=counters[4],
-        corrected=counters[5],
-        resent=counters[6],
+        roles=tuple(role for bit, role in enumerate(messages.ROLES) if hello.roles >> bit & 1),
+        speed=hello.speed * 1000,
+        capacity=hello.capacity,
+        used=hello.used,
+        shards=hello.shards,
+        free_heap=hello.free_heap,
+        frame_bytes=hello.frame_bytes,
+        vector_entries=hello.vector_entries,
+        bad_frames=hello.bad_frames,
+        refusals=hello.refusals,
+        reconnects=hello.reconnects,
+        flash=hello.flash,
+        corrected=hello.corrected,
+        resent=hello.resent,
     )
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
+    """Return a key that sorts names by the numbers in them: b2 before b10."""
     parts = re.split("([0-9]+)", name)
     return [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], name

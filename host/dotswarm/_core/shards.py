@@ -12,30 +12,42 @@ from .backend import Backend
 
 @dataclass(frozen=True)
 class Shard:
-    """Whatever `data` leaves of it is room for the board's own use."""
+    """What one board stores: rows of 8-bit entries (narrow), and rows of 16-bit entries (wide).
+
+    If `data` is shorter than those rows, the rest is working space for the board.
+    """
 
     columns: int
     narrow_rows: int
     wide_rows: int
     data: bytes
-    window: int = 0  # If it streams from flash: its bytes of RAM.
+    window: int = 0  # The bytes of RAM through which it streams from flash, or 0 if it is in RAM.
 
     @classmethod
     def of_bytes(cls, data: bytes, size: int = 0) -> "Shard":
-        """Bytes that are no dense matrix travel as rows of four. `size` may add room after them."""
+        """Wrap bytes that are no dense matrix, as rows of four. `size` may add room after them."""
         return cls(4, math.ceil((size or len(data)) / 4), 0, data)
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.columns, self.narrow_rows, self.wide_rows
+    def shape(self) -> dict[str, int]:
+        """The fields that describe the shard in ALLOCATE and ATTACH."""
+        return {
+            "columns": self.columns,
+            "narrow_rows": self.narrow_rows,
+            "wide_rows": self.wide_rows,
+        }
 
     @property
     def size(self) -> int:
-        return messages.shard_bytes(*self.shape)
+        """The bytes that the whole shard takes on a board."""
+        return messages.shard_bytes(self.columns, self.narrow_rows, self.wide_rows)
 
 
 class ShardHandle:
-    """A shard's number, taken before its upload. Closing or dropping it frees the shard."""
+    """The number under which boards hold the shards of one upload.
+
+    Calling `close`, or dropping the handle, frees those shards.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self.shard = next(backend.master.shard_numbers)

@@ -4,25 +4,33 @@ from dotswarm_protocol import frames, signing
 
 
 class FrameSigner:
-    """Signs the master's frames, and checks the boards'. Without a key it only notices one."""
+    """Signs the master's frames and checks the boards', if the fleet has a key.
+
+    Without a key it only refuses frames that are signed, so that the mismatch can be named.
+    """
 
     def __init__(self, key: str) -> None:
-        self.signer = signing.Signer(bytes.fromhex(key)) if key else None
+        self.has_key = bool(key)
         self.trailer_bytes = frames.TRAILER_BYTES if key else 0
+        self._signer = signing.Signer(bytes.fromhex(key)) if key else None
         self._counter = 0
         self._heard: dict[int, int] = {}  # The last counter from each address.
 
-    def close(self, frame: memoryview, size: int) -> int:
+    def sign(self, frame: memoryview, size: int) -> int:
+        """Add the trailer to a sealed frame, and return its new size."""
         self._counter += signing.STRIDE
-        return self.signer.sign(frame, size, self._counter) if self.signer else size
+        return self._signer.sign(frame, size, self._counter) if self._signer else size
 
     def check(self, frame: memoryview, source: int, is_our_run: bool) -> None:
-        """Only a frame of our own run can be shown to be new."""
-        if self.signer is None:
+        """Raise FrameError for a frame that is forged or replayed.
+
+        Only a frame of our own run can be shown to be new.
+        """
+        if self._signer is None:
             if frame[1] & frames.FLAG_AUTHENTICATED:
                 raise signing.ForgeryError("signed")
             return
-        counter = self.signer.check(frame)
+        counter = self._signer.check(frame)
         if is_our_run:
             if counter <= self._heard.get(source, 0):
                 raise frames.FrameError("replayed")

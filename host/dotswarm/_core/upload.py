@@ -1,74 +1,119 @@
-"""Putting one shard on each of some boards, and reading one back."""
+"""Putting shards on boards, and reading them back."""
 
 import struct
 from binascii import crc32
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import TypeAlias
 
+from dotswarm._common.progress import progress
 from dotswarm_protocol import messages, storing
+from dotswarm_protocol.kinds import Kind
 
-from .master import Master, Message
-from .requests import Request, Requests
+from .master import Master
+from .requests import Failures, Request, Requests
 from .roster import BoardState
-from .shards import Shard
+from .session import Session
+from .shards import Shard, ShardHandle
+from .tasks import Message
 
-_LEAST_KEPT_BYTES = 1024  # A smaller shard is sent again sooner than it is looked for.
+_LEAST_CACHED_BYTES = 1024  # A smaller shard is sent again sooner than it is looked for.
 _FLASH_FAULTS = messages.NO_FLASH, messages.NO_SHARD, messages.DAMAGED
+
+Shards: TypeAlias = Mapping[BoardState, Shard]
+
+
+def upload(
+    session: Session,
+    plan: Callable[[Failures], Sequence[Shards]],
+    *,
+    cache: bool = False,
+    show_progress: bool = False,
+) -> list[ShardHandle]:
+    """Upload sets of shards, and start again with a new plan whenever a board fails.
+
+    `plan` is given the failures of the last attempt, at first none, and returns the sets. It ends
+    the loop by raising, or by returning no set. The result has a handle for each set.
+
+    With `cache`, boards also keep the shards in flash, where a later upload may find them.
+    """
+    failures: Failures = {}
+    while True:
+        handles: list[ShardHandle] = []
+        with ExitStack() as undo:
+            for shards in plan(failures):
+                handles.append(ShardHandle(session.backend))
+                undo.callback(handles[-1].close)
+                task = Upload(session.master, handles[-1].shard, shards, cache)
+                total = sum(len(shard.data) for shard in shards.values())
+                with progress("Uploading", total, show_progress, in_bytes=True) as advance:
+                    session.run(task, lambda uploaded: advance(uploaded.count))
+                if failures := task.failures:
+                    break
+            else:
+                undo.pop_all()
+                return handles
 
 
 @dataclass(frozen=True)
 class Uploaded:
-    """An event: this many more bytes are on a board."""
+    """An upload's event: this many more bytes are on a board."""
 
     count: int
 
 
 class Upload(Requests):
-    """Ends at the first board that fails: the matrix must then be coded anew for the rest."""
+    """A task that puts one shard on each of some boards, all under one number.
 
-    def __init__(
-        self, master: Master, shard: int, shards: dict[BoardState, Shard], keep: bool = False
-    ) -> None:
-        """With `keep`, the boards have just been claimed, and keep their shards in flash too."""
+    It ends at the first board that fails, and frees what it had uploaded.
+    """
+
+    needs_turn = delivers_data = True
+
+    def __init__(self, master: Master, number: int, shards: Shards, cache: bool) -> None:
         super().__init__(master, shards)
-        self.shard = shard
+        self._number = number
         self._shards = shards
-        self._keep = keep
+        self._cache = cache
 
     def end(self) -> None:
-        self.master.settled_shard = self.shard
+        self.master.settled_shard = self._number
         if self.done and not self.failures:
-            self.master.round_trip = max(self.master.link.round_trip, self.fastest)
+            self.master.round_trip = max(self.master.link.round_trip, self.fastest_round_trip)
         else:
-            self.master.release(self.shard)
+            self.master.release(self._number)
 
     def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
-        shard, number = self._shards[board], self.shard
-        if not (self._keep and board.claimed_boot == board.boot):
+        shard, number = self._shards[board], self._number
+        # A caller that caches has just claimed the boards, to learn what their flash can take.
+        if not (self._cache and board.claimed_boot == board.boot):
             yield [Request(messages.CLAIM)]
-        keep = messages.pack_words(list(board.held))
-        yield [Request(messages.RELEASE, (self.master.settled_shard,), keep)]
+        kept = messages.pack_words(list(board.held))
+        yield [Request(messages.RELEASE, kept, newest=self.master.settled_shard)]
         board.held[number] = shard.window or shard.size
         if shard.window:
             board.streamed[number] = storing.footprint(len(shard.data))
             if not (yield from self._through_flash(board, shard, _FLASH_FAULTS)):
                 yield from self._through_flash(board, shard, ())
             return
-        if self._keep and _LEAST_KEPT_BYTES <= len(shard.data) <= board.free_flash():
-            for _ in range(2):  # A file that has rotted is gone after the first try.
+        if self._cache and _LEAST_CACHED_BYTES <= len(shard.data) <= board.free_flash():
+            for _ in range(2):  # A board deletes a damaged file in the first try.
                 if (yield from self._through_flash(board, shard, _FLASH_FAULTS)):
                     return
-        yield [Request(messages.ALLOCATE, (number, *shard.shape))]
-        if shard.data:  # Or it is room for the board's own use.
+        yield [Request(messages.ALLOCATE, shard=number, **shard.shape)]
+        if shard.data:  # Without data, the shard is only working space.
             yield self._pieces(board, messages.WRITE, 0, ())
-            yield [Request(messages.COMMIT, (number, len(shard.data), crc32(shard.data)))]
+            size, checksum = len(shard.data), crc32(shard.data)
+            yield [Request(messages.COMMIT, shard=number, size=size, checksum=checksum)]
 
     def _through_flash(
         self, board: BoardState, shard: Shard, excused: tuple[int, ...]
     ) -> Generator[Iterable[Request], None, bool]:
-        name = sha256(shard.data).digest()[: storing.DIGEST_BYTES]
-        opening = Request(storing.OPEN, (self.shard, len(shard.data)), name, excused)
+        """Send what the board's file of this shard lacks, and attach it. Say if that worked."""
+        name, number = sha256(shard.data).digest()[: storing.DIGEST_BYTES], self._number
+        opening = Request(storing.OPEN, name, excused, shard=number, length=len(shard.data))
         yield [opening]
         if opening.status != messages.OK:
             return False
@@ -76,18 +121,21 @@ class Upload(Requests):
         self.events.append(Uploaded(held))
         if held < len(shard.data):
             yield self._pieces(board, storing.APPEND, held, excused)
-        attaching = Request(storing.ATTACH, (self.shard, shard.window, *shard.shape), name, excused)
+        attaching = Request(
+            storing.ATTACH, name, excused, shard=number, window=shard.window, **shard.shape
+        )
         yield [attaching]
         return attaching.status == messages.OK
 
     def _pieces(
-        self, board: BoardState, kind: int, offset: int, excused: tuple[int, ...]
+        self, board: BoardState, kind: Kind, offset: int, excused: tuple[int, ...]
     ) -> Iterator[Request]:
-        """Each is cut when it is sent, to the size that the line then suits."""
+        """Yield the shard's data in frames, each cut to the size that suits the line by then."""
         data = self._shards[board].data
         while offset < len(data):
             room = messages.tail_room(kind, self.master.frame_bytes([board]))
-            yield Request(kind, (self.shard, offset), data[offset : offset + room], excused)
+            piece = data[offset : offset + room]
+            yield Request(kind, piece, excused, shard=self._number, offset=offset)
             offset += room
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
@@ -99,7 +147,10 @@ class Upload(Requests):
 
 
 class Download(Requests):
-    """Reads the first bytes of a shard from each board. Those of `failures` are not whole."""
+    """A task that reads the first bytes of a shard from each of some boards, into `data`.
+
+    The data of a board in `failures` are not whole.
+    """
 
     def __init__(self, master: Master, shard: int, sizes: dict[BoardState, int]) -> None:
         super().__init__(master, sizes)
@@ -110,10 +161,10 @@ class Download(Requests):
         size = len(self.data[board])
         room = messages.tail_room(messages.REPLY, self.master.frame_bytes([board]))
         yield [
-            Request(messages.READ, (self._shard, offset, min(room, size - offset)))
+            Request(messages.READ, shard=self._shard, offset=offset, count=min(room, size - offset))
             for offset in range(0, size, room)
         ]
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
-        _, offset, count = request.fields
+        offset, count = request.fields["offset"], request.fields["count"]
         self.data[reply.sender][offset : offset + count] = reply.tail

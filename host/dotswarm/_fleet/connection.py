@@ -36,10 +36,22 @@ def connect(
     timeout: float = DEFAULT_TIMEOUT,
     trace: str | PathLike[str] | Trace | None = None,
 ) -> Fleet:
-    """Find the boards at a fleet URL.
+    """Connect to a fleet of boards, real or simulated.
 
-    `timeout` is how many seconds any wait may last without progress, here and in later calls.
-    `trace` names a file, which gets every frame and task once the fleet is closed.
+    Args:
+        url: Which fleet: `emulator://`, `micropython://`, `serial://`, `espnow://`, or
+            `mqtt://HOST/NAME`. docs/fleets.md lists each kind's options.
+        timeout: How many seconds any wait may last without progress, in this call and in later
+            ones. An hour at most.
+        trace: A file that gets a record of every frame and task, once the fleet is closed.
+
+    Returns:
+        The fleet, once its boards have answered.
+
+    Raises:
+        InputError: The URL or the timeout is invalid.
+        LinkError: The broker or a port cannot be reached, or a program is missing.
+        BoardError: No board answered, or fewer than the URL's `boards=`.
     """
     try:
         parts = urlsplit(url) if isinstance(url, str) else None
@@ -65,6 +77,7 @@ def connect(
 
 
 def check_timeout(timeout: float) -> float:
+    """Return a timeout in seconds, or raise if it is not a usable one."""
     if not (isinstance(timeout, Real) and 0 < timeout <= MAX_TIMEOUT):
         raise InputError(
             f"The timeout must be over 0 and at most {MAX_TIMEOUT} s; got {timeout!r}."

@@ -1,40 +1,36 @@
-"""A fleet of boards, as users see it."""
+"""`Fleet`: a connection to some boards, as users see it."""
 
-import threading
-import weakref
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from dotswarm._coding.code import Code
 from dotswarm._common.board import Board
-from dotswarm._common.errors import Error
 from dotswarm._common.exports import public
 from dotswarm._core.backend import Backend, Faults
 from dotswarm._core.master import Traffic
 from dotswarm._core.rollcall import Discovery, RollCall
-from dotswarm._numeric.arrays import as_matrix
-from dotswarm._numeric.rounding import Rounding
+from dotswarm._core.session import Session
 from dotswarm._pooling.pooler import Pooled, Pooler
-from dotswarm._products.loading import Loader
-from dotswarm._products.matrix import CodedMatrix
-from dotswarm._products.repair import PlacementRepairer
+from dotswarm._products.matrix import CodedMatrix, load_matrix
 from dotswarm._products.stragglers import straggle
 
 
 @public
 class Fleet:
-    """Made by `dotswarm.connect`. Threads may share one; their calls take turns."""
+    """A connection to a fleet of boards. `connect` makes one, and leaving its `with` block ends it.
+
+    Threads may share a fleet. `survey` never waits for another call. Loads, products, pooling and
+    the windows of sensing use the same buffers on a board, so they take turns, in the order in
+    which they were called. Ctrl-C cancels a call, and leaves the fleet usable.
+    """
 
     def __init__(self, backend: Backend, close: Callable[[], None] | None = None) -> None:
-        self._backend = backend
-        self._lock = threading.RLock()
-        self._in_call = False
-        self._finalizer = weakref.finalize(self, close or backend.close)
+        self._session = Session(backend, close or backend.close)
         try:
-            backend.run(Discovery(backend.master, backend.expected_boards, backend.location))
+            self._session.run(Discovery(backend.master, backend.expected_boards, backend.location))
         except BaseException:
             self.close()
             raise
@@ -46,29 +42,34 @@ class Fleet:
         self.close()
 
     def __repr__(self) -> str:
-        state = f"{len(self.boards)} boards" if self._finalizer.alive else "closed"
-        return f"<Fleet on {self._backend.location}, {state}>"
+        state = f"{len(self.boards)} boards" if self._session.close.alive else "closed"
+        return f"<Fleet on {self._session.backend.location}, {state}>"
 
     @property
     def boards(self) -> list[Board]:
-        """Every board seen so far, by number, as it last described itself."""
-        return [board.info for board in self._backend.master.roster.boards]
+        """Every board seen so far, in the order of their numbers, as it last described itself."""
+        return [board.info for board in self._session.master.roster.boards]
 
     @property
     def traffic(self) -> Traffic:
         """The frames and bytes that have passed the host since `connect`."""
-        return replace(self._backend.master.traffic)
+        return replace(self._session.master.traffic)
 
     @property
     def faults(self) -> Faults:
-        return self._backend.faults
+        """The methods that kill, restart, pause and add the boards of a simulated fleet."""
+        return self._session.backend.faults
 
     def survey(self) -> list[Board]:
-        """Ask every board to describe itself now."""
-        with self.turn() as backend:
-            call = RollCall(backend.master)
-            backend.run(call)
-            return call.boards
+        """Ask every board to describe itself now, even while another thread uses the fleet.
+
+        Returns:
+            The same as `boards`, afresh. A board that did not answer has `online` false.
+        """
+        self._session.check_open()
+        call = RollCall(self._session.master)
+        self._session.run(call)
+        return call.boards
 
     def load(
         self,
@@ -83,16 +84,78 @@ class Fleet:
     ) -> CodedMatrix:
         """Quantize and code a matrix, and put it on the boards that are online.
 
-        `X` is an array, or a SciPy sparse matrix. docs/codes.md lists the codes and their
-        parameters. Whole numbers that span at most 16 bits are stored exactly; other data are
-        rounded to `bits` bits, 8 by default. `redundancy` is stored rows over the matrix's rows.
-        With `repair`, rows are placed anew as boards come and go.
-        An upload that lasts over a second shows a bar on a terminal, unless `progress` is false.
+        Args:
+            X: An array, a pandas DataFrame, or a SciPy sparse matrix.
+            code: A code from `dotswarm.codes`, its class, or its name with any parameters, as in
+                `"diagonal:stragglers=2"`.
+            bits: To how many bits data are rounded, 8 by default. Whole numbers that span at most
+                16 bits are stored exactly. The uniform quantizer also takes a pair.
+            redundancy: Stored rows over the matrix's rows. By default, the code chooses.
+            quantizer: `"scaled"`, or `"uniform"` for that of the paper Coded Edge Computing.
+            repair: Whether rows are placed anew as boards come and go.
+            progress: Whether work that lasts over a second shows a bar on a terminal.
+
+        Returns:
+            The loaded matrix, which multiplies as `A @ w`.
+
+        Raises:
+            InputError: `X` is not a matrix of finite numbers, or an option is invalid.
+            CapacityError: The boards cannot hold the matrix.
+            BoardError: No board can take it.
         """
-        with self._lock:
-            A = self.place(X, code, bits, redundancy, quantizer, repair, progress)
-            self._backend.loaded()
-        return A
+        with self._session.turn():
+            return load_matrix(
+                self._session, X, code, bits, redundancy, quantizer, repair, progress
+            )
+
+    def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
+        """Give each board a row of values, and have the boards find each feature's maximum.
+
+        Args:
+            values: An array whose row n goes to board n.
+            mode: `"gather"`, `"overhear"`, `"bitwise"`, or `"auto"` for whichever takes the least
+                air on this link.
+            confirm: Whether a roll call then makes the maximum certain, or names missing boards.
+
+        Returns:
+            The maxima, the boards that held them, and what the round cost.
+
+        Raises:
+            InputError: There are more rows than boards, or the link does not allow the mode.
+            BoardError: No board answered.
+        """
+        with self._session.turn():
+            return Pooler(self._session, mode, confirm).pool(values)
+
+    def straggle(
+        self,
+        boards: Any = None,
+        *,
+        speed: Any = 1,
+        chance: Any = 1,
+        unfinished: Any = 0,
+        seed: int = 0,
+    ) -> None:
+        """Have boards straggle on purpose, on any kind of fleet, until the next call of this.
+
+        `speed`, `chance` and `unfinished` each take a number from 0 to 1, or one for each board.
+
+        Args:
+            boards: The numbers of the boards, or None for all. An empty list ends the straggling.
+            speed: A straggler's share of its usual speed. At 0 it is silent.
+            chance: The chance that a board straggles in a job.
+            unfinished: The share of its rows that a straggler leaves unfinished.
+            seed: Of the boards' draws.
+
+        Raises:
+            BoardError: A board lacks the `faults` role, or did not answer.
+        """
+        with self._session.turn():
+            straggle(self._session, boards, seed, chance=chance, speed=speed, unfinished=unfinished)
+
+    def close(self) -> None:
+        """Free the boards' memory, and end the fleet's connection and processes."""
+        self._session.close()
 
     def place(
         self,
@@ -104,60 +167,25 @@ class Fleet:
         repair: bool = True,
         progress: bool = True,
     ) -> CodedMatrix:
-        """For dotswarm's own algorithms: as `load`, but a URL's staged faults do not begin."""
-        matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
-        with self.turn() as backend:
-            loader = Loader(backend, code, redundancy, progress)
-            repairer = PlacementRepairer(backend, loader, loader.load(matrix, rounding))
-        options: Any = {"quantizer": quantizer, "repair": repair, "progress": progress}
-        # A copy, since the caller may change the matrix before its transpose is used.
-        transpose = partial(self.load, matrix.T.copy(), code, bits, redundancy, **options)
-        names = getattr(X, "columns", None)
-        return CodedMatrix(self.turn, repairer, bool(repair), progress, transpose, names)
+        """Deprecated: use `load`. This differs only in not starting the faults of a fleet's URL."""
+        warnings.warn("Fleet.place is deprecated; use load.", DeprecationWarning, stacklevel=2)
+        session = self._session
+        session.check_open()
+        with session.lock.held():  # Listeners hear of a turn, but not of this.
+            return load_matrix(session, X, code, bits, redundancy, quantizer, repair, progress)
 
-    def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
-        """Find each feature's maximum over the boards. `values[n]` goes to board n first.
+    def turn(self) -> AbstractContextManager[Backend]:
+        """Deprecated: a context that keeps other calls out, and gives dotswarm's own backend."""
+        warnings.warn("Fleet.turn is deprecated, and internal.", DeprecationWarning, stacklevel=2)
+        return _turn_with_backend(self._session)
 
-        `mode` is `gather`, `overhear`, `bitwise`, or `auto` for whichever takes the least air.
-        With `confirm`, a roll call makes the maximum certain or names the missing boards.
-        """
-        with self.turn() as backend:
-            return Pooler(backend, mode, confirm).pool(values)
 
-    def straggle(
-        self,
-        boards: Any = None,
-        *,
-        speed: Any = 1,
-        chance: Any = 1,
-        unfinished: Any = 0,
-        seed: int = 0,
-    ) -> None:
-        """Have these boards, or all, straggle in each job with this `chance`, until the next call.
+def session_of(fleet: Fleet) -> Session:
+    """Return a fleet's session, for the features that are not methods of `Fleet`."""
+    return fleet._session
 
-        A straggler works at `speed`, where 0 is silence, and leaves a share of its rows
-        `unfinished`. Each takes one number, or one for each board. `straggle([])` ends it.
-        """
-        with self.turn() as backend:
-            straggle(backend, boards, speed, chance, unfinished, seed)
 
-    def close(self) -> None:
-        """Free the boards' memory, and end the fleet's connection and processes."""
-        self._finalizer()
-
-    @contextmanager
-    def turn(self) -> Iterator[Backend]:
-        """For dotswarm's own algorithms: the backend, with no other call in between."""
-        with self._lock:
-            if not self._finalizer.alive:
-                raise Error("The fleet is closed. Connect again, and load the matrix again.")
-            if self._in_call:
-                raise Error(
-                    "A callback cannot use its own fleet, nor can a loop over `refine`. "
-                    "Let that call end first, or close its iterator."
-                )
-            self._in_call = True
-            try:
-                yield self._backend
-            finally:
-                self._in_call = False
+@contextmanager
+def _turn_with_backend(session: Session) -> Iterator[Backend]:
+    with session.turn():
+        yield session.backend

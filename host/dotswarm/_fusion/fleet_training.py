@@ -4,7 +4,7 @@ Samples are placed once. After that, only keys go up and gradients down.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,7 @@ from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, Integer
 from dotswarm._nn.network import Gradients, Network
 from dotswarm._nn.training import BATCH, AdamW, TrainingOptions
 from dotswarm._numeric.arrays import Ints, Mask, Singles
-from dotswarm._pooling.board_group import BoardGroup, padded
-from dotswarm._pooling.pooler import Part
+from dotswarm._pooling.board_group import BoardGroup, check_room, padded
 from dotswarm_protocol import encoders, messages, offers
 
 _HEADROOM = 4  # A weight may grow to 4 to 8 times the spread with which its layer starts.
@@ -28,6 +27,8 @@ _RATE = 0.01  # Of plain gradient descent, for each sample.
 
 
 class FleetTraining:
+    """Trains a network with each encoder on its board, and the head on the host."""
+
     def __init__(self, group: BoardGroup, network: Network) -> None:
         self._group = group
         self._network = network
@@ -41,30 +42,35 @@ class FleetTraining:
         options: TrainingOptions,
         rng: np.random.Generator,
     ) -> list[str | int]:
-        """Train the network in place. Return the boards that were lost: their views give 0."""
+        """Train the network in place, and return the boards that were lost.
+
+        The encoder of a lost board becomes all zeros, so that its view never wins a feature.
+        """
         group, order = self._group, rng.permutation(len(targets))
-        group.require_boards(range(len(views)), "trainer")
-        blobs = {board: self._encoders[view].as_bytes() for board, view in group.views.items()}
-        sizes = {board: len(blob) for board, blob in blobs.items()}
-        samples = {b: views[view][order].astype("<i2").tobytes() for b, view in group.views.items()}
-        for board in blobs:
-            self._check_room(board, 2 * padded(sizes[board]) + len(samples[board]))
         with group:
-            handles = (
-                group.upload(blobs),
-                group.upload(samples),
-                group.upload(sizes),
-            )
-            group.backend.loaded()
-            self._teach([handle.shard for handle in handles], targets[order], link, options, rng)
-            fetched = group.fetch(handles[0], sizes)
-            trained = {group.views[board]: fetched[board] for board in group.present}
+            with group.session.turn():
+                group.require_boards(range(len(views)), "trainer")
+                blobs = {b: self._encoders[view].as_bytes() for b, view in group.views.items()}
+                sizes = {board: len(blob) for board, blob in blobs.items()}
+                samples = {
+                    b: views[n][order].astype("<i2").tobytes() for b, n in group.views.items()
+                }
+                for board in blobs:
+                    self._check_room(board, 2 * padded(sizes[board]) + len(samples[board]))
+                contents: dict[str, Mapping[BoardState, bytes | int]]
+                contents = {"encoder": blobs, "samples": samples, "low_bytes": sizes}
+                handles = {name: group.upload(own) for name, own in contents.items()}
+            shards = {name: handle.shard for name, handle in handles.items()}
+            with group.session.turn():
+                self._teach(shards, targets[order], link, options, rng)
+                learnt = group.download(group.attendance, handles["encoder"], sizes)
+            trained = {group.views[board]: learnt[board] for board in group.attendance.present()}
         for view, layers in enumerate(self._network.encoders):
             if view in trained:
                 layers[:] = self._encoders[view].layers_from(trained[view])
             else:
                 layers[:] = [Layer(0 * layer.weights, 0 * layer.bias) for layer in layers]
-        return [name for view, name in enumerate(group.boards) if view not in trained]
+        return [name for view, name in enumerate(group.names) if view not in trained]
 
     def _check_room(self, board: BoardState, needed: int) -> None:
         view = self._group.views[board]
@@ -76,16 +82,17 @@ class FleetTraining:
                 f"{MAX_INPUTS:,} at most. Choose smaller hidden sizes, or train on the host."
             )
         what = f"Training view {view}, with its samples,"
-        self._group.check_room(board, needed, what, "Choose fewer samples or smaller hidden sizes")
+        check_room(board, needed, what, "Choose fewer samples or smaller hidden sizes")
 
     def _teach(
         self,
-        shards: list[int],
+        shards: dict[str, int],
         targets: Singles,
         link: Callable[[Singles], Singles],
         options: TrainingOptions,
         rng: np.random.Generator,
     ) -> None:
+        """Run the steps: pool a batch's embeddings, update the head, and broadcast the gradient."""
         group, optimizer = self._group, AdamW(self._network.head)
         held, units = len(targets), self._encoders[0].units
         count = min(BATCH, offers.MAX_FEATURES // units)
@@ -94,11 +101,11 @@ class FleetTraining:
             for step in range(1, options.steps + 1):
                 first, stride, seed = map(int, rng.integers([held, held, 0x10000]))
                 stride = stride if math.gcd(stride, held) == 1 else 1
-                present = options.draw_present(len(group.boards), count, rng)
-                batch = *shards, held, first, stride, count
-                source = partial(self._request, batch, seed, noise, present)
-                part = Part(group.round_spec(count * units), source)
-                data, one = group.pooler.compute(group.present, part)
+                present = options.draw_present(len(group.names), count, rng)
+                batch = shards | {"held": held, "first": first, "stride": stride, "count": count}
+                source = partial(self._request, batch | {"noise": noise}, seed, present)
+                spec = group.round_spec(count * units)
+                one = group.pooler.compute_and_pool(group.attendance, source, spec)
 
                 found: Gradients = {}
                 pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
@@ -106,27 +113,24 @@ class FleetTraining:
                 errors = link(outputs) - targets[(first + stride * np.arange(count)) % held]
                 gradient = backward(errors / np.float32(count)) * count
                 optimizer.update(found, options.pace(step))
-                self._broadcast(data, one.best, gradient.ravel() * _RATE * options.pace(step), rng)
+                deltas = gradient.ravel() * _RATE * options.pace(step)
+                self._broadcast(one.data, one.best, deltas, rng)
                 advance(1)
 
     def _request(
         self,
-        batch: tuple[int, ...],
+        batch: dict[str, int],
         seed: int,
-        noise: int,
         present: Mask,
         board: BoardState,
         data: int,
         frame_bytes: int,
     ) -> list[Request]:
         view = self._group.views[board]
+        left_out = np.packbits(~present[view], bitorder="little").tobytes()
         own_seed = seed + view * 40503 & 0xFFFF
-        fields = data, board.number, frame_bytes, *batch, own_seed, noise
-        return [
-            Request(
-                encoders.TRAIN, fields, np.packbits(~present[view], bitorder="little").tobytes()
-            )
-        ]
+        fields = {"data": data, "rank": board.number, "frame_bytes": frame_bytes, "seed": own_seed}
+        return [Request(encoders.TRAIN, left_out, **fields, **batch)]
 
     def _broadcast(self, data: int, best: Ints, step: Singles, rng: np.random.Generator) -> None:
         """Send the gradient once. A board that misses a frame only learns a little less."""
@@ -135,8 +139,9 @@ class FleetTraining:
         shift = min(int(np.abs(deltas).max() / 127).bit_length(), most_shift)
         # Rounding at random keeps small gradients, on average.
         rounded = np.clip(np.floor(deltas / 2**shift + rng.random(len(deltas))), -127, 127)
-        master, wholes = self._group.backend.master, rounded.astype(np.int64)
-        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(self._group.present))
+        session, wholes = self._group.session, rounded.astype(np.int64)
+        master, present = session.master, self._group.attendance.present()
+        room = messages.tail_room(encoders.GRADIENT, master.frame_bytes(present))
         first, count = 0, len(wholes)
         while first < len(wholes):
             own = slice(first, first + count)
@@ -144,6 +149,6 @@ class FleetTraining:
             if len(tail) > room:
                 count = len(wholes[own]) * room // len(tail) * 15 // 16
                 continue
-            fields = data, first, len(wholes[own]), shift
-            self._group.backend.post(partial(master.send, None, encoders.GRADIENT, fields, tail))
+            fields = {"data": data, "first": first, "count": len(wholes[own]), "shift": shift}
+            session.backend.post(partial(master.send, None, encoders.GRADIENT, tail, **fields))
             first += count

@@ -1,5 +1,6 @@
 """Runs encoders on their boards, on samples from the host, and pools what they give."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,56 +11,67 @@ from dotswarm._core.requests import Request
 from dotswarm._core.roster import BoardState
 from dotswarm._nn.layers import IntegerEncoder
 from dotswarm._numeric.arrays import Ints, Mask
-from dotswarm._pooling.board_group import BoardGroup, padded
-from dotswarm._pooling.pooler import Part
+from dotswarm._pooling.board_group import BoardGroup, check_room, padded
 from dotswarm_protocol import encoders, offers
 
 
 @dataclass(frozen=True)
 class EncoderInput:
-    """One view's work."""
+    """One view's encoder, and the samples that it is to encode."""
 
     encoder: IntegerEncoder
     samples: NDArray[np.int16]
 
 
 def encode_on_fleet(group: BoardGroup, inputs: dict[int, EncoderInput]) -> tuple[Ints, Mask]:
-    """`inputs` are by the number of their view. It returns as `BoardGroup.embeddings`."""
-    group.require_boards(list(inputs), "encoder")
-    blobs = {board: inputs[view].encoder.as_bytes() for board, view in group.views.items()}
-    samples = {board: inputs[view].samples.astype("<i2") for board, view in group.views.items()}
-    room = min(_room(group, board, len(blobs[board]), samples[board][0].nbytes) for board in blobs)
-    own_input = next(iter(inputs.values()))
-    count, units = len(own_input.samples), own_input.encoder.units
-    batch, results = offers.MAX_FEATURES // units, []
+    """Have each board encode its view's samples, and pool the embeddings.
+
+    `inputs` are by the number of their view. The result is like that of `BoardGroup.embeddings`.
+    """
+    session = group.session
     with group:
-        models = group.upload(blobs)
-        group.backend.loaded()
-        for start in range(0, count, room):
-            end = min(start + room, count)
-            chunk = group.upload(
-                {board: own[start:end].tobytes() for board, own in samples.items()}
-            )
-            for first in range(start, end, batch):
-                rows = min(batch, end - first)
-                source = partial(_request, (models.shard, chunk.shard, first - start, rows))
-                _, one = group.pooler.compute(
-                    group.present, Part(group.round_spec(rows * units), source)
-                )
-                results.append(group.embeddings(one, units))
-            chunk.close()
+        with session.turn():
+            group.require_boards(list(inputs), "encoder")
+            blobs = {board: inputs[view].encoder.as_bytes() for board, view in group.views.items()}
+            samples = {b: inputs[view].samples.astype("<i2") for b, view in group.views.items()}
+            for board, blob in blobs.items():
+                _samples_that_fit(group, board, samples[board][0].nbytes, padded(len(blob)))
+            models = group.upload(blobs)
+        with session.turn():
+            units = next(iter(inputs.values())).encoder.units
+            results = list(_encode_in_lots(group, models.shard, samples, units))
     embeddings, present = (np.concatenate(parts, axis=1) for parts in zip(*results, strict=True))
     return embeddings, present
 
 
-def _room(group: BoardGroup, board: BoardState, encoder: int, sample: int) -> int:
-    """Return how many samples fit beside the encoder."""
+def _encode_in_lots(
+    group: BoardGroup, encoder: int, samples: dict[BoardState, NDArray[np.int16]], units: int
+) -> Iterator[tuple[Ints, Mask]]:
+    """Upload as many samples at a time as fit, and yield the embeddings of each round."""
+    present = group.attendance.present()
+    lot = min(_samples_that_fit(group, board, samples[board][0].nbytes) for board in present)
+    total, batch = len(samples[present[0]]), offers.MAX_FEATURES // units
+    for start in range(0, total, lot):
+        end = min(start + lot, total)
+        handle = group.upload({board: own[start:end].tobytes() for board, own in samples.items()})
+        for first in range(start, end, batch):
+            count = min(batch, end - first)
+            source = partial(
+                _request, encoder=encoder, samples=handle.shard, first=first - start, count=count
+            )
+            spec = group.round_spec(count * units)
+            yield group.embeddings(
+                group.pooler.compute_and_pool(group.attendance, source, spec), units
+            )
+        handle.close()
+
+
+def _samples_that_fit(group: BoardGroup, board: BoardState, sample: int, beside: int = 0) -> int:
+    """Return how many samples of this size fit on a board, beside some bytes. Raise if none do."""
     what = f"View {group.views[board]}'s encoder, with one sample,"
-    left = group.check_room(board, padded(encoder) + sample, what, "Choose smaller hidden sizes")
-    return 1 + left // sample
+    return 1 + check_room(board, beside + sample, what, "Choose smaller hidden sizes") // sample
 
 
-def _request(
-    fields: tuple[int, ...], board: BoardState, data: int, frame_bytes: int
-) -> list[Request]:
-    return [Request(encoders.ENCODE, (data, board.number, frame_bytes, *fields))]
+def _request(board: BoardState, data: int, frame_bytes: int, **batch: int) -> list[Request]:
+    fields = {"data": data, "rank": board.number, "frame_bytes": frame_bytes, **batch}
+    return [Request(encoders.ENCODE, **fields)]

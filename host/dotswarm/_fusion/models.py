@@ -16,7 +16,7 @@ from dotswarm._algorithms.labels import as_labels
 from dotswarm._common.errors import InputError, MissingBoardsWarning, NotFittedError
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder
 from dotswarm._nn.network import POOLINGS, Network, pool
 from dotswarm._nn.training import TrainingOptions, softmax, train
@@ -36,6 +36,8 @@ from .views import Scale, as_views, column_names, count_views
 
 @dataclass(eq=False)
 class _Fusion(Estimator, ABC):
+    """What the fusion classifier and regressor share: parameters, training and pooling."""
+
     embedding: int = 32
     pooling: str = "max"
     hidden: Sequence[int] = (64,)
@@ -46,9 +48,21 @@ class _Fusion(Estimator, ABC):
     seed: int = 0
 
     def fit(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> Self:
-        """`views` is a list by board number, or a dict by board name.
+        """Train the encoders and the head.
 
-        With a fleet, each board trains its own encoder, and the host only the head.
+        Args:
+            views: An array for each board, with a row for each sample: in a list by board number,
+                or in a dict by board name.
+            y: The target of each sample.
+            fleet: With one, each board trains its own encoder, and the host only the head.
+            mode: How the boards pool, as for `Fleet.pool`.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: A parameter is invalid, or the views and targets do not match.
+            CapacityError: A board cannot hold its encoder and its samples.
         """
         self._check_params()
         _check_fleet(fleet, mode)
@@ -79,16 +93,28 @@ class _Fusion(Estimator, ABC):
             inputs: list[Singles] = [view / np.float32(FINE_STEPS) for view in samples]
             train(network, inputs, targets, self._link, options, rng)
         else:
-            with fleet.turn() as backend:
-                training = FleetTraining(BoardGroup(backend, names or range(count), mode), network)
-                missing = training.run(samples, targets, self._link, options, rng)
+            group = BoardGroup(session_of(fleet), names or range(count), mode)
+            missing = FleetTraining(group, network).run(samples, targets, self._link, options, rng)
             if missing:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         self.fitted_ = Fitted(network, scales, names, column_names(views, names), meaning)
         return self
 
     def transform(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
-        """Return the pooled embeddings, which are the same on a fleet and on the host."""
+        """Encode each view, and pool the embeddings.
+
+        Args:
+            views: As for `fit`. A view that is None or absent counts as a missing board.
+            fleet: The boards that run the encoders. Without one, the host computes the same.
+            mode: How the boards pool, as for `Fleet.pool`.
+
+        Returns:
+            A row of pooled features for each sample.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            InputError: The views differ from those of `fit`.
+        """
         fitted = self._fitted()
         count, pooling = len(fitted.scales), fitted.network.pooling
         count_views(views)
@@ -113,31 +139,33 @@ class _Fusion(Estimator, ABC):
             inputs[number] = EncoderInput(encoder, scale.to_integers(view))
 
         if fleet is None:
-            encoded = {
-                n: own_input.encoder.encode(own_input.samples) for n, own_input in inputs.items()
-            }
+            encoded = {n: own.encoder.encode(own.samples) for n, own in inputs.items()}
             blank = np.zeros_like(next(iter(encoded.values())))
             embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
             present = np.isin(np.arange(count), list(inputs))[:, None].repeat(len(blank), axis=1)
         else:
-            with fleet.turn() as backend:
-                group = BoardGroup(backend, fitted.boards, mode, pooling)
-                embeddings, present = encode_on_fleet(group, inputs)
+            group = BoardGroup(session_of(fleet), fitted.boards, mode, pooling)
+            embeddings, present = encode_on_fleet(group, inputs)
             if missing := [fitted.boards[n] for n in inputs if not present[n].all()]:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
         values = embeddings.astype(np.float32) / EMBEDDING_STEPS
         return pool(values, present, pooling)[0].astype(np.float64)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a file for `dotswarm.load_model`."""
+        """Write the fitted model to a zip file, which `load_model` reads.
+
+        Args:
+            path: The file. An existing one is replaced only once the new one is whole.
+        """
         model_files.write(Path(path), type(self).__name__, self.get_params(), self._fitted())
 
     @abstractmethod
     def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
-        """Return what the outputs should be, and what turns them back, fit for JSON."""
+        """Return the outputs to train for, and JSON data that turns outputs back into targets."""
 
     @abstractmethod
-    def _link(self, outputs: Singles) -> Singles: ...
+    def _link(self, outputs: Singles) -> Singles:
+        """Turn the head's raw outputs into probabilities or values."""
 
     def _outputs(self, views: Any, fleet: Fleet | None, mode: str) -> Floats:
         pooled = self.transform(views, fleet, mode).astype(np.float32)
@@ -180,17 +208,32 @@ class _Fusion(Estimator, ABC):
 
 @public
 class FusionClassifier(_Fusion):
-    """An encoder on each board, pooling, and a head on the host. docs/fusion.md has the details."""
+    """A classifier over several boards' views of one thing, after FedOCS.
+
+    Each board runs a small integer encoder on its own view. The boards pool the embeddings, and a
+    head on the host decides. Without some boards it goes on, with a `MissingBoardsWarning`.
+
+    Args:
+        embedding: How many features each board's encoder gives, from 1 to 512.
+        pooling: How the boards' features are combined: `"max"`, `"mean"` or `"concat"`.
+        hidden: The sizes of an encoder's hidden layers, 7 at most, of up to 512 units each.
+        head: The sizes of the head's hidden layers, 7 at most, of up to 4,096 units each.
+        steps: How many batches to train on.
+        dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
+        noise: The noise that training adds to each input, in standard deviations of that input.
+        seed: Of every random draw in training.
+    """
 
     _MEANING: ClassVar = {"classes"}
 
     @property
     def classes_(self) -> Array:
+        """The labels, in the order of the columns of `predict_proba`."""
         return np.array(self._fitted().meaning["classes"])
 
     @property
     def sampling_(self) -> Sampling | None:
-        """How the windows were sampled, for a model that `dotswarm train` made."""
+        """How the windows were sampled if `dotswarm train` made the model, or else None."""
         return self._fitted().sampling
 
     @sampling_.setter
@@ -200,7 +243,21 @@ class FusionClassifier(_Fusion):
     def infer(
         self, fleet: Fleet, mode: str = "auto", min_boards: int = 1, min_confidence: float = 0
     ) -> Generator[Prediction, None, None]:
-        """Yield a prediction for each window that the boards sample from their own sensors."""
+        """Predict from the boards' own sensors, a window at a time.
+
+        Args:
+            fleet: The boards, with the names that they had in the recordings.
+            mode: How the boards pool, as for `Fleet.pool`.
+            min_boards: With fewer boards in a window, its label is `"unknown"`.
+            min_confidence: Below this probability, the label is `"unknown"`.
+
+        Yields:
+            A prediction for each window, until a replayed file ends.
+
+        Raises:
+            InputError: The model does not come from `dotswarm train`.
+            BoardError: None of its boards is online, or one has another sensor than it had.
+        """
         fitted = self._fitted()
         _check_fleet(fleet or "none", mode)
         if fitted.sampling is None or fitted.names is None:
@@ -216,14 +273,16 @@ class FusionClassifier(_Fusion):
         return predictor.predictions(fleet, mode)
 
     def predict_proba(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+        """Return each sample's probability of each class. Its arguments are `transform`'s."""
         return self._outputs(views, fleet, mode)
 
     def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Array:
+        """Return the likeliest label for each sample. Its arguments are `transform`'s."""
         labels: Array = self.classes_[self._outputs(views, fleet, mode).argmax(axis=1)]
         return labels
 
     def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
-        """Return the accuracy."""
+        """Return the share of samples whose label `y` the model predicts."""
         return accuracy(self.predict(views, fleet, mode), y, self.classes_)
 
     def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
@@ -238,19 +297,33 @@ class FusionClassifier(_Fusion):
 @public
 @dataclass(eq=False)
 class FusionRegressor(_Fusion):
-    """As FusionClassifier, for a number or a row of numbers a sample."""
+    """A regressor over several boards' views of one thing, for a number or a row of them.
+
+    It works as `FusionClassifier` does, but adds no noise by default.
+
+    Args:
+        embedding: How many features each board's encoder gives, from 1 to 512.
+        pooling: How the boards' features are combined: `"max"`, `"mean"` or `"concat"`.
+        hidden: The sizes of an encoder's hidden layers, 7 at most, of up to 512 units each.
+        head: The sizes of the head's hidden layers, 7 at most, of up to 4,096 units each.
+        steps: How many batches to train on.
+        dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
+        noise: The noise that training adds to each input, in standard deviations of that input.
+        seed: Of every random draw in training.
+    """
 
     _MEANING: ClassVar = {"centre", "unit"}
     noise: float = 0.0  # It would pull predictions towards the mean.
 
     def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+        """Return the predicted targets of each sample. The arguments are as for `transform`."""
         outputs, meaning = self._outputs(views, fleet, mode), self._fitted().meaning
         centre, unit = np.array(meaning["centre"]), np.array(meaning["unit"])
         predictions: Floats = outputs.reshape(-1, *centre.shape) * unit + centre
         return predictions
 
     def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
-        """Return R², averaged over the outputs."""
+        """Return R² against the true targets `y`, averaged over the outputs."""
         predictions = self.predict(views, fleet, mode)
         truth = as_finite(y, "array of targets")
         if truth.shape != predictions.shape:
@@ -280,7 +353,17 @@ def _check_fleet(fleet: object, mode: str) -> None:
 
 @public
 def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:
-    """Read what a model's `save` wrote. Nothing in the file is run."""
+    """Read a fusion model from a file. Nothing in the file is run.
+
+    Args:
+        path: A file from a model's `save`, or from `dotswarm train`.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: The file is missing, damaged, or from a later version of dotswarm.
+    """
     kinds = {kind.__name__: kind for kind in (FusionClassifier, FusionRegressor)}
     meanings = {name: kind._MEANING for name, kind in kinds.items()}
     kind, params, fitted = model_files.read(Path(path), meanings)

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dotswarm._common.errors import BoardError
 from dotswarm._common.exports import public
 from dotswarm._common.wording import counted
 from dotswarm._core.roster import BoardState
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder
 from dotswarm._nn.network import pool
 from dotswarm._numeric.arrays import Singles
@@ -28,15 +29,27 @@ UNKNOWN = "unknown"
 @public
 @dataclass(frozen=True)
 class Prediction:
-    time: float  # The start of its window, in seconds since 1970.
-    label: str  # Or "unknown".
-    confidence: float  # The highest probability.
-    probabilities: dict[str, float]  # Empty if no board answered.
-    missing: list[str]  # The names of the model's boards that took no part.
+    """What a fusion model makes of one window, as `FusionClassifier.infer` yields it.
+
+    Attributes:
+        time: The start of the window, in seconds since 1970.
+        label: The likeliest class, or `"unknown"` with too few boards or too little confidence.
+        confidence: The highest probability.
+        probabilities: The probability of each class. It is empty if no board answered.
+        missing: The names of the model's boards that took no part.
+    """
+
+    time: float
+    label: str
+    confidence: float
+    probabilities: dict[str, float]
+    missing: list[str]
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """Runs a fitted classifier on live windows: encoders on the boards, and the head here."""
+
     fitted: Fitted
     sampling: Sampling
     link: Callable[[Singles], Singles]
@@ -44,22 +57,16 @@ class Predictor:
     min_confidence: float
 
     def predictions(self, fleet: Fleet, mode: str) -> Generator[Prediction, None, None]:
-        """Between two predictions, the fleet is free for other calls."""
-        with fleet.turn() as backend:
-            group = BoardGroup(backend, self.fitted.boards, mode, self.fitted.network.pooling)
+        """Yield a prediction for each window. Between two, the fleet is free for other calls."""
+        session, network = session_of(fleet), self.fitted.network
         # A board that was lost in training has an encoder of zeros, and nothing to say.
-        views = [n for n, own in enumerate(self.fitted.network.encoders) if own[0].weights.any()]
-        with group:
-            with fleet.turn():
-                windows = Sampler(group, views, self.sampling, self._model_shards).windows()
-            while True:
-                with fleet.turn():
-                    if (window := next(windows, None)) is None:
-                        return
-                    prediction = self._predict(group, window)
-                yield prediction
+        views = [n for n, own in enumerate(network.encoders) if own[0].weights.any()]
+        with BoardGroup(session, self.fitted.boards, mode, network.pooling) as group:
+            sampler = Sampler(group, views, self.sampling, self._model_shards)
+            yield from sampler.windows(partial(self._predict, group))
 
     def _model_shards(self, board: BoardState, channels: int) -> tuple[bytes, bytes]:
+        """Return a board's encoder, and the scales that turn its features into inputs."""
         view = self.fitted.boards.index(board.name)
         scale = self.fitted.scales[view]
         if len(scale.unit) != channels * self.sampling.features:
@@ -76,7 +83,8 @@ class Predictor:
         network, names = self.fitted.network, [str(board) for board in self.fitted.boards]
         units, one = len(network.encoders[0][-1].bias), None
         with suppress(BoardError):  # No board is left.
-            one = group.pooler.settle(window.ready, window.data, group.round_spec(units))
+            spec = group.round_spec(units)
+            one = group.pooler.pool_held_keys(window.attendance, window.data, spec)
         if one is None:
             return Prediction(window.time, UNKNOWN, 0, {}, names)
         embeddings, present = group.embeddings(one, units)

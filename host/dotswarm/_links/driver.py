@@ -1,28 +1,30 @@
 """One daemon thread owns the master. Links and callers only post to its queue."""
 
-import math
 import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from dotswarm._common.errors import BoardError, Error
-from dotswarm._core.backend import Backend
-from dotswarm._core.master import Master, Task
+from dotswarm._core.backend import CLOSED_DURING_CALL, Backend
+from dotswarm._core.master import Master
 from dotswarm._core.profiles import LinkProfile
+from dotswarm._core.tasks import Task
 from dotswarm_protocol import frames
 
 _POLL_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits.
 _CLOSE_SECONDS = 3.0
+_END = object()  # Follows a task's last event.
 
 
 class Link(Protocol):
+    """A real link to the boards, such as a broker or some serial ports."""
+
     profile: LinkProfile
     location: str
 
@@ -38,15 +40,13 @@ class Link(Protocol):
     def outage(self) -> Error | None:
         """Say what is wrong with the link itself, if anything."""
 
-    def close(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class _End:
-    error: Exception | None
+    def close(self) -> None:
+        """Disconnect."""
 
 
 class Driver(Backend):
+    """The backend of a real link: a daemon thread that drives the master in real time."""
+
     def __init__(self, link: Link, expected_boards: int | None, timeout: float, key: str) -> None:
         self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout, key)
         self.master.line_limit = link.frame_bytes
@@ -54,7 +54,7 @@ class Driver(Backend):
         self.expected_boards = expected_boards
         self._link = link
         self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._caller: SimpleQueue[object] = SimpleQueue()  # The current task's events, then _End.
+        self._events: dict[Task, SimpleQueue[object]] = {}  # On their way to each task's caller.
         self._stopping = False
         self._ended = False  # Not Thread.is_alive, which a Ctrl-C inside it turns false for good.
         self._process = os.getpid()
@@ -63,26 +63,27 @@ class Driver(Backend):
         self._thread.start()
 
     def watch(self, task: Task) -> Generator[object, None, None]:
-        if os.getpid() != self._process:
-            raise Error("A fleet belongs to the process that connected. Connect again in this one.")
         events: SimpleQueue[object] = SimpleQueue()
         try:
             self.post(partial(self._start, task, events))
-            while not isinstance(event := self._next(events), _End):
+            while (event := self._next(events)) is not _END:
                 yield event
         except BaseException:
-            self.post(partial(self._cancel, task))
+            self.post(partial(self.master.finish, task))
             raise
-        if isinstance(event.error, BoardError) and (cause := self.diagnose()):
-            raise cause from event.error
-        if event.error is not None:
-            raise event.error
+        if isinstance(task.error, BoardError) and (cause := self.diagnose()):
+            raise cause from task.error
+        if task.error is not None:
+            raise task.error
+
+    def call(self, action: Callable[[], None]) -> None:
+        answer: SimpleQueue[object] = SimpleQueue()
+        self.post(action)
+        self.post(partial(answer.put, _END))
+        self._next(answer)
 
     def post(self, action: Callable[[], None]) -> None:
         self._queue.put(action)
-
-    def loaded(self) -> None:
-        pass
 
     def diagnose(self) -> Error | None:
         return self._link.outage()
@@ -93,10 +94,13 @@ class Driver(Backend):
             self._thread.join(_CLOSE_SECONDS)
 
     def _next(self, events: SimpleQueue[object]) -> object:
+        """Wait for the master's thread to put something in a queue."""
+        if os.getpid() != self._process:
+            raise Error("A fleet belongs to the process that connected. Connect again in this one.")
         while not self._ended or not events.empty():
             with suppress(Empty):
                 return events.get(timeout=_POLL_SECONDS)
-        raise Error("The fleet was closed during the call.")
+        raise Error(CLOSED_DURING_CALL)
 
     def _deliver(self, frame: bytes) -> None:
         self.post(lambda: self.master.receive(frame, time.perf_counter()))
@@ -104,7 +108,7 @@ class Driver(Backend):
     def _serve(self) -> None:
         try:
             while not self._stopping:
-                self._turn()
+                self._step()
                 for address, frame in self.master.outgoing:
                     self._link.send(address, frame)
                 self.master.outgoing.clear()
@@ -112,44 +116,39 @@ class Driver(Backend):
             self._ended = True
             self._link.close()
 
-    def _turn(self) -> None:
-        error = None
+    def _step(self) -> None:
+        """Do one thing, and pass on the events that it caused."""
         try:
             self._act()
-        except Exception as raised:
-            error = raised
-        if (task := self.master.task) is not None:
+        except Exception as error:  # A bug outside any task. Whoever is waiting should see it.
+            if not self.master.tasks:
+                raise
+            for task in self.master.tasks:
+                self.master.finish(task, error)
+        for task, events in list(self._events.items()):
             for event in task.events:
-                self._caller.put(event)
+                events.put(event)
             task.events.clear()
-            if task.done or error:
-                self.master.finish()
-                self._caller.put(_End(error))
-        elif error:
-            raise error
+            if task.is_over and not self._stopping:
+                del self._events[task]
+                events.put(_END)
 
     def _act(self) -> None:
-        master, task, now = self.master, self.master.task, time.perf_counter()
+        master, now = self.master, time.perf_counter()
         if now >= master.renew_at:
             master.renew_claims(now)
             return
-        wait = min(task.wake_at if task else math.inf, master.renew_at) - now
+        wait = min(master.wake_at, master.renew_at) - now
         # Frames that have come are read before timers, unless they never stop coming.
         if wait > -_POLL_SECONDS:
             with suppress(Empty):
                 self._queue.get(timeout=min(max(wait, 0), 60))()
                 return
-        if task is not None and time.perf_counter() >= task.wake_at:
-            task.tick(time.perf_counter())
+        master.tick(time.perf_counter())
 
     def _start(self, task: Task, events: SimpleQueue[object]) -> None:
-        self.master.finish()
-        self._caller = events
+        self._events[task] = events
         self.master.start(task, time.perf_counter())
-
-    def _cancel(self, task: Task) -> None:
-        if self.master.task is task:
-            self.master.finish()
 
     def _stop(self) -> None:
         self.master.leave()

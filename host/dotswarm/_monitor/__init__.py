@@ -1,1 +1,1 @@
-"""Records of what passed between a master and its boards."""
+"""Seeing what a fleet does: traces, a live view, and publishing to a broker."""

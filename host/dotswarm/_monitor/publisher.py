@@ -13,6 +13,8 @@ _log = logging.getLogger(__name__)
 
 
 class Publisher:
+    """An MQTT client that publishes predictions, and keeps a retained status below their topic."""
+
     def __init__(self, target: str, fleet: str, timeout: float) -> None:
         """`target` is mqtt://HOST/TOPIC, or a topic on the broker of the fleet at that URL."""
         if "://" in target:
@@ -42,7 +44,7 @@ class Publisher:
         self._down = False
 
     def publish(self, text: str) -> None:
-        """While the broker is away, messages are dropped: a late prediction is of no use."""
+        """Publish a message. While the broker is away it is dropped, as a late one is of no use."""
         outage = self._link.outage()
         if outage and not self._down:
             _log.warning("%s Until then, nothing is published.", outage)
@@ -50,7 +52,7 @@ class Publisher:
         self._link.publish(self._topic, text.encode())
 
     def report(self, missing: list[str]) -> None:
-        """Keep the retained status up to date."""
+        """Update the retained status with the names of the boards that are missing."""
         self._set_status({"state": "degraded" if missing else "online", "missing": missing})
 
     def _set_status(self, status: dict[str, object]) -> None:
@@ -62,6 +64,7 @@ class Publisher:
         self._link.publish(f"{self._topic}/status", self._status, retain=True)
 
     def close(self) -> None:
+        """Set the status to stopped, and disconnect."""
         self._set_status({"state": "stopped"})
         self._link.on_connect = lambda: None
         self._link.close()

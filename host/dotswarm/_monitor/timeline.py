@@ -10,13 +10,15 @@ if TYPE_CHECKING:
 
 Event: TypeAlias = dict[str, Any]
 
-HOST_TRACK = 99  # So that board n's is 100 + n, and none is taken for its process's main thread.
+# Board n has the track 100 + n, since Perfetto sorts tracks by number. Tasks that run beside
+# another count down from the host's. None may be 0, which Perfetto takes for the main thread.
+HOST_TRACK = 99
 _MOST_BOARDS = 64
 _JOBS = "Job", "Round"
 
 
 def draw(events: list[Event], names: dict[tuple[int, int], str], path: Path) -> None:
-    """`names` are by fleet and track, in the order in which to draw them."""
+    """Draw events to an image. `names` has each track's name, by fleet and track, in order."""
     fleets = sorted({event["pid"] for event in events})
     named = ([(tid, name) for (pid, tid), name in names.items() if pid == one] for one in fleets)
     tracks = [dict(own[: _MOST_BOARDS + 1]) for own in named]
@@ -43,7 +45,7 @@ def _panel(
 ) -> None:
     line = {track: index for index, track in enumerate(tracks)}
     for label, colour, is_host in (("task", "0.8", True), ("waiting for a result", "C0", False)):
-        spans = [e for e in events if "dur" in e and (e["tid"] == HOST_TRACK) == is_host]
+        spans = [e for e in events if "dur" in e and (e["tid"] <= HOST_TRACK) == is_host]
         axes.hlines(
             [line[event["tid"]] for event in spans],
             [(event["ts"] - start) / 1000 for event in spans],

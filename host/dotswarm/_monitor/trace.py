@@ -7,18 +7,20 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from dotswarm._common.errors import Error, InputError
 from dotswarm._core.backend import Backend
-from dotswarm._core.master import Observer, Task
 from dotswarm._core.roster import BoardState
+from dotswarm._core.tasks import Listener, Task
 from dotswarm._files import writing
 from dotswarm_protocol import frames
 
 from . import timeline
-from .headers import REQUESTS, RESULTS, read_header
+from .headers import JOB_REQUESTS, JOB_RESULTS, read_header
 
 VERSION = 1
 _OPENING = '[{"name": "dotswarm_trace", "ph": "M"'
@@ -28,11 +30,14 @@ _log = logging.getLogger(__name__)
 
 
 class _UnusedError(Exception):
-    """Abandons the new file."""
+    """Raised inside `Trace.close`, to abandon a file that has recorded no fleet."""
 
 
 class Trace:
-    """Events go to the disk as they come, so a long run takes no more memory."""
+    """A trace file that is being written, for one fleet or several.
+
+    Events go to the disk as they come, so a long run takes no more memory.
+    """
 
     def __init__(self, path: Path) -> None:
         writing.check_output(path, [])
@@ -55,10 +60,12 @@ class Trace:
     def follow(self, backend: Backend) -> Callable[[], None]:
         """Record a fleet, as a process of the trace. Call what this returns once it is closed."""
         self._fleets += 1
-        recorder = backend.master.observer = _Recorder(self, self._fleets, backend)
+        recorder = _Recorder(self, self._fleets, backend)
+        backend.call(partial(backend.master.add_listener, recorder))
         return recorder.name_tracks
 
     def add(self, event: timeline.Event) -> None:
+        """Write one event. Any thread may call this."""
         with self._lock:
             self._write(",\n" + json.dumps(event))
             if event["ph"] != "M":
@@ -83,7 +90,7 @@ class Trace:
                 _log.warning("The trace is written, but no timeline is drawn. %s", error)
 
     def _write(self, text: str) -> None:
-        """A full disk must not end the run; it is reported afterwards."""
+        """Append to the file. A full disk must not end the run, so `close` reports it."""
         try:
             if not (self._failure or self._file.closed):
                 self._file.write(text.encode())
@@ -97,24 +104,28 @@ def _is_trace(path: Path) -> bool:
     return False
 
 
-class _Recorder(Observer):
-    """Perfetto sorts tracks by their numbers, so those follow the boards'."""
+class _Recorder(Listener):
+    """The listener that turns one fleet's frames and tasks into a trace's events."""
 
     def __init__(self, trace: Trace, number: int, backend: Backend) -> None:
         self._trace, self._number, self._backend = trace, number, backend
         self._origin = backend.now()
-        # Boards have no numbers until the first task has found them. These wait, by address.
+        # Boards have no numbers until the first task has found them, so early events wait here.
         self._early: list[tuple[int, timeline.Event]] | None = []
-        self._began_at = self._asked_at = 0.0
+        self._running: dict[Task, tuple[float, int]] = {}  # Each task's start and track.
+        self._host_tracks = {timeline.HOST_TRACK}
+        self._asked_at = 0.0
         self._job = -1
         self._since: dict[int, float] = {}  # When each board's last result came.
 
     def sent(self, frame: bytes) -> None:
         if (header := read_header(frame)) is not None:
             now, to = self._micros(), header.destination
-            self._add(header.kind, "sent", to, now, None, bytes=len(frame), fields=header.fields)
-            if header.kind in REQUESTS and header.fields[0] != self._job:
-                self._job, self._asked_at = header.fields[0], now
+            self._add(
+                header.kind.name, "sent", to, now, None, bytes=len(frame), fields=header.fields
+            )
+            if header.kind in JOB_REQUESTS and header.fields.job != self._job:
+                self._job, self._asked_at = header.fields.job, now
 
     def received(self, frame: bytes) -> None:
         now = self._micros()
@@ -122,31 +133,40 @@ class _Recorder(Observer):
             self._add("damaged", "received", frames.HOST, now, None, bytes=len(frame))
             return
         source, since = header.source, None
-        if header.kind in RESULTS and header.fields[0] == self._job:
+        if header.kind in JOB_RESULTS and header.fields.job == self._job:
             since = max(self._since.get(source, 0), self._asked_at)
             self._since[source] = now
         self._add(
-            header.kind, "received", source, now, since, bytes=len(frame), fields=header.fields
+            header.kind.name, "received", source, now, since, bytes=len(frame), fields=header.fields
         )
 
     def began(self, task: Task) -> None:
-        self._began_at = self._micros()
+        # Perfetto cannot show bars that overlap on one track, so a second task takes another.
+        taken = {track for _, track in self._running.values()}
+        track = next(n for n in count(timeline.HOST_TRACK, -1) if n not in taken or n == 1)
+        self._running[task] = self._micros(), track
+        self._host_tracks.add(track)
 
     def ended(self, task: Task) -> None:
         name, now = type(task).__name__, self._micros()
-        self._add(name, "task", frames.HOST, now, self._began_at, done=task.done)
+        began_at, track = self._running.pop(task)
+        event = self._event(name, "task", now, began_at, {"done": task.done})
+        self._trace.add(event | {"tid": track})
         early, self._early = self._early or [], None
         for address, event in early:
             self._add_to_track(address, event)
 
     def name_tracks(self) -> None:
+        """Name the fleet's process, and a track for the host and for each board."""
+
         def tell(name: str, track: int, /, **facts: Any) -> None:
             self._trace.add(
                 {"name": name, "ph": "M", "pid": self._number, "tid": track, "args": facts}
             )
 
         tell("process_name", 0, name=self._backend.location)
-        tell("thread_name", timeline.HOST_TRACK, name="host")
+        for number, track in enumerate(sorted(self._host_tracks, reverse=True), 1):
+            tell("thread_name", track, name="host" if number == 1 else f"host, task {number}")
         for board in self._backend.master.roster.boards:
             tell("thread_name", _track(board), name=board.name)
 
@@ -156,14 +176,20 @@ class _Recorder(Observer):
     def _add(
         self, name: str, category: str, address: int, now: float, since: float | None, **facts: Any
     ) -> None:
-        when: timeline.Event = {"ph": "i", "s": "t", "ts": now}
-        if since is not None:
-            when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}
-        event = {"name": name, "cat": category, **when, "pid": self._number, "args": facts}
+        event = self._event(name, category, now, since, facts)
         if self._early is None:
             self._add_to_track(address, event)
         else:
             self._early.append((address, event))
+
+    def _event(
+        self, name: str, category: str, now: float, since: float | None, facts: dict[str, Any]
+    ) -> timeline.Event:
+        """Make an instant, or a bar if it has lasted `since` some time."""
+        when: timeline.Event = {"ph": "i", "s": "t", "ts": now}
+        if since is not None:
+            when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}
+        return {"name": name, "cat": category, **when, "pid": self._number, "args": facts}
 
     def _add_to_track(self, address: int, event: timeline.Event) -> None:
         board = self._backend.master.roster.by_address.get(address)

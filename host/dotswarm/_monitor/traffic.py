@@ -1,4 +1,4 @@
-"""What `dotswarm watch` makes of other programs' frames."""
+"""Counts the jobs, bytes and losses in other programs' frames, for `dotswarm watch`."""
 
 import math
 import threading
@@ -6,19 +6,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from dotswarm._core.master import Observer
-from dotswarm_protocol import frames
+from dotswarm._core.tasks import Listener
+from dotswarm_protocol import frames, messages, offers
 
-from .headers import REQUESTS, RESULTS, read_header
+from .headers import JOB_REQUESTS, JOB_RESULTS, read_header
 
-_RECENT = 100  # Jobs and probes.
+_RECENT = 100  # How many jobs and probes count towards a board's loss.
 _QUIET_SECONDS = 2.0
 _GRACE_SECONDS = 0.5  # An answer is not missed before it is so late.
 
 
 @dataclass
 class _Call:
-    """A job or a probe, and who has answered it."""
+    """A job or a probe for HELLOs, and the addresses that have answered it."""
 
     at: float
     expected: set[int]
@@ -28,13 +28,20 @@ class _Call:
 
 @dataclass(frozen=True)
 class Activity:
-    jobs: int  # That it has answered.
+    """What one board has been seen to do."""
+
+    jobs: int  # The jobs that it has answered.
     sent_bytes: int
     loss: float | None  # The share of recent jobs and probes that got nothing from it.
     silent: bool  # It has missed the last few, and sent nothing for a while.
 
 
-class TrafficMonitor(Observer):
+class TrafficMonitor(Listener):
+    """A listener that follows every program's jobs on a broker, without taking part.
+
+    The frames that its own master sends are probes, which show whether idle boards still answer.
+    """
+
     def __init__(self, now: Callable[[], float]) -> None:
         self.jobs = self.rounds = self.bytes = 0
         self._now = now
@@ -51,19 +58,22 @@ class TrafficMonitor(Observer):
 
     @property
     def is_quiet(self) -> bool:
+        """Whether no other program has worked for a while."""
         return self._now() - self._busy_at > _QUIET_SECONDS
 
     def speakers(self) -> set[int]:
+        """Return the address of every board that has been heard."""
         with self._lock:
             return set(self._bytes_of)
 
     def last_job_seconds(self) -> float | None:
-        """From its first request to its last result, of the last job that is not still running."""
+        """Return how long the last finished job took, from its first request to its last result."""
         with self._lock:
             calls = list(self._calls.values())[: None if self.is_quiet else -1]
         return next((call.last_at - call.at for call in reversed(calls) if call.last_at), None)
 
     def activity(self, address: int) -> Activity:
+        """Sum up what the board at this address has done, and missed."""
         with self._lock:
             calls = [
                 call
@@ -102,20 +112,20 @@ class TrafficMonitor(Observer):
                 for probe in list(self._probes)[-8:] if source else ():
                     if now - probe.at < _QUIET_SECONDS / 2:
                         probe.answered.add(source)
-            elif header.kind not in ("KEEP", "HELLO", "GOODBYE"):
+            elif header.kind not in (messages.KEEP, messages.HELLO, messages.GOODBYE):
                 self._busy_at = now
-            if header.kind in REQUESTS:
-                self._request(header.run, header.fields[0], header.destination, now)
-            elif header.kind in RESULTS and (
-                call := self._calls.get((header.run, header.fields[0]))
+            if header.kind in JOB_REQUESTS:
+                self._request(header.run, header.fields.job, header.destination, now)
+            elif header.kind in JOB_RESULTS and (
+                call := self._calls.get((header.run, header.fields.job))
             ):
                 self._jobs_of[source] += source not in call.answered
                 self._workers.get(header.run, set()).add(source)
                 call.answered.add(source)
                 call.last_at = now
-            elif header.kind == "POOL":
-                self.rounds += (header.run, header.fields[0]) != self._last_round
-                self._last_round = header.run, header.fields[0]
+            elif header.kind == offers.POOL:
+                self.rounds += (header.run, header.fields.round) != self._last_round
+                self._last_round = header.run, header.fields.round
 
     def _request(self, run: int, job: int, destination: int, now: float) -> None:
         if (run, job) not in self._calls:

@@ -2,64 +2,66 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
 from dotswarm._common.errors import BoardError, CapacityError, InputError
 from dotswarm._common.wording import counted, size
-from dotswarm._core.backend import Backend
+from dotswarm._core.requests import Failures
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
+from dotswarm._core.session import Session
 from dotswarm._core.shards import Shard, ShardHandle
-from dotswarm._core.upload import Download, Upload
+from dotswarm._core.upload import Download, Shards, upload
 from dotswarm._numeric.arrays import Ints, Mask
 
+from .attendance import Attendance
 from .pooler import Pooler
-from .rounds import Round
+from .round import Round
 from .schedule import RoundSpec
 
 
 class BoardGroup:
-    """As a context, it frees the shards that were placed in it."""
+    """One board for each view of a model, chosen by name or by number.
+
+    Leaving its `with` block frees the shards that were uploaded through it.
+    """
 
     def __init__(
-        self, backend: Backend, boards: Sequence[str | int], mode: str, pooling: str = "max"
+        self, session: Session, names: Sequence[str | int], mode: str, pooling: str = "max"
     ) -> None:
-        """`boards` has each view's board, by name or by number."""
+        """`names` has each view's board."""
         if pooling != "max" and mode not in ("auto", "gather"):
             raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
-        self.backend = backend
-        self.boards = boards
-        self.pooler = Pooler(backend, mode if pooling == "max" else "gather", confirm=True)
-        self.views: dict[BoardState, int] = {}
-        self._free: dict[BoardState, int] = {}
+        self.session = session
+        self.names = names
+        self.pooler = Pooler(session, mode if pooling == "max" else "gather", confirm=True)
+        self.views: dict[BoardState, int] = {}  # The view of each board that `find` found.
+        self.attendance = Attendance([])  # Of those boards, since then.
         self._handles: list[ShardHandle] = []
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *exception: object) -> None:
         for handle in self._handles:
             handle.close()
 
-    @property
-    def present(self) -> list[BoardState]:
-        return self.pooler.present(list(self.views))
-
     def find(self, views: Sequence[int]) -> None:
-        """Find those of these views' boards that are online."""
-        call = RollCall(self.backend.master)
-        self.backend.run(call)
-        self._free = call.free
+        """Find, by a roll call, which boards of these views are online."""
+        call = RollCall(self.session.master)
+        self.session.run(call)
         self.views = {
             board: view
             for view in views
             for board in call.free
-            if self.boards[view] in (board.name, board.number)
+            if self.names[view] in (board.name, board.number)
         }
+        self.attendance = Attendance(self.views)
 
     def require_boards(self, views: Sequence[int], role: str) -> None:
-        """Find the boards, and raise if there is none, or one lacks the role."""
+        """Find the boards of these views, and raise if there is none, or one lacks the role."""
         self.find(views)
         for board in self.views:
             check_role(board, role)
@@ -69,40 +71,29 @@ class BoardGroup:
                 "Compare its names with `dotswarm boards`."
             )
 
-    def check_room(self, board: BoardState, needed: int, what: str, remedy: str) -> int:
-        """Return the bytes that are left beside `needed`, or raise if that does not fit."""
-        left = self._free[board] // 4 * 4 - needed
-        if left < 0:
-            raise CapacityError(
-                f"{what} needs {size(needed)}, and board {board} has {size(self._free[board])} "
-                f"free. {remedy}, or a board with more memory (ram)."
-            )
-        return left
-
     def upload(self, contents: Mapping[BoardState, bytes | int]) -> ShardHandle:
-        """Give each board that is still there its bytes, or room for so many."""
-        while True:
-            handle = ShardHandle(self.backend)
-            shards = {board: _as_shard(contents[board]) for board in self.present}
-            upload = Upload(self.backend.master, handle.shard, shards)
-            self.backend.run(upload)
-            if not upload.failures:
-                self._handles = [old for old in self._handles if old.close.alive] + [handle]
-                return handle
-            self.pooler.missing |= upload.failures
+        """Give each board that is still present its bytes, or empty room for so many bytes."""
 
-    def fetch(
-        self, handle: ShardHandle, sizes: Mapping[BoardState, int]
+        def plan(failures: Failures) -> list[Shards]:
+            self.attendance.leave_out(failures)
+            return [{board: _as_shard(contents[board]) for board in self.attendance.present()}]
+
+        (handle,) = upload(self.session, plan)
+        self._handles = [old for old in self._handles if old.close.alive] + [handle]
+        return handle
+
+    def download(
+        self, attendance: Attendance, handle: ShardHandle, sizes: Mapping[BoardState, int]
     ) -> dict[BoardState, bytes]:
-        """Read the start of a shard from those boards that are still there."""
-        download = Download(
-            self.backend.master, handle.shard, {b: sizes[b] for b in self.present if b in sizes}
-        )
-        self.backend.run(download)
-        self.pooler.missing |= download.failures
-        return {b: bytes(data) for b, data in download.data.items() if b not in download.failures}
+        """Read the first bytes of a shard from those of these boards that are still present."""
+        wanted = {board: sizes[board] for board in attendance.present() if board in sizes}
+        task = Download(self.session.master, handle.shard, wanted)
+        self.session.run(task)
+        attendance.leave_out(task.failures)
+        return {b: bytes(data) for b, data in task.data.items() if b not in task.failures}
 
     def round_spec(self, features: int) -> RoundSpec:
+        """Describe a confirmed round among these boards, on one-byte keys."""
         last = max((board.number for board in self.views), default=0)
         return RoundSpec(1 + last, features, 1, True)
 
@@ -111,12 +102,23 @@ class BoardGroup:
 
         Unless the mode is gather, a feature that another view has won is 0.
         """
-        embeddings = np.zeros((len(self.boards), len(one.best) // units, units), np.int64)
+        embeddings = np.zeros((len(self.names), len(one.best) // units, units), np.int64)
         present = np.zeros(embeddings.shape[:2], bool)
         for board, keys in one.offered.items():
             embeddings[self.views[board]] = keys.reshape(-1, units)
             present[self.views[board]] = True
         return embeddings, present
+
+
+def check_room(board: BoardState, needed: int, what: str, remedy: str) -> int:
+    """Return a board's free bytes beside the `needed` ones, or raise if `what` does not fit."""
+    left = board.free_ram() // 4 * 4 - needed
+    if left < 0:
+        raise CapacityError(
+            f"{what} needs {size(needed)}, and board {board} has {size(board.free_ram())} "
+            f"free. {remedy}, or a board with more memory (ram)."
+        )
+    return left
 
 
 def padded(count: int) -> int:

@@ -12,7 +12,7 @@ _SIGN = np.uint32(1 << 31)
 
 
 def as_poolable(value: Any) -> Array:
-    """Return float32, or integers of at most 32 bits: the narrowest, if the type was wider."""
+    """Check the values that a user wants pooled, and return them as an array."""
     values = as_numbers(value, "array of values")
     if values.dtype.kind == "f":
         with np.errstate(over="ignore"):

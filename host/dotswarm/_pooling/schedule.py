@@ -17,7 +17,7 @@ _LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
 
 @dataclass(frozen=True)
 class RoundSpec:
-    """What is pooled in one round. A key takes `width` bytes."""
+    """What one round pools: so many features on so many boards, with keys of `width` bytes."""
 
     boards: int
     features: int
@@ -25,21 +25,27 @@ class RoundSpec:
     confirm: bool
 
     def report_bytes(self, share: float = 1) -> int:
-        """Return the size of a report with this share of the features."""
+        """Return the size of a board's report that holds this share of the features."""
         count = round(share * self.features)
         return _OFFER_BYTES + offers.shortest(self.features, count, self.width)[0]
 
     def overheard_bytes(self) -> int:
+        """Return the bytes that all boards are expected to send in the mode overhear."""
         # Of independent values, the board that speaks r-th holds the best so far one time in r.
         return sum(self.report_bytes(1 / r) for r in range(1, self.boards + 1))
 
     def signal_bytes(self) -> int:
+        """Return the size of one blocking signal."""
         return _FRAME_BYTES + 5 + math.ceil(self.features / 8)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """In each pass, board r has its turn r steps in. `guard` lets a pass's last frame arrive."""
+    """The timetable of a round, in seconds: passes of blocking signals, then passes of offers.
+
+    In each pass, board r speaks r steps after its start. `guard` is the pause after a pass,
+    in which its last frame arrives.
+    """
 
     signal_passes: int
     offer_passes: int
@@ -48,11 +54,13 @@ class Schedule:
     guard: float
 
     def length(self, boards: int) -> float:
+        """Return how long the whole timetable takes with so many boards."""
         signals = self.signal_passes * (boards * self.signal_step + self.guard)
         return signals + self.offer_passes * (boards * self.step + self.guard)
 
 
 def plan(mode: str, spec: RoundSpec, link: LinkProfile, round_trip: float) -> Schedule:
+    """Work out the timetable of a round on a link."""
     boards, bits = spec.boards, 8 * spec.width
     if mode == "gather":
         # Turns only keep a queue from overflowing.

@@ -1,47 +1,37 @@
 """How a job's vectors and requests reach the boards, for dense rows and for sparse ones."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dotswarm._core.master import Master
 from dotswarm._core.roster import BoardState
 from dotswarm._numeric.arrays import Ints
-from dotswarm_protocol import messages, sparse
+from dotswarm_protocol import messages, slices, sparse
+from dotswarm_protocol.kinds import Kind
 
-from .layout import Share
-
-
-@dataclass(frozen=True)
-class BandAssignment:
-    """A board's rows of one band, and where it has them."""
-
-    slot: int
-    share: Share
-    shard: int
-    shuffle_id: int
-    lead_work: int = 0  # Multiply-accumulates that it may do without a result to show.
-    is_whole: bool = False  # The shard has no other rows.
+from .band_assignment import BandAssignment
 
 
 class RowRequest(NamedTuple):
+    """What a job asks of one board, whichever kind of message carries it."""
+
     frame_rows: int
     order: int
-    slices: int
+    wanted_slices: int  # A bit for each.
     spans: bytes
 
 
 class Feed(ABC):
-    kind: int  # Of its requests.
+    """Writes the messages of one kind of job: its vectors, and its requests for rows."""
 
-    def __init__(
-        self, master: Master, assignments: dict[BoardState, BandAssignment], vectors: Ints
-    ) -> None:
-        """`vectors` is columns × batch."""
+    kind: Kind  # Of its requests.
+
+    def __init__(self, master: Master, assignments: list[BandAssignment], vectors: Ints) -> None:
+        """`vectors` has a column for each vector of the batch."""
         self.assignments = assignments
         self.columns: int = vectors.shape[0]
         self.batch: int = vectors.shape[1]
-        self.frame_bytes = master.frame_bytes(list(assignments))
+        self.frame_bytes = master.frame_bytes([own.board for own in assignments])
         self._master = master
         self._cut(vectors)
 
@@ -53,28 +43,33 @@ class Feed(ABC):
         """Send what all boards need."""
 
     def ask_all(self, job: int, frame_rows: int) -> bool:
-        """Ask every board for all its rows in one frame with the vectors, if that can be done."""
+        """Try to send the vectors and ask for all rows in one frame. Say if that could be done."""
         return False
 
-    def ask(self, job: int, board: BoardState, request: RowRequest, has_vectors: bool) -> None:
-        """A board that `has_vectors` is known to have the vectors."""
-        fields = self._fields(board, request)
-        self._master.send(board, self.kind, (job, *fields), request.spans)
+    def ask(
+        self, job: int, assignment: BandAssignment, request: RowRequest, has_vectors: bool
+    ) -> None:
+        """Ask one board for rows. `has_vectors` says whether it is known to have the vectors."""
+        fields = self._fields(assignment, request)
+        self._master.send(
+            assignment.board, self.kind, request.spans, job=job, shard=assignment.shard, **fields
+        )
 
     @abstractmethod
-    def send(self, job: int, board: BoardState, detail: int | None) -> None:
-        """Send what this board alone needs at first, or what its refusal's detail says it lacks."""
+    def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
+        """Send what one board alone needs: at first, or as the `detail` of its refusal says."""
 
     @abstractmethod
-    def _fields(self, board: BoardState, request: RowRequest) -> tuple[int, ...]:
-        """Return the fields of a request, after the job's."""
+    def _fields(self, assignment: BandAssignment, request: RowRequest) -> dict[str, int]:
+        """Return the fields of a request, other than its job and its shard."""
 
     @abstractmethod
-    def _cut(self, vectors: Ints) -> None: ...
+    def _cut(self, vectors: Ints) -> None:
+        """Cut the vectors into parts that each fit a frame."""
 
 
 class BroadcastFeed(Feed):
-    """All boards get the same vectors."""
+    """The base of feeds that give all boards the same vectors."""
 
     def air_time(self) -> float:
         link = self._master.link
@@ -84,47 +79,67 @@ class BroadcastFeed(Feed):
     def broadcast(self, job: int) -> None:
         self._send(job, None, 0)
 
-    def send(self, job: int, board: BoardState, detail: int | None) -> None:
+    def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
         if detail is not None:
-            self._send(job, board, detail)
+            self._send(job, assignment.board, detail)
 
     def _cut(self, vectors: Ints) -> None:
         self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
 
-    def _send(self, job: int, board: BoardState | None, have: int) -> None:
+    def _send(self, job: int, board: BoardState | None, received: int) -> None:
+        """Send the parts that have no bit in `received`."""
         for part, (first, data) in enumerate(self._parts):
-            if not have >> part & 1:
-                self._master.send(board, messages.VECTOR, (job, part, first), data)
+            if not received >> part & 1:
+                self._master.send(board, messages.VECTOR, data, job=job, part=part, first=first)
 
 
 class DenseFeed(BroadcastFeed):
-    """Short vectors travel in the request. One frame is cheaper than two, and less often lost."""
+    """The feed of dense rows.
+
+    Short vectors travel in the request, since one frame is cheaper than two and less often lost.
+    """
 
     kind = messages.RUN
 
     def ask_all(self, job: int, frame_rows: int) -> bool:
-        shard, *others = {assignment.shard for assignment in self.assignments.values()}
-        if others or not self._fits(0) or not all(h.is_whole for h in self.assignments.values()):
+        shard, *others = {own.shard for own in self.assignments}
+        if others or not self._fits(0) or not all(own.is_whole_shard for own in self.assignments):
             return False
-        fields = job, shard, self.batch, 0, frame_rows, 0, 0
-        self._master.send(None, self.kind, fields, self._parts[0][1])
+        self._ask_with_vectors(job, None, shard, RowRequest(frame_rows, slices.BY_ROWS, 0, b""))
         return True
 
     def broadcast(self, job: int) -> None:
-        if not self._vectors_fit_request():
+        if not self._vectors_go_in_requests():
             super().broadcast(job)
 
-    def ask(self, job: int, board: BoardState, request: RowRequest, has_vectors: bool) -> None:
-        if has_vectors or not self._vectors_fit_request():
-            super().ask(job, board, request, has_vectors)
+    def ask(
+        self, job: int, assignment: BandAssignment, request: RowRequest, has_vectors: bool
+    ) -> None:
+        if has_vectors or not self._vectors_go_in_requests():
+            super().ask(job, assignment, request, has_vectors)
         else:
-            fields = job, self.assignments[board].shard, self.batch, 0, *request[:3]
-            self._master.send(board, self.kind, fields, self._parts[0][1] + request.spans)
+            self._ask_with_vectors(job, assignment.board, assignment.shard, request)
 
-    def _fields(self, board: BoardState, request: RowRequest) -> tuple[int, ...]:
-        return self.assignments[board].shard, self.batch, len(self._parts), *request[:3]
+    def _ask_with_vectors(
+        self, job: int, board: BoardState | None, shard: int, request: RowRequest
+    ) -> None:
+        ((_, vectors),) = self._parts
+        fields = self._run_fields(request, parts=0)
+        self._master.send(board, self.kind, vectors + request.spans, job=job, shard=shard, **fields)
 
-    def _vectors_fit_request(self) -> bool:
+    def _fields(self, assignment: BandAssignment, request: RowRequest) -> dict[str, int]:
+        return self._run_fields(request, len(self._parts))
+
+    def _run_fields(self, request: RowRequest, parts: int) -> dict[str, int]:
+        return {
+            "batch": self.batch,
+            "parts": parts,
+            "frame_rows": request.frame_rows,
+            "order": request.order,
+            "wanted_slices": request.wanted_slices,
+        }
+
+    def _vectors_go_in_requests(self) -> bool:
         return not self._master.link.broadcasts and self._fits(8 * messages.MAX_SPANS)
 
     def _fits(self, span_bytes: int) -> bool:
@@ -133,7 +148,7 @@ class DenseFeed(BroadcastFeed):
 
 
 class SparseFeed(Feed):
-    """A board gets only the entries that its rows use, of one vector."""
+    """The feed of sparse rows. A board gets one vector, and only the entries that its rows use."""
 
     kind = sparse.RUN_SPARSE
 
@@ -145,26 +160,32 @@ class SparseFeed(Feed):
         ]
         return sum(times) if link.shared else max(times)
 
-    def send(self, job: int, board: BoardState, detail: int | None) -> None:
-        parts, assignment = self._parts[board], self.assignments[board]
+    def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
+        parts = self._parts[assignment]
         wanted = list(range(len(parts)))
         if detail is not None:
             nearby = wanted[detail >> sparse.REPORTED_PARTS :][: sparse.REPORTED_PARTS]
             wanted = [part for bit, part in enumerate(nearby) if not detail >> bit & 1]
         for part in wanted:
-            fields = job, assignment.shard, part, assignment.share.columns_at + parts[part][0]
-            self._master.send(board, sparse.ENTRIES, fields, parts[part][1])
+            first, data = parts[part]
+            self._master.send(
+                assignment.board,
+                sparse.ENTRIES,
+                data,
+                job=job,
+                shard=assignment.shard,
+                part=part,
+                first=assignment.share.columns_at + first,
+            )
 
-    def _fields(self, board: BoardState, request: RowRequest) -> tuple[int, ...]:
-        return self.assignments[board].shard, len(self._parts[board]), request.frame_rows
+    def _fields(self, assignment: BandAssignment, request: RowRequest) -> dict[str, int]:
+        return {"parts": len(self._parts[assignment]), "frame_rows": request.frame_rows}
 
     def _cut(self, vectors: Ints) -> None:
         entries = (vectors[:, 0] + 0x8000).astype("<u2")
         self._parts = {
-            board: _parts(
-                entries[assignment.share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes
-            )
-            for board, assignment in self.assignments.items()
+            own: _parts(entries[own.share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes)
+            for own in self.assignments
         }
 
 
@@ -175,6 +196,6 @@ def vector_entries(master: Master, boards: list[BoardState]) -> int:
 
 
 def _parts(data: bytes, kind: int, frame_bytes: int) -> list[tuple[int, bytes]]:
-    """Cut 16-bit entries to fit frames; give each part with its first entry."""
+    """Cut 16-bit entries to fit frames. Return each part with the index of its first entry."""
     room = messages.tail_room(kind, frame_bytes) & ~1
     return [(at // 2, data[at : at + room]) for at in range(0, len(data), room)]

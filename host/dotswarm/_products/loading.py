@@ -1,6 +1,7 @@
 """Loading a matrix: who is there, how much fits, and the upload, again if a board fails."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +11,14 @@ from dotswarm._coding import make_code
 from dotswarm._coding.code import Code, NoRoomError, Room
 from dotswarm._coding.replication import Replication
 from dotswarm._common.errors import BoardError, CapacityError
-from dotswarm._common.progress import progress
 from dotswarm._common.wording import counted, duration, listed, size
 from dotswarm._core import refusals
-from dotswarm._core.backend import Backend
-from dotswarm._core.requests import Ask, Request
+from dotswarm._core.requests import Ask, Failures, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
+from dotswarm._core.session import Session
 from dotswarm._core.shards import Shard, ShardHandle
-from dotswarm._core.upload import Upload
+from dotswarm._core.upload import Shards, upload
 from dotswarm._numeric.arrays import Ints, is_sparse
 from dotswarm._numeric.quantize import Quantized
 from dotswarm._numeric.rounding import Rounding
@@ -29,83 +29,93 @@ from .layout import Layout, dense
 from .placement import Placement, ShardAssignment
 
 MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
-_MOST_RESTARTS = 2
+_MOST_RESTARTS = 2  # Of one board in one load, before it is left out.
 _WINDOW_BYTES = 8192  # Of RAM, for a shard that streams from flash.
 
-Free = dict[BoardState, int]  # Bytes of RAM.
+FreeRam = dict[BoardState, int]  # The bytes left on each board that can take rows.
 
 
 def can_multiply(board: BoardState) -> bool:
+    """Say whether a board has the roles for products, and has given no wrong result."""
     return board.trusted and {"store", "products"}.issubset(board.roles)
 
 
 class Loader:
+    """Puts a matrix on the boards that are online, in one code.
+
+    Its caller must have the session's turn.
+    """
+
     def __init__(
         self,
-        backend: Backend,
+        session: Session,
         code: str | Code | type[Code],
         redundancy: float | None,
         progress: bool,
     ) -> None:
-        self.mixable = False  # Leave the entries room for shuffles.
-        self._backend = backend
+        self.leaves_room_to_shuffle = False  # If so, parity rows stay in RAM and can grow.
+        self._session = session
         self.is_auto = isinstance(code, str) and code == "auto"
         self.code = make_code("layered" if self.is_auto else code, redundancy)
         self._redundancy = redundancy
-        self._progress = progress
+        self.shows_progress = progress
         self._restarts = Counter[BoardState]()
-        self._failures: dict[BoardState, str] = {}
+        self._failures: Failures = {}
 
     def load(self, matrix: Any, rounding: Rounding) -> Placement:
-        free = self.survey()
-        return self.place_quantized(self._quantize(matrix, rounding, free), free)
+        """Claim the boards, then quantize, code and upload a matrix."""
+        free = self.claim_boards()
+        return self.place(self._quantize(matrix, rounding, free), free)
 
-    def preview(self, matrix: Any, rounding: Rounding, free: Free) -> dict[BoardState, Shard]:
+    def preview(self, matrix: Any, rounding: Rounding, free: FreeRam) -> dict[BoardState, Shard]:
         """Return the shards that `load` would upload."""
         _, shards = self._lay_out(self._quantize(matrix, rounding, free), free, None, None)
         return {board: shards[slot] for slot, board in enumerate(free) if slot in shards}
 
-    def survey(self) -> Free:
-        """Find and claim the boards that can take rows."""
+    def claim_boards(self) -> FreeRam:
+        """Find and claim the boards that can take rows. Boards that failed get another chance."""
         self._failures.clear()
         self._restarts.clear()
-        return self.find_room()
+        return self._claim_again()
 
-    def place_quantized(
+    def place(
         self,
         quantized: Quantized,
-        free: Free,
+        free: FreeRam,
         old: Placement | None = None,
         code: Code | None = None,
     ) -> Placement:
-        """Lay a matrix out and upload it. `old` is dropped once the new layout fits."""
-        while True:
-            layout, shards = self._lay_out(quantized, free, old, code)
+        """Lay a matrix out and upload it. An `old` placement is freed once the new layout fits."""
+        attempts: list[tuple[list[BoardState], Layout, dict[int, Shard]]] = []
+
+        def lay_out(free: FreeRam) -> list[Shards]:
+            layout, shards = self._lay_out(quantized, free, None if attempts else old, code)
             if old is not None:
                 old.close()
-            boards, old = list(free), None
-            handle = self.upload({boards[slot]: shard for slot, shard in shards.items()})
-            if handle is not None:
-                assignments = {
-                    n: ShardAssignment(boards[n], shard, handle) for n, shard in shards.items()
-                }
-                idle = {board for slot, board in enumerate(boards) if slot not in assignments}
-                return Placement(quantized, layout, assignments, idle)
-            free = self.find_room()
+            boards = list(free)
+            attempts[:] = [(boards, layout, shards)]
+            return [{boards[slot]: shard for slot, shard in shards.items()}]
 
-    def upload(self, shards: dict[BoardState, Shard]) -> ShardHandle | None:
-        """Return None if a board fails. It is then left out until the next survey."""
-        handle = ShardHandle(self._backend)
-        upload = Upload(self._backend.master, handle.shard, shards, keep=True)
-        total = sum(len(shard.data) for shard in shards.values())
-        with progress("Uploading", total, self._progress, in_bytes=True) as advance:
-            self._backend.run(upload, lambda uploaded: advance(uploaded.count))
-        self._leave_out(upload.failures)
-        return None if upload.failures else handle
+        (handle,) = self.upload(free, lay_out)
+        ((boards, layout, shards),) = attempts
+        assignments = {n: ShardAssignment(boards[n], shard, handle) for n, shard in shards.items()}
+        idle = {board for slot, board in enumerate(boards) if slot not in assignments}
+        return Placement(quantized, layout, assignments, idle)
 
-    def _leave_out(self, failures: dict[BoardState, str]) -> None:
+    def upload(
+        self, free: FreeRam, lay_out: Callable[[FreeRam], Sequence[Shards]]
+    ) -> list[ShardHandle]:
+        """Upload what `lay_out` gives for these boards, and again for the others if one fails."""
+
+        def plan(failures: Failures) -> Sequence[Shards]:
+            self._leave_out(failures)
+            return lay_out(self._claim_again() if failures else free)
+
+        return upload(self._session, plan, cache=True, show_progress=self.shows_progress)
+
+    def _leave_out(self, failures: Failures) -> None:
         for board, cause in failures.items():
-            # One that has restarted can go on from what its flash has, a few times.
+            # A board that has restarted can go on from what its flash has.
             self._restarts[board] += 1
             if (
                 cause != refusals.reason(messages.REBOOTED)
@@ -113,12 +123,12 @@ class Loader:
             ):
                 self._failures[board] = cause
 
-    def _quantize(self, matrix: Any, rounding: Rounding, free: Free) -> Quantized:
-        """Sizes are checked first, so that a hopeless matrix is never copied or made dense."""
+    def _quantize(self, matrix: Any, rounding: Rounding, free: FreeRam) -> Quantized:
+        """Quantize a matrix. Sizes are checked first, so that a hopeless one is never copied."""
         (rows, columns), room = matrix.shape, sum(free.values())
         least, stays_sparse = rows * columns, False
         if is_sparse(matrix) and rounding.keeps_zeros and 3 * matrix.nnz + 4 * rows < least:
-            if least > room // 2:  # Or boards without the role can have it dense.
+            if least > room // 2:  # A smaller one can go dense to boards without the role.
                 for board in free:
                     check_role(board, "sparse")
             if stays_sparse := all("sparse" in board.roles for board in free):
@@ -132,10 +142,11 @@ class Loader:
             )
         return rounding.sparse(matrix) if stays_sparse else rounding.dense(matrix)
 
-    def find_room(self) -> Free:
-        master = self._backend.master
+    def _claim_again(self) -> FreeRam:
+        """Claim the boards that answer a roll call and have not failed, or raise if none does."""
+        master = self._session.master
         call = RollCall(master)
-        self._backend.run(call)
+        self._session.run(call)
         for board in call.free:
             if not can_multiply(board):
                 self._failures[board] = (
@@ -144,10 +155,10 @@ class Loader:
         claims = Ask(
             master, {b: [Request(messages.CLAIM)] for b in call.free if b not in self._failures}
         )
-        self._backend.run(claims)
+        self._session.run(claims)
         self._leave_out(claims.failures)
         if claims.failures.keys() - self._failures.keys():
-            return self.find_room()  # A board restarted after the roll call.
+            return self._claim_again()  # A board restarted after the roll call.
         if free := {
             board: room for board, room in call.free.items() if board not in self._failures
         }:
@@ -155,23 +166,23 @@ class Loader:
         if self._failures:
             told = listed(f"board {board} {cause}" for board, cause in self._failures.items())
             raise BoardError(f"No board can take the matrix: {told}. Check them, and load again.")
-        raise self._backend.diagnose() or BoardError(
-            f"None of the {counted(len(call.boards), 'board')} on {self._backend.location} "
+        raise self._session.backend.diagnose() or BoardError(
+            f"None of the {counted(len(call.boards), 'board')} on {self._session.backend.location} "
             f"answered within {duration(master.timeout)}. Check their power and link."
         )
 
     def _lay_out(
-        self, quantized: Quantized, free: Free, old: Placement | None, chosen: Code | None
+        self, quantized: Quantized, free: FreeRam, old: Placement | None, chosen: Code | None
     ) -> tuple[Layout, dict[int, Shard]]:
-        own = (
-            {assignment.board: assignment.handle.shard for assignment in old.assignments.values()}
-            if old
-            else {}
-        )
+        """Return the layout and each slot's shard: in RAM if that fits, or else streamed.
+
+        The memory that an `old` placement takes counts as free.
+        """
+        own = {a.board: a.handle.shard for a in old.assignments.values()} if old else {}
         free = {b: room + b.held.get(own.get(b, 0), 0) for b, room in free.items()}
         ram, sparse = np.array(list(free.values()), np.int64), is_sparse(quantized.entries)
         rooms = [ram]
-        if not (sparse or self.mixable) and (_with_flash(free, own) > ram).any():
+        if not (sparse or self.leaves_room_to_shuffle) and (_with_flash(free, own) > ram).any():
             rooms.append(_with_flash(free, own))
         failures = []
         for code in [chosen] if chosen else self._candidates(sparse):
@@ -207,13 +218,16 @@ class Loader:
             from .layout import sparse  # SciPy is slow to import.
 
             return sparse.lay_out(quantized.entries, code, room, rng)
-        width = vector_entries(self._backend.master, boards)
+        width = vector_entries(self._session.master, boards)
         if (free > ram).any():
             width = min(width, window_for(ram[free > ram].min()) // 2)  # A row must fit it.
-        return dense.lay_out(quantized.entries, code, room, width, rng, self.mixable)
+        return dense.lay_out(quantized.entries, code, room, width, rng, self.leaves_room_to_shuffle)
 
     def _candidates(self, sparse: bool) -> list[Code]:
-        """Mixing sparse rows adds up their entries, so copies cost them no more, and less work."""
+        """Return the codes to try, in order.
+
+        Mixing sparse rows adds up their entries, so for them copies cost no more, and less work.
+        """
         if not (self.is_auto and sparse):
             return [self.code]
         if self._redundancy is None:
@@ -230,11 +244,14 @@ def _paces(boards: list[BoardState]) -> Ints:
 
 
 def window_for(ram: int) -> int:
-    """Leave half: after a restart, other matrices have yet to take their room back."""
+    """Return the RAM through which to stream a shard, on a board that has so much free.
+
+    It is half at most: after a restart, other matrices have yet to take their room back.
+    """
     return min(int(ram) // 2, _WINDOW_BYTES) & ~3
 
 
-def _with_flash(free: Free, own: dict[BoardState, int]) -> Ints:
+def _with_flash(free: FreeRam, own: dict[BoardState, int]) -> Ints:
     """Return the largest shard that each board can take, in RAM or streamed."""
     return np.array(
         [
@@ -244,7 +261,8 @@ def _with_flash(free: Free, own: dict[BoardState, int]) -> Ints:
     )
 
 
-def _too_large(need: str, free: Free, streams: bool, redundancy: float = 1) -> CapacityError:
+def _too_large(need: str, free: FreeRam, streams: bool, redundancy: float = 1) -> CapacityError:
+    """Make the error for a matrix that does not fit, with the remedies that apply."""
     if any(len(board.held) >= messages.MAX_SHARDS for board in free):
         return CapacityError(
             f"A board holds {messages.MAX_SHARDS} matrices at most, and the others have no "
@@ -256,10 +274,11 @@ def _too_large(need: str, free: Free, streams: bool, redundancy: float = 1) -> C
         remedies.append("set a lower redundancy")
     if room < sum(board.info.capacity for board in free):
         remedies.append("close other matrices")
-    flash = _with_flash(free, {}).sum()
+    flash, has = _with_flash(free, {}).sum(), f"{size(room)} free"
+    if streams and flash > room:
+        has += f", or {size(flash)} in flash"
     return CapacityError(
         f"The matrix needs {need}; the {counted(len(free), 'board')} online "
-        f"{'has' if len(free) == 1 else 'have'} {size(room)} free"
-        + f", or {size(flash)} in flash" * bool(streams and flash > room)
-        + f". {', '.join(remedies)}, or load a smaller matrix."
+        f"{'has' if len(free) == 1 else 'have'} {has}. "
+        f"{', '.join(remedies)}, or load a smaller matrix."
     )

@@ -1,44 +1,58 @@
-"""A matrix on the boards."""
+"""`CodedMatrix`: a matrix on the boards, as users see it."""
 
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from numbers import Integral
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from dotswarm._common.errors import BoardsLostError, Error, InputError
+from dotswarm._coding.code import Code
+from dotswarm._common.arguments import check_whole
+from dotswarm._common.errors import Error
 from dotswarm._common.exports import public
-from dotswarm._core.backend import Backend
-from dotswarm._numeric.arrays import Array, as_finite, as_vectors, by_name
+from dotswarm._core.session import Session
+from dotswarm._numeric.arrays import Array, as_finite, as_matrix, as_vectors, by_name
+from dotswarm._numeric.rounding import Rounding
 
 from .job import Arrival
+from .loading import Loader
 from .options import ProductOptions
 from .product import Product, Result, Timing
 from .repair import PlacementRepairer
 
-_MOST_RECOVERIES = 8  # In one product.
 _CLOSED = "The matrix is closed. Load it again."
 
 
 @public
 class CodedMatrix:
-    """Made by `Fleet.load`. Closing it, or dropping it, frees the boards' memory."""
+    """A matrix that is coded across a fleet's boards. `Fleet.load` makes one.
+
+    `A @ w` multiplies it by a vector, or by a matrix whose columns are vectors, and `v @ A` uses
+    its transpose. Closing it, leaving its `with` block or dropping it frees the boards' memory.
+
+    Attributes:
+        shape: Its rows and columns.
+        dtype: The type of its entries.
+        bits: The bits of a rounded entry, or None if the entries are stored exactly.
+        sparse: Whether the boards hold it as sparse rows.
+        repair: Whether its rows are placed anew as boards come and go. It may be changed.
+    """
 
     # Without this, NumPy would answer `w @ A` by treating A as a scalar.
     __array_ufunc__ = None
 
     def __init__(
         self,
-        call: Callable[[], AbstractContextManager[Backend]],
+        session: Session,
         repairer: PlacementRepairer,
         repair: bool,
         progress: bool,
         load_transpose: Callable[[], "CodedMatrix"],
         column_names: Any,
     ) -> None:
-        self._call = call  # Also keeps the fleet open for as long as the matrix lives.
+        self._session = session  # This keeps the fleet open for as long as the matrix lives.
         self._repairer = repairer
         self._column_names = column_names
         self._closed = False
@@ -46,12 +60,13 @@ class CodedMatrix:
         self._load_transpose = load_transpose
         self._transpose: CodedMatrix | None = None
         self._origin: Callable[[], CodedMatrix | None] = lambda: None  # Whose transpose it is.
-        self._finishing_time = 0.0
+        self._decoding_time = 0.0  # What the last product with a deadline took after its jobs.
+        quantized = repairer.placement.quantized
+        rows, columns = quantized.shape
         self.repair = repair
-        rows, columns = repairer.placement.quantized.shape
         self.shape: tuple[int, int] = rows, columns
-        self.dtype = repairer.placement.quantized.dtype
-        self.bits = repairer.placement.quantized.bits  # None if the entries are stored exactly.
+        self.dtype = quantized.dtype
+        self.bits = quantized.bits
         self.sparse = repairer.placement.layout.is_sparse
 
     def __enter__(self) -> Self:
@@ -61,18 +76,22 @@ class CodedMatrix:
         self.close()
 
     def __repr__(self) -> str:
-        entries = "sparse " * self.sparse + ("exact" if self.bits is None else f"{self.bits}-bit")
+        entries = "exact" if self.bits is None else f"{self.bits}-bit"
+        if self.sparse:
+            entries = f"sparse {entries}"
         return f"<CodedMatrix {self.shape[0]}x{self.shape[1]}, {entries}, {self.code}>"
 
     def __matmul__(self, w: Any) -> Array:
+        """Return the product with a vector, or with each column of a matrix: `compute(w).y`."""
         return self.compute(w).y
 
     def __rmatmul__(self, v: Any) -> Array:
+        """Return `v @ A`, which loads the transpose on first use."""
         return (self.T @ as_finite(v, "vector").T).T
 
     @property
     def T(self) -> "CodedMatrix":  # noqa: N802
-        """A second matrix, which is loaded on first use with the same options."""
+        """The transpose: a second matrix, loaded on first use from a copy that the host keeps."""
         if self._closed:
             raise Error(_CLOSED)
         for known in (self._origin(), self._transpose):
@@ -84,35 +103,39 @@ class CodedMatrix:
 
     @property
     def code(self) -> str:
+        """The name of the code that the boards hold."""
         return self._repairer.placement.layout.bands[0].plan.code.name
 
     @property
     def board_bytes(self) -> dict[int, int]:
-        """By board number."""
+        """The bytes of this matrix on each board, by the board's number."""
         assignments = self._repairer.placement.assignments.values()
-        return {assignment.board.number: assignment.shard.size for assignment in assignments}
+        return {own.board.number: own.shard.size for own in assignments}
 
     @property
     def stored_bytes(self) -> int:
+        """The bytes of this matrix on all boards together."""
         return sum(self.board_bytes.values())
 
     @property
     def survives(self) -> int:
-        """How many boards may be dead, whichever they are."""
+        """How many boards may die, whichever they are, before a product needs a repair."""
         return min(band.plan.survives for band in self._repairer.placement.layout.bands)
 
     @property
     def computation_load(self) -> float:
-        """In how many coded rows a row of the matrix takes part, on average."""
+        """The mean number of coded rows in which a row of the matrix takes part."""
         return float(np.mean([band.plan.load for band in self._repairer.placement.layout.bands]))
 
     def matvec(self, w: Any) -> Array:
+        """Return `A @ w`. With this method, SciPy's iterative solvers accept the matrix."""
         return self.compute(w).y
 
     def rmatvec(self, v: Any) -> Array:
+        """Return `A.T @ v`, which loads the transpose on first use."""
         return self.T.matvec(v)
 
-    matmat, rmatmat = matvec, rmatvec  # SciPy's names.
+    matmat, rmatmat = matvec, rmatvec  # SciPy's names for the same with several vectors.
 
     def compute(
         self,
@@ -123,15 +146,26 @@ class CodedMatrix:
         decoder: str = "lmmse",
         on_rows: Callable[[Arrival], None] | None = None,
     ) -> Result:
-        """Multiply by a vector, or by a matrix whose columns are vectors.
+        """Multiply by one vector or several, and say how good each value is.
 
-        After `deadline` seconds, values that are not yet exact are estimated by `decoder`.
-        `order` is that of the boards' work: by rows, by columns, or at random.
-        `on_rows` is called with an `Arrival` for each frame of results.
+        Args:
+            w: A vector, or a matrix whose columns are vectors. A pandas Series is matched by name
+                to the columns of a loaded DataFrame, if both have the same names.
+            deadline: Seconds after which the call returns with what has come. Values that are not
+                exact by then are estimated.
+            order: The order of the boards' work: `"rows"`, `"columns"` or `"random"`.
+            decoder: How values are estimated at a deadline; docs/deadlines.md lists the choices.
+            on_rows: Is called with an `Arrival` for each frame of results.
+
+        Returns:
+            The product, with each value's error bound and uncertainty.
+
+        Raises:
+            InputError: `w` has the wrong shape or is not finite, or an option is unknown.
+            BoardError: There is no deadline, too few boards answer, and no repair can mend that.
         """
-        (result,) = self._results(
-            *self._prepare(w, ProductOptions(deadline, order, decoder, 1, on_rows))
-        )
+        options = ProductOptions(deadline, order, decoder, on_rows=on_rows)
+        (result,) = self._results(self._checked(w, options), options)
         return result
 
     def refine(
@@ -143,67 +177,109 @@ class CodedMatrix:
         order: str = "rows",
         decoder: str = "lmmse",
     ) -> Generator[Result, None, None]:
-        """Yield up to `steps` results as the work comes in. The last is that of `compute`.
+        """Multiply as `compute` does, and yield improving estimates as the work comes in.
 
-        The fleet is busy until the iterator ends or is closed, which stops the boards.
+        Other work waits until the iterator ends or is closed. Closing it stops the boards.
+
+        Args:
+            w: As for `compute`.
+            deadline: As for `compute`.
+            steps: The most results to yield, evenly spread over the work.
+            order: As for `compute`.
+            decoder: As for `compute`.
+
+        Yields:
+            Results, of which the last is the one that `compute` would return.
         """
-        return self._results(*self._prepare(w, ProductOptions(deadline, order, decoder, steps)))
+        options = ProductOptions(deadline, order, decoder, steps)
+        return self._results(self._checked(w, options), options)
 
     def rebalance(self) -> None:
-        """Code the matrix anew for the boards that are online, giving more to the faster."""
+        """Code the matrix anew for the boards that are online, giving more to the faster.
+
+        Raises:
+            CapacityError: Those boards cannot hold the matrix. It then stays as it was.
+        """
         with self._turn():
             self._repairer.rebalance()
 
     def shuffle(self, seed: int | None = None) -> None:
-        """Change every parity row, by one multicast that each board adds to its own."""
-        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
-            raise InputError(f"seed must be a whole number from 0; got {seed!r}.")
+        """Change every parity row, by one multicast that each board adds to its own rows.
+
+        Args:
+            seed: Of the random rows that are added. By default, each shuffle draws the next ones.
+
+        Raises:
+            InputError: The matrix is sparse, or its code has no parity rows.
+            CapacityError: The matrix does not fit in the boards' RAM.
+            BoardError: A board lacks the `mixer` role.
+        """
+        if seed is not None:
+            check_whole("seed", seed, 0)
         with self._turn():
             self._repairer.shuffle(seed)
 
     def close(self) -> None:
+        """Free the boards' memory of this matrix, and of its transpose."""
         self._closed = True
-        self._repairer.placement.close()
-        self._repairer.shuffler = None
+        self._repairer.close()
         if self._transpose is not None:
             self._transpose.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[Backend]:
-        with self._call() as backend:
+    def _turn(self) -> Iterator[None]:
+        with self._session.turn():
             if self._closed:
                 raise Error(_CLOSED)
-            yield backend
+            yield
 
-    def _prepare(self, w: Any, options: ProductOptions) -> tuple[Array, ProductOptions]:
+    def _checked(self, w: Any, options: ProductOptions) -> Array:
         options.check(self._repairer.placement)
         names = getattr(w, "index", None)  # Of a pandas Series.
-        return by_name(as_vectors(w, self.shape[1]), names, self._column_names), options
+        return by_name(as_vectors(w, self.shape[1]), names, self._column_names)
 
     def _results(self, vectors: Array, options: ProductOptions) -> Generator[Result, None, None]:
-        with self._turn() as backend:
+        now, timing, deadline = self._session.backend.now, Timing(), options.deadline
+
+        def attempt() -> Iterator[Result]:
+            product = Product(self._session, self._repairer, vectors, options, timing)
+            return product.results(self._progress)
+
+        with self._turn():
             if not vectors.size:
                 nothing = np.zeros((self.shape[0], 0))
                 yield Result(nothing.astype(self.dtype), nothing > 0, nothing, nothing, 0.0)
                 return
-            timing = Timing()
-            if options.deadline is not None:
+            if deadline is not None:
                 # The boards stop early, to leave time for decoding.
-                reserve = min(self._finishing_time, options.deadline / 2)
-                timing.stop_at = backend.now() + options.deadline - reserve
-            elif self._repairer.placement.is_dropped:  # Ctrl-C came while it was coded anew.
-                self._repairer.rebalance()
-            elif self.repair:
-                self._repairer.repair_if_needed()
-            for rescues_left in range(_MOST_RECOVERIES, -1, -1):
-                try:
-                    yield from Product(backend, self._repairer, vectors, options, timing).results(
-                        self._progress
-                    )
-                    break
-                except BoardsLostError as failure:
-                    if not (self.repair and rescues_left):
-                        raise
-                    self._repairer.recover(failure)
-            if options.deadline is not None and timing.began_at is not None and options.steps == 1:
-                self._finishing_time = backend.now() - timing.ended_at
+                timing.stop_at = now() + deadline - min(self._decoding_time, deadline / 2)
+            self._repairer.is_enabled = self.repair
+            yield from self._repairer.run(attempt, repair_first=deadline is None)
+            if deadline is not None and timing.began_at is not None and options.steps == 1:
+                self._decoding_time = now() - timing.ended_at
+
+
+def load_matrix(
+    session: Session,
+    X: Any,
+    code: str | Code | type[Code],
+    bits: int | tuple[int, int] | None = None,
+    redundancy: float | None = None,
+    quantizer: str = "scaled",
+    repair: bool = True,
+    progress: bool = True,
+) -> CodedMatrix:
+    """Do the work of `Fleet.load`, for a caller that has the session's turn."""
+    matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
+    loader = Loader(session, code, redundancy, progress)
+    repairer = PlacementRepairer(session, loader, loader.load(matrix, rounding))
+    # A copy, since the caller may change the matrix before its transpose is used.
+    options = code, bits, redundancy, quantizer, repair, progress
+    load_transpose = partial(_load_in_turn, session, matrix.T.copy(), *options)
+    names = getattr(X, "columns", None)
+    return CodedMatrix(session, repairer, bool(repair), progress, load_transpose, names)
+
+
+def _load_in_turn(session: Session, *arguments: Any) -> CodedMatrix:
+    with session.turn():
+        return load_matrix(session, *arguments)

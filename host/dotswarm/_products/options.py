@@ -18,6 +18,8 @@ ORDERS = {"rows": slices.BY_ROWS, "columns": slices.BY_COLUMNS, "random": slices
 
 @dataclass(frozen=True)
 class ProductOptions:
+    """The options of `CodedMatrix.compute` and `refine`, as the user gave them."""
+
     deadline: float | None
     order: str
     decoder: str
@@ -25,6 +27,7 @@ class ProductOptions:
     on_rows: Callable[[Arrival], None] | None = None
 
     def check(self, placement: Placement) -> None:
+        """Raise if an option is invalid, or does not suit this matrix or its boards."""
         if self.deadline is not None and not (
             isinstance(self.deadline, Real) and self.deadline >= 0
         ):

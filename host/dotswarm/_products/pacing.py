@@ -1,13 +1,14 @@
 """How a job uses its link: the size of frames, the length of waits, and when spare rows flow."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 from dotswarm._coding.plan import Plan
 from dotswarm._core.master import Master
 from dotswarm._core.roster import BoardState
 from dotswarm_protocol import frames, messages, slices
 
+from .band_assignment import BandAssignment
 from .feeds import Feed
 
 _MOST_FRAMES = 128  # From one board in one job.
@@ -15,23 +16,21 @@ _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
 _MACHINE_CODE_GAIN = 4  # Over viper, for 8 bits: 3.2 on RV32, and 5 on Xtensa.
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
-
-
-@dataclass(frozen=True)
-class Pace:
-    """What to expect of one board."""
-
-    frame_rows: int
-    trip_rows: int  # That it does in a round trip.
-    patience: float  # How long its silence means nothing.
+_WEIGHT_OF_A_JOB = 0.3  # In a board's pace, since one job may be a fluke.
 
 
 class Pacing:
+    """The sizes and times of one job, worked out from the link and the boards' speeds.
+
+    Spare rows are those that a code holds beyond the matrix's own. docs/architecture.md explains
+    the three ways in which they flow.
+    """
+
     def __init__(self, master: Master, feed: Feed, plan: Plan, passes: int) -> None:
-        """With `passes`, each row comes as so many partial sums."""
+        """With `passes` over 0, each row comes as that many partial sums."""
         self._master, self._feed, self._passes = master, feed, max(1, passes)
-        link, value_bytes = master.link, 4 * feed.batch
-        self._sharers = link.sharers(len(feed.assignments))
+        link, value_bytes, boards = master.link, 4 * feed.batch, len(feed.assignments)
+        self._sharers = link.sharers(boards)
         kind = slices.PARTIAL if passes else messages.RESULT
         self._most_rows = messages.tail_room(kind, feed.frame_bytes) // value_bytes
         self.most_asked: int | None = None  # Rows in one request, where a queue can overflow.
@@ -40,42 +39,62 @@ class Pacing:
             self._most_rows = self.most_asked = min(self._most_rows, each // value_bytes)
         self._frame_cost = self._sharers * link.air_time(1, _RESULT_OVERHEAD)
         self.first_air = feed.air_time() + 2 * self._frame_cost
-        # A link that has been idle for so long has lost a frame, or waits for a slow board.
+        # A link that has been idle for this long has lost a frame, or waits for a slow board.
         self.idle_time = 1.5 * master.round_trip + self.air(self._most_rows)
 
-        spare = self.air(plan.coded_rows - plan.source_rows) * self._sharers / len(feed.assignments)
-        work = max(len(h.share.rows) * self._row_time(b) for b, h in feed.assignments.items())
+        spare = self.air(plan.coded_rows - plan.source_rows) * self._sharers / boards
+        work = max(len(own.share.rows) * self._row_time(own) for own in feed.assignments)
         # Sent unasked, spare rows save a round trip whenever a frame is lost or late.
         self.spares_are_cheap = spare + work < master.round_trip
         # But on a busy medium they delay the very rows that they stand for.
         self.spares_are_costly = link.shared and spare > max(master.round_trip, work)
 
     def prefers_one_frame(self) -> bool:
-        """Two frames from a board are less often both lost, but on a quick link they cost more."""
-        most = max(len(assignment.share.rows) for assignment in self._feed.assignments.values())
+        """Say whether each board should send all its rows in one frame.
+
+        Two frames are less often both lost, but on a quick link they cost more than a resend.
+        """
+        most = max(len(own.share.rows) for own in self._feed.assignments)
         fits = self._feed.batch == 1 and most <= self._most_rows
         return self.spares_are_cheap and fits and self._frame_cost > self._master.best_round_trip
 
     def air(self, rows: int) -> float:
-        """Return the air time of a frame of results, at most."""
+        """Return the longest air time of a frame with the results of so many rows."""
         return self._master.link.air_time(1, _RESULT_OVERHEAD + 4 * self._feed.batch * rows)
 
-    def of(self, board: BoardState) -> Pace:
-        assignment, round_trip = self._feed.assignments[board], self._master.round_trip
-        held, row_time = len(assignment.share.rows), self._row_time(board) / self._passes
+    def set_pace(self, assignment: BandAssignment) -> None:
+        """Fill in how many rows a board should put in a frame, and how long to wait for each."""
+        round_trip, held = self._master.round_trip, len(assignment.share.rows)
+        row_time = self._row_time(assignment) / self._passes
         # More frames let the job stop sooner, but each costs every board air time.
         count = math.sqrt(held * row_time / self._frame_cost) if self._frame_cost else math.inf
         rows = math.ceil(held / min(max(count, 1), _MOST_FRAMES / self._passes))
         rows = max(1, min(rows, self._most_rows, int(_LONGEST_STEP / row_time)))
         air = self._sharers * self.air(rows)
-        patience = 2 * round_trip + 4 * rows * row_time + 2 * air
-        patience += 8 * assignment.lead_work / self._speed(board)
-        return Pace(rows, int(round_trip / max(row_time * self._passes, air / rows)), patience)
+        wait = 2 * round_trip + 4 * rows * row_time + 2 * air
+        wait += 8 * assignment.silent_work / self._speed(assignment.board)
+        assignment.frame_rows = rows
+        assignment.trip_rows = int(round_trip / max(row_time * self._passes, air / rows))
+        assignment.usual_wait, assignment.wait = wait, wait + self.first_air
 
-    def _row_time(self, board: BoardState) -> float:
-        return self._feed.assignments[board].share.row_work * self._feed.batch / self._speed(board)
+    def _row_time(self, assignment: BandAssignment) -> float:
+        return assignment.share.row_work * self._feed.batch / self._speed(assignment.board)
 
     def _speed(self, board: BoardState) -> float:
-        """A board times its dense product, but sparse rows and gradients always run as viper."""
+        """Return a board's multiply-accumulates a second in this kind of job."""
+        # A board times its dense product, but sparse rows and gradients always run as viper.
         is_slower = board.info.kernel == "machine" and self._feed.kind != messages.RUN
         return board.info.speed / (_MACHINE_CODE_GAIN if is_slower else 1)
+
+
+def note_paces(assignments: Iterable[BandAssignment], started_at: float) -> None:
+    """Update each board's pace from a finished job. The next load shares its rows by them."""
+    rates = {
+        own.board: own.rows_done * own.share.row_work / (own.heard_at - started_at)
+        for own in assignments
+        if own.heard_at > started_at and own.rows_done
+    }
+    fastest = max(rates.values(), default=0)
+    for board, rate in rates.items():
+        earlier = (board.pace or 1) ** (1 - _WEIGHT_OF_A_JOB)
+        board.pace = earlier * (rate / fastest) ** _WEIGHT_OF_A_JOB

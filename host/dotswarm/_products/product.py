@@ -1,7 +1,6 @@
 """One product: a job for each band of columns and each batch of vectors, and their sum."""
 
 import math
-import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,16 +10,17 @@ import numpy as np
 
 from dotswarm._coding.decoder import Decoder, Evidence
 from dotswarm._coding.estimates import estimate
-from dotswarm._common.errors import Error, WrongAnswerWarning
+from dotswarm._common.errors import Error
 from dotswarm._common.exports import public
 from dotswarm._common.progress import progress
-from dotswarm._core.backend import Backend
+from dotswarm._core.session import Session
 from dotswarm._numeric import limbs
 from dotswarm._numeric.arrays import Array, Floats, Ints, Mask
 from dotswarm_protocol import messages, slices
 
-from .feeds import BandAssignment, DenseFeed, SparseFeed, vector_entries
-from .job import Arrival, Job, JobOptions
+from .band_assignment import BandAssignment
+from .feeds import DenseFeed, SparseFeed, vector_entries
+from .job import Arrival, Job, JobOptions, Snapshot
 from .options import ORDERS, ProductOptions
 from .repair import PlacementRepairer
 
@@ -30,39 +30,56 @@ _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, s
 @public
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A product. `exact`, `stderr` and `bound` have the shape of `y`."""
+    """A product, and how good each of its values is. The arrays all have one shape.
+
+    Attributes:
+        y: The product.
+        exact: Whether each value is what it would be had every board answered. Without a
+            deadline, all are.
+        stderr: Each value's standard error from work that is missing; 0 where it is exact.
+        bound: The most that quantization can have moved each value.
+        elapsed: Seconds from the first request to the last result that was needed. In the emulator
+            they are virtual.
+    """
 
     y: Array
-    exact: Mask  # The value is what it would be had every board answered.
-    stderr: Floats  # The uncertainty from missing work; zero where exact.
-    bound: Floats  # The most that quantization can have moved the value.
-    elapsed: float  # Seconds on the fleet's clock, which in the emulator is virtual.
+    exact: Mask
+    stderr: Floats
+    bound: Floats
+    elapsed: float
 
 
 @dataclass
 class Timing:
-    """Of one call, on the fleet's clock. It outlasts a product that fails and is done again."""
+    """The times of one call, on the fleet's clock. They run on if the product is tried again."""
 
     stop_at: float = math.inf
     began_at: float | None = None
     ended_at: float = 0.0
-    results: int = 0  # Given so far.
+    results: int = 0  # How many results the caller has been given.
 
     @property
     def elapsed(self) -> float:
+        """The seconds from the call's first request to its last result."""
         return 0.0 if self.began_at is None else self.ended_at - self.began_at
 
 
 class Product:
+    """One attempt at a product: it cuts the work into jobs, runs them, and adds their results.
+
+    Vectors too wide for a board are split into digits, which count as more vectors.
+    """
+
     def __init__(
         self,
-        backend: Backend,
+        session: Session,
         repairer: PlacementRepairer,
         vectors: Array,
         options: ProductOptions,
         timing: Timing,
     ) -> None:
-        self._backend = backend
+        self._session = session
+        self._now = session.backend.now
         self._repairer = repairer
         self._placement = placement = repairer.placement
         self._options = options
@@ -74,7 +91,7 @@ class Product:
         self._digits = limbs.split_vectors(self._operand.integers, self._limit)
         most, digits = 1, self._digits
         if not layout.is_sparse:
-            entries = vector_entries(backend.master, placement.boards)
+            entries = vector_entries(session.master, placement.boards)
             most = min(messages.MAX_BATCH, entries // layout.width)
             if padding := -len(digits) % layout.width:
                 digits = np.pad(digits, ((0, padding), (0, 0)))
@@ -87,59 +104,58 @@ class Product:
         self._parts: list[_Part] = []
 
     def results(self, show: bool) -> Iterator[Result]:
+        """Run the jobs, and yield each result that the options ask for. `show` allows a bar."""
         with progress("Multiplying", len(self._jobs), show and self._options.steps == 1) as advance:
             for number in range(len(self._jobs)):
-                self._parts.append((yield from self._part(number)))
+                self._parts.append((yield from self._run_job(number)))
                 advance(1)
-                if number + 1 < len(self._jobs) and self._due(number + 1) <= 0:
+                if number + 1 < len(self._jobs) and self._work_until_result(number + 1) <= 0:
                     yield self._result(None, number + 1)
         yield self._result(None, len(self._jobs))
 
-    def _due(self, jobs_done: float) -> float:
+    def _work_until_result(self, jobs_done: float) -> float:
         """Return how many jobs' work it takes from here until the next result."""
         return (self._timing.results + 1) / self._options.steps * len(self._jobs) - jobs_done - 1e-9
 
-    def _part(self, number: int) -> Generator[Result, None, _Part]:
-        """Run a job, and again for as long as it turns out to have been misled."""
+    def _run_job(self, number: int) -> Generator[Result, None, _Part]:
+        """Run a job, and again whenever a board's rows turn out to be wrong or unexpected."""
         decoder = self._decoder(number)
         while True:
-            if self._backend.now() < self._timing.stop_at:
-                job = self._job(number, decoder)
+            if self._now() < self._timing.stop_at:
+                job = self._make_job(number, decoder)
                 yield from self._watch(number, job)
-                if job.shuffle_ids:
-                    self._adopt_shuffle_ids(job.shuffle_ids)
+                if job.unexpected_shuffle_ids:
+                    self._repairer.adopt_shuffle_ids(job.unexpected_shuffle_ids)
                     decoder = self._decoder(number)
                     continue
             evidence, solved = self._decode_checked(number, decoder.evidence())
-            if (
-                solved[1].all()
-                or not decoder.complete()
-                or self._backend.now() >= self._timing.stop_at
-            ):
+            if solved[1].all() or not decoder.complete() or self._now() >= self._timing.stop_at:
                 return self._estimate(number, evidence, solved)
             decoder = self._decoder(number, evidence)
 
+    def _snapshot_at(self, number: int) -> float:
+        """Return the progress of a job at which the caller is due another estimate."""
+        is_wanted = self._timing.results + 1 < self._options.steps
+        return self._work_until_result(number) if is_wanted else math.inf
+
     def _watch(self, number: int, job: Job) -> Iterator[Result]:
+        """Run a job, pass its arrivals to the caller's callback, and yield its estimates."""
         timing, on_rows = self._timing, self._options.on_rows
-        job.tells_arrivals = on_rows is not None
-        job.show_at = (
-            self._due(number) if self._timing.results + 1 < self._options.steps else math.inf
-        )
         try:
-            with closing(self._backend.watch(job)) as events:
+            with closing(self._session.watch(job)) as events:
                 for event in events:
-                    began_at = timing.began_at = (
-                        job.started_at if timing.began_at is None else timing.began_at
-                    )
+                    if timing.began_at is None:
+                        timing.began_at = job.started_at
                     if isinstance(event, Arrival) and on_rows is not None:
-                        on_rows(replace(event, time=job.started_at - began_at + event.time))
-                    elif isinstance(event, Evidence):
-                        timing.ended_at = self._backend.now()
-                        yield self._result(event, number + job.decoder.progress)
-                        if timing.results + 1 < self._options.steps:
-                            job.show_at = self._due(number)
+                        on_rows(replace(event, time=job.started_at - timing.began_at + event.time))
+                    elif isinstance(event, Snapshot):
+                        timing.ended_at = self._now()
+                        yield self._result(event.evidence, number + event.progress)
+                        request = partial(job.request_snapshot, self._snapshot_at(number))
+                        self._session.backend.call(request)
         finally:
-            timing.began_at = job.started_at if timing.began_at is None else timing.began_at
+            if timing.began_at is None:
+                timing.began_at = job.started_at
             timing.ended_at = job.ended_at
 
     def _decoder(self, number: int, evidence: Evidence | None = None) -> Decoder:
@@ -149,40 +165,31 @@ class Product:
             decoder.add_evidence(evidence)
         return decoder
 
-    def _job(self, number: int, decoder: Decoder) -> Job:
-        layout, master = self._placement.layout, self._backend.master
-        shards = self._placement.assignments
+    def _make_job(self, number: int, decoder: Decoder) -> Job:
+        layout, master = self._placement.layout, self._session.master
         band, _, vectors = self._jobs[number]
-        assignments = {
-            shards[n].board: BandAssignment(
-                n,
-                share,
-                shards[n].handle.shard,
-                shards[n].shuffle_id,
-                0,
-                len(layout.bands) == 1,
+        assignments = []
+        for slot, share in layout.bands[band].shares.items():
+            own = self._placement.assignments[slot]
+            assignments.append(
+                BandAssignment(
+                    own.board, slot, share, own.handle.shard, own.shuffle_id, len(layout.bands) == 1
+                )
             )
-            for n, share in layout.bands[band].shares.items()
-        }
         feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, assignments, vectors)
-        job_options = JobOptions(ORDERS[self._options.order], self._slices, self._timing.stop_at)
-        return Job(master, decoder, feed, job_options)
-
-    def _adopt_shuffle_ids(self, shuffle_ids: dict[int, int]) -> None:
-        """Believe results about their recipes. Rows of none that we know are dropped."""
-        shuffler = self._repairer.shuffler
-        for slot, shuffle_id in shuffle_ids.items():
-            assignment = self._placement.assignments[slot]
-            if shuffler is not None and shuffler.knows(shuffle_id):
-                assignment.shuffle_id = shuffle_id
-                shuffler.recode()
-            else:
-                self._backend.release(assignment.handle.shard, assignment.board)
+        options = JobOptions(
+            order=ORDERS[self._options.order],
+            slices=self._slices,
+            stop_at=self._timing.stop_at,
+            tells_arrivals=self._options.on_rows is not None,
+            snapshot_at=self._snapshot_at(number),
+        )
+        return Job(master, decoder, feed, options)
 
     def _decode_checked(
         self, number: int, evidence: Evidence
     ) -> tuple[Evidence, tuple[Ints, Mask]]:
-        """Decode, leaving out all that came from a board which got anything wrong."""
+        """Decode and check a job, leaving out all rows of any board that got one wrong."""
         band, _, vectors = self._jobs[number]
         checker, plan = self._placement.layout.bands[band].checker, evidence.plan
         values, exact = evidence.solve()
@@ -193,20 +200,19 @@ class Product:
             if exact.all():
                 raise Error("Right results were decoded wrongly. Please report this.")
             return evidence, (values, exact)
-        for board in (self._placement.assignments[slot].board for slot in slots):
-            if board.trusted:
-                board.distrust()
-                warnings.warn(WrongAnswerWarning(board.info), stacklevel=2)
+        self._repairer.distrust(slots)
         kept = ~np.isin(plan.holders, slots)
         evidence = self._decoder(number, evidence.of_rows(kept)).evidence()
         return evidence, evidence.solve()
 
     def _estimate(self, number: int, evidence: Evidence, solved: tuple[Ints, Mask]) -> _Part:
+        """Fill in the values of a job that are not exact."""
         band, _, vectors = self._jobs[number]
         believe = partial(self._placement.layout.bands[band].prior.believe, vectors)
         return estimate(evidence, *solved, believe, self._slices, self._options.decoder)
 
     def _result(self, running: Evidence | None, jobs_done: float) -> Result:
+        """Add up the finished jobs, the `running` one, and estimates of those not yet begun."""
         layout, digits = self._placement.layout, self._digits
         shape = layout.bands[0].plan.source_rows, digits.shape[1]
         values, guesses, stderr = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)

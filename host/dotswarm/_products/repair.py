@@ -2,181 +2,243 @@
 
 import logging
 import math
+import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 
 from dotswarm._coding.code import Code
 from dotswarm._coding.layered import Layered
 from dotswarm._coding.uncoded import Uncoded
-from dotswarm._common.errors import BoardError, CapacityError, InputError
+from dotswarm._common.errors import (
+    BoardError,
+    BoardsLostError,
+    CapacityError,
+    InputError,
+    WrongAnswerWarning,
+)
 from dotswarm._common.wording import counted
-from dotswarm._core.backend import Backend
+from dotswarm._core.recovery import Repairer
 from dotswarm._core.roster import BoardState
+from dotswarm._core.session import Session
+from dotswarm._core.upload import upload
 
-from .loading import Free, Loader, can_multiply
+from .loading import FreeRam, Loader, can_multiply
 from .placement import Placement, ShardAssignment
 from .shuffling import Shuffler
 
 _log = logging.getLogger(__name__)
-_RESTS = 10  # After an upload, products go on so many times as long before another.
+
+# After a repair, products run this many times as long as it took before the next may start.
+_WORK_BETWEEN_REPAIRS = 10
 
 
-class PlacementRepairer:
-    def __init__(self, backend: Backend, loader: Loader, placement: Placement) -> None:
+class PlacementRepairer(Repairer):
+    """Owns a matrix's placement, and makes every change to it.
+
+    Its caller must have the session's turn.
+    """
+
+    def __init__(self, session: Session, loader: Loader, placement: Placement) -> None:
         self.placement = placement
-        self.shuffler: Shuffler | None = None
-        self._backend = backend
+        self.is_enabled = True  # If not, a product uses the boards as they are, or fails.
+        self._shuffler: Shuffler | None = None
+        self._session = session
+        self._now = session.backend.now
         self._loader = loader
         self._asked_at = -math.inf  # When the last product began.
         self._silent_since: dict[BoardState, float] = {}
-        self._settled = self._fleet()  # As it was when we last did what could be done.
-        self._rest_until = self._refill_at = -math.inf
+        self._repaired_for = self._usable_boards()  # The fleet as the last repair left it.
+        self._repair_at = self._refill_at = -math.inf  # Neither is tried again before then.
 
     def repair_if_needed(self) -> None:
         """Before a product: use boards that have come, and replace those that are long gone."""
-        now, timeout = self._backend.now(), self._backend.master.timeout
+        if self.placement.is_closed:  # Ctrl-C came while the matrix was being coded anew.
+            self.rebalance()
+            return
+        if not self.is_enabled:
+            return
+        now, timeout = self._now(), self._session.master.timeout
         self._silent_since = {
             board: self._silent_since.get(board, now)
             for board in self.placement.boards
             if board.heard_at < self._asked_at or not board.online
         }
         self._asked_at = now
-        overdue = {b for b, since in self._silent_since.items() if now - since >= timeout}
-        # A board that has only just gone may be back soon.
-        fleet = self._fleet(frozenset(self._silent_since), frozenset(overdue))
-        if fleet != self._settled and now >= self._rest_until:
+        gone = {board for board, since in self._silent_since.items() if now - since >= timeout}
+        # A board that has only just fallen silent may be back soon.
+        if (
+            self._usable_boards(frozenset(self._silent_since), frozenset(gone))
+            == self._repaired_for
+        ):
+            return
+        if now >= self._repair_at:
             try:
-                self._restore(self._loader.survey(), recover=False)
+                self._restore(self._loader.claim_boards(), any_code=False)
             except (BoardError, CapacityError, InputError) as error:
                 _log.info("The matrix stays as it is: %s", error)
-            self._silent_since = {b: t for b, t in self._silent_since.items() if not b.online}
-            self._settle(now)
-        elif fleet != self._settled and now >= self._refill_at and self._has_restarted():
+            self._note_repair(now)
+        elif now >= self._refill_at and self._has_restarted_board():
             with suppress(BoardError):
-                self._refill(self._loader.survey())
-            self._refill_at = now + (1 + _RESTS) * (self._backend.now() - now)
+                self._refill(self._loader.claim_boards())
+            self._refill_at = now + (1 + _WORK_BETWEEN_REPAIRS) * (self._now() - now)
 
-    def recover(self, failure: BoardError) -> None:
+    def recover(self, failure: BoardsLostError) -> None:
         """After a product has failed: put the rows on the boards that are left, or raise."""
-        now = self._backend.now()
+        if not self.is_enabled:
+            raise failure
+        began_at = self._now()
         try:
-            free = self._loader.survey()
-            if all(
-                assignment.is_filled() and assignment.board in free
-                for assignment in self.placement.assignments.values()
-            ):
+            free = self._loader.claim_boards()
+            if not self._empty_slots(free):
                 raise failure
-            self._restore(free, recover=True)
+            self._restore(free, any_code=True)
         except CapacityError as error:
             cause = str(failure).partition(". ")[0]
             raise BoardError(f"{cause}. The others cannot hold their rows. {error}") from None
         except BoardError:
             raise failure from None
-        self._settle(now)
+        self._note_repair(began_at)
 
     def rebalance(self) -> None:
-        now = self._backend.now()
-        self._replace(self._loader.survey(), None)
-        self._settle(now)
+        """Code the matrix anew for the boards that are online."""
+        began_at = self._now()
+        self._recode(self._loader.claim_boards(), None)
+        self._note_repair(began_at)
 
     def shuffle(self, seed: int | None) -> None:
-        if self.shuffler is None:
+        """Change every parity row. The first shuffle may lay the matrix out anew, to make room."""
+        if self._shuffler is None:
             Shuffler.check(self.placement)
             if not Shuffler.has_room(self.placement):
-                self._loader.mixable = True
+                self._loader.leaves_room_to_shuffle = True
                 try:
                     self.rebalance()
                 except CapacityError as error:
                     raise CapacityError(f"A shuffle needs all rows in RAM. {error}") from None
                 finally:
-                    self._loader.mixable = False  # A repair may use flash.
-            self.shuffler = Shuffler(self._backend, self.placement)
-        self.shuffler.shuffle(seed)
+                    self._loader.leaves_room_to_shuffle = False  # A repair may use flash.
+            self._shuffler = Shuffler(self._session, self.placement)
+        self._shuffler.shuffle(seed)
 
-    def _fleet(
+    def adopt_shuffle_ids(self, shuffle_ids: dict[int, int]) -> None:
+        """Record, by slot, which shuffle each board's rows come from.
+
+        If the host does not know that shuffle, the board's shard is freed.
+        """
+        for slot, shuffle_id in shuffle_ids.items():
+            assignment = self.placement.assignments[slot]
+            if self._shuffler is not None and self._shuffler.knows(shuffle_id):
+                assignment.shuffle_id = shuffle_id
+                self._shuffler.update_layout()
+            else:
+                self._session.release(assignment.handle.shard, assignment.board)
+
+    def distrust(self, slots: Iterable[int]) -> None:
+        """Leave out the boards in these slots, whose results were wrong, with a warning."""
+        for board in (self.placement.assignments[slot].board for slot in slots):
+            if board.trusted:
+                self._session.backend.call(board.distrust)
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=2)
+
+    def close(self) -> None:
+        """Free all that the matrix has on the boards."""
+        self.placement.close()
+        self._shuffler = None  # Its tables are freed with it.
+
+    def _usable_boards(
         self, silent: frozenset[BoardState] = frozenset(), gone: frozenset[BoardState] = frozenset()
-    ) -> set[tuple[BoardState, int]]:
-        """Return the boards that could hold rows, with their boots: negative for an empty seat."""
-        assignments = {
-            assignment.board: assignment for assignment in self.placement.assignments.values()
-        }
+    ) -> set[tuple[BoardState, int, bool]]:
+        """Return each board that could hold rows, with its boot and whether it has lost its shard.
+
+        A repair is worth trying only when this has changed.
+        """
+        emptied = {own.board for own in self.placement.assignments.values() if not own.is_usable()}
         return {
-            (
-                board,
-                board.boot
-                if board not in assignments or assignments[board].is_filled()
-                else -board.boot,
-            )
-            for board in self._backend.master.roster.boards
+            (board, board.boot, board in emptied)
+            for board in self._session.master.roster.boards
             if can_multiply(board) and board not in gone and (board.online or board in silent)
         }
 
-    def _has_restarted(self) -> bool:
+    def _has_restarted_board(self) -> bool:
         return any(
-            assignment.board.online
-            and can_multiply(assignment.board)
-            and not assignment.is_filled()
-            for assignment in self.placement.assignments.values()
+            own.board.online and can_multiply(own.board) and not own.is_usable()
+            for own in self.placement.assignments.values()
         )
 
-    def _settle(self, began_at: float) -> None:
-        now = self._backend.now()
-        self._settled, self._rest_until = self._fleet(), now + _RESTS * (now - began_at)
+    def _empty_slots(self, free: FreeRam) -> dict[int, ShardAssignment]:
+        """Return the assignments whose boards are gone, or have lost their shards."""
+        return {
+            slot: own
+            for slot, own in self.placement.assignments.items()
+            if not (own.is_usable() and own.board in free)
+        }
+
+    def _note_repair(self, began_at: float) -> None:
+        now = self._now()
+        self._repaired_for = self._usable_boards()
+        self._repair_at = now + _WORK_BETWEEN_REPAIRS * (now - began_at)
         self._asked_at = -math.inf
-        # Those that are known to be gone must not count as only just gone.
+        # Boards that are known to be gone must not count as having only just fallen silent.
         self._silent_since = {b: -math.inf for b in self.placement.boards if not b.online}
 
-    def _restore(self, free: Free, recover: bool) -> None:
+    def _restore(self, free: FreeRam, any_code: bool) -> None:
+        """Refill the empty slots, or else code the matrix anew: if need be, with a lighter code."""
         if self._refill(free):
             return
-        free = self._loader.survey()
-        codes: list[Code | None] = [None, Layered(), Uncoded()] if recover else [None]
+        free = self._loader.claim_boards()
+        codes: list[Code | None] = [None, Layered(), Uncoded()] if any_code else [None]
         for code in codes:
             try:
-                self._replace(free, code)
+                self._recode(free, code)
                 return
             except (CapacityError, InputError):
                 if code is codes[-1]:
                     raise
 
-    def _refill(self, free: Free) -> bool:
-        """Give each empty seat back to its board or to a new one, if that takes all the boards."""
-        placement = self.placement
-        empty = {
-            n: s
-            for n, s in placement.assignments.items()
-            if not (s.is_filled() and s.board in free)
-        }
-        spare = [b for b in free if b not in placement.boards and b not in placement.idle]
-        orphans = [slot for slot, assignment in empty.items() if assignment.board not in free]
-        if len(spare) != len(orphans):
+    def _refill(self, free: FreeRam) -> bool:
+        """Give each empty slot's shard back to its board, or to a new one. Say if that was done.
+
+        It is not, unless the new boards are just as many as the slots whose boards are gone.
+        """
+        placement, empty = self.placement, self._empty_slots(free)
+        new = [b for b in free if b not in placement.boards and b not in placement.idle]
+        orphans = [slot for slot, own in empty.items() if own.board not in free]
+        if len(new) != len(orphans):
             return False
-        takers = {slot: assignment.board for slot, assignment in empty.items()} | dict(
-            zip(orphans, spare, strict=True)
-        )
-        for slot, board in takers.items():
-            shard, roles = empty[slot].shard, empty[slot].board.roles
-            fits = free[board] >= (shard.window or shard.size) and set(roles) <= set(board.roles)
-            if not fits or (shard.window and board.free_flash() < len(shard.data)):
-                return False
+        takers = {slot: own.board for slot, own in empty.items()}
+        takers |= dict(zip(orphans, new, strict=True))
+        if not all(_can_take(board, free[board], empty[slot]) for slot, board in takers.items()):
+            return False
         if not takers:
             return True
-        handle = self._loader.upload({board: empty[n].shard for n, board in takers.items()})
-        if handle is None:
+        shards = {board: empty[slot].shard for slot, board in takers.items()}
+        handles = upload(
+            self._session,
+            lambda failures: [] if failures else [shards],
+            cache=True,
+            show_progress=self._loader.shows_progress,
+        )
+        if not handles:
             return False
         for slot, board in takers.items():
-            self._backend.release(empty[slot].handle.shard, empty[slot].board)
-            placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handle)
-        if self.shuffler is not None:
-            self.shuffler.recode()
+            self._session.release(empty[slot].handle.shard, empty[slot].board)
+            placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handles[0])
+        if self._shuffler is not None:
+            self._shuffler.update_layout()
         _log.info("Gave %s their rows.", counted(len(takers), "board"))
         return True
 
-    def _replace(self, free: Free, code: Code | None) -> None:
-        old = self.placement
-        self.placement, self.shuffler = (
-            self._loader.place_quantized(old.quantized, free, old, code),
-            None,
-        )
-        _log.info(
-            "Coded the matrix anew for %s.", counted(len(self.placement.assignments), "board")
-        )
+    def _recode(self, free: FreeRam, code: Code | None) -> None:
+        self.placement = self._loader.place(self.placement.quantized, free, self.placement, code)
+        self._shuffler = None
+        _log.info("Coded the matrix anew for %s.", counted(len(self.placement.boards), "board"))
+
+
+def _can_take(board: BoardState, free_ram: int, assignment: ShardAssignment) -> bool:
+    """Say whether a board has the memory and the roles to take over an assignment."""
+    shard = assignment.shard
+    return (
+        free_ram >= (shard.window or shard.size)
+        and set(assignment.board.roles) <= set(board.roles)
+        and (not shard.window or board.free_flash() >= len(shard.data))
+    )

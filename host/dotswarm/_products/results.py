@@ -1,11 +1,11 @@
-"""Between a share's rows and a shard's: which to ask a board for, and which a result holds."""
+"""Translates between a board's share of a band and the rows of its shard, in both directions."""
 
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from dotswarm._core.master import Message
+from dotswarm._core.tasks import Message
 from dotswarm._numeric.arrays import Ints
 from dotswarm_protocol import messages, slices
 
@@ -15,10 +15,12 @@ _LEAST_BITS, _MOST_BITS = 8, 32  # Values are as wide as a frame's largest needs
 
 
 class Sums(NamedTuple):
-    rows: Ints  # Of the plan.
+    """The contents of one RESULT or PARTIAL frame."""
+
+    rows: Ints  # Their numbers among the plan's coded rows.
     values: Ints  # Rows × vectors.
-    slices: int  # A bit for each that they are over.
-    is_last: bool  # Of its request.
+    slices: int  # A bit for each slice of a row that the sums cover.
+    is_last: bool  # This frame ends the board's answer to a request.
 
 
 def spans(wanted: Ints, share: Share) -> list[int]:
@@ -39,18 +41,23 @@ def spans(wanted: Ints, share: Share) -> list[int]:
 
 
 def read(message: Message, share: Share, batch: int, whole: int, asked_to: int) -> Sums | None:
-    """Return None if it is malformed. `whole` has a bit for each slice of a row."""
+    """Return the sums in a frame of results, or None if it is malformed.
+
+    `whole` has a bit for each slice of a row, and `asked_to` is where the last request ended.
+    """
     is_partial = message.kind == slices.PARTIAL
-    bits = _MOST_BITS if is_partial else message.fields[3]
+    bits = _MOST_BITS if is_partial else message.fields.bits
     if not _LEAST_BITS <= bits <= _MOST_BITS:
         return None
     count, rest = divmod(8 * len(message.tail), bits * batch)
-    if (row := message.fields[1]) < share.wide_at:
+    if (row := message.fields.first) < share.wide_at:
         may_go_on = batch == 1 and share.wide_at == share.narrow_at + share.narrow
         first, low, high = row - share.narrow_at, 0, len(share.rows) if may_go_on else share.narrow
     else:
         first, low, high = row - share.wide_at + share.narrow, share.narrow, len(share.rows)
-    done, is_last = message.fields[3:] if is_partial else (whole, first + count == asked_to)
+    done, is_last = whole, first + count == asked_to
+    if is_partial:
+        done, is_last = message.fields.finished, message.fields.is_last
     if rest >= 8 or not low <= first < first + count <= high or done > whole:
         return None
     values = unpack(message.tail, bits).reshape(batch, count).T
@@ -58,7 +65,7 @@ def read(message: Message, share: Share, batch: int, whole: int, asked_to: int) 
 
 
 def unpack(data: memoryview, bits: int) -> Ints:
-    """The padding is under a byte, and so too short to be a value."""
+    """Read signed integers of so many bits. The padding, under a byte, is too short to be one."""
     if bits == _MOST_BITS:
         return np.frombuffer(data, "<i4", len(data) // 4).astype(np.int64)
     count = 8 * len(data) // bits

@@ -10,40 +10,45 @@ from dotswarm._coding.code import too_wide
 from dotswarm._coding.shuffles import BandShuffles, gain
 from dotswarm._common.errors import BoardError, CapacityError, InputError
 from dotswarm._common.wording import size
-from dotswarm._core.backend import Backend
 from dotswarm._core.multicast import Multicast
-from dotswarm._core.requests import Ask, Request
+from dotswarm._core.requests import Ask, Failures, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import check_role
+from dotswarm._core.session import Session
 from dotswarm._core.shards import Shard, ShardHandle
-from dotswarm._core.upload import Upload
+from dotswarm._core.upload import Shards, upload
 from dotswarm._numeric.arrays import Ints
 from dotswarm_protocol import messages, mixing
 
 from .layout import ENTRY_LIMIT
-from .loading import Free
+from .loading import FreeRam
 from .placement import Placement, ShardAssignment
 
-_ROUNDS = 40  # Of sending lost parts again, beside those that their number takes.
+_RESENDS = 40  # Of lost parts. A shuffle with many parts gets more.
 
 
 class Shuffler:
-    def __init__(self, backend: Backend, placement: Placement) -> None:
+    """Runs the shuffles of one placement, and keeps its layout true to what the boards hold.
+
+    Each shuffle has an id. A board that misses one keeps its older id, and its rows stay usable.
+    """
+
+    def __init__(self, session: Session, placement: Placement) -> None:
         if not self.has_room(placement):
             raise too_wide(placement.layout.bands[0].plan.code)
-        self._backend = backend
+        self._session = session
         self._placement = placement
         self._base = placement.layout
         self._rng = np.random.default_rng(0)
         self._bands = [BandShuffles(band.plan, self._rng) for band in self._base.bands]
-        self._reaches = {0: 0}  # Of each recipe's mixing rows.
+        self._reaches = {0: 0}  # By shuffle id: the largest absolute sum of a mixing row.
         self._numbers = (n % (mixing.TORN - 1) + 1 for n in count())
-        self._tables: dict[
-            ShardAssignment, tuple[ShardHandle, int]
-        ] = {}  # With the count of its entries.
+        # Each board's table of the mixing rows that it adds, with the count of its entries.
+        self._tables: dict[ShardAssignment, tuple[ShardHandle, int]] = {}
 
     @staticmethod
     def check(placement: Placement) -> None:
+        """Raise if this matrix, or one of its boards, cannot shuffle."""
         group_batches = placement.layout.bands[0].plan.group_batches
         if placement.layout.is_sparse or all(
             batch.solver.is_plain.all() for batch in group_batches
@@ -56,7 +61,7 @@ class Shuffler:
 
     @staticmethod
     def has_room(placement: Placement) -> bool:
-        """Say whether every parity row is in RAM, in 16 bits that no recipe can overflow."""
+        """Say whether every parity row is in RAM, in 16 bits that no shuffle can overflow."""
         for band in placement.layout.bands:
             peak = int(np.abs(band.checker.entries, dtype=np.int32).max())
             is_plain = band.plan.is_plain()
@@ -74,16 +79,17 @@ class Shuffler:
         return not any(assignment.shard.window for assignment in placement.assignments.values())
 
     def shuffle(self, seed: int | None) -> None:
-        call = RollCall(self._backend.master)
-        self._backend.run(call)
+        """Draw new mixing rows, and have every board that answers add them to its parity rows."""
+        call = RollCall(self._session.master)
+        self._session.run(call)
         assignments = {
-            n: s
-            for n, s in self._placement.assignments.items()
-            if s.is_filled() and s.board in call.free
+            n: own
+            for n, own in self._placement.assignments.items()
+            if own.is_usable() and own.board in call.free
         }
         if not assignments:
             raise BoardError("No board that holds the matrix answered; check their power and link.")
-        self._place_tables(assignments, call.free)
+        self._upload_tables(assignments, call.free)
         in_use = {0} | {
             assignment.shuffle_id for assignment in self._placement.assignments.values()
         }
@@ -108,13 +114,14 @@ class Shuffler:
                     alike, old, new, (rows - self._mixing_rows(old)).astype("<i2").tobytes()
                 )
         finally:
-            self.recode()
+            self.update_layout()
 
     def knows(self, shuffle_id: int) -> bool:
+        """Say whether the host still has the mixing rows of this shuffle."""
         return shuffle_id in self._reaches
 
-    def recode(self) -> None:
-        """Rebuild the generators from the recipes that the boards have."""
+    def update_layout(self) -> None:
+        """Rebuild the layout's generators from the shuffle id of each board."""
         base, assignments = self._base, self._placement.assignments
         shuffle_ids = np.zeros(len(base.bands[0].plan.orders), np.int64)
         shuffle_ids[list(assignments)] = [
@@ -133,9 +140,12 @@ class Shuffler:
         pairs = zip(self._bands, self._base.bands, strict=True)
         return np.vstack([own.mixing_rows(shuffle_id, band.checker.entries) for own, band in pairs])
 
-    def _place_tables(self, assignments: dict[int, ShardAssignment], free: Free) -> None:
+    def _upload_tables(self, assignments: dict[int, ShardAssignment], free: FreeRam) -> None:
+        """Give a table to each of these boards that lacks one. A board that fails is left out."""
         self._tables = {
-            s: own for s, own in self._tables.items() if s in self._placement.assignments.values()
+            own: table
+            for own, table in self._tables.items()
+            if own in self._placement.assignments.values()
         }
         tables = {
             assignment: self._table(slot, assignment)
@@ -149,21 +159,19 @@ class Shuffler:
                     f"A shuffle needs {size(len(table))} more on board {assignment.board}, which "
                     f"has {size(free[assignment.board])} free. Close another matrix, or add boards."
                 )
-        while tables:
-            handle = ShardHandle(self._backend)
-            shards = {
-                assignment.board: Shard.of_bytes(table) for assignment, table in tables.items()
-            }
-            upload = Upload(self._backend.master, handle.shard, shards)
-            self._backend.run(upload)
-            if not upload.failures:
-                self._tables |= {
-                    s: (handle, len(table) // mixing.ENTRY_BYTES) for s, table in tables.items()
-                }
-                return
-            tables = {s: table for s, table in tables.items() if s.board not in upload.failures}
+
+        def plan(failures: Failures) -> list[Shards]:
+            for assignment in [own for own in tables if own.board in failures]:
+                del tables[assignment]
+            shards = {own.board: Shard.of_bytes(table) for own, table in tables.items()}
+            return [shards] if shards else []
+
+        for handle in upload(self._session, plan):
+            for assignment, table in tables.items():
+                self._tables[assignment] = handle, len(table) // mixing.ENTRY_BYTES
 
     def _table(self, slot: int, assignment: ShardAssignment) -> bytes:
+        """Return a board's table: which multicast row goes into which row, with what weight."""
         entries, first = [], 0
         for band, own in zip(self._base.bands, self._bands, strict=True):
             rows, weights, total = own.uses()
@@ -180,7 +188,8 @@ class Shuffler:
     def _exchange(
         self, assignments: list[ShardAssignment], old: int, new: int, data: bytes
     ) -> None:
-        backend, master = self._backend, self._backend.master
+        """Multicast the difference between two shuffles, until these boards have all of it."""
+        session, master = self._session, self._session.master
         by_board = {assignment.board: assignment for assignment in assignments}
         if not assignments:
             return
@@ -195,33 +204,35 @@ class Shuffler:
         requests = {}
         for board, assignment in by_board.items():
             table, entries = self._tables[assignment]
-            fields = (
-                exchange,
-                assignment.handle.shard,
-                table.shard,
-                entries,
-                old,
-                new,
-                len(parts),
-                room // 2,
+            request = Request(
+                mixing.SHUFFLE,
+                b"",
+                (messages.DAMAGED,),  # This refusal is dealt with below.
+                exchange=exchange,
+                shard=assignment.handle.shard,
+                table=table.shard,
+                table_entries=entries,
+                old_id=old,
+                new_id=new,
+                parts=len(parts),
+                part_entries=room // 2,
             )
-            requests[board] = [Request(mixing.SHUFFLE, fields, excused=(messages.DAMAGED,))]
+            requests[board] = [request]
         start = Ask(master, requests)
-        backend.run(start)
+        session.run(start)
         waiting = [b for b, (request,) in requests.items() if request.status == messages.OK]
         for board, (request,) in requests.items():
             if request.status == messages.DAMAGED:  # An earlier shuffle was cut short.
-                backend.release(by_board[board].handle.shard, board)
+                session.release(by_board[board].handle.shard, board)
 
         lacking = set(range(len(parts)))
-        for _ in range(_ROUNDS + len(parts) // 16):
+        for _ in range(_RESENDS + len(parts) // 16):
             if not waiting:
                 return
-            backend.run(
-                Multicast(master, mixing.MIX, (((exchange, n), parts[n]) for n in sorted(lacking)))
-            )
-            polls = {board: Request(mixing.SETTLE, (exchange,)) for board in waiting}
-            backend.run(Ask(master, {board: [poll] for board, poll in polls.items()}))
+            bodies = [({"exchange": exchange, "part": n}, parts[n]) for n in sorted(lacking)]
+            session.run(Multicast(master, mixing.MIX, bodies))
+            polls = {board: Request(mixing.SETTLE, exchange=exchange) for board in waiting}
+            session.run(Ask(master, {board: [poll] for board, poll in polls.items()}))
             polls = {board: poll for board, poll in polls.items() if poll.status == messages.OK}
             waiting = [board for board, poll in polls.items() if poll.answer]
             for board in polls.keys() - waiting:

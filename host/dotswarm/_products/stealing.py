@@ -5,12 +5,15 @@ import numpy as np
 from dotswarm._coding.plan import Plan
 from dotswarm._numeric.arrays import Ints
 
-_PARTS = 6  # A request is this part of what the board can expect still to do.
-_ROUND_TRIPS = 4  # And lasts at least so many, as the board waits one for the next.
+_PARTS = 6  # A request covers a sixth of what the board can still expect to do.
+_ROUND_TRIPS = 4  # Its work lasts at least so many, since the board idles for one after it.
 
 
 class Stealing:
-    """Each group is copies of one row, and the first copy is its owner's."""
+    """Shares out the rows of a replication code, so that idle boards take over from slow ones.
+
+    Each group is copies of one row, and the first copy is on the board that owns the row.
+    """
 
     def __init__(self, plan: Plan) -> None:
         boards, copies = len(plan.orders), max(batch.coded.shape[1] for batch in plan.group_batches)
@@ -29,7 +32,7 @@ class Stealing:
         # All boards have had the same time, so their rows so far stand for their speeds.
         self._speed = np.full(boards, 0.5)
 
-    def hear(self, board: int, count: int, useful: Ints) -> None:
+    def note_rows(self, board: int, count: int, useful: Ints) -> None:
         """Note `count` rows from a board, of which those in `useful` were still wanted."""
         self._speed[board] += count
         self._queued[board] -= count
@@ -39,9 +42,9 @@ class Stealing:
         )
 
     def pick(self, board: int, wanted: Ints, least: int, round_trip: int) -> Ints:
-        """Choose among a board's coded rows, and return their places in `wanted`, in order.
+        """Choose which of a board's coded rows to ask for, and return their indices in `wanted`.
 
-        It does `round_trip` rows in that time.
+        At least `least` are chosen. The board computes `round_trip` rows in the time of one.
         """
         groups = self._group_of[wanted]
         holders, asked = self._holders[groups], self._asked[groups]

@@ -1,47 +1,47 @@
 """`Fleet.straggle`: faults that the boards apply to themselves, on any kind of fleet."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from dotswarm._common.arguments import check_whole
 from dotswarm._common.errors import BoardError, InputError
 from dotswarm._common.wording import counted, listed
-from dotswarm._core.backend import Backend
 from dotswarm._core.requests import Ask, Request
 from dotswarm._core.roster import check_board, check_role
-from dotswarm._numeric.arrays import Array, as_finite
+from dotswarm._core.session import Session
+from dotswarm._numeric.arrays import as_finite
 from dotswarm_protocol import faults, frames, messages
 
+_NO_FAULTS = {"seed": 0, "chance": 0, "speed": 0, "unfinished": 0}
 
-def straggle(
-    backend: Backend, boards: Any, speed: Any, chance: Any, unfinished: Any, seed: int
-) -> None:
-    known = backend.master.roster.boards
-    if boards is not None and not np.iterable(boards):
-        boards = [boards]
-    numbers = [
-        check_board(n, len(known)) for n in (range(len(known)) if boards is None else boards)
-    ]
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0; got {seed!r}.")
-    given = {"chance": chance, "speed": speed, "unfinished": unfinished}
-    shares = np.column_stack([_shares(name, value, len(numbers)) for name, value in given.items()])
+
+def straggle(session: Session, boards: Any, seed: int, **shares: Any) -> None:
+    """Tell some boards how to straggle, and all others to stop. `Fleet.straggle` has the rest.
+
+    `shares` are the user's `chance`, `speed` and `unfinished`.
+    """
+    known = session.master.roster.boards
+    if boards is None:
+        boards = range(len(known))
+    numbers = [check_board(n, len(known)) for n in (boards if np.iterable(boards) else [boards])]
+    check_whole("seed", seed, 0)
+    columns = {name: _in_fixed_point(name, value, len(numbers)) for name, value in shares.items()}
     seeds = np.random.default_rng(seed).integers(frames.ID_MASK // 2, size=len(known)).tolist()
-    # Every board hears of it, so that earlier faults end.
-    orders = {b: (0, 0, 0, 0) for b in known if b.online and "faults" in b.roles}
-    for number, own in zip(numbers, shares.tolist(), strict=True):
+    orders = {board: _NO_FAULTS for board in known if board.online and "faults" in board.roles}
+    for index, number in enumerate(numbers):
         check_role(known[number], "faults")
-        orders[known[number]] = seeds[number], *own
-    serial = backend.master.serial()
+        own = {name: column[index] for name, column in columns.items()}
+        orders[known[number]] = {"seed": seeds[number], **own}
+    serial = session.master.serial()
     task = Ask(
-        backend.master,
+        session.master,
         {
-            board: [Request(messages.CLAIM), Request(faults.STRAGGLE, (serial, *order))]
+            board: [Request(messages.CLAIM), Request(faults.STRAGGLE, request=serial, **order)]
             for board, order in orders.items()
         },
     )
-    backend.run(task)
+    session.run(task)
     if failed := [
         f"board {b} {cause}" for b, cause in task.failures.items() if b.number in numbers
     ]:
@@ -50,11 +50,12 @@ def straggle(
         )
 
 
-def _shares(name: str, value: Any, boards: int) -> Array:
+def _in_fixed_point(name: str, value: Any, boards: int) -> list[int]:
+    """Check one share, or one for each board, and return each board's in parts of `faults.ONE`."""
     shares = as_finite(value, name)
     if shares.shape not in ((), (boards,)) or ((shares < 0) | (shares > 1)).any():
         raise InputError(
             f"{name} takes a number from 0 to 1, or one for each of {counted(boards, 'board')}; "
             f"got {value!r}."
         )
-    return np.broadcast_to(np.ceil(shares * float(faults.ONE)).astype(int), boards)
+    return list(np.broadcast_to(np.ceil(shares * float(faults.ONE)).astype(int), boards).tolist())

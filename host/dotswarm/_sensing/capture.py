@@ -1,22 +1,29 @@
-"""The host's part in sampling: asking what sensors the boards have, and timing one window."""
+"""The tasks of sampling: asking what sensors the boards have, and timing one window."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dotswarm._common.wording import printable
 from dotswarm._core import refusals
-from dotswarm._core.master import Master, Message, Task
-from dotswarm._core.requests import Request, Requests
+from dotswarm._core.master import Master
+from dotswarm._core.requests import Failures, Request, Requests
+from dotswarm._core.resending import LEAST_POLL_WAIT, POLL_ATTEMPTS, ResendTimer
 from dotswarm._core.roster import BoardState
+from dotswarm._core.tasks import Message, Task
 from dotswarm_protocol import messages, sensing
 
-_TRIES = 16
-_LEAST_WAIT = 0.05
 
+class Piece(NamedTuple):
+    """One message of compressed floats: `length` of them, from number `first` of the window on."""
 
-Piece = tuple[int, int, memoryview]  # The first value, their count, and their payload.
+    first: int
+    length: int
+    payload: memoryview
 
 
 class Probe(Requests):
+    """A task that claims boards, has each try its sensor, and notes the count of its channels."""
+
     def __init__(self, master: Master, boards: list[BoardState]) -> None:
         super().__init__(master, boards)
         self.channels: dict[BoardState, int] = {}
@@ -33,76 +40,65 @@ class Probe(Requests):
 
 
 class Capture(Task):
-    """One broadcast starts the window on every board. Those that do not report are then asked."""
+    """The task that has the boards sample one window.
+
+    One broadcast starts the window on every board. Boards that have not reported when it should be
+    over are polled. Each board ends up in `late`, if its window is ready, or else in `failures`.
+    """
+
+    needs_turn = True
 
     def __init__(
-        self,
-        master: Master,
-        boards: list[BoardState],
-        window: tuple[int, ...],
-        shards: tuple[int, ...],
-        expected: float,
+        self, master: Master, boards: list[BoardState], fields: dict[str, int], expected: float
     ) -> None:
-        """`window` and `shards` are fields of SENSE. It asks after `expected` seconds."""
+        """`fields` describe the window, as SENSE does. It should take `expected` seconds."""
         super().__init__(master)
-        self.data = 0
-        self.late: dict[BoardState, int] = {}  # For each board that is ready: its late samples.
-        self.failures: dict[BoardState, str] = {}
+        self.data = 0  # The number by which the boards know the window.
+        self.late: dict[BoardState, int] = {}  # How many samples each ready board took late.
+        self.failures: Failures = {}
         self.pieces: dict[BoardState, list[Piece]] = {}
-        self.taken: list[BoardState] = []  # By another master.
-        self.ended = False  # A board's source has no more samples.
-        self.took = 0.0  # Until the last board was ready.
+        self.taken: list[BoardState] = []  # Boards that another program has claimed.
+        self.source_ended = False  # A board has come to the end of a replayed file.
+        self.took = 0.0  # The seconds until the last board was ready.
         self._boards = boards
-        self._window, self._shards = window, shards
+        self._fields = fields
         self._expected = expected
         # Boards that are known to be gone are heard, but not waited for.
-        self._tries = {board: 0 for board in boards if board.online}
+        self._awaited = {board: ResendTimer(POLL_ATTEMPTS) for board in boards if board.online}
 
     def start(self, now: float) -> None:
         self.data, self._started_at = self.master.serial(), now
-        for _ in range(2):  # A board that misses it misses the window.
+        for _ in range(2):  # A board that misses the start misses the window.
             self._send(None)
         self.wake_at = now + self._expected + self._interval()
 
     def receive(self, message: Message, now: float) -> None:
-        board = message.sender
-        if board not in self._boards or message.fields[:1] != (self.data,):
+        board, fields = message.sender, message.fields
+        if board not in self._boards or not message.is_about(self.data):
             return
-        if message.kind == messages.REPLY:
-            status = message.fields[2] if board.held else messages.REBOOTED
+        if message.kind == sensing.SAMPLES:
+            self.pieces.setdefault(board, []).append(
+                Piece(fields.first, fields.count, message.tail)
+            )
+            self.wake_at = max(self.wake_at, now + self._interval())
+        elif message.kind == messages.REPLY:
+            status = board.explain(fields.status) if board.held else messages.REBOOTED
             self.failures[board] = refusals.reason(status)
             if status == messages.NOT_CLAIMED:
                 self.taken.append(board)
-        elif message.kind == sensing.SAMPLES:
-            self.pieces.setdefault(board, []).append(
-                (message.fields[1], message.fields[2], message.tail)
-            )
-            self.wake_at = max(self.wake_at, now + self._interval())
-            return
-        elif message.kind != sensing.WINDOW or board in self.late:
-            return
-        elif (state := message.fields[1]) == sensing.BUSY:
-            self._tries[board] = 0
-            return
-        elif state == sensing.READY:
-            self.late[board], self.took = message.fields[2], now - self._started_at
-            self.failures.pop(board, None)
-        else:
-            self.ended |= state == sensing.ENDED
-            failed = state == sensing.FAILED
-            self.failures[board] = _sensor_fault(message.tail) if failed else "missed the window"
-        self._tries.pop(board, None)
-        self.done = not self._tries
+            self._stop_waiting(board)
+        elif message.kind == sensing.WINDOW and board not in self.late:
+            self._on_report(board, message, now)
 
     def tick(self, now: float) -> None:
-        for board in list(self._tries):
-            self._tries[board] += 1
-            if self._tries[board] <= _TRIES:
-                self._send(board)
-            else:
+        for board, timer in list(self._awaited.items()):
+            timer.note_silence()
+            if timer.is_exhausted:
                 board.mark(online=False)
-                del self._tries[board]
-        self.done = not self._tries
+                del self._awaited[board]
+            else:
+                self._send(board)
+        self.done = not self._awaited
         self.wake_at = now + self._interval()
 
     def end(self) -> None:
@@ -110,15 +106,41 @@ class Capture(Task):
             if board not in self.late:
                 self.failures.setdefault(board, "did not answer")
 
+    def _on_report(self, board: BoardState, message: Message, now: float) -> None:
+        state = message.fields.state
+        if state == sensing.BUSY:
+            self._awaited[board] = ResendTimer(POLL_ATTEMPTS)
+            return
+        if state == sensing.READY:
+            self.late[board], self.took = message.fields.late, now - self._started_at
+            self.failures.pop(board, None)
+        else:
+            self.source_ended |= state == sensing.ENDED
+            failed = state == sensing.FAILED
+            self.failures[board] = _sensor_fault(message.tail) if failed else "missed the window"
+        self._stop_waiting(board)
+
+    def _stop_waiting(self, board: BoardState) -> None:
+        self._awaited.pop(board, None)
+        self.done = not self._awaited
+
     def _interval(self) -> float:
+        """Return the time between polls. The user's timeout lengthens it for slow sensors."""
         link = self.master.link
         air = link.sharers(len(self._boards)) * link.air_time(3, 150)
-        return max(_LEAST_WAIT, self.master.timeout / 100, 2 * self.master.round_trip + air)
+        return max(LEAST_POLL_WAIT, self.master.timeout / 100, 2 * self.master.round_trip + air)
 
     def _send(self, board: BoardState | None) -> None:
+        """Start the window on all boards, or ask one board for its state."""
         frame_bytes = self.master.frame_bytes(self._boards) if self._boards else 0
-        fields = self.data, *self._window, board is None, frame_bytes, *self._shards
-        self.master.send(board, sensing.SENSE, fields)
+        self.master.send(
+            board,
+            sensing.SENSE,
+            data=self.data,
+            start=board is None,
+            frame_bytes=frame_bytes,
+            **self._fields,
+        )
 
 
 def _sensor_fault(text: memoryview) -> str:

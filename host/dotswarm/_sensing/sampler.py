@@ -1,10 +1,12 @@
-"""Has a crew sample one window after another."""
+"""Has a group of boards sample one window after another, as boards come and go."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,34 +14,46 @@ from dotswarm._common.errors import BoardError, Error
 from dotswarm._common.wording import counted
 from dotswarm._compression import check_error, values_of
 from dotswarm._compression.grid import grid_for
-from dotswarm._core.backend import Backend
+from dotswarm._core.recovery import Repairer
 from dotswarm._core.roster import BoardState, check_role
+from dotswarm._core.session import Session
 from dotswarm._core.shards import ShardHandle
 from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import BoardGroup, padded
-from dotswarm_protocol import messages, sensing
+from dotswarm._pooling.attendance import Attendance
+from dotswarm._pooling.board_group import BoardGroup, check_room, padded
+from dotswarm_protocol import sensing
 
 from .capture import Capture, Piece, Probe
 from .sampling import Sampling
 
 _log = logging.getLogger(__name__)
-_SEARCH_SECONDS = 5
-_LATE_SHARE = 0.1
+
+_SEARCH_SECONDS = 5  # Between two calls for missing boards.
+_LATE_SHARE = 0.1  # Of a window's samples, above which the user is told.
 _MOST_NOTES = 1000
 
-# From a board and its channels to its encoder's shard and its scales', for inference.
-ModelShards = Callable[[BoardState, int], tuple[bytes, ...]]
+# For inference: given a board and its count of channels, return its encoder and its scales.
+ModelShards: TypeAlias = Callable[[BoardState, int], tuple[bytes, ...]]
+_Digest = TypeVar("_Digest")
 
 
 @dataclass(frozen=True)
 class Window:
+    """One window that the boards have sampled, and still hold."""
+
     time: float  # Of its start, in seconds since 1970.
     data: int  # The number by which the boards know it.
-    ready: list[BoardState]
-    pieces: dict[BoardState, list[Piece]]
+    ready: list[BoardState]  # The boards that sampled it whole.
+    attendance: Attendance  # Those boards, less any that fail while it is fetched or pooled.
+    pieces: dict[BoardState, list[Piece]]  # What the boards sent of it unasked.
 
 
-class Sampler:
+class Sampler(Repairer):
+    """Sets a group's boards up for sampling, and runs their windows.
+
+    It takes its own turns at the boards, one for each window, so other calls can come in between.
+    """
+
     def __init__(
         self,
         group: BoardGroup,
@@ -48,100 +62,130 @@ class Sampler:
         model_shards: ModelShards | None = None,
     ) -> None:
         """Set these views' boards up, or raise if one has a faulty sensor."""
-        self.channels: dict[BoardState, int] = {}
-        self._group = group
+        self.channels: dict[BoardState, int] = {}  # Of each board that is set up.
+        self._group, self._session, self._backend = group, group.session, group.session.backend
         self._views = views
         self._sampling = sampling
         self._model_shards = model_shards
-        self._handles: list[ShardHandle] = []
-        self._tried: set[tuple[BoardState, int]] = set()  # With the boot.
+        self._handles: list[ShardHandle] = []  # The buffer, and then any encoder and scales.
+        self._tried: set[tuple[BoardState, int]] = set()  # Each board that was set up, by boot.
         self._told: set[str] = set()
-        self._searched_at = group.backend.wall_time()
-        group.require_boards(views, "sensors")
-        if faults := self._set_up():
-            raise faults[0]
-        group.backend.loaded()
+        self._expected = sampling.seconds  # How long a window takes, with the boards' computing.
+        self._searched_at = self._backend.wall_time()
+        with self._session.turn():
+            group.require_boards(views, "sensors")
+            if faults := self._set_up():
+                raise faults[0]
 
-    def windows(self, error: float | None = None, samples: bool = False) -> Iterator[Window]:
-        """End when a recorded file does. Meanwhile, the crew's missing boards are the window's.
+    def windows(
+        self, digest: Callable[[Window], _Digest], error: float | None = None, samples: bool = False
+    ) -> Generator[_Digest, None, None]:
+        """Yield what `digest` makes of each window, until a replayed file ends.
 
-        With an `error`, the boards send their features compressed, or else their `samples`.
+        `digest` runs while the boards still hold the window. With an `error`, they send its
+        features unasked, compressed within that error, or with `samples` its samples.
         """
-        what = sensing.ITS_SAMPLES if samples else sensing.ITS_FEATURES
-        sending = (
-            (sensing.NOTHING, 0, 0) if error is None else (what, *grid_for(check_error(error), 4))
-        )
-        group, sampling = self._group, self._sampling
-        expected = sampling.seconds
+        sending = {"sending": sensing.NOTHING, "multiplier": 0, "exponent": 0}
+        if error is not None:
+            sending["sending"] = sensing.ITS_SAMPLES if samples else sensing.ITS_FEATURES
+            sending["multiplier"], sending["exponent"] = grid_for(check_error(error), 4)
         for number in count():
-            self._set_up_returned_boards()
-            buffer, *others = (handle.shard for handle in self._handles)
-            boards = [board for board in group.views if buffer in board.held]
-            window = number, round(1000 * sampling.rate), sampling.window, sampling.bands
-            capture = Capture(
-                group.backend.master,
-                boards,
-                window,
-                (*(buffer, *others, 0, 0)[:3], *sending),
-                expected,
-            )
-            time = group.backend.wall_time()
-            group.backend.run(capture)
-            if capture.taken:
-                raise BoardError(
-                    f"Another program has taken board {capture.taken[0]} over. Run one at a time."
-                )
-            if capture.ended:
+            with self._session.turn():
+                digests = [digest(one) for one in self.run(partial(self._capture, number, sending))]
+            if not digests:
                 return
-            expected = max(sampling.seconds, min(capture.took, 2 * expected))
-            group.pooler.missing = {b: "is not ready" for b in group.views if b not in capture.late}
-            self._tell(capture)
-            yield Window(time, capture.data, list(capture.late), capture.pieces)
+            yield digests[0]
 
     def features(self, window: Window) -> dict[BoardState, Array]:
-        """Return a window's features. Those that have not come are fetched, if they can be."""
+        """Return a window's features by board. Any that did not come unasked are downloaded."""
         sent = {b: self.received(window, b, self._sampling.features) for b in window.ready}
         sizes = {board: row.nbytes for board, row in sent.items() if np.isnan(row).any()}
-        fetched = self._group.fetch(self._handles[0], sizes) if sizes else {}
+        read = self._group.download(window.attendance, self._handles[0], sizes) if sizes else {}
         whole = {board: row for board, row in sent.items() if board not in sizes}
-        return whole | {board: np.frombuffer(data, "<f4") for board, data in fetched.items()}
+        return whole | {board: np.frombuffer(data, "<f4") for board, data in read.items()}
 
     def received(self, window: Window, board: BoardState, each: int) -> Array:
-        """Return the floats that a board sent, `each` a channel, and NaN for those lost."""
+        """Return the floats that a board sent, `each` for a channel, with NaN for those lost."""
         values = np.full(self.channels[board] * each, np.nan, np.float32)
         for first, length, payload in window.pieces.get(board, ()):
             with suppress(ValueError):  # It is damaged, or does not fit.
                 values[first : first + length] = values_of(payload, length, 4)
         return values
 
+    def repair_if_needed(self) -> None:
+        """Set all boards up again if one has come or restarted, and now and then call the rest."""
+        group, master = self._group, self._session.master
+        names = {group.names[view] for view in self._views}
+        online = [board for board in master.roster.boards if board.name in names and board.online]
+        if any((board, board.boot) not in self._tried for board in online):
+            group.find(self._views)
+            for fault in self._set_up():
+                self._tell_once(str(fault))
+        now = self._backend.wall_time()
+        working = [board for board in online if self._handles[0].shard in board.held]
+        if abs(now - self._searched_at) >= _SEARCH_SECONDS and len(working) < len(names):
+            self._searched_at = now
+            # A board that failed an upload gets another try, but not one that cannot sample.
+            self._tried -= {(board, board.boot) for board in self.channels if board not in working}
+            excused = [board.address for board in online]
+            self._backend.post(partial(master.ask_for_hello, None, excused))
+
+    def _capture(self, number: int, sending: dict[str, int]) -> list[Window]:
+        """Sample one window, and return it in a list that is empty if a replayed file has ended."""
+        sampling = self._sampling
+        buffer, encoder, scales, *_ = [handle.shard for handle in self._handles] + [0, 0]
+        fields = {
+            "number": number,
+            "rate": round(1000 * sampling.rate),
+            "window": sampling.window,
+            "bands": sampling.bands,
+            "buffer": buffer,
+            "encoder": encoder,
+            "scales": scales,
+        }
+        boards = [board for board in self._group.views if buffer in board.held]
+        capture = Capture(self._session.master, boards, fields | sending, self._expected)
+        time = self._backend.wall_time()
+        self._session.run(capture)
+        if capture.taken:
+            raise BoardError(
+                f"Another program has taken board {capture.taken[0]} over. Run one at a time."
+            )
+        if capture.source_ended:
+            return []
+        self._expected = max(sampling.seconds, min(capture.took, 2 * self._expected))
+        self._tell(capture)
+        ready = list(capture.late)
+        return [Window(time, capture.data, ready, Attendance(ready), capture.pieces)]
+
     def _set_up(self) -> list[Error]:
-        """Equip every board that can be; return what is wrong with the others."""
+        """Give its shards to every board that can sample, and return the faults of the others."""
         group = self._group
         for handle in self._handles:
             handle.close()
         self._tried = {(board, board.boot) for board in group.views}
-        probe = Probe(group.backend.master, list(group.views))
-        group.backend.run(probe)
+        probe = Probe(self._session.master, list(group.views))
+        self._session.run(probe)
         faults, contents = [], {}
         for board in group.views:
             try:
                 contents[board] = self._contents(board, probe)
             except Error as fault:
                 faults.append(fault)
+                group.attendance.leave_out({board: "cannot sample"})
         self.channels = {board: probe.channels[board] for board in contents}
-        group.pooler.missing = {b: "cannot sample" for b in group.views if b not in contents}
         try:
             if contents:
-                shards = zip(*contents.values(), strict=True)
                 self._handles = [
-                    group.upload(dict(zip(contents, own, strict=True))) for own in shards
+                    group.upload(dict(zip(contents, shards, strict=True)))
+                    for shards in zip(*contents.values(), strict=True)
                 ]
         except BoardError as fault:
             faults.append(fault)
         return faults
 
     def _contents(self, board: BoardState, probe: Probe) -> tuple[int | bytes, ...]:
-        """Return the size of a board's buffer, and then its outfit."""
+        """Return the size of a board's buffer, and then the shards of any model."""
         check_role(board, "sensors")
         if board in probe.failures:
             raise BoardError(
@@ -150,35 +194,16 @@ class Sampler:
             )
         channels, sampling = probe.channels[board], self._sampling
         buffer = sensing.buffer_bytes(channels, sampling.window, sampling.bands)
-        model_shards = self._model_shards(board, channels) if self._model_shards else ()
+        model = self._model_shards(board, channels) if self._model_shards else ()
         what, remedy = "A window", "Choose a shorter --window"
-        if model_shards:
+        if model:
             what, remedy = "A window with its encoder", "Train with smaller --hidden sizes"
-        self._group.check_room(
-            board, buffer + sum(padded(len(shard)) for shard in model_shards), what, remedy
-        )
-        return buffer, *model_shards
-
-    def _set_up_returned_boards(self) -> None:
-        """Look for missing boards now and then, and set all up again if one has come."""
-        group, master = self._group, self._group.backend.master
-        names = {group.boards[view] for view in self._views}
-        online = [b for b in master.roster.boards if b.name in names and b.online]
-        if any((board, board.boot) not in self._tried for board in online):
-            group.find(self._views)
-            for fault in self._set_up():
-                self._tell_once(str(fault))
-        now = group.backend.wall_time()
-        working = [board for board in online if self._handles[0].shard in board.held]
-        if abs(now - self._searched_at) >= _SEARCH_SECONDS and len(working) < len(names):
-            self._searched_at = now
-            # A board that failed an upload gets another try, but not one that cannot sample.
-            self._tried -= {(b, b.boot) for b in self.channels if b not in working}
-            excused = messages.pack_words([b.address for b in online[: messages.MAX_EXCUSED]])
-            group.backend.post(lambda: master.send(None, messages.DISCOVER, (0, 0), excused))
+        check_room(board, buffer + sum(padded(len(shard)) for shard in model), what, remedy)
+        return buffer, *model
 
     def _tell(self, capture: Capture) -> None:
-        if not capture.late and (cause := self._group.backend.diagnose()):
+        """Log what went wrong in a window, unless the user has been told already."""
+        if not capture.late and (cause := self._backend.diagnose()):
             self._tell_once(str(cause))
         for board, failure in capture.failures.items():
             self._tell_once(f"Board {board} {failure}.")
@@ -192,12 +217,14 @@ class Sampler:
             _log.warning("%s", text)
 
 
-def sensing_boards(backend: Backend) -> list[str]:
-    boards = backend.master.roster.boards
+def sensing_group(session: Session) -> BoardGroup:
+    """Return a group of all the fleet's boards that have a sensor, or raise if none has."""
+    session.check_open()
+    boards = session.master.roster.boards
     if names := [board.name for board in boards if "sensors" in board.roles]:
-        return names
+        return BoardGroup(session, names, "gather")
     raise BoardError(
-        f"None of the {counted(len(boards), 'board')} on {backend.location} has a sensor. "
+        f"None of the {counted(len(boards), 'board')} on {session.backend.location} has a sensor. "
         "Flash them with --adc or --sensor, or give a simulated fleet a file: "
         "emulator://?replay=signal.csv."
     )

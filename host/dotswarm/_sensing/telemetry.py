@@ -1,43 +1,68 @@
-"""The boards' own samples, compressed on the way."""
+"""`telemetry`: the boards' own samples, compressed on the way."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from dotswarm._common.exports import public
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._numeric.arrays import Array
-from dotswarm._pooling.board_group import BoardGroup
 
-from .sampler import Sampler, sensing_boards
+from .sampler import Sampler, Window, sensing_group
 from .sampling import Sampling
 
 
 @public
 @dataclass(frozen=True, eq=False)
 class Samples:
+    """One window of one board's samples, as `telemetry` yields it.
+
+    Attributes:
+        board: The board's name.
+        time: When the first sample was taken, in seconds since 1970.
+        values: A row for each sample, and a column for each channel. The values of a message that
+            was lost are NaN.
+    """
+
     board: str
-    time: float  # Of the first, in seconds since 1970.
-    values: Array  # A row a sample, and a column a channel. Those of a lost message are NaN.
+    time: float
+    values: Array
 
 
 @public
 def telemetry(
     fleet: Fleet, *, rate: float = 100, window: int = 100, error: float = 0
 ) -> Generator[Samples, None, None]:
-    """Yield each board's samples, a window at a time, and each within `error`."""
+    """Stream the samples of every board that has a sensor, compressed within an error bound.
+
+    Other calls may use the fleet between two windows.
+
+    Args:
+        fleet: The boards.
+        rate: Samples a second.
+        window: Samples in a window.
+        error: The most by which a value may differ from what the board read.
+
+    Yields:
+        Each board's samples, a window at a time, until a replayed file ends.
+
+    Raises:
+        InputError: The rate, the window or the error is out of range.
+        BoardError: No board has a sensor, or one cannot read its sensor at the start.
+        CapacityError: A window does not fit in a board's memory.
+    """
     sampling = Sampling(rate, window, 0)
-    with fleet.turn() as backend:
-        group = BoardGroup(backend, sensing_boards(backend), "gather")
-    with group:
-        with fleet.turn():
-            sampler = Sampler(group, range(len(group.boards)), sampling)
-        windows = sampler.windows(error, samples=True)
-        while True:
-            with fleet.turn():
-                if (one := next(windows, None)) is None:
-                    return
-            for board in sorted({*one.ready, *one.pieces}, key=lambda board: board.number):
-                values = sampler.received(one, board, window).reshape(-1, window)
-                yield Samples(board.name, one.time, np.ascontiguousarray(values.T))
+    with sensing_group(session_of(fleet)) as group:
+        sampler = Sampler(group, range(len(group.names)), sampling)
+        for samples in sampler.windows(partial(_by_board, sampler, window), error, samples=True):
+            yield from samples
+
+
+def _by_board(sampler: Sampler, length: int, window: Window) -> list[Samples]:
+    found = []
+    for board in sorted({*window.ready, *window.pieces}, key=lambda board: board.number):
+        values = sampler.received(window, board, length).reshape(-1, length)
+        found.append(Samples(board.name, window.time, np.ascontiguousarray(values.T)))
+    return found

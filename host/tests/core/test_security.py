@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import dotswarm
+from dotswarm._fleet.fleet import session_of
 from dotswarm._provision import config
 from dotswarm._settings import records
-from dotswarm._simulation.emulator.channels import Channel
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
 from dotswarm_protocol import frames, messages, signing
 from rig.certificates import issue
+from rig.emulator import Tape, emulator_of
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9
 
@@ -32,22 +33,15 @@ def test_the_tag_is_the_standard_librarys_hmac():
 
 
 @pytest.fixture
-def recorded(monkeypatch):
+def recorded():
     """A keyed fleet with a matrix, and every frame that has crossed, both ways."""
-    down, up, arrive = [], [], Channel._arrive
-
-    def tap(self, pair, sent, frame, deliver):
-        (up if pair[0] else down).append(frame)
-        arrive(self, pair, sent, frame, deliver)
-
-    monkeypatch.setattr(Channel, "_arrive", tap)
     with dotswarm.connect("emulator://?boards=1&key=on&flash=0") as fleet:
-        fleet.load(X + 1) @ W
-        A = fleet.load(X, repair=False)
-        A @ W
-        fleet.survey()
-        monkeypatch.undo()
-        yield fleet, A, down, up
+        with session_of(fleet).listening(tape := Tape()):
+            fleet.load(X + 1) @ W
+            A = fleet.load(X, repair=False)
+            A @ W
+            fleet.survey()
+        yield fleet, A, tape.down, tape.up
 
 
 def resigned(frame, key):
@@ -76,7 +70,7 @@ SPOILERS = {
 @pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
 def test_spoilt_frames_change_nothing_and_are_counted(recorded, spoil):
     fleet, A, down, up = recorded
-    node, master = fleet.faults.node(0), fleet.faults.master
+    node, master = emulator_of(fleet).board(0).node, emulator_of(fleet).master
 
     def state():
         memory = node.memory
@@ -96,9 +90,9 @@ def test_spoilt_frames_change_nothing_and_are_counted(recorded, spoil):
 
 def test_a_recorded_run_cannot_start_again_even_after_a_restart_with_the_same_boot(recorded):
     fleet, _, down, _ = recorded
-    boot = fleet.faults.node(0).platform.boot
+    boot = emulator_of(fleet).board(0).node.platform.boot
     fleet.faults.restart(0)
-    node = fleet.faults.node(0)
+    node = emulator_of(fleet).board(0).node
     node.platform.boot = boot
     for frame in down:
         node.receive(memoryview(frame))

@@ -10,6 +10,9 @@ import pytest
 import dotswarm
 from dotswarm._experiments.bench import race
 from dotswarm._experiments.bench.budget import Scheme
+from rig.emulator import (
+    later,
+)
 
 OWN_CODES = """
 import numpy as np
@@ -69,7 +72,7 @@ def test_a_board_that_dies_between_draws_does_not_end_the_race():
     rng = np.random.default_rng(0)
     with dotswarm.connect("emulator://?boards=4", timeout=1) as fleet:
         records = race.load_all(fleet, rng.integers(-99, 99, (32, 8)), [Scheme("", "mds")], 2)
-        fleet.faults.later(0.2, lambda: fleet.faults.kill(3))
+        later(fleet, 0.2, lambda: fleet.faults.kill(3))
         race.race(fleet, records, 4, True, rng)
         assert [board.online for board in fleet.boards] == [True, True, True, False]
     assert np.isfinite(records[0].seconds).tolist() == [True] * 4

@@ -112,7 +112,7 @@ def test_closed_things_say_so(fleet):
     with pytest.raises(dotswarm.Error, match="matrix is closed"):
         first @ [1]
     with pytest.raises(dotswarm.Error, match="callback"):
-        second.compute([1], on_rows=lambda arrival: fleet.survey())
+        second.compute([1], on_rows=lambda arrival: second @ [1])
     fleet.close()
     with pytest.raises(dotswarm.Error, match="fleet is closed"):
         second @ [1]

@@ -41,10 +41,10 @@ def test_a_board_killed_while_it_writes_its_flash_returns_and_resumes(
 ):
     board, send = start_mqtt_board(), Master.send
 
-    def kill_halfway(self, *arguments):
+    def kill_halfway(self, *arguments, **fields):
         if self.traffic.shard_bytes_sent > 0.7 * X.size:
             board.child.kill()
-        send(self, *arguments)
+        send(self, *arguments, **fields)
 
     with (
         dotswarm.connect(broker.account.url + "?boards=1", timeout=1) as fleet,

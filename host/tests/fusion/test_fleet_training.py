@@ -3,6 +3,9 @@ import pytest
 
 import dotswarm
 from dotswarm import FusionClassifier, FusionRegressor
+from rig.emulator import (
+    repeat_frames_late,
+)
 
 RNG = np.random.default_rng(0)
 VIEWS = [RNG.normal(size=(600, width)) for width in (3, 6, 2)]
@@ -14,8 +17,10 @@ def small(kind=FusionClassifier, steps=8):
     return kind(6, hidden=(10,), head=(32,), steps=steps, dropout=0, noise=0.05)
 
 
-def train(url, model, mode="auto", y=LABELS):
+def train(url, model, mode="auto", y=LABELS, late=0):
     with dotswarm.connect(f"emulator://?boards=3&{url}") as fleet:
+        if late:
+            repeat_frames_late(fleet, late)
         return model.fit(VIEWS, y, fleet, mode), fleet.traffic
 
 
@@ -33,11 +38,10 @@ def test_a_regressor_learns_on_the_fleet():
     assert train("link=ideal", small(FusionRegressor, 100), y=y)[0].score(VIEWS, y) > 0.9
 
 
-def test_every_mode_trains_the_same_model_and_so_do_repeated_frames(late_copies):
+def test_every_mode_trains_the_same_model_and_so_do_repeated_frames():
     expected = train("link=slotted", small(), "gather")[0].transform(VIEWS)
-    late_copies(0.01)
     for mode in ("overhear", "bitwise"):
-        model = train("link=slotted", small(), mode)[0]
+        model = train("link=slotted", small(), mode, late=0.01)[0]
         np.testing.assert_array_equal(model.transform(VIEWS), expected)
 
 

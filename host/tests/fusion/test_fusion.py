@@ -7,6 +7,9 @@ import pytest
 import dotswarm
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder
 from dotswarm._nn.network import Network
+from rig.emulator import (
+    repeat_frames_late,
+)
 
 RNG = np.random.default_rng(0)
 # Each view tells one bit of the label, in its own units, so that no view is enough alone.
@@ -74,12 +77,12 @@ def test_a_regressor_learns_a_sum(outputs):
 
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
-def test_every_mode_gives_the_hosts_answer_under_loss_and_late_frames(model, mode, late_copies):
+def test_every_mode_gives_the_hosts_answer_under_loss_and_late_frames(model, mode):
     rng = np.random.default_rng(0)
-    late_copies(1)
     X, w = rng.integers(-128, 128, (2, 20, 20))
     # So little memory that the samples go in several lots.
     with dotswarm.connect("emulator://?boards=3&link=espnow&loss=0.1&ram=3000") as fleet:
+        repeat_frames_late(fleet, 1)
         A = fleet.load(X)
         for _ in range(2):  # Products use the same vectors on a board.
             np.testing.assert_array_equal(

@@ -10,16 +10,20 @@ import numpy as np
 import pytest
 
 import dotswarm
-from benchmarks.fuzz import Tape
-from dotswarm._monitor.headers import KIND_NAMES
+from dotswarm._core.master import KINDS
 from dotswarm._monitor.traffic import TrafficMonitor
 from dotswarm_protocol import frames, messages
+from rig.emulator import (
+    Tape,
+    emulator_of,
+)
 
 X, W = np.arange(640).reshape(80, 8) % 101, np.arange(8)
 
 
 def test_every_kind_of_frame_has_a_name():
-    assert KIND_NAMES.keys() == messages.FIELDS.keys()
+    assert KINDS.keys() == messages.FIELDS.keys()
+    assert (KINDS[33].name, KINDS[48].name, KINDS[64].name) == ("RUN", "VALUES", "PROBE")
 
 
 @pytest.mark.parametrize("url", ["emulator://?boards=3&loss=0.1", "micropython://?boards=3"])
@@ -67,8 +71,8 @@ def test_watch_counts_the_same_round_of_two_programs_as_two():
     tape, monitor = Tape(), TrafficMonitor(lambda: 0)
     for seed in (1, 2):
         with dotswarm.connect(f"emulator://?boards=2&link=ideal&seed={seed}") as fleet:
-            with fleet.turn() as backend:
-                backend.master.observer = tape
+            backend = emulator_of(fleet)
+            backend.master.add_listener(tape)
             fleet.pool([1, 2])
     for frame in tape.down:
         monitor.received(frame)

@@ -8,6 +8,10 @@ from hypothesis.extra import numpy as arrays
 
 import dotswarm
 from dotswarm._pooling.keys import as_poolable, from_keys, to_keys
+from rig.emulator import (
+    later,
+    repeat_frames_late,
+)
 
 TYPES = st.sampled_from(["i1", "u1", ">i2", "u2", "i4", "u4", "f4", "f2", "?"])
 
@@ -39,7 +43,7 @@ def test_a_restart_during_a_round_is_not_blamed_on_another_program():
     causes = set()
     for millis in range(0, 60, 3):
         with dotswarm.connect("emulator://?boards=1") as fleet:
-            fleet.faults.later(millis / 1000, partial(fleet.faults.restart, 0))
+            later(fleet, millis / 1000, partial(fleet.faults.restart, 0))
             try:
                 np.testing.assert_array_equal(fleet.pool(draw(1, 8)).max, draw(1, 8)[0])
             except dotswarm.BoardError as error:
@@ -61,9 +65,9 @@ def test_when_the_winner_dies_on_a_lossy_link_the_maximum_is_that_of_the_others(
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
 @pytest.mark.parametrize("link", ["espnow", "wifi"])
-def test_late_copies_of_earlier_rounds_do_no_harm(late_copies, mode, link):
-    late_copies(0.5)
+def test_late_copies_of_earlier_rounds_do_no_harm(mode, link):
     with dotswarm.connect(f"emulator://?link={link}&boards=5&loss=0.1") as fleet:
+        repeat_frames_late(fleet, 0.5)
         for seed in range(20):
             values = draw(5, 10 + seed % 3, seed)
             pooled = fleet.pool(values, mode)

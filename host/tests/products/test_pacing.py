@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 import dotswarm
-from benchmarks.fuzz import Tape
 from dotswarm_protocol import frames, messages
+from rig.emulator import (
+    Tape,
+    emulator_of,
+)
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (480, 32)), RNG.integers(-128, 128, 32)
@@ -17,8 +20,8 @@ def product(options, w=W, code="auto"):
     """Return the time, the host's frames of each kind, the rows that came, and their bytes."""
     with dotswarm.connect(f"emulator://?{options}") as fleet, fleet.load(X, code) as A:
         tape, rows, before = Tape(), [], fleet.traffic.bytes_received
-        with fleet.turn() as backend:
-            backend.master.observer = tape
+        backend = emulator_of(fleet)
+        backend.master.add_listener(tape)
         result = A.compute(w, on_rows=lambda arrival: rows.append(arrival.rows))
         np.testing.assert_array_equal(result.y, X @ w)
         kinds = Counter(frames.parse(memoryview(frame))[0] for frame in tape.down)
@@ -56,8 +59,8 @@ def test_there_spare_rows_stand_in_for_a_board_soon_after_the_link_falls_idle(fa
 def test_on_a_quick_link_plain_and_parity_rows_share_a_frame(round_trip, frame_rows):
     with dotswarm.connect("emulator://?dead=1,6") as fleet:
         A, rows = fleet.load(X), []
-        with fleet.turn() as backend:
-            backend.master.best_round_trip = round_trip
+        backend = emulator_of(fleet)
+        backend.master.best_round_trip = round_trip
         result = A.compute(W, on_rows=lambda arrival: rows.append(arrival.rows))
     np.testing.assert_array_equal(result.y, X @ W)
     assert max(rows) == frame_rows

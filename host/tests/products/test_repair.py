@@ -7,9 +7,13 @@ import pytest
 import scipy.sparse
 
 import dotswarm
-from benchmarks import chaos
 from dotswarm._coding import lt
 from dotswarm._coding.checker import Checker
+from rig.emulator import (
+    emulator_of,
+    later,
+    rest,
+)
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (960, 128)), RNG.integers(-999, 999, 128)
@@ -27,11 +31,6 @@ def uploads(fleet, action):
     before = fleet.traffic.shard_bytes_sent
     action()
     return fleet.traffic.shard_bytes_sent - before
-
-
-def wait(fleet, seconds):
-    with fleet.turn() as backend:
-        backend.run(chaos.Pause(backend.master, seconds))
 
 
 @pytest.mark.parametrize("code", ["auto", "uncoded", "diagonal:blocks=6,stragglers=2"])
@@ -54,7 +53,7 @@ def test_survivors_that_lack_room_drop_the_redundancy_or_say_that_they_cannot():
         for board in (0, 1, 2, 3, 7):
             fleet.faults.restart(board)
         exact(A)
-        wait(fleet, 60)
+        rest(fleet, 60)
         exact(A)
         assert (A.code, A.survives) == ("layered", 2)
 
@@ -69,7 +68,7 @@ def test_a_board_that_joins_gets_work_and_one_that_replaces_another_gets_just_it
         share = A.board_bytes[1]
         fleet.faults.kill(1)
         fleet.faults.join()
-        wait(fleet, 60)
+        rest(fleet, 60)
         assert uploads(fleet, lambda: exact(A)) == share == A.board_bytes[5]
 
 
@@ -77,7 +76,7 @@ def test_a_silent_boards_share_is_rebuilt_but_not_at_once():
     with connect("boards=4&dead=2&flash=0&ram=131072") as fleet:
         A = fleet.load(X)
         assert uploads(fleet, lambda: [exact(A) for _ in range(5)]) == 0
-        wait(fleet, 11)
+        rest(fleet, 11)
         exact(A)
         fleet.faults.kill(0)
         assert uploads(fleet, lambda: exact(A)) == 0
@@ -103,7 +102,7 @@ def test_a_wrong_board_is_found_named_and_left_out_until_it_restarts(matrix, cod
         assert (len(caught), 3 in A.board_bytes) == (1, False)
         assert [board.trusted for board in fleet.survey()] == [n != 3 for n in range(8)]
         fleet.faults.restart(3)
-        wait(fleet, 300)
+        rest(fleet, 300)
         exact(A, matrix)
         assert 3 in A.board_bytes
 
@@ -137,7 +136,7 @@ def test_a_reload_or_a_reboot_needs_no_upload():
 
 def test_an_upload_that_a_power_cut_interrupts_resumes():
     with connect("boards=1&ram=131072") as fleet:
-        fleet.faults.later(0.9, lambda: fleet.faults.restart(0))
+        later(fleet, 0.9, lambda: fleet.faults.restart(0))
         assert X.size < uploads(fleet, lambda: exact(fleet.load(X))) < 1.25 * X.size
 
 
@@ -145,7 +144,7 @@ def test_an_upload_that_a_power_cut_interrupts_resumes():
 def test_a_board_that_restarts_at_any_moment_of_a_load_takes_its_rows(options):
     for millis in range(0, 60, 3):
         with connect(options) as fleet:
-            fleet.faults.later(millis / 1000, partial(fleet.faults.restart, 0))
+            later(fleet, millis / 1000, partial(fleet.faults.restart, 0))
             A = fleet.load(X[:24])
             assert 0 in A.board_bytes
             exact(A, X[:24])
@@ -154,7 +153,7 @@ def test_a_board_that_restarts_at_any_moment_of_a_load_takes_its_rows(options):
 def test_a_file_that_has_rotted_is_sent_again():
     with connect("boards=2&ram=131072&link=ideal") as fleet:
         fleet.load(X, "uncoded")
-        files = fleet.faults.files[1].contents
+        files = emulator_of(fleet).files[1].contents
         files[max(files, key=lambda name: len(files[name]))][5000] ^= 1
         assert uploads(fleet, lambda: exact(fleet.load(X, "uncoded"))) == X.size / 2
 
@@ -173,7 +172,7 @@ def test_the_shard_that_was_used_longest_ago_is_evicted_and_never_one_that_strea
         matrices = [X[n : n + 150] for n in range(3)]
         sent = [uploads(fleet, lambda n=n: fleet.load(matrices[n])) > 0 for n in (0, 1, 0, 2, 0, 1)]
         assert sent == [True, True, False, True, False, True]
-        assert sum(fleet.faults.files[0].sizes().values()) <= 90000
+        assert sum(emulator_of(fleet).files[0].sizes().values()) <= 90000
         assert uploads(fleet, lambda: exact(streamed, X[:250])) == 0
 
 
@@ -203,7 +202,7 @@ def test_a_relay_that_restarts_learns_its_far_boards_again():
         values = np.eye(6, dtype=int)
         fleet.pool(values)
         fleet.faults.restart(0)
-        wait(fleet, 3)
+        rest(fleet, 3)
         assert not fleet.pool(values).missing
 
 
@@ -221,25 +220,23 @@ def test_a_board_that_restarts_soon_after_a_repair_gets_its_rows_back():
     with connect("boards=4&link=espnow") as fleet:
         A = fleet.load(X[:300])
         fleet.faults.join()
-        wait(fleet, 1)
+        rest(fleet, 1)
         exact(A, X[:300])
         fleet.faults.restart(1)
-        wait(fleet, 1)
+        rest(fleet, 1)
         exact(A, X[:300])
         assert len(A.board_bytes) == 5
         assert all(board.shards for board in fleet.survey())
 
 
-def test_a_matrix_without_repair_outlives_ctrl_c_in_a_rebalance(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_a_matrix_without_repair_outlives_ctrl_c_in_a_rebalance(ctrl_c):
     with connect("boards=4&flash=0") as fleet:
         A = fleet.load(X, repair=False)
-        monkeypatch.setattr("dotswarm._products.loading.Loader.upload", interrupt)
+        later(fleet, 0.1, ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             A.rebalance()
-        monkeypatch.undo()
+        rest(fleet, 1)
+        assert not any(board.used for board in fleet.survey())  # The old rows had made way.
         exact(A)
 
 
@@ -255,7 +252,7 @@ def test_without_repair_lost_rows_call_for_a_rebalance_and_not_for_power():
     with connect("boards=2&flash=0") as fleet:
         A = fleet.load(X[:50], "uncoded", repair=False)
         fleet.faults.restart(0)
-        wait(fleet, 1)
+        rest(fleet, 1)
         with pytest.raises(dotswarm.BoardError, match=r"Call `rebalance\(\)`"):
             A @ W
         A.rebalance()

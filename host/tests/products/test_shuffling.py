@@ -8,6 +8,9 @@ import pytest
 import dotswarm
 from dotswarm._core.requests import Requests
 from dotswarm_protocol import mixing
+from rig.emulator import (
+    node,
+)
 
 RNG = np.random.default_rng(0)
 X, W = RNG.choice([-128, 127], (128, 40)), RNG.integers(-9999, 9999, 40)
@@ -15,7 +18,7 @@ X, W = RNG.choice([-128, 127], (128, 40)), RNG.integers(-9999, 9999, 40)
 
 def wide_rows(fleet, board):
     """Read a virtual board's own memory."""
-    memory = fleet.faults.node(board).memory
+    memory = node(fleet, board).memory
     (shard,) = [shard for shard in memory.shards.values() if shard.wide_rows]
     count = shard.wide_rows * shard.columns
     return np.frombuffer(memory.arena, "<i2", count, shard.at).reshape(-1, shard.columns) * 1.0
@@ -69,7 +72,7 @@ def test_any_data_and_code_with_parity_can_be_shuffled(matrix, code):
         np.testing.assert_array_equal(A @ w, matrix @ w)
 
 
-def test_results_name_their_recipe_so_a_lost_acknowledgement_does_no_harm(monkeypatch):
+def test_results_name_their_shuffle_so_a_lost_acknowledgement_does_no_harm(monkeypatch):
     receive = Requests.receive
 
     def deaf(self, message, now):

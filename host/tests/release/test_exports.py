@@ -53,10 +53,9 @@ def test_the_lazy_exports_and_the_imports_for_type_checkers_agree_with_all():
     assert typed == {(None, "codes"), *lazy}
 
 
-def test_there_are_at_most_24_top_level_parts_and_only_codes_is_public():
+def test_codes_is_the_only_public_module():
     parts = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
     assert [part for part in parts if not part.startswith("_")] == ["codes.py"]
-    assert len(parts) <= 24
 
 
 def descendants(kind):

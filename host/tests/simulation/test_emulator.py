@@ -1,5 +1,4 @@
-import signal
-from itertools import count
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -8,9 +7,13 @@ import pytest
 import dotswarm
 from dotswarm._common import progress
 from dotswarm._core.rollcall import Discovery
-from dotswarm._products import loading
 from dotswarm._simulation.emulator.backend import open_backend
-from dotswarm._simulation.emulator.kernels import NumpyKernels
+from rig.emulator import (
+    emulator_of,
+    later,
+    repeat_frames_late,
+    rest,
+)
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (640, 100)), RNG.integers(-128, 128, (100, 8))
@@ -46,17 +49,19 @@ def test_speeds_are_hidden_from_the_master():
 @pytest.mark.parametrize("code", ["layered", "uncoded"])
 @pytest.mark.parametrize("link", ["wifi", "ideal", "espnow", "uart"])
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.slow
 def test_lost_frames_are_asked_for_again(code, link, seed):
-    _, traffic = run(f"loss=0.3&link={link}&seed={seed}", code)
-    assert traffic.shard_bytes_sent > X.size
+    with dotswarm.connect(f"emulator://?loss=0.3&link={link}&seed={seed}") as fleet:
+        A = fleet.load(X, code)
+        np.testing.assert_array_equal(A @ W, X @ W)
+        # A piece and its acknowledgement both arrive 49% of the time, so each is sent about twice.
+        assert fleet.traffic.shard_bytes_sent > 1.5 * A.stored_bytes
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_repeated_and_reordered_frames_do_no_harm(late_copies, seed):
+def test_repeated_and_reordered_frames_do_no_harm(seed):
     rng = np.random.default_rng(seed)
-    late_copies(0.1, seed)
     with dotswarm.connect(f"emulator://?boards=4&loss=0.1&seed={seed}") as fleet:
+        repeat_frames_late(fleet, 0.1, seed)
         for _ in range(4):
             matrix = rng.integers(-128, 128, (50, 100))
             A = fleet.load(matrix)
@@ -81,17 +86,12 @@ def test_a_matrix_may_fill_the_boards_to_the_last_byte():
         np.testing.assert_array_equal(A @ W[:64], matrix @ W[:64])
 
 
-def test_a_board_that_dies_mid_upload_is_left_out(monkeypatch):
-    class Saboteur:
-        def __enter__(self):
-            return lambda size: fleet.faults.kill(3)
-
-        def __exit__(self, *exception):
-            pass
-
-    monkeypatch.setattr(loading, "progress", lambda *arguments, **options: Saboteur())
+def test_a_board_that_dies_mid_upload_is_left_out():
     with dotswarm.connect() as fleet:
+        later(fleet, 0.1, partial(fleet.faults.kill, 3))
         A = fleet.load(X, "uncoded")
+        assert fleet.traffic.shard_bytes_sent > 1.5 * X.size  # It had begun, and began again.
+        assert 3 not in A.board_bytes
         np.testing.assert_array_equal(A @ W, X @ W)
         assert sum(board.used for board in fleet.survey() if board.online) == A.stored_bytes
 
@@ -109,34 +109,27 @@ def test_a_long_upload_shows_progress_on_a_terminal(monkeypatch, capsys):
     assert "128.0/128.0 kB" in errors
 
 
-def test_ctrl_c_inside_a_board_leaves_it_working(monkeypatch):
-    calls, multiply = count(), NumpyKernels.multiply
-
-    def interrupted(*arguments):
-        if next(calls) == 3:
-            signal.raise_signal(signal.SIGINT)
-        multiply(*arguments)
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with dotswarm.connect() as fleet:
-            A = fleet.load(X, "uncoded")
-            monkeypatch.setattr(NumpyKernels, "multiply", interrupted)
-            with pytest.raises(KeyboardInterrupt):
-                A @ W
-            np.testing.assert_array_equal(A @ W, X @ W)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-
-
-def test_ctrl_c_just_after_an_upload_leaks_no_memory(monkeypatch):
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(loading, "Placement", interrupt)
+@pytest.mark.parametrize("millis", [1, 4, 8, 12])
+def test_ctrl_c_in_a_product_leaves_the_boards_working(ctrl_c, millis):
     with dotswarm.connect() as fleet:
+        A = fleet.load(X, "uncoded")
+        later(fleet, millis / 1000, ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            A @ W
+        np.testing.assert_array_equal(A @ W, X @ W)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9, 1 - 1e-9])
+def test_ctrl_c_at_any_moment_of_a_load_leaks_no_memory(ctrl_c, share):
+    with dotswarm.connect() as fleet:
+        start = emulator_of(fleet).now()
+        fleet.load(X)
+        seconds = emulator_of(fleet).now() - start
+    with dotswarm.connect() as fleet:
+        later(fleet, share * seconds, ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             fleet.load(X)
+        rest(fleet, 1)
         assert not any(board.used for board in fleet.survey())
 
 
@@ -162,7 +155,7 @@ def test_a_board_that_says_hello_before_it_is_asked_counts(monkeypatch, early):
         start(self, now)
 
     emulator = open_backend(urlsplit("emulator://?boards=3"), 10)
-    boards = emulator._boards
+    boards = emulator.boards
     monkeypatch.setattr(Discovery, "start", start_late)
     assert len(dotswarm.Fleet(emulator).boards) == 3
 

@@ -17,7 +17,7 @@ import os, signal, sys, time, dotswarm
 signal.signal(signal.SIGINT, signal.default_int_handler)
 fleet = dotswarm.connect("micropython://?boards=2")
 fleet.faults.pause(0)
-print(os.getpgid(fleet.faults._find(0).child.process.pid), flush=True)
+print(os.getpgid(fleet.faults._process(0).child.process.pid), flush=True)
 ending = input()
 if ending == "exception":
     raise RuntimeError

@@ -1,91 +1,80 @@
 """Samples on the boards, and the gradient of their loss without waiting for stragglers."""
 
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from dotswarm._coding.decoder import Decoder
 from dotswarm._coding.diagonal import Diagonal
 from dotswarm._common.errors import BoardsLostError, CapacityError
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
+from dotswarm._core.recovery import Repairer
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.shards import Shard, ShardHandle
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._numeric.arrays import Floats, Ints
-from dotswarm._products.feeds import BandAssignment, BroadcastFeed, RowRequest, vector_entries
+from dotswarm._products.band_assignment import BandAssignment
+from dotswarm._products.feeds import BroadcastFeed, RowRequest, vector_entries
 from dotswarm._products.job import Job, JobOptions
-from dotswarm._products.loading import Free, Loader, window_for
-from dotswarm_protocol import gradients, messages, slices
+from dotswarm._products.loading import FreeRam, Loader, window_for
+from dotswarm_protocol import gradients, messages
 
 from .assignment import GradientPlan
 from .samples import FixedPointSamples
 
-_MOST_RESCUES = 4
-_CLUSTER = 16
+_MOST_CODED_BLOCKS = 16  # Of the default code.
 
 
-class CodedGradient:
+class CodedGradient(Repairer):
+    """A function that returns the gradient of a loss on samples, which it puts on the boards."""
+
     def __init__(self, fleet: Fleet, samples: FixedPointSamples, code: Any, progress: bool) -> None:
-        self.elapsed = 0.0  # In gradients, on the fleet's clock.
-        self._fleet, self._samples = fleet, samples
-        self._handles: list[ShardHandle] = []
-        with fleet.turn() as backend:
-            self._master = backend.master
-            self._loader = Loader(backend, code, None, progress)
-            self._place()
-            backend.loaded()
+        self.elapsed = 0.0  # The seconds of all gradients so far, on the fleet's clock.
+        self._session, self._samples = session_of(fleet), samples
+        self._master = self._session.master
+        self._handles: list[ShardHandle] = []  # Of the samples, and of the table of sums.
+        self._loader = Loader(self._session, code, None, progress)
+        with self._session.turn():
+            self._upload()
 
     def __call__(self, w: Floats, positive: int) -> Floats:
-        """`positive` is the class that counts as 1."""
+        """Return the mean gradient at `w`. For classes, `positive` is the one that counts as 1."""
         model, shift = self._samples.model(w)
-        with self._fleet.turn() as backend:
-            for rescues_left in range(_MOST_RESCUES, -1, -1):
-                job = self._job(model, shift, positive if self._samples.classes else -1)
-                try:
-                    backend.run(job)
-                    break
-                except BoardsLostError:
-                    if not rescues_left:
-                        raise
-                    self.close()
-                    self._place()
+        attempt = partial(self._run_job, model, shift, positive if self._samples.classes else -1)
+        with self._session.turn():
+            (job,) = self.run(attempt)
         self.elapsed += job.ended_at - job.started_at
         sums = job.decoder.evidence().solve()[0].reshape(len(w), -1).sum(axis=1)
         return self._samples.gradient(sums, self._gradient_plan.drop)
 
+    def recover(self, failure: BoardsLostError) -> None:
+        self.close()
+        self._upload()
+
     def close(self) -> None:
+        """Free the samples on the boards."""
         while self._handles:
             self._handles.pop().close()
 
-    def _job(self, model: Ints, shift: int, positive: int) -> Job:
-        shares, (samples, table) = self._gradient_plan.shares, self._handles
-        assignments = {
-            self._boards[n]: BandAssignment(n, share.share, samples.shard, 0, share.longest_sum)
-            for n, share in shares.items()
-        }
-        sizes = {
-            self._boards[n]: (len(share.blocks), len(share.sum_specs))
-            for n, share in shares.items()
-        }
-        settings = shift, self._gradient_plan.drop, positive
-        feed = _Feed(self._master, assignments, model, table.shard, sizes, settings)
-        options = JobOptions(slices.BY_ROWS, 1, np.inf)
-        return Job(self._master, Decoder(self._gradient_plan.plan, 1), feed, options)
+    def _run_job(self, model: Ints, shift: int, positive: int) -> list[Job]:
+        plan, (samples, table) = self._gradient_plan, self._handles
+        assignments = [
+            BandAssignment(
+                self._boards[n], n, own.share, samples.shard, silent_work=own.longest_sum
+            )
+            for n, own in plan.shares.items()
+        ]
+        fields = {"table": table.shard, "shift": shift, "drop": plan.drop, "positive": positive}
+        feed = _GradientFeed(self._master, assignments, model, plan, fields)
+        job = Job(self._master, Decoder(plan.plan, 1), feed, JobOptions())
+        self._session.run(job)
+        return [job]
 
-    def _place(self) -> None:
-        free = self._loader.survey()
-        while True:
-            for shards in self._lay_out(free):
-                if (handle := self._loader.upload(shards)) is None:
-                    break
-                self._handles.append(handle)
-            else:
-                return
-            self.close()
-            free = self._loader.find_room()
+    def _upload(self) -> None:
+        self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)
 
-    def _lay_out(self, free: Free) -> tuple[dict[BoardState, Shard], dict[BoardState, Shard]]:
+    def _lay_out(self, free: FreeRam) -> tuple[dict[BoardState, Shard], dict[BoardState, Shard]]:
+        """Return each board's samples, and its table of the link's curve and the sums to return."""
         samples, self._boards = self._samples, list(free)
         count, features = samples.entries.shape
         for board in free:
@@ -100,7 +89,7 @@ class CodedGradient:
                 "Drop some, or run SciPy's lsqr on a loaded matrix."
             )
         stragglers = min(2, len(free) // 2)
-        default = Diagonal(min(len(free), _CLUSTER) - stragglers, stragglers)
+        default = Diagonal(min(len(free), _MOST_CODED_BLOCKS) - stragglers, stragglers)
         code = default if self._loader.is_auto else self._loader.code
         plan = self._gradient_plan = GradientPlan(code, len(free), count, features)
         blocks = [samples.block(number, plan.blocks) for number in range(plan.blocks)]
@@ -113,6 +102,7 @@ class CodedGradient:
         return shards, tables
 
     def _shard(self, board: BoardState, data: bytes, ram: int) -> Shard:
+        """Wrap a board's samples as a shard, which streams from flash if RAM is too small."""
         width = self._samples.width
         row_bytes = width * self._samples.entries.shape[1] + 2
         rows = len(data) // row_bytes
@@ -135,23 +125,28 @@ class CodedGradient:
         return Shard(*shape, data, window_for(ram))
 
 
-class _Feed(BroadcastFeed):
+class _GradientFeed(BroadcastFeed):
+    """The feed of a gradient's job: the model is its vector, and the sums' values are its rows."""
+
     kind = gradients.DESCEND
 
     def __init__(
         self,
         master: Master,
-        assignments: dict[BoardState, BandAssignment],
+        assignments: list[BandAssignment],
         model: Ints,
-        table: int,
-        sizes: dict[BoardState, tuple[int, int]],
-        settings: tuple[int, int, int],
+        plan: GradientPlan,
+        common_fields: dict[str, int],
     ) -> None:
         super().__init__(master, assignments, model[:, None])
-        self._table, self._sizes, self._settings = table, sizes, settings
+        self._plan, self._common_fields = plan, common_fields
 
-    def _fields(self, board: BoardState, request: RowRequest) -> tuple[int, ...]:
-        # A sum's values are all ready at once, so its frames are full.
-        values = messages.tail_room(messages.RESULT, self.frame_bytes) // 4
-        shards = self.assignments[board].shard, self._table
-        return *shards, len(self._parts), values, *self._sizes[board], *self._settings
+    def _fields(self, assignment: BandAssignment, request: RowRequest) -> dict[str, int]:
+        share = self._plan.shares[assignment.slot]
+        return self._common_fields | {
+            "parts": len(self._parts),
+            # A sum's values are all ready at once, so its frames are full.
+            "frame_values": messages.tail_room(messages.RESULT, self.frame_bytes) // 4,
+            "blocks": len(share.blocks),
+            "sums": len(share.sum_specs),
+        }

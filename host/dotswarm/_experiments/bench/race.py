@@ -13,10 +13,10 @@ from dotswarm._common.wording import counted, size
 from dotswarm._core.pause import Pause
 from dotswarm._core.roster import BoardState
 from dotswarm._core.shards import Shard
-from dotswarm._fleet.fleet import Fleet
+from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._numeric.rounding import Rounding
-from dotswarm._products.loading import Loader
-from dotswarm._products.matrix import CodedMatrix
+from dotswarm._products.loading import FreeRam, Loader
+from dotswarm._products.matrix import CodedMatrix, load_matrix
 
 from .budget import Scheme, within
 
@@ -27,6 +27,8 @@ _RESTING_TRIPS = 8  # Between products, for late frames to clear.
 
 @dataclass
 class Record:
+    """One scheme in a race: its loaded matrix, and the time and air of each of its products."""
+
     name: str
     matrix: CodedMatrix
     storage: float  # Its bytes over the plain matrix's.
@@ -34,6 +36,7 @@ class Record:
     air_bytes: list[int] = field(default_factory=list)
 
     def percentile(self, share: float) -> float:
+        """Return a percentile of the products' times, from 0 to 100, without interpolating."""
         return float(np.percentile(self.seconds, share, method="inverted_cdf"))
 
 
@@ -60,12 +63,16 @@ def load_sample(
 
 
 def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -> list[Record]:
-    """All lie in RAM at once, and on the same boards: a URL's dead boards die only afterwards."""
-    with fleet.turn() as backend:
-        free = Loader(backend, "auto", None, False).survey()
+    """Load a matrix once for each scheme, all in RAM and on the same boards.
+
+    The loads share one turn, so a URL's dead boards die only after the last.
+    """
+    session = session_of(fleet)
+    with session.turn():
+        free = Loader(session, "auto", None, False).claim_boards()
 
         def shards(scheme: Scheme) -> dict[BoardState, Shard]:
-            loader = Loader(backend, scheme.code, scheme.redundancy, False)
+            loader = Loader(session, scheme.code, scheme.redundancy, False)
             return loader.preview(matrix, Rounding("scaled", None), free)
 
         def total(scheme: Scheme) -> int:
@@ -73,25 +80,30 @@ def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -
 
         plain = total(Scheme("", "uncoded"))
         schemes = [within(one, storage, lambda form: total(form) / plain) for one in schemes]
-        needs = Counter[BoardState]()
-        for scheme in schemes:
-            needs.update({board: shard.size for board, shard in shards(scheme).items()})
+        _check_fit([shards(scheme) for scheme in schemes], free)
+        loaded = [
+            load_matrix(session, matrix, one.code, redundancy=one.redundancy, repair=False)
+            for one in schemes
+        ]
+    return [Record(s.name, A, A.stored_bytes / plain) for s, A in zip(schemes, loaded, strict=True)]
+
+
+def _check_fit(layouts: list[dict[BoardState, Shard]], free: FreeRam) -> None:
+    needs = Counter[BoardState]()
+    for shards in layouts:
+        needs.update({board: shard.size for board, shard in shards.items()})
     if short := [board for board, need in needs.items() if need > free[board]]:
         raise CapacityError(
-            f"To take turns, the {counted(len(schemes), 'code')} must lie in RAM together. They "
+            f"To take turns, the {counted(len(layouts), 'code')} must lie in RAM together. They "
             f"need {size(needs[short[0]])} on board {short[0]}, which has {size(free[short[0]])}. "
             "Compare fewer at a time, use a smaller matrix, or raise an emulator's ram=."
         )
-    loaded = [fleet.place(matrix, s.code, None, s.redundancy, repair=False) for s in schemes]
-    with fleet.turn() as backend:
-        backend.loaded()
-    return [Record(s.name, A, A.stored_bytes / plain) for s, A in zip(schemes, loaded, strict=True)]
 
 
 def race(
     fleet: Fleet, records: list[Record], rounds: int, straggle: bool, rng: np.random.Generator
 ) -> int:
-    """Return how many rounds were run, which after Ctrl-C is fewer.
+    """Run rounds in which every scheme multiplies once. Return how many; Ctrl-C makes it fewer.
 
     With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed.
     """
@@ -132,16 +144,15 @@ def _draw_speeds(fleet: Fleet, rng: np.random.Generator) -> None:
 
 
 def _run(fleet: Fleet, record: Record, w: Any) -> None:
-    with fleet.turn() as backend:
-        before = backend.air_use()[1]
+    backend = session_of(fleet).backend
+    before = backend.air_use()[1]
     try:
         seconds = record.matrix.compute(w).elapsed
     except BoardError:
         seconds = math.inf
     # What still comes counts as this product's air, and must not delay the next.
     rest = max(_RESTING_TRIPS * backend.master.round_trip, seconds / 4 if seconds < math.inf else 0)
-    with fleet.turn():
-        backend.run(Pause(backend.master, rest))
+    backend.run(Pause(backend.master, rest))
     record.seconds.append(seconds)
     if seconds < math.inf:
         record.air_bytes.append(backend.air_use()[1] - before)

@@ -12,6 +12,7 @@ import numpy as np
 
 from dotswarm._compression import compress, decompress
 from dotswarm._fleet.connection import connect
+from dotswarm._fleet.fleet import session_of
 from dotswarm._numeric.arrays import Array
 
 from .data import Data
@@ -118,8 +119,8 @@ def _seconds(messages: list[bytes], rate: float, seed: int) -> float:
     # At a rate of 0, the emulator would take a short cut around the line's own bytes.
     url = f"emulator://?boards=1&link=uart&flash=0&ber={rate or 1e-15}&seed={seed}"
     with connect(url, timeout=600) as fleet:
-        with fleet.turn() as backend:
-            start = backend.now()
+        backend = session_of(fleet).backend
+        start = backend.now()
         for message in messages:
             padded = message + bytes(-len(message) % _ROW_BYTES)
             matrix = np.frombuffer(padded, np.int8).reshape(-1, _ROW_BYTES)

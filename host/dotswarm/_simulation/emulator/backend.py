@@ -9,12 +9,14 @@ from urllib.parse import SplitResult
 
 from dotswarm._common.errors import Error
 from dotswarm._common.url import Options
-from dotswarm._core.backend import Backend, Faults
-from dotswarm._core.master import Master, Task
+from dotswarm._core.backend import CLOSED_DURING_CALL, Backend, Faults
+from dotswarm._core.fair_lock import FairLock
+from dotswarm._core.master import Master
 from dotswarm._core.roster import check_board
+from dotswarm._core.tasks import Task
 from dotswarm._settings.keys import new_key
 from dotswarm._simulation import scenario
-from dotswarm_node.node import Node
+from dotswarm._simulation.staging import FaultStager
 from dotswarm_protocol import frames
 
 from .board import VirtualBoard
@@ -27,7 +29,12 @@ from .noisy import NoisyUart
 MAX_BOARDS = 4096
 
 
-class Emulator(Backend, Faults):
+class Emulator(Backend):
+    """The backend of emulator://, which runs the master, the link and the boards in virtual time.
+
+    Whichever caller is waiting for a task moves the clock on, for all tasks. Callers take turns.
+    """
+
     location = "the emulator"
 
     def __init__(
@@ -39,135 +46,143 @@ class Emulator(Backend, Faults):
         seed: int,
         timeout: float,
     ) -> None:
-        """`odds` are those of loss and of jumble."""
+        """`odds` are the chances that a frame is lost, and that it is late or repeated."""
         self._rng = random.Random(seed)
         self.expected_boards = len(specs)
-        self.faults = self
+        self.faults = _EmulatorFaults(self)
+        self.clock, self._opened_at = Clock(), time.time()
         self._specs = specs
-        self._clock, self._opened_at = Clock(), time.time()
-        self._channel = channel(self._clock, self._rng, *odds)
+        self._channel = channel(self.clock, self._rng, *odds)
         self.master = Master(self._channel.link, self._rng.randint(1, frames.ID_MASK), timeout, key)
         self.master.line_limit = self._channel.frame_bytes
+        self.master.add_listener(FaultStager(self.master, self._start_faults))
         self._key = key
-        self.files = [Files(spec.flash) for spec in specs]
+        self._lock = FairLock()
         self._posted: deque[Callable[[], None]] = deque()
-        self._in_service = False  # The first load is done, so `speeds` and `dead` apply.
         self._closed = False
-        self._fuses: list[tuple[int, float]] = []
-        self._boards = [self._boot(n, self._rng.randint(1, 0xFFFF)) for n in range(len(specs))]
+        self.files = [Files(spec.flash) for spec in specs]  # Each board's flash.
+        self.boards = [self._boot(n, self._rng.randint(1, 0xFFFF)) for n in range(len(specs))]
         self._channel.far = {frames.address_of(spec.name) for spec in specs if spec.far}
-        self._numbers = {board.node.address: n for n, board in enumerate(self._boards)}
+        self._numbers = {board.node.address: n for n, board in enumerate(self.boards)}
 
     def watch(self, task: Task) -> Generator[object, None, None]:
         try:
-            with InterruptGate():
+            with self._lock.held(), InterruptGate():
                 while self._posted:
                     self._posted.popleft()()
-                self.master.start(task, self._clock.now)
-            while not task.done or task.events:
-                with InterruptGate() as gate:
-                    while not (task.done or task.events or gate.pending):
-                        self._advance(task)
-                events, task.events = task.events, []
+                self.master.start(task, self.clock.now)
+            is_over = False
+            while not is_over:
+                with self._lock.held(), InterruptGate() as gate:
+                    while not (task.is_over or task.events or gate.pending):
+                        self._advance()
+                        if self._lock.is_wanted:
+                            break
+                    events, task.events, is_over = task.events, [], task.is_over
                 yield from events
+            if task.error is not None:
+                raise task.error
         finally:
-            with InterruptGate():
-                self.master.finish()
+            with self._lock.held(), InterruptGate():
+                self.master.finish(task)
                 self._transmit()
 
-    def _advance(self, task: Task) -> None:
-        if self._closed:
-            raise Error("The fleet was closed during the call.")
-        self._transmit()
-        if self._clock.next_time() <= task.wake_at:
-            self._clock.step()
-        else:
-            self._clock.now = max(self._clock.now, task.wake_at)
-            task.tick(self._clock.now)
-
-    def now(self) -> float:
-        return self._clock.now
-
-    def wall_time(self) -> float:
-        return self._opened_at + self._clock.now
-
-    def air_use(self) -> tuple[int, int]:
-        return self._channel.frames, self._channel.air_bytes
+    def call(self, action: Callable[[], None]) -> None:
+        with self._lock.held():
+            action()
 
     def post(self, action: Callable[[], None]) -> None:
         self._posted.append(action)
 
-    def loaded(self) -> None:
-        while self._fuses:
-            number, seconds = self._fuses.pop()
-            self._clock.at(self._clock.now + seconds, self.kill, number)
-        if not self._in_service:
-            self._in_service = True
-            for board, spec in zip(self._boards, self._specs, strict=True):
-                board.speed, board.kernels.error = spec.speed, int(spec.wrong)
-                board.alive &= not spec.dies
+    def now(self) -> float:
+        return self.clock.now
+
+    def wall_time(self) -> float:
+        return self._opened_at + self.clock.now
+
+    def air_use(self) -> tuple[int, int]:
+        return self._channel.frames, self._channel.air_bytes
 
     def close(self) -> None:
         self._closed = True
 
-    def kill(self, board: int) -> None:
-        self._find(board).alive = False
+    def board(self, number: int) -> VirtualBoard:
+        """Return the board with this number, or raise if there is none."""
+        return self.boards[check_board(number, len(self.boards))]
 
-    def kill_later(self, board: int, seconds: float) -> None:
-        """Kill a board this long after the next values or matrix are on the boards."""
-        self._fuses.append((check_board(board, len(self._boards)), seconds))
-
-    def restart(self, board: int) -> None:
-        old = self._find(board)
+    def restart(self, number: int) -> None:
+        """Replace a board with one that has just booted, with the same flash and speed."""
+        old = self.board(number)
         old.alive = False
-        new = self._boards[board] = self._boot(board, old.boot % 0xFFFF + 1)
+        new = self.boards[number] = self._boot(number, old.boot % 0xFFFF + 1)
         new.speed = old.speed
         new.announce()
 
-    def join(self) -> None:
-        number = len(self._boards)
+    def add_board(self) -> None:
+        """Boot one more board, like the last."""
+        number = len(self.boards)
         self._specs.append(self._specs[-1].successor(number))
         self.files.append(Files(self._specs[-1].flash))
-        self._boards.append(self._boot(number, self._rng.randint(1, 0xFFFF)))
-        self._numbers[self._boards[-1].node.address] = number
-        self._boards[-1].announce()
+        self.boards.append(self._boot(number, self._rng.randint(1, 0xFFFF)))
+        self._numbers[self.boards[-1].node.address] = number
+        self.boards[-1].announce()
 
-    def corrupt(self, board: int, error: int = 1) -> None:
-        """Have a board add this to its products, until it restarts."""
-        self._find(board).kernels.error = error
+    def _advance(self) -> None:
+        """Move the clock on to the next event of the link or a board, or the next task's timer."""
+        if self._closed:
+            raise Error(CLOSED_DURING_CALL)
+        self._transmit()
+        if self.clock.next_time() <= (wake_at := self.master.wake_at):
+            self.clock.step()
+        else:
+            self.clock.now = max(self.clock.now, wake_at)
+            self.master.tick(self.clock.now)
 
-    def node(self, board: int) -> Node:
-        return self._find(board).node
-
-    def later(self, seconds: float, fault: Callable[[], None]) -> None:
-        self._clock.at(self._clock.now + seconds, fault)
-
-    def pause(self, board: int) -> None:
-        self._find(board).freeze()
-
-    def resume(self, board: int) -> None:
-        self._find(board).thaw()
-
-    def _find(self, board: int) -> VirtualBoard:
-        return self._boards[check_board(board, len(self._boards))]
+    def _start_faults(self) -> None:
+        for board, spec in zip(self.boards, self._specs, strict=True):
+            board.speed, board.kernels.error = spec.speed, int(spec.wrong)
+            board.alive &= not spec.dies
 
     def _boot(self, number: int, boot: int) -> VirtualBoard:
         spec, files = self._specs[number], self.files[number]
-        return VirtualBoard(spec, boot, self._clock, self._channel, self._to_host, files, self._key)
+        return VirtualBoard(spec, boot, self.clock, self._channel, self._to_host, files, self._key)
 
     def _to_host(self, frame: bytes) -> None:
-        self.master.receive(frame, self._clock.now)
+        self.master.receive(frame, self.clock.now)
 
     def _transmit(self) -> None:
         for address, frame in self.master.outgoing:
             everyone = address == frames.EVERYONE
-            known = [self._boards[self._numbers[address]]] if address in self._numbers else []
-            boards = self._boards if everyone else known
+            known = [self.boards[self._numbers[address]]] if address in self._numbers else []
+            boards = self.boards if everyone else known
             self._channel.to_boards({board.node.address: board.deliver for board in boards}, frame)
         self.master.outgoing.clear()
 
 
+class _EmulatorFaults(Faults):
+    """`Fleet.faults` on the emulator. Each fault strikes between two events of the clock."""
+
+    def __init__(self, emulator: Emulator) -> None:
+        self._emulator = emulator
+
+    def kill(self, board: int) -> None:
+        self._emulator.board(board).alive = False
+
+    def restart(self, board: int) -> None:
+        self._emulator.call(partial(self._emulator.restart, board))
+
+    def pause(self, board: int) -> None:
+        self._emulator.board(board).freeze()
+
+    def resume(self, board: int) -> None:
+        self._emulator.call(lambda: self._emulator.board(board).thaw())
+
+    def join(self) -> None:
+        self._emulator.call(self._emulator.add_board)
+
+
 def open_backend(url: SplitResult, timeout: float) -> Emulator:
+    """Make the emulator that an emulator:// URL describes."""
     options = Options(
         url, (*scenario.OPTIONS, "link", "loss", "jumble", "seed"), scenario.REPEATABLE
     )

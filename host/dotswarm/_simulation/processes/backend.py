@@ -1,14 +1,16 @@
-"""The micropython:// fleet."""
+"""The micropython:// fleet: the firmware on real MicroPython, one process for each board."""
 
 import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from urllib.parse import SplitResult
 
 from dotswarm._common.errors import Error, LinkError
 from dotswarm._common.url import Options
 from dotswarm._core.backend import Faults
+from dotswarm._core.master import Master
 from dotswarm._core.profiles import ESPNOW, UART, WIFI
 from dotswarm._core.roster import check_board
 from dotswarm._links.driver import Driver, Link
@@ -21,6 +23,7 @@ from dotswarm._settings.keys import new_key
 from dotswarm._simulation import scenario
 from dotswarm._simulation.noise import Noise
 from dotswarm._simulation.scenario import BoardSpec
+from dotswarm._simulation.staging import FaultStager
 
 from .boards import SSID, WIFI_PASSWORD, BoardProcess, BoardProcesses, mac_of
 from .noisy import NoisyCable
@@ -30,14 +33,15 @@ _RADIO = "local", 1  # The fleet's name and channel.
 
 
 class _Starter:
-    """Starts the boards of one fleet."""
+    """Starts the processes and cables of one fleet, and ends them."""
 
     def __init__(self, group: ProcessGroup, key: str, noise: Callable[[], Noise] | None) -> None:
         self.cables: list[NoisyCable] = []
         self._noise = noise
         self.group = group
         self.boards = BoardProcesses(group)
-        self.link: config.Config | None = None  # On which more boards can join.
+        self.link: config.Config | None = None  # The link that more boards can join, if any.
+        self.is_closed = False
         self._key = key
 
     def line(self) -> tuple[int, str]:
@@ -48,6 +52,8 @@ class _Starter:
         return self.cables[-1].console, self.cables[-1].port
 
     def close(self) -> None:
+        """End every process and cable."""
+        self.is_closed = True
         while self.cables:
             self.cables.pop().close()
         self.group.close()
@@ -55,6 +61,7 @@ class _Starter:
     def start(
         self, spec: BoardSpec, link: config.Config, console: int | None = None, **facts: object
     ) -> BoardProcess:
+        """Start one board on a link. `facts` describe its surroundings, as for `World`."""
         settings = {"roles": spec.roles, **config.complete(spec.name, spec.ram, link)}
         settings |= {"key": self._key, "flash": spec.flash}
         files = {}
@@ -66,57 +73,23 @@ class _Starter:
         return self.boards.add(settings, spec.speed, console, files, wrong=spec.wrong, **facts)
 
 
-class ProcessFleet(Driver, Faults):
+class ProcessFleet(Driver):
+    """The backend of micropython://: a real link to boards that are child processes."""
+
     def __init__(
         self, starter: _Starter, specs: list[BoardSpec], link: str, key: str, timeout: float
     ) -> None:
-        self.faults = self
         self._starter = starter
-        self._boards, self._last_spec = self._starter.boards, specs[-1]
-        self._dying = [number for number, spec in enumerate(specs) if spec.dies]
         try:
-            super().__init__(_WIRINGS[link](self._starter, specs), len(specs), timeout, key)
+            super().__init__(_WIRINGS[link](starter, specs), len(specs), timeout, key)
         except LinkError as error:
-            raise self._boards.crash() or error from None
-        self._numbered = self._boards.boards[: len(specs)]  # Without the gateway.
+            raise starter.boards.crash() or error from None
         self.location = "MicroPython processes"
-
-    def loaded(self) -> None:
-        while self._dying:
-            self.kill(self._dying.pop())
-
-    def kill(self, board: int) -> None:
-        self._find(board).child.kill()
-
-    def restart(self, board: int) -> None:
-        """Return once the board has said hello again."""
-        self.kill(board)
-        state = self.master.roster.boards[board]
-        boot = state.boot
-        self._find(board).start()
-        self._await(lambda: state.boot != boot)
-
-    def join(self) -> None:
-        """Return once the board has said hello."""
-        if self._starter.link is None:
-            raise Error("No board can join on serial lines. Use link=mqtt or link=espnow.")
-        spec = self._last_spec.successor(len(self._numbered))
-        self._numbered.append(self._starter.start(spec, self._starter.link))
-        self._await(lambda: len(self.master.roster.boards) == len(self._numbered))
-
-    def _await(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + self.master.timeout
-        while not condition() and time.monotonic() < deadline:
-            time.sleep(0.005)
-
-    def pause(self, board: int) -> None:
-        self._find(board).child.pause()
-
-    def resume(self, board: int) -> None:
-        self._find(board).child.resume()
+        self.faults = faults = _ProcessFaults(starter, specs, self.master)
+        self.post(partial(self.master.add_listener, FaultStager(self.master, faults.kill_the_dead)))
 
     def diagnose(self) -> Error | None:
-        return super().diagnose() or self._boards.crash()
+        return super().diagnose() or self._starter.boards.crash()
 
     def close(self) -> None:
         try:
@@ -124,10 +97,52 @@ class ProcessFleet(Driver, Faults):
         finally:
             self._starter.close()
 
-    def _find(self, board: int) -> BoardProcess:
-        if self._ended:
+
+class _ProcessFaults(Faults):
+    """`Fleet.faults` on processes. `restart` and `join` return once the board has said HELLO."""
+
+    def __init__(self, starter: _Starter, specs: list[BoardSpec], master: Master) -> None:
+        self._starter, self._specs, self._master = starter, specs, master
+        self._processes = starter.boards.boards[: len(specs)]  # Without any gateway.
+
+    def kill_the_dead(self) -> None:
+        """Kill the boards that the URL lists as dead."""
+        for number, spec in enumerate(self._specs):
+            if spec.dies:
+                self.kill(number)
+
+    def kill(self, board: int) -> None:
+        self._process(board).child.kill()
+
+    def restart(self, board: int) -> None:
+        self.kill(board)
+        state = self._master.roster.boards[board]
+        boot = state.boot
+        self._process(board).start()
+        self._await(lambda: state.boot != boot)
+
+    def pause(self, board: int) -> None:
+        self._process(board).child.pause()
+
+    def resume(self, board: int) -> None:
+        self._process(board).child.resume()
+
+    def join(self) -> None:
+        if self._starter.link is None:
+            raise Error("No board can join on serial lines. Use link=mqtt or link=espnow.")
+        spec = self._specs[-1].successor(len(self._processes))
+        self._processes.append(self._starter.start(spec, self._starter.link))
+        self._await(lambda: len(self._master.roster.boards) == len(self._processes))
+
+    def _await(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + self._master.timeout
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _process(self, board: int) -> BoardProcess:
+        if self._starter.is_closed:
             raise Error("The fleet is closed. Connect again.")
-        return self._numbered[check_board(board, len(self._numbered))]
+        return self._processes[check_board(board, len(self._processes))]
 
 
 def _on_mqtt(starter: _Starter, specs: list[BoardSpec]) -> Link:
@@ -165,6 +180,7 @@ _WIRINGS: dict[str, Callable[[_Starter, list[BoardSpec]], Link]] = {
 
 
 def open_backend(url: SplitResult, timeout: float) -> ProcessFleet:
+    """Start the processes that a micropython:// URL describes, and connect to them."""
     options = Options(url, (*scenario.OPTIONS, "link"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS)
     link = options.choice("link", list(_WIRINGS))

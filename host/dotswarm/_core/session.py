@@ -1,0 +1,80 @@
+"""An open connection to a fleet, as dotswarm's own features use it."""
+
+import weakref
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+from dotswarm._common.errors import Error
+
+from .backend import Backend
+from .fair_lock import FairLock
+from .roster import BoardState
+from .tasks import Listener, Task
+
+
+class Session:
+    """Runs tasks on a fleet for any number of threads, and has calls take turns where they must.
+
+    A board has one buffer for the vectors of a job, a round or a window, and writes one file at a
+    time. An upload also keeps it too busy to compute. So a call holds the turn while it does any of
+    those. Other tasks, such as a roll call, start at once.
+
+    The connection ends with `close`, or when nothing refers to the session any more.
+    """
+
+    def __init__(self, backend: Backend, close: Callable[[], None]) -> None:
+        self.backend = backend
+        self.master = backend.master
+        self.lock = FairLock()
+        self.close = weakref.finalize(self, close)
+        self._has_delivered = False  # In the current turn.
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Have the boards' buffers to oneself for the block, once earlier calls are done."""
+        if self.lock.is_mine:
+            raise Error(
+                "A callback cannot start more work on its own fleet, nor can a loop over `refine`. "
+                "Let that call end first, or close its iterator."
+            )
+        with self.lock.held():
+            self.check_open()
+            self._has_delivered = False
+            yield
+            if self._has_delivered:
+                self.backend.call(partial(self.master.tell_listeners, "data_delivered"))
+
+    def watch(self, task: Task) -> Generator[object, None, None]:
+        """Run a task, and yield its events. Closing the iterator cancels the task."""
+        if task.needs_turn:
+            assert self.lock.is_held, f"{type(task).__name__} runs outside a turn"
+            self._has_delivered |= task.delivers_data
+        return self.backend.watch(task)
+
+    def run(self, task: Task, on_event: Callable[[Any], None] | None = None) -> None:
+        """Run a task to its end, and pass its events to `on_event` in the caller's thread."""
+        with closing(self.watch(task)) as events:
+            for event in events:
+                if on_event is not None:
+                    on_event(event)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Tell a listener of every frame and task, for the length of the block."""
+        self.backend.call(partial(self.master.add_listener, listener))
+        try:
+            yield
+        finally:
+            if self.close.alive:
+                self.backend.call(partial(self.master.remove_listener, listener))
+
+    def release(self, shard: int, board: BoardState) -> None:
+        """Free one board's copy of a shard."""
+        self.backend.post(partial(self.master.release, shard, board))
+
+    def check_open(self) -> None:
+        """Raise if the fleet has been closed."""
+        if not self.close.alive:
+            raise Error("The fleet is closed. Connect again, and load the matrix again.")

@@ -1,0 +1,72 @@
+"""The tasks that get keys onto the boards, before a round pools them."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from dotswarm._core.master import Master
+from dotswarm._core.requests import BOARDS_AT_ONCE_IF_SHORT, Request, Requests
+from dotswarm._core.resending import LEAST_POLL_WAIT
+from dotswarm._core.roster import BoardState
+from dotswarm._core.tasks import Message
+from dotswarm_protocol import messages
+
+# Makes the requests that give one board its keys. Its arguments are the board, the number by which
+# the round will know the keys, and the size of the largest frame that all boards can hear.
+KeySource: TypeAlias = Callable[[BoardState, int, int], list[Request]]
+
+
+class _KeyRequests(Requests):
+    """The base of tasks that leave each board with keys, all under the number `data`."""
+
+    needs_turn = True
+
+    def __init__(self, master: Master, boards: list[BoardState], source: KeySource) -> None:
+        super().__init__(master, boards)
+        self.data = 0
+        self._source = source
+        self._frame_bytes = master.frame_bytes(boards)
+
+    def start(self, now: float) -> None:
+        self.data = self.master.serial()
+        super().start(now)
+
+    def _patience(self, board: BoardState) -> float:
+        # A board that is known to be gone gets a short wait, in case it is back.
+        short = LEAST_POLL_WAIT + 4 * self.master.round_trip
+        return self.master.timeout if board.online else min(short, self.master.timeout)
+
+
+class HandOut(_KeyRequests):
+    """A task that claims the boards, and sends them keys from the host."""
+
+    delivers_data = True
+
+    def __init__(self, master: Master, boards: list[BoardState], source: KeySource) -> None:
+        super().__init__(master, boards, source)
+        self._restarted: set[BoardState] = set()
+
+    def receive(self, message: Message, now: float) -> None:
+        # Keys need nothing else on a board, so one that has restarted can begin again, once.
+        board = message.sender
+        if board in self._queues and board not in self._restarted:
+            if message.kind == messages.HELLO and not message.is_routine:
+                self._restarted.add(board)
+                self._start_board(board, now)
+            elif message.kind == messages.REPLY and message.fields.status == messages.REBOOTED:
+                return  # The master is asking for its HELLO.
+        super().receive(message, now)
+
+    def _stages(self, board: BoardState) -> Iterator[list[Request]]:
+        yield [Request(messages.CLAIM)]
+        yield self._source(board, self.data, self._frame_bytes)
+
+
+class Computation(_KeyRequests):
+    """A task that has the boards compute their keys, all at once, from shards that they hold."""
+
+    def __init__(self, master: Master, boards: list[BoardState], source: KeySource) -> None:
+        super().__init__(master, boards, source)
+        self._boards_at_once = max(self._boards_at_once, BOARDS_AT_ONCE_IF_SHORT)
+
+    def _stages(self, board: BoardState) -> Iterator[list[Request]]:
+        yield self._source(board, self.data, self._frame_bytes)

@@ -1,0 +1,184 @@
+"""The host's part in one round of contention."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dotswarm._core import refusals
+from dotswarm._core.master import KINDS, Master
+from dotswarm._core.profiles import Peers
+from dotswarm._core.requests import Failures
+from dotswarm._core.resending import LEAST_POLL_WAIT, POLL_ATTEMPTS, ResendTimer
+from dotswarm._core.roster import BoardState
+from dotswarm._core.tasks import Message, Task
+from dotswarm._numeric.arrays import Ints, Mask
+from dotswarm_protocol import frames, messages, offers
+
+from .schedule import MODES, RoundSpec, plan
+
+_POLLED_AT_ONCE = 4  # Where a queue can overflow.
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A round's event: some board blocked these features, at this bit from the top of the keys."""
+
+    bit: int
+    features: Mask
+
+
+@dataclass(eq=False)
+class _Report:
+    """How much of one board's report the host has heard."""
+
+    covered: Mask  # The features for which it has given its key, or said that it is beaten.
+    won: Mask  # The features that came in its partial offers.
+    timer: ResendTimer = field(default_factory=lambda: ResendTimer(POLL_ATTEMPTS))
+
+
+class Round(Task):
+    """The task that pools the keys that the boards hold under the number `data`.
+
+    It listens while the boards follow their schedule, and then polls each board whose report is not
+    whole. The result is in `best` and `winners`.
+    """
+
+    needs_turn = True
+
+    def __init__(
+        self, master: Master, data: int, boards: list[BoardState], mode: str, spec: RoundSpec
+    ) -> None:
+        super().__init__(master)
+        self.data = data
+        self.best: Ints = np.full(spec.features, -1)
+        self.winners: Ints = np.full(spec.features, -1)
+        self.failures: Failures = {}
+        # The keys that each board was heard to offer, and 0 for its others.
+        self.offered = {board: np.zeros(spec.features, np.uint32) for board in boards}
+        self.keys_heard = 0
+        self.started_at = self.ended_at = 0.0
+        self._mode = mode
+        self._spec = spec
+        nothing = np.zeros(spec.features, bool)
+        self._incomplete = {board: _Report(nothing.copy(), nothing.copy()) for board in boards}
+        self._to_poll: deque[BoardState] | None = None  # It is None while the schedule runs.
+        self._polled: list[BoardState] = []
+
+    @property
+    def certain(self) -> bool:
+        """Whether every board in the round has reported."""
+        return not self._incomplete and not self.failures
+
+    def start(self, now: float) -> None:
+        master, spec, link = self.master, self._spec, self.master.link
+        self._id, self.started_at = master.serial(), now
+        schedule = plan(self._mode, spec, link, master.round_trip)
+        absent = np.ones(spec.boards, bool)
+        absent[[board.number for board in self.offered]] = False
+        master.send(
+            None,
+            offers.POOL,
+            np.packbits(absent, bitorder="little").tobytes().rstrip(b"\0"),
+            round=self._id,
+            data=self.data,
+            mode=MODES[self._mode],
+            confirm=spec.confirm,
+            passes=schedule.signal_passes + schedule.offer_passes,
+            boards=spec.boards,
+            signal_us=round(schedule.signal_step * 1e6),
+            step_us=round(schedule.step * 1e6),
+            guard_us=round(schedule.guard * 1e6),
+        )
+        # After the last frame, the host listens for as long again as the longest report takes.
+        self._idle_time = 2 * master.round_trip + link.air_time(1, spec.report_bytes()) + 1e-4
+        sending = link.copies(spec.boards) * link.air_time(1, 64)
+        self.wake_at = now + sending + schedule.length(spec.boards) + self._idle_time
+
+    def receive(self, message: Message, now: float) -> None:
+        board, kind, fields = message.sender, message.kind, message.fields
+        if board not in self.offered or not message.is_about(self._id):
+            return
+        if kind == messages.REPLY and board in self._incomplete:
+            self._give_up(board, refusals.reason(board.explain(fields.status)))
+        elif kind == offers.OFFER:
+            try:
+                self._merge(board, message)
+            except frames.FrameError:
+                self.master.traffic.bad_frames += 1
+                return
+        elif kind == offers.BLOCK:
+            bits = np.unpackbits(np.frombuffer(message.tail, np.uint8), bitorder="little")
+            self.events.append(Signal(fields.bit, bits[: self._spec.features] > 0))
+        if self._to_poll is not None:
+            self._poll(self._to_poll, now)
+        elif kind in (offers.OFFER, offers.BLOCK):
+            self.wake_at = max(self.wake_at, now + self._idle_time)
+            if message.to_everyone and self.master.link.peers is Peers.RELAYED:
+                self.master.send(None, KINDS[kind], bytes(message.tail), **fields._asdict())
+        if not self._incomplete:
+            self.done, self.ended_at = True, now
+
+    def tick(self, now: float) -> None:
+        # Even without `confirm`, a feature on which nobody was heard must be asked for.
+        if self._to_poll is None and (self._spec.confirm or (self.best < 0).any()):
+            self._to_poll = deque(self._incomplete)
+        if self._to_poll is not None:
+            self._poll(self._to_poll, now)
+        if self._to_poll is None or not self._incomplete:
+            self.done, self.ended_at = True, now
+
+    def _merge(self, board: BoardState, message: Message) -> None:
+        """Add an offer to the maxima, and to its board's report."""
+        offer = message.fields
+        first, end = offer.first, offer.end
+        if offer.rank != board.number or not first < end <= self._spec.features:
+            raise frames.FrameError("offer out of range")
+        pairs = list(offers.read(message.tail, self._spec.width, first, end, offer.form))
+        features, keys = np.array(pairs, np.int64).reshape(-1, 2).T
+        self.keys_heard += len(pairs)
+        self.offered[board][features] = keys
+        best, winners = self.best[features], self.winners[features]
+        better = (keys > best) | ((keys == best) & (offer.rank < winners))
+        self.best[features[better]], self.winners[features[better]] = keys[better], offer.rank
+        if (report := self._incomplete.get(board)) is None:
+            return
+        if offer.withheld == offers.PARTIAL:
+            report.won[features] = True
+        elif offer.withheld in (0, report.won.sum()) and not report.covered[first:end].all():
+            report.covered[first:end] = True
+            report.timer.note_progress()
+            if report.covered.all():
+                del self._incomplete[board]
+
+    def _poll(self, to_poll: deque[BoardState], now: float) -> None:
+        """Ask again the boards that are overdue, give up on some, and start on the next."""
+        master, link = self.master, self.master.link
+        for board in [board for board in self._polled if board in self._incomplete]:
+            if now >= (timer := self._incomplete[board].timer).due:
+                timer.note_silence()
+                if timer.is_exhausted:
+                    board.mark(online=False)
+                    self._give_up(board, "did not answer the roll call")
+        self._polled = [board for board in self._polled if board in self._incomplete]
+        most = _POLLED_AT_ONCE if link.in_flight else self._spec.boards
+        while to_poll and len(self._polled) < most:
+            if (board := to_poll.popleft()) in self._incomplete:
+                self._incomplete[board].timer.note_silence()  # It was silent in the schedule.
+                self._polled.append(board)
+        reports = link.sharers(len(self._polled)) * link.air_time(2, self._spec.report_bytes())
+        # A user with very slow boards can lengthen the waits through the timeout.
+        wait = max(LEAST_POLL_WAIT, master.timeout / 200, 2 * master.round_trip + reports)
+        self.wake_at = math.inf
+        for board in self._polled:
+            report = self._incomplete[board]
+            if now >= report.timer.due:
+                report.timer.start(now, wait)
+                first = int(report.covered.argmin())
+                master.send(board, offers.POLL, round=self._id, data=self.data, first=first)
+            self.wake_at = min(self.wake_at, report.timer.due)
+
+    def _give_up(self, board: BoardState, cause: str) -> None:
+        self.failures[board] = cause
+        del self._incomplete[board]

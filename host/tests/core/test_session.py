@@ -1,0 +1,157 @@
+"""Calls from several threads on one fleet: which run side by side, and which take turns."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+
+import dotswarm
+from dotswarm._core.fair_lock import FairLock
+from dotswarm._core.tasks import Listener
+from dotswarm._fleet.fleet import session_of
+from dotswarm_protocol import frames, messages
+from rig.emulator import Tape
+
+RNG = np.random.default_rng(0)
+X, W = RNG.integers(-128, 128, (400, 64)), RNG.integers(-128, 128, (64, 16))
+SLOW = "speeds=0.01,0.01,0.01,0.01"
+HANG = 60  # Seconds. It only ends a test that would otherwise never end.
+
+
+@pytest.fixture(params=["emulator", "micropython"])
+def url(request):
+    if request.param == "micropython":
+        request.getfixturevalue("micropython")
+    return f"{request.param}://?boards=4"
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(4) as pool:
+        yield pool
+
+
+def test_a_survey_does_not_wait_for_a_product_but_a_load_does(url, threads, eventually):
+    with dotswarm.connect(f"{url}&{SLOW}") as fleet:
+        A = fleet.load(X)
+        with closing(A.refine(W)) as estimates:
+            assert not next(estimates).exact.all()
+            assert all(board.used for board in threads.submit(fleet.survey).result(HANG))
+            waiting = threads.submit(fleet.load, -X[:8])
+            eventually(lambda: session_of(fleet).lock.is_wanted)
+            *_, last = estimates
+        np.testing.assert_array_equal(last.y, X @ W)
+        np.testing.assert_array_equal(waiting.result(HANG) @ W, -X[:8] @ W)
+
+
+def test_a_survey_runs_inside_a_window_and_spoils_no_sample(url, threads, tmp_path):
+    signal = RNG.normal(size=(90, 4)).astype(np.float32)
+    np.save(tmp_path / "signal.npy", signal)
+    overlaps, ended = [], threading.Event()
+
+    class Overlaps(Listener):
+        def ended(self, task):
+            overlaps.append((type(task).__name__, [type(t).__name__ for t in task.master.tasks]))
+
+    def survey_until_ended():
+        while not ended.is_set():
+            assert all(board.online for board in fleet.survey())
+
+    with (
+        dotswarm.connect(f"{url}&replay={tmp_path / 'signal.npy'}") as fleet,
+        session_of(fleet).listening(Overlaps()),
+    ):
+        surveying = threads.submit(survey_until_ended)
+        try:
+            windows = list(dotswarm.telemetry(fleet, rate=100, window=30))
+        finally:
+            ended.set()
+        surveying.result(HANG)
+    for number in range(4):
+        own = [one.values for one in windows if one.board == f"b{number}"]
+        np.testing.assert_array_equal(np.vstack(own)[:, 0], signal[:, number])
+    if url.startswith("micropython"):  # In virtual time, a window may end before a thread switch.
+        assert ("RollCall", ["Capture"]) in overlaps
+
+
+@pytest.mark.parametrize("options", ["link=wifi&loss=0.1", "link=espnow&key=on", "link=uart"])
+def test_every_kind_of_call_at_once_gives_the_right_results(options, threads):
+    def multiply():
+        for _ in range(10):
+            np.testing.assert_array_equal(A @ W, X @ W)
+
+    def load():
+        for rows in range(20, 120, 20):
+            with fleet.load(X[:rows]) as B:
+                B.shuffle()
+                np.testing.assert_array_equal(B @ W, X[:rows] @ W)
+
+    def pool():
+        for values in X[:40].reshape(10, 4, -1):
+            np.testing.assert_array_equal(fleet.pool(values).max, values.max(axis=0))
+
+    def survey():
+        assert [len(fleet.survey()) for _ in range(30)] == [4] * 30
+
+    with dotswarm.connect(f"emulator://?boards=4&{options}") as fleet:
+        A = fleet.load(X)
+        for future in [threads.submit(work) for work in (multiply, load, pool, survey)]:
+            future.result(HANG)
+        assert sum(board.used for board in fleet.survey()) == A.stored_bytes
+
+
+def test_a_survey_makes_no_board_start_its_job_again():
+    def requests(on_rows):
+        with dotswarm.connect(f"emulator://?boards=4&link=ideal&{SLOW}") as fleet:
+            A = fleet.load(X, "uncoded")
+            with session_of(fleet).listening(tape := Tape()):
+                np.testing.assert_array_equal(A.compute(W, on_rows=on_rows(fleet)).y, X @ W)
+        return [frames.parse(memoryview(frame))[0] for frame in tape.down].count(messages.RUN)
+
+    alone = requests(lambda fleet: None)
+    assert requests(lambda fleet: lambda arrival: fleet.survey()) <= alone
+
+
+def test_closing_the_fleet_ends_the_call_that_runs_and_the_one_that_waits(url, threads, eventually):
+    with dotswarm.connect(f"{url}&{SLOW}") as fleet:
+        A = fleet.load(X)
+        estimates = A.refine(W, steps=1000)
+        next(estimates)
+        waiting = threads.submit(A.matvec, W)
+        eventually(lambda: session_of(fleet).lock.is_wanted)
+    with pytest.raises(dotswarm.Error, match="closed during the call"):
+        list(estimates)
+    with pytest.raises(dotswarm.Error, match="fleet is closed"):
+        waiting.result(HANG)
+
+
+def test_a_thread_that_asks_again_at_once_goes_behind_those_that_wait(threads, eventually):
+    lock, order = FairLock(), []
+
+    def take(name):
+        with lock.held():
+            order.append(name)
+
+    with lock.held():
+        waiting = threads.submit(take, "waiting")
+        eventually(lambda: lock.is_wanted)
+    take("again")
+    waiting.result(HANG)
+    assert order == ["waiting", "again"]
+
+
+def test_a_trace_gives_tasks_that_overlap_tracks_of_their_own(tmp_path):
+    with dotswarm.connect(f"emulator://?boards=4&{SLOW}", trace=tmp_path / "run.json") as fleet:
+        for _ in islice(fleet.load(X).refine(W), 3):
+            fleet.survey()
+    events = json.loads((tmp_path / "run.json").read_text())
+    tasks = [event for event in events if event.get("cat") == "task"]
+    assert [event["name"] for event in tasks if event["tid"] == 98] == ["RollCall"] * 3
+    first_track = [event for event in tasks if event["tid"] == 99]
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in pairwise(first_track))
+    names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert (names[99], names[98]) == ("host", "host, task 2")
