@@ -35,6 +35,7 @@ def as_poolable(value: Any) -> Array:
 
 
 def to_keys(values: Array) -> Array:
+    """Return unsigned integers of the values' own width, which sort as the values do."""
     bits = values.view(f"u{values.itemsize}")
     if values.dtype.kind == "f":  # Negative floats sort backwards.
         return np.where(bits & _SIGN, ~bits, bits | _SIGN)
@@ -43,6 +44,7 @@ def to_keys(values: Array) -> Array:
 
 
 def from_keys(keys: Array, dtype: np.dtype[Any]) -> Array:
+    """Return the values of this type that `to_keys` made these keys from."""
     bits = keys.astype(f"u{dtype.itemsize}")
     if dtype.kind == "f":
         return np.where(bits & _SIGN, bits ^ _SIGN, ~bits).view(dtype)

@@ -65,6 +65,7 @@ _APPS = {"matrix product": _multiply, "LU": _factor, "k-means": _cluster}
 
 
 def run(setting: Setting) -> Outcome:
+    """Time each application's messages on a noisy line, with each codec."""
     side, bounds, rates, repeats = (
         (32, [1e-2], [0, 1e-4], 2)
         if setting.quick
