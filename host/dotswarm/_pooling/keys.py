@@ -12,7 +12,10 @@ _SIGN = np.uint32(1 << 31)
 
 
 def as_poolable(value: Any) -> Array:
-    """Check the values that a user wants pooled, and return them as an array."""
+    """Check the values to pool, and return them as float32 or as integers of at most 32 bits.
+
+    Wider integers become the narrowest type that holds them.
+    """
     values = as_numbers(value, "array of values")
     if values.dtype.kind == "f":
         with np.errstate(over="ignore"):
