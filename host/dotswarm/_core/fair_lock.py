@@ -1,11 +1,19 @@
 """A lock that threads get in the order in which they asked."""
 
 import threading
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 
 _POLL_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits.
+
+
+class _Waiter:
+    """One entry in the lock's queue: a thread, and the means to wake it."""
+
+    def __init__(self) -> None:
+        self.thread = threading.current_thread()  # Not its ident, which a later thread may reuse.
+        self.wakeups: SimpleQueue[None] = SimpleQueue()
 
 
 class FairLock:
@@ -13,11 +21,13 @@ class FairLock:
 
     Python's own lock lets a thread that asks again at once, as a loop over windows does, starve
     the others.
+
+    The queue is read and changed only by single list operations, which are atomic. So Ctrl-C
+    cannot leave it half changed, or leave an inner mutex locked.
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._queue: deque[int] = deque()  # Of threads. The first holds the lock.
+        self._queue: list[_Waiter] = []  # The first holds the lock.
 
     @property
     def is_held(self) -> bool:
@@ -27,8 +37,8 @@ class FairLock:
     @property
     def is_mine(self) -> bool:
         """Whether the calling thread holds the lock."""
-        with self._changed:
-            return bool(self._queue) and self._queue[0] == threading.get_ident()
+        first = self._queue[:1]
+        return bool(first) and first[0].thread is threading.current_thread()
 
     @property
     def is_wanted(self) -> bool:
@@ -36,20 +46,25 @@ class FairLock:
         return len(self._queue) > 1
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Wait for the lock, and hold it for the block. Ctrl-C ends the wait."""
+    def held(self, check: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Wait for the lock, and hold it for the block.
+
+        Ctrl-C ends the wait. So does an error from `check`, which is called ten times a second.
+        """
         if self.is_mine:
             yield
             return
-        me = threading.get_ident()
+        waiter = _Waiter()
         try:
-            with self._changed:
-                self._queue.append(me)
-                while self._queue[0] != me:
-                    self._changed.wait(_POLL_SECONDS)
+            self._queue.append(waiter)
+            while not self.is_mine:
+                check()
+                with suppress(Empty):
+                    waiter.wakeups.get(timeout=_POLL_SECONDS)
             yield
         finally:
-            with self._changed:
-                if me in self._queue:
-                    self._queue.remove(me)
-                self._changed.notify_all()
+            # No other call may come before the removal, since Ctrl-C can strike at any call.
+            if waiter in self._queue:
+                self._queue.remove(waiter)
+            for first in self._queue[:1]:
+                first.wakeups.put(None)

@@ -39,7 +39,7 @@ class Session:
                 "A callback cannot start more work on its own fleet, nor can a loop over `refine`. "
                 "Let that call end first, or close its iterator."
             )
-        with self.lock.held():
+        with self.lock.held(self.check_open):
             self.check_open()
             self._has_delivered = False
             yield

@@ -171,7 +171,7 @@ class Fleet:
         warnings.warn("Fleet.place is deprecated; use load.", DeprecationWarning, stacklevel=2)
         session = self._session
         session.check_open()
-        with session.lock.held():  # Listeners hear of a turn, but not of this.
+        with session.lock.held(session.check_open):  # Listeners hear of a turn, but not of this.
             return load_matrix(session, X, code, bits, redundancy, quantizer, repair, progress)
 
     def turn(self) -> AbstractContextManager[Backend]:

@@ -94,12 +94,13 @@ class CodedMatrix:
         """The transpose: a second matrix, loaded on first use from a copy that the host keeps."""
         if self._closed:
             raise Error(_CLOSED)
-        for known in (self._origin(), self._transpose):
-            if known is not None and not known._closed:
-                return known
-        self._transpose = self._load_transpose()
-        self._transpose._origin = weakref.ref(self)  # A cycle would keep both on the boards.
-        return self._transpose
+        if (known := self._loaded_transpose()) is not None:
+            return known
+        with self._turn():
+            if (known := self._loaded_transpose()) is None:  # Another thread may have come first.
+                known = self._transpose = self._load_transpose()
+                known._origin = weakref.ref(self)  # A cycle would keep both on the boards.
+            return known
 
     @property
     def code(self) -> str:
@@ -231,7 +232,17 @@ class CodedMatrix:
         with self._session.turn():
             if self._closed:
                 raise Error(_CLOSED)
-            yield
+            try:
+                yield
+            finally:
+                if self._closed:  # It was closed meanwhile, and a repair may have put it back.
+                    self.close()
+
+    def _loaded_transpose(self) -> "CodedMatrix | None":
+        for known in (self._origin(), self._transpose):
+            if known is not None and not known._closed:
+                return known
+        return None
 
     def _checked(self, w: Any, options: ProductOptions) -> Array:
         options.check(self._repairer.placement)
@@ -275,11 +286,6 @@ def load_matrix(
     repairer = PlacementRepairer(session, loader, loader.load(matrix, rounding))
     # A copy, since the caller may change the matrix before its transpose is used.
     options = code, bits, redundancy, quantizer, repair, progress
-    load_transpose = partial(_load_in_turn, session, matrix.T.copy(), *options)
+    load_transpose = partial(load_matrix, session, matrix.T.copy(), *options)
     names = getattr(X, "columns", None)
     return CodedMatrix(session, repairer, bool(repair), progress, load_transpose, names)
-
-
-def _load_in_turn(session: Session, *arguments: Any) -> CodedMatrix:
-    with session.turn():
-        return load_matrix(session, *arguments)

@@ -1,10 +1,11 @@
 """Calls from several threads on one fleet: which run side by side, and which take turns."""
 
 import json
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from itertools import islice, pairwise
+from contextlib import closing, suppress
+from itertools import count, islice, pairwise
 
 import numpy as np
 import pytest
@@ -101,7 +102,9 @@ def test_every_kind_of_call_at_once_gives_the_right_results(options, threads):
         A = fleet.load(X)
         for future in [threads.submit(work) for work in (multiply, load, pool, survey)]:
             future.result(HANG)
-        assert sum(board.used for board in fleet.survey()) == A.stored_bytes
+        left_over = sum(board.used for board in fleet.survey()) - A.stored_bytes
+        # A lost RELEASE is repeated only by the board's next upload.
+        assert left_over >= 0 if "loss" in options else left_over == 0
 
 
 def test_a_survey_makes_no_board_start_its_job_again():
@@ -127,6 +130,76 @@ def test_closing_the_fleet_ends_the_call_that_runs_and_the_one_that_waits(url, t
         list(estimates)
     with pytest.raises(dotswarm.Error, match="fleet is closed"):
         waiting.result(HANG)
+
+
+def test_closing_the_fleet_ends_a_call_that_waits_behind_an_idle_iterator(url, threads, eventually):
+    with dotswarm.connect(f"{url}&{SLOW}") as fleet:
+        A = fleet.load(X)
+        with closing(A.refine(W)) as estimates:
+            next(estimates)
+            waiting = threads.submit(A.matvec, W)
+            eventually(lambda: session_of(fleet).lock.is_wanted)
+            fleet.close()
+            with pytest.raises(dotswarm.Error, match="fleet is closed"):
+                waiting.result(HANG)
+
+
+def test_a_new_thread_is_not_taken_for_an_ended_one_that_began_an_iterator(eventually):
+    with dotswarm.connect(f"emulator://?boards=4&{SLOW}") as fleet:
+        A = fleet.load(X)
+        estimates = A.refine(W)
+        with ThreadPoolExecutor(1) as first:
+            first.submit(next, estimates).result(HANG)
+        with ThreadPoolExecutor(1) as second, closing(estimates):
+            waiting = second.submit(A.matvec, W)
+            eventually(lambda: waiting.done() or session_of(fleet).lock.is_wanted)
+        np.testing.assert_array_equal(waiting.result(), X @ W)
+
+
+def test_threads_that_ask_for_the_transpose_at_once_get_the_same_one(threads, eventually):
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        A, session = fleet.load(X), session_of(fleet)
+        with session.turn():
+            futures = [threads.submit(lambda: A.T) for _ in range(2)]
+            eventually(lambda: len(session.lock._queue) == 3)
+        assert futures[0].result(HANG) is futures[1].result(HANG)
+
+
+def test_a_matrix_that_is_closed_during_its_product_leaves_nothing_on_the_boards():
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        A, many = fleet.load(X), np.tile(W, 8)  # They take several jobs.
+        estimates = A.refine(many)
+        next(estimates)
+        A.close()
+        *_, last = estimates
+        np.testing.assert_array_equal(last.y, X @ many)
+        assert [board.used for board in fleet.survey()] == [0] * 4
+
+
+@pytest.mark.parametrize("moment", range(1, 25))
+def test_ctrl_c_at_any_call_in_the_lock_leaves_it_free(moment):
+    lock, calls = FairLock(), count(1)
+
+    def interrupt(frame, event, argument):
+        # Python delivers a signal as a function begins, or once a built-in has returned.
+        is_resumed = frame.f_code.co_name == "held" and event == "call"
+        if event in ("call", "c_return") and not is_resumed and next(calls) == moment:
+            raise KeyboardInterrupt
+
+    def take():
+        with lock.held():
+            pass
+
+    with suppress(KeyboardInterrupt):
+        try:
+            sys.setprofile(interrupt)
+            take()
+        finally:
+            sys.setprofile(None)
+    assert not lock.is_held
+    (other := threading.Thread(target=take, daemon=True)).start()
+    other.join(HANG)
+    assert not other.is_alive()
 
 
 def test_a_thread_that_asks_again_at_once_goes_behind_those_that_wait(threads, eventually):
