@@ -23,9 +23,9 @@ class Evidence:
     usable: Mask  # The complete rows, except those that came after their group was solved.
 
     def coarsest(self, slices: int) -> tuple[Ints, int]:
-        """Return each row's mask of slices, and the number of slices.
+        """Return a bit mask for each row of the column slices that have come, and its width.
 
-        If no row is partly done, the slices are merged into one.
+        The width is `slices`, or 1 if every row has come either whole or not at all.
         """
         if np.isin(self.slices, (0, (1 << slices) - 1)).all():
             return self.slices & 1, 1

@@ -19,8 +19,8 @@ class _Waiter:
 class FairLock:
     """A lock with a queue. The thread that holds it may ask for it again.
 
-    Python's own lock lets a thread that asks again at once, as a loop over windows does, starve
-    the others.
+    Python's own lock lets a thread that asks again at once, as one that streams from sensors does,
+    starve the others.
 
     The queue is read and changed only by single list operations, which are atomic. So Ctrl-C
     cannot leave it half changed, or leave an inner mutex locked.

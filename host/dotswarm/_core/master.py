@@ -245,7 +245,10 @@ class Master:
     def _read_hello(
         self, source: int, run: int, boot: int, fields: tuple[int, ...], tail: memoryview
     ) -> Message | None:
-        """Update the roster from a HELLO. One that nobody asked for has the run 0."""
+        """Update the roster from a HELLO, and return it as a message if the tasks should see it.
+
+        `run` is the number of the connection that asked for it, or 0 if none did.
+        """
         if self._signer.has_key and run != self._run:
             if not run:  # It may be a recording, so the board must repeat it within our run.
                 self._challenged.add(source)

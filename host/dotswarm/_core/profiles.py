@@ -34,7 +34,7 @@ class LinkProfile:
         return frame_count * self.frame_time + byte_count * self.byte_time
 
     def sharers(self, boards: int) -> int:
-        """Return how many of these boards one of them may have to wait for, itself included."""
+        """Return how many of these boards compete for the medium that any one of them sends on."""
         return boards if self.shared else 1
 
     def copies(self, boards: int) -> int:

@@ -1,4 +1,4 @@
-"""What a board's refusal means, in words that follow its name in a message."""
+"""The wording of a board's refusals, as phrases that complete "Board 3 ..." in an error."""
 
 from dotswarm_protocol import messages
 

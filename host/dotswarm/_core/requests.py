@@ -33,7 +33,10 @@ class Request:
     def __init__(
         self, kind: Kind, tail: bytes = b"", excused: tuple[int, ...] = (), /, **fields: int
     ) -> None:
-        """`fields` are all but the ticket. An `excused` refusal does not fail the board."""
+        """`fields` are the message's fixed fields, without the ticket, which is added on sending.
+
+        A refusal whose status is in `excused` counts as an answer, and not as a failure.
+        """
         self.kind, self.tail, self.excused, self.fields = kind, tail, excused, fields
         self.status: int | None = None
         self.answer = b""

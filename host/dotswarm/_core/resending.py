@@ -13,7 +13,7 @@ _QUICK_RESENDS = 2  # The first silences are taken for lost frames, and not for 
 class ResendTimer:
     """Says when to ask a silent board again, and when to give up.
 
-    The caller says how long an answer should take. After two resends at that interval, the timer
+    The caller says how long an answer should take. After three resends at that interval, the timer
     doubles it each time, up to a quarter of a second, until the task's own timeout.
 
     A timer with a number of `attempts` is for a short question whose task can go on without the
@@ -27,7 +27,7 @@ class ResendTimer:
 
     @property
     def is_backing_off(self) -> bool:
-        """Whether the quick resends are used up."""
+        """Whether the board has been silent so often that each wait is now longer than the last."""
         return self._attempts is None and self.silences > _QUICK_RESENDS
 
     @property
@@ -51,5 +51,9 @@ class ResendTimer:
         self.silences += 1
 
     def note_progress(self) -> None:
-        """Return to the first interval. Attempts are renewed, but quick resends are not."""
+        """Go back to the usual wait, since the board has answered.
+
+        A limit on attempts starts afresh. A timer that had backed off does so again at the next
+        silence.
+        """
         self.silences = min(self.silences, _QUICK_RESENDS) if self._attempts is None else 0

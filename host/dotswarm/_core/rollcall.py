@@ -36,7 +36,7 @@ class _Call(Task):
         return max(LEAST_POLL_WAIT, 2 * (self.master.round_trip + air))
 
     def _hear(self, now: float) -> None:
-        """While new answers keep coming, neither give up nor ask again."""
+        """Note a new answer: put off both the timeout and the next request for HELLOs."""
         self._give_up_at = now + self.master.timeout
         self.wake_at = min(now + self._interval(_BOARDS_A_CALL // 4), self._give_up_at)
 

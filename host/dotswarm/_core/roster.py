@@ -67,7 +67,7 @@ class BoardState:
         self.info = replace(self.info, trusted=False)
 
     def explain(self, status: int) -> int:
-        """Return a refusal's true cause: a restart ends our claim, though nobody took the board."""
+        """Return a refusal's status, with REBOOTED for a NOT_CLAIMED that a restart has caused."""
         has_restarted = self.claimed_boot not in (-1, self.boot)
         return messages.REBOOTED if has_restarted and status == messages.NOT_CLAIMED else status
 
@@ -78,7 +78,10 @@ class BoardState:
         return self.info.capacity - sum(self.held.values())
 
     def free_flash(self, but: int = 0) -> int:
-        """Return the largest shard that fits its flash, if streamed shard `but` makes way."""
+        """Return the bytes of the largest shard that still fits the board's flash.
+
+        The space of the shard numbered `but` counts as free.
+        """
         self.streamed = {n: size for n, size in self.streamed.items() if n in self.held}
         left = self.info.flash - sum(size for n, size in self.streamed.items() if n != but)
         return storing.largest(left)

@@ -24,7 +24,7 @@ class FrameSigner:
     def check(self, frame: memoryview, source: int, is_our_run: bool) -> None:
         """Raise FrameError for a frame that is forged or replayed.
 
-        Only a frame of our own run can be shown to be new.
+        A replay can be detected only among the frames of this connection.
         """
         if self._signer is None:
             if frame[1] & frames.FLAG_AUTHENTICATED:

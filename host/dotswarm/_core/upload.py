@@ -111,7 +111,10 @@ class Upload(Requests):
     def _through_flash(
         self, board: BoardState, shard: Shard, excused: tuple[int, ...]
     ) -> Generator[Iterable[Request], None, bool]:
-        """Send what the board's file of this shard lacks, and attach it. Say if that worked."""
+        """Complete the shard's file in the board's flash, and have the board use that file.
+
+        Return whether that worked. A refusal with an `excused` status does not fail the upload.
+        """
         name, number = sha256(shard.data).digest()[: storing.DIGEST_BYTES], self._number
         opening = Request(storing.OPEN, name, excused, shard=number, length=len(shard.data))
         yield [opening]
@@ -130,7 +133,10 @@ class Upload(Requests):
     def _pieces(
         self, board: BoardState, kind: Kind, offset: int, excused: tuple[int, ...]
     ) -> Iterator[Request]:
-        """Yield the shard's data in frames, each cut to the size that suits the line by then."""
+        """Yield requests that carry the shard's data from `offset` on.
+
+        Each is sized only when it is sent, since a noisy serial line lowers the frame size.
+        """
         data = self._shards[board].data
         while offset < len(data):
             room = messages.tail_room(kind, self.master.frame_bytes([board]))

@@ -1,4 +1,4 @@
-"""Reads what any frame is, for listeners that have no key and no roster."""
+"""Parses a frame's header and fixed fields, without the fleet's key or its list of boards."""
 
 from typing import Any, NamedTuple
 

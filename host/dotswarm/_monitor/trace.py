@@ -58,7 +58,10 @@ class Trace:
         self._write(f'{_OPENING}, "pid": 0, "args": {{"version": {VERSION}}}}}')
 
     def follow(self, backend: Backend) -> Callable[[], None]:
-        """Record a fleet, as a process of the trace. Call what this returns once it is closed."""
+        """Start recording a fleet, and return the function to call once that fleet is closed.
+
+        Each fleet appears in the trace as a process of its own.
+        """
         self._fleets += 1
         recorder = _Recorder(self, self._fleets, backend)
         backend.call(partial(backend.master.add_listener, recorder))
@@ -74,7 +77,10 @@ class Trace:
                 self._names[event["pid"], event["tid"]] = event["args"]["name"]
 
     def close(self) -> None:
-        """Finish the file, and draw the timeline beside it. With no fleet, the old file stays."""
+        """Finish the file, and draw the timeline beside it.
+
+        If no fleet was recorded, nothing is written, and any earlier file is left as it was.
+        """
         with self._lock, suppress(_UnusedError), self._stack:
             if not self._fleets:
                 raise _UnusedError
@@ -185,7 +191,7 @@ class _Recorder(Listener):
     def _event(
         self, name: str, category: str, now: float, since: float | None, facts: dict[str, Any]
     ) -> timeline.Event:
-        """Make an instant, or a bar if it has lasted `since` some time."""
+        """Make a trace event: an instant at `now`, or if `since` is given, a span from then."""
         when: timeline.Event = {"ph": "i", "s": "t", "ts": now}
         if since is not None:
             when = {"ph": "X", "ts": since, "dur": round(now - since, 3)}

@@ -93,14 +93,14 @@ class BoardGroup:
         return {b: bytes(data) for b, data in task.data.items() if b not in task.failures}
 
     def round_spec(self, features: int) -> RoundSpec:
-        """Describe a confirmed round among these boards, on one-byte keys."""
+        """Describe a pooling round on one-byte keys, in which each of these boards must report."""
         last = max((board.number for board in self.views), default=0)
         return RoundSpec(1 + last, features, 1, True)
 
     def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
         """Return what each view gave, as views × samples × features, and which views took part.
 
-        Unless the mode is gather, a feature that another view has won is 0.
+        Except in the mode "gather", a view's feature is 0 where another view had the maximum.
         """
         embeddings = np.zeros((len(self.names), len(one.best) // units, units), np.int64)
         present = np.zeros(embeddings.shape[:2], bool)
@@ -111,7 +111,7 @@ class BoardGroup:
 
 
 def check_room(board: BoardState, needed: int, what: str, remedy: str) -> int:
-    """Return a board's free bytes beside the `needed` ones, or raise if `what` does not fit."""
+    """Return the RAM left on a board after `needed` bytes, or raise if `what` does not fit."""
     left = board.free_ram() // 4 * 4 - needed
     if left < 0:
         raise CapacityError(

@@ -1,4 +1,4 @@
-"""The tasks that get keys onto the boards, before a round pools them."""
+"""The tasks that give the boards their keys: the values to pool, as unsigned integers."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -16,7 +16,7 @@ KeySource: TypeAlias = Callable[[BoardState, int, int], list[Request]]
 
 
 class _KeyRequests(Requests):
-    """The base of tasks that leave each board with keys, all under the number `data`."""
+    """The base of tasks that give each board keys to pool. `data` identifies that set of keys."""
 
     needs_turn = True
 

@@ -109,7 +109,7 @@ class Pooler:
         return self.pool_held_keys(attendance, computation.data, spec)
 
     def pool_held_keys(self, attendance: Attendance, data: int, spec: RoundSpec) -> Round:
-        """Pool the keys that the boards already hold under the number `data`."""
+        """Pool a set of keys that the boards already hold. `data` is that set's number."""
         while (one := self._round(attendance, data, spec)).failures:
             pass
         return one
@@ -147,7 +147,7 @@ class Pooler:
 
 
 def _values_requests(keys: Array, board: BoardState, data: int, frame_bytes: int) -> list[Request]:
-    """Make the requests that send a board its row of keys, in place of what sensors would give."""
+    """Make the VALUES requests that send a board its row of `keys`, one frame at a time."""
     row = keys[board.number].astype(f"<u{keys.itemsize}")
     room = messages.tail_room(offers.VALUES, frame_bytes) // keys.itemsize
     return [

@@ -1,4 +1,4 @@
-"""The host's part in one round of contention."""
+"""The host's part in one pooling round, in which boards compete to report each maximum."""
 
 import math
 from collections import deque
@@ -23,7 +23,10 @@ _POLLED_AT_ONCE = 4  # Where a queue can overflow.
 
 @dataclass(frozen=True)
 class Signal:
-    """A round's event: some board blocked these features, at this bit from the top of the keys."""
+    """An event of a bitwise round: some board's keys for these features have a 1 at this bit.
+
+    Boards with a 0 there stop competing for those features. Bits count from the most significant.
+    """
 
     bit: int
     features: Mask
@@ -39,7 +42,7 @@ class _Report:
 
 
 class Round(Task):
-    """The task that pools the keys that the boards hold under the number `data`.
+    """The task that finds each feature's largest key across the boards. `data` names the keys.
 
     It listens while the boards follow their schedule, and then polls each board whose report is not
     whole. The result is in `best` and `winners`.
@@ -130,7 +133,7 @@ class Round(Task):
             self.done, self.ended_at = True, now
 
     def _merge(self, board: BoardState, message: Message) -> None:
-        """Add an offer to the maxima, and to its board's report."""
+        """Take in an OFFER of a board's keys: update the maxima, and note what it has sent."""
         offer = message.fields
         first, end = offer.first, offer.end
         if offer.rank != board.number or not first < end <= self._spec.features:

@@ -35,7 +35,7 @@ class RoundSpec:
         return sum(self.report_bytes(1 / r) for r in range(1, self.boards + 1))
 
     def signal_bytes(self) -> int:
-        """Return the size of one blocking signal."""
+        """Return the size of the frame that a board sends for one bit of a bitwise round."""
         return _FRAME_BYTES + 5 + math.ceil(self.features / 8)
 
 
@@ -43,8 +43,9 @@ class RoundSpec:
 class Schedule:
     """The timetable of a round, in seconds: passes of blocking signals, then passes of offers.
 
-    In each pass, board r speaks r steps after its start. `guard` is the pause after a pass,
-    in which its last frame arrives.
+    A signal carries one bit of a board's keys, and silences boards with smaller keys. An offer
+    carries whole keys. In each pass, board r speaks r steps after its start. `guard` is the pause
+    after a pass, in which its last frame arrives.
     """
 
     signal_passes: int

@@ -40,7 +40,7 @@ class BandAssignment:
     failure: str | None = None  # Why it cannot help for the rest of this job.
 
     def note_result(self, now: float) -> None:
-        """Restart the timer. A slow board sets its own pace, and is not asked again for it."""
+        """Restart the resend timer after a result, with a longer wait if results come slowly."""
         if self.has_progressed:
             self.wait = max(self.usual_wait, min(3 * (now - self.heard_at), LONGEST_BACKOFF))
             self.timer.note_progress()
@@ -57,8 +57,9 @@ class BandAssignment:
 class Awaited:
     """The assignments whose boards still owe results, ordered by when each is overdue.
 
-    A result only moves its own timer. The heap catches up when the old time comes, so that a frame
-    costs the same in a fleet of any size.
+    They are kept in a heap by due time. A result restarts its board's timer but leaves the heap
+    alone, and the stale entry is replaced when it reaches the top. So handling a result takes
+    constant time.
     """
 
     def __init__(self) -> None:
@@ -90,13 +91,13 @@ class Awaited:
         self._assignments.discard(assignment)
 
     def hurry(self, assignment: BandAssignment, due: float) -> None:
-        """Make a board overdue at this time, if that is sooner."""
+        """Bring the time at which an awaited board is overdue forward to `due`, never back."""
         if assignment in self._assignments:
             assignment.timer.due = min(assignment.timer.due, due)
             self._push(assignment)
 
     def overdue(self, now: float) -> Iterator[BandAssignment]:
-        """Yield the overdue assignments. The caller must expect each anew, or discard it."""
+        """Yield the overdue assignments. The caller must pass each to `expect` or `discard`."""
         while self._heap and self._heap[0][0] <= now:
             assignment = heapq.heappop(self._heap)[2]
             if assignment in self._assignments and now >= assignment.timer.due:

@@ -40,7 +40,7 @@ class Feed(ABC):
         """Return how long the last board waits for its vectors."""
 
     def broadcast(self, job: int) -> None:  # noqa: B027
-        """Send what all boards need."""
+        """Send to all boards at once any vectors that they have in common."""
 
     def ask_all(self, job: int, frame_rows: int) -> bool:
         """Try to send the vectors and ask for all rows in one frame. Say if that could be done."""
@@ -57,7 +57,11 @@ class Feed(ABC):
 
     @abstractmethod
     def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
-        """Send what one board alone needs: at first, or as the `detail` of its refusal says."""
+        """Send one board the parts of the vectors that it lacks.
+
+        `detail` is None at the start of a job. Otherwise it comes from the board's NO_VECTOR
+        refusal, and tells which parts have arrived.
+        """
 
     @abstractmethod
     def _fields(self, assignment: BandAssignment, request: RowRequest) -> dict[str, int]:
@@ -87,7 +91,7 @@ class BroadcastFeed(Feed):
         self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
 
     def _send(self, job: int, board: BoardState | None, received: int) -> None:
-        """Send the parts that have no bit in `received`."""
+        """Send each part of the vectors whose bit is clear in the mask `received`."""
         for part, (first, data) in enumerate(self._parts):
             if not received >> part & 1:
                 self._master.send(board, messages.VECTOR, data, job=job, part=part, first=first)

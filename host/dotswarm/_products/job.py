@@ -151,7 +151,7 @@ class Job(Task):
             note_paces(self._feed.assignments, self.started_at)
 
     def _prepare(self, assignment: BandAssignment, now: float) -> None:
-        """Set a board's pace, and its failure if it is already known to be of no use."""
+        """Set a board's frame size and waits. Fail it if it is distrusted, or lacks its shard."""
         self._pacing.set_pace(assignment)
         assignment.heard_at = now
         assignment.holds_spares_back = self._pacing.spares_are_costly and not (
@@ -173,7 +173,10 @@ class Job(Task):
         return not self.decoder.progress and self._feed.ask_all(self._id, frame_rows)
 
     def _ask(self, assignment: BandAssignment, now: float) -> int:
-        """Replace the board's list of rows with those that could still help, and count them."""
+        """Ask a board for those of its rows that the decoder still needs, and return how many.
+
+        The request replaces any earlier one to that board.
+        """
         rows, decoder = assignment.share.rows, self.decoder
         wanted = np.flatnonzero(decoder.wanted(rows))
         if assignment.holds_spares_back:

@@ -226,7 +226,8 @@ class Loader:
     def _candidates(self, sparse: bool) -> list[Code]:
         """Return the codes to try, in order.
 
-        Mixing sparse rows adds up their entries, so for them copies cost no more, and less work.
+        For a sparse matrix, "auto" prefers replication. A sum of sparse rows has the nonzeros of
+        them all, so parity rows would take as much memory as copies, and more work.
         """
         if not (self.is_auto and sparse):
             return [self.code]
@@ -236,7 +237,10 @@ class Loader:
 
 
 def _paces(boards: list[BoardState]) -> Ints:
-    """Return 4 for a fast board, 2 or 1 for a slow one. Finer steps would change at each load."""
+    """Return each board's weight in the sharing of rows: 4 if it is fast, or else 2 or 1.
+
+    The steps are coarse, so that noise in the measured speeds does not change the layout.
+    """
     fastest = max(board.info.speed for board in boards)
     # The timing at boot is rough, and only tells a board that has fallen back to plain Python.
     paces = np.array([b.pace or (1 if 8 * b.info.speed > fastest else 0.125) for b in boards])
@@ -244,9 +248,9 @@ def _paces(boards: list[BoardState]) -> Ints:
 
 
 def window_for(ram: int) -> int:
-    """Return the RAM through which to stream a shard, on a board that has so much free.
+    """Return the size of the buffer for streaming a shard from flash, given a board's free `ram`.
 
-    It is half at most: after a restart, other matrices have yet to take their room back.
+    It takes at most half, since after a restart other matrices still need their RAM back.
     """
     return min(int(ram) // 2, _WINDOW_BYTES) & ~3
 

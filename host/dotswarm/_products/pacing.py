@@ -27,7 +27,7 @@ class Pacing:
     """
 
     def __init__(self, master: Master, feed: Feed, plan: Plan, passes: int) -> None:
-        """With `passes` over 0, each row comes as that many partial sums."""
+        """`passes` is how many partial sums a board sends for each row, or 0 for whole rows."""
         self._master, self._feed, self._passes = master, feed, max(1, passes)
         link, value_bytes, boards = master.link, 4 * feed.batch, len(feed.assignments)
         self._sharers = link.sharers(boards)
@@ -52,7 +52,8 @@ class Pacing:
     def prefers_one_frame(self) -> bool:
         """Say whether each board should send all its rows in one frame.
 
-        Two frames are less often both lost, but on a quick link they cost more than a resend.
+        With two frames, a loss takes only half of a board's rows. One is preferred where a further
+        frame from each board would take longer than asking again.
         """
         most = max(len(own.share.rows) for own in self._feed.assignments)
         fits = self._feed.batch == 1 and most <= self._most_rows
@@ -88,7 +89,10 @@ class Pacing:
 
 
 def note_paces(assignments: Iterable[BandAssignment], started_at: float) -> None:
-    """Update each board's pace from a finished job. The next load shares its rows by them."""
+    """Update each board's `pace`, its speed relative to the fastest, from a finished job.
+
+    The next load gives more rows to the faster boards.
+    """
     rates = {
         own.board: own.rows_done * own.share.row_work / (own.heard_at - started_at)
         for own in assignments

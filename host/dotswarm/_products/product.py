@@ -51,7 +51,7 @@ class Result:
 
 @dataclass
 class Timing:
-    """The times of one call, on the fleet's clock. They run on if the product is tried again."""
+    """The times of one call, on the fleet's clock. They cover all attempts at its product."""
 
     stop_at: float = math.inf
     began_at: float | None = None
@@ -114,7 +114,7 @@ class Product:
         yield self._result(None, len(self._jobs))
 
     def _work_until_result(self, jobs_done: float) -> float:
-        """Return how many jobs' work it takes from here until the next result."""
+        """Return the work, counted in jobs, that is left until the next result is due."""
         return (self._timing.results + 1) / self._options.steps * len(self._jobs) - jobs_done - 1e-9
 
     def _run_job(self, number: int) -> Generator[Result, None, _Part]:

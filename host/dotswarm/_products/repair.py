@@ -198,7 +198,7 @@ class PlacementRepairer(Repairer):
     def _refill(self, free: FreeRam) -> bool:
         """Give each empty slot's shard back to its board, or to a new one. Say if that was done.
 
-        It is not, unless the new boards are just as many as the slots whose boards are gone.
+        Nothing is done unless there is exactly one new board for each board that is gone.
         """
         placement, empty = self.placement, self._empty_slots(free)
         new = [b for b in free if b not in placement.boards and b not in placement.idle]

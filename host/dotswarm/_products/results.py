@@ -65,7 +65,7 @@ def read(message: Message, share: Share, batch: int, whole: int, asked_to: int) 
 
 
 def unpack(data: memoryview, bits: int) -> Ints:
-    """Read signed integers of so many bits. The padding, under a byte, is too short to be one."""
+    """Read packed little-endian signed integers of `bits` bits each, ignoring any padding."""
     if bits == _MOST_BITS:
         return np.frombuffer(data, "<i4", len(data) // 4).astype(np.int64)
     count = 8 * len(data) // bits

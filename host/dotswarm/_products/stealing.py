@@ -44,7 +44,8 @@ class Stealing:
     def pick(self, board: int, wanted: Ints, least: int, round_trip: int) -> Ints:
         """Choose which of a board's coded rows to ask for, and return their indices in `wanted`.
 
-        At least `least` are chosen. The board computes `round_trip` rows in the time of one.
+        At least `least` are chosen. `round_trip` is how many rows the board computes during one
+        round trip of the link.
         """
         groups = self._group_of[wanted]
         holders, asked = self._holders[groups], self._asked[groups]

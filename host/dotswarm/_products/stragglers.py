@@ -17,7 +17,7 @@ _NO_FAULTS = {"seed": 0, "chance": 0, "speed": 0, "unfinished": 0}
 
 
 def straggle(session: Session, boards: Any, seed: int, **shares: Any) -> None:
-    """Tell some boards how to straggle, and all others to stop. `Fleet.straggle` has the rest.
+    """Do the work of `Fleet.straggle`: tell some boards how to straggle, and the rest not to.
 
     `shares` are the user's `chance`, `speed` and `unfinished`.
     """
@@ -51,7 +51,7 @@ def straggle(session: Session, boards: Any, seed: int, **shares: Any) -> None:
 
 
 def _in_fixed_point(name: str, value: Any, boards: int) -> list[int]:
-    """Check one share, or one for each board, and return each board's in parts of `faults.ONE`."""
+    """Check a fraction, or one for each board, and return each board's scaled by `faults.ONE`."""
     shares = as_finite(value, name)
     if shares.shape not in ((), (boards,)) or ((shares < 0) | (shares > 1)).any():
         raise InputError(

@@ -35,7 +35,7 @@ class Flashed:
 
 @dataclass(frozen=True)
 class Flasher:
-    """The options and callbacks with which boards are flashed."""
+    """Flashes boards one at a time, all with the same options and callbacks."""
 
     configure: Callable[[Config, Interpreter], Config]  # Makes the new configuration from the old.
     may_erase: Callable[[str], bool]  # Asks the user, given a reason without its full stop.

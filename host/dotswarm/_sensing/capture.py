@@ -43,7 +43,8 @@ class Capture(Task):
     """The task that has the boards sample one window.
 
     One broadcast starts the window on every board. Boards that have not reported when it should be
-    over are polled. Each board ends up in `late`, if its window is ready, or else in `failures`.
+    over are polled. A board whose window is ready ends up in `late`, with its count of late
+    samples, which may be 0. Every other board ends up in `failures`.
     """
 
     needs_turn = True

@@ -82,8 +82,9 @@ class Sampler(Repairer):
     ) -> Generator[_Digest, None, None]:
         """Yield what `digest` makes of each window, until a replayed file ends.
 
-        `digest` runs while the boards still hold the window. With an `error`, they send its
-        features unasked, compressed within that error, or with `samples` its samples.
+        `digest` runs while the boards still hold the window. If an `error` is given, each board
+        sends the window's features, compressed within that error. If `samples` is also set, it
+        sends the raw samples instead.
         """
         sending = {"sending": sensing.NOTHING, "multiplier": 0, "exponent": 0}
         if error is not None:
@@ -97,7 +98,7 @@ class Sampler(Repairer):
             yield digests[0]
 
     def features(self, window: Window) -> dict[BoardState, Array]:
-        """Return a window's features by board. Any that did not come unasked are downloaded."""
+        """Return a window's features by board, downloading any that its board did not deliver."""
         sent = {b: self.received(window, b, self._sampling.features) for b in window.ready}
         sizes = {board: row.nbytes for board, row in sent.items() if np.isnan(row).any()}
         read = self._group.download(window.attendance, self._handles[0], sizes) if sizes else {}
@@ -105,7 +106,7 @@ class Sampler(Repairer):
         return whole | {board: np.frombuffer(data, "<f4") for board, data in read.items()}
 
     def received(self, window: Window, board: BoardState, each: int) -> Array:
-        """Return the floats that a board sent, `each` for a channel, with NaN for those lost."""
+        """Return the floats that a board sent, with NaN for those lost. A channel has `each`."""
         values = np.full(self.channels[board] * each, np.nan, np.float32)
         for first, length, payload in window.pieces.get(board, ()):
             with suppress(ValueError):  # It is damaged, or does not fit.
@@ -113,7 +114,7 @@ class Sampler(Repairer):
         return values
 
     def repair_if_needed(self) -> None:
-        """Set all boards up again if one has come or restarted, and now and then call the rest."""
+        """Set all boards up again if one has come or restarted. At times, look for absent ones."""
         group, master = self._group, self._session.master
         names = {group.names[view] for view in self._views}
         online = [board for board in master.roster.boards if board.name in names and board.online]
@@ -159,7 +160,7 @@ class Sampler(Repairer):
         return [Window(time, capture.data, ready, Attendance(ready), capture.pieces)]
 
     def _set_up(self) -> list[Error]:
-        """Give its shards to every board that can sample, and return the faults of the others."""
+        """Give each board that can sample a buffer and any model. Return the others' errors."""
         group = self._group
         for handle in self._handles:
             handle.close()
