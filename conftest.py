@@ -16,6 +16,7 @@ from dotswarm._provision import config, programs
 from dotswarm._provision.broker import Broker
 from dotswarm._provision.process_group import ProcessGroup
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD, BoardProcesses
+from dotswarm._simulation.rv32.processor import shared_processor
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -47,6 +48,17 @@ def micropython():
     try:
         programs.mosquitto()
         return programs.micropython()
+    except dotswarm.LinkError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def rv32():
+    """The build of MicroPython for rv32://. In CI, its absence is a failure."""
+    try:
+        return shared_processor()
     except dotswarm.LinkError as error:
         if os.environ.get("CI"):
             raise

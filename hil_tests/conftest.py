@@ -11,10 +11,11 @@ import pytest
 
 import dotswarm
 
-SIMULATED = ("emulator", "micropython")
+SIMULATED = ("emulator", "micropython", "rv32")
 DEFAULT_FLEETS = [
     *(f"emulator://?link={link}" for link in ("wifi", "espnow", "uart")),
     *(f"micropython://?link={link}" for link in ("mqtt", "serial", "espnow")),
+    *(f"rv32://?link={link}&roles=all&free=250000" for link in ("wifi", "espnow", "uart")),
 ]
 BOARDS = pytest.StashKey[dict]()
 
@@ -60,8 +61,8 @@ def pytest_terminal_summary(terminalreporter, config):
 def open_fleet(url, request):
     """Connect to the fleet under test. A test that sets options needs a simulated one."""
     parts = urlsplit(url)
-    if parts.scheme == "micropython":
-        request.getfixturevalue("micropython")
+    if parts.scheme in ("micropython", "rv32"):
+        request.getfixturevalue(parts.scheme)
 
     def connect(timeout=10, **options):
         target = url

@@ -9,7 +9,11 @@ from dotswarm._coding import CODES
 
 @pytest.fixture
 def fleet(open_fleet, url):
-    fleet = open_fleet(boards=6) if url.startswith(("emulator", "micropython")) else open_fleet()
+    fleet = (
+        open_fleet(boards=6)
+        if url.startswith(("emulator", "micropython", "rv32"))
+        else open_fleet()
+    )
     if not all({"sparse", "faults"} <= set(board.roles) for board in fleet.boards):
         pytest.skip("the boards were not flashed with the sparse and faults roles")
     return fleet

@@ -14,10 +14,10 @@ RATE, WINDOW = 4000, 384
 
 @pytest.fixture
 def replaying(url, request, tmp_path):
-    if urlsplit(url).scheme not in ("emulator", "micropython"):
+    if urlsplit(url).scheme not in ("emulator", "micropython", "rv32"):
         pytest.skip("only simulated boards play files back")
-    if url.startswith("micropython"):
-        request.getfixturevalue("micropython")
+    if not url.startswith("emulator"):
+        request.getfixturevalue(urlsplit(url).scheme)
 
     def fleet_url(name, signal):
         np.save(tmp_path / f"{name}.npy", signal)

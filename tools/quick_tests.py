@@ -5,7 +5,7 @@ A test is slow if it has the `slow` mark, or needs MicroPython or public data.
 
 import pytest
 
-_SLOW_FIXTURES = {"micropython", "dataset"}
+_SLOW_FIXTURES = {"micropython", "rv32", "dataset"}
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
@@ -15,10 +15,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
 
 
 def _is_slow(item: pytest.Function) -> bool:
-    # hil_tests ask for the micropython fixture only once they run, by their fleet's URL.
+    # hil_tests ask for the first two of those fixtures only once they run, by their fleet's URL.
     url = item.callspec.params.get("url") if hasattr(item, "callspec") else None
     return bool(
         item.get_closest_marker("slow")
         or _SLOW_FIXTURES.intersection(item.fixturenames)
-        or ("open_fleet" in item.fixturenames and str(url).startswith("micropython:"))
+        or ("open_fleet" in item.fixturenames and str(url).startswith(("micropython:", "rv32:")))
     )

@@ -17,6 +17,8 @@ jobs:
   checks:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}
+    # The image for rv32:// is built from a Debian source package.
+    container: ${{ matrix.os == 'ubuntu-latest' && format('python:{0}-bookworm', matrix.python) || '' }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
@@ -28,6 +30,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: actions/setup-python@v5
+        if: runner.os != 'Linux'
         with:
           python-version: ${{ matrix.python }}
           cache: pip

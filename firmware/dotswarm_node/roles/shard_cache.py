@@ -9,39 +9,39 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FOLDER = "dotswarm_shards"
+FOLDER = "dotswarm_shards"
 _PARTIAL = ".part"
 _ORDER = "order"
-_SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
+SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 
 
 class _Files:
     """The folder of shards on a board's file system. The emulator passes a substitute."""
 
     def __init__(self) -> None:
-        if _FOLDER not in os.listdir():
-            os.mkdir(_FOLDER)
+        if FOLDER not in os.listdir():
+            os.mkdir(FOLDER)
 
     def sizes(self) -> "dict[str, int]":
         """Return each file's length, by name."""
-        return {name: os.stat(f"{_FOLDER}/{name}")[6] for name in os.listdir(_FOLDER)}
+        return {name: os.stat(f"{FOLDER}/{name}")[6] for name in os.listdir(FOLDER)}
 
     def free(self) -> int:
         """Return the bytes of flash that shards may still take."""
-        facts = os.statvfs(_FOLDER)
-        return facts[1] * facts[4] - _SPARE_BYTES
+        facts = os.statvfs(FOLDER)
+        return facts[1] * facts[4] - SPARE_BYTES
 
     def open(self, name: str, mode: str) -> "Any":
         """Open a file in the folder."""
-        return open(f"{_FOLDER}/{name}", mode)
+        return open(f"{FOLDER}/{name}", mode)
 
     def rename(self, old: str, new: str) -> None:
         """Rename a file in the folder."""
-        os.rename(f"{_FOLDER}/{old}", f"{_FOLDER}/{new}")
+        os.rename(f"{FOLDER}/{old}", f"{FOLDER}/{new}")
 
     def remove(self, name: str) -> None:
         """Delete a file in the folder."""
-        os.remove(f"{_FOLDER}/{name}")
+        os.remove(f"{FOLDER}/{name}")
 
 
 class ShardCache:

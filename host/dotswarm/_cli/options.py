@@ -18,7 +18,8 @@ FleetUrl = Annotated[
         "--fleet",
         envvar="DOTSWARM_FLEET",
         metavar="URL",
-        help="The boards: serial://, espnow://, mqtt://HOST/NAME, micropython:// or emulator://.",
+        help="The boards: serial://, espnow://, mqtt://HOST/NAME, micropython://, rv32:// "
+        "or emulator://.",
     ),
 ]
 SensorFleetUrl = Annotated[

@@ -42,7 +42,7 @@ class Faults:
         raise self._unable()
 
     def _unable(self) -> Error:
-        return Error("This fleet cannot inject faults. Use emulator:// or micropython://.")
+        return Error("This fleet cannot inject faults. Use emulator://, rv32:// or micropython://.")
 
 
 class Backend(ABC):
@@ -93,6 +93,10 @@ class Backend(ABC):
     def diagnose(self) -> Error | None:
         """Return what is wrong with the link itself, if that explains why boards are silent."""
         return None
+
+    def instructions(self) -> list[int]:
+        """Return how many instructions each board has run."""
+        raise Error(f"Boards on {self.location} do not count instructions. Use rv32://.")
 
     def air_use(self) -> tuple[int, int]:
         """Return the frames and bytes on the air so far, headers included, as the host can tell."""

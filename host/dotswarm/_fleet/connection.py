@@ -22,6 +22,7 @@ DEFAULT_TIMEOUT, MAX_TIMEOUT = 10.0, 3600
 _SCHEMES = {
     "emulator": "dotswarm._simulation.emulator.backend",
     "micropython": "dotswarm._simulation.processes.backend",
+    "rv32": "dotswarm._simulation.rv32.backend",
     "mqtt": "dotswarm._links.mqtt",
     "mqtts": "dotswarm._links.mqtt",
     "serial": "dotswarm._links.serial",

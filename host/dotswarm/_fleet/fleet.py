@@ -56,6 +56,17 @@ class Fleet:
         return replace(self._session.master.traffic)
 
     @property
+    def instructions(self) -> list[int]:
+        """The instructions that each board of an `rv32://` fleet has run so far, by its number.
+
+        Booting, idle polling and SHA-256's compression function are left out.
+
+        Raises:
+            Error: The fleet is of another kind.
+        """
+        return self._session.backend.instructions()
+
+    @property
     def faults(self) -> Faults:
         """The methods that kill, restart, pause and add the boards of a simulated fleet."""
         return self._session.backend.faults

@@ -19,8 +19,8 @@ from .config import VERSION, Config, is_sound
 from .repl import Repl
 
 CONFIG_FILE = "dotswarm.json"
-_MAIN_FILE = "main.py"
-_MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
+MAIN_FILE = "main.py"
+MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
 _SCRATCH = "dotswarm.part"
 
 _HELPERS = """\
@@ -82,23 +82,23 @@ def deploy(
     Files of another version of the firmware are removed. Return the paths whose contents differed.
     """
     wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
-    wanted |= _firmware(arch) | files | {_MAIN_FILE: _MAIN}
+    wanted |= _firmware(arch) | files | {MAIN_FILE: MAIN}
     repl.run(_HELPERS)
     present: dict[str, str] = {}
-    for path in (CONFIG_FILE, _MAIN_FILE, _SCRATCH, *files, *(f"lib/{name}" for name in PACKAGES)):
+    for path in (CONFIG_FILE, MAIN_FILE, _SCRATCH, *files, *(f"lib/{name}" for name in PACKAGES)):
         present |= repl.evaluate(f"print(hashes({path!r}))")
     stale = sorted(present.keys() - wanted.keys())
     changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
     if not changed and not stale:
         return []
 
-    if present.get(_MAIN_FILE) == _hash(_MAIN):
-        repl.run(f"os.remove({_MAIN_FILE!r})")
-    elif _MAIN_FILE in present:
-        note(f"{repl.port}: its own main.py is now {_set_aside(repl, _MAIN_FILE)}.")
+    if present.get(MAIN_FILE) == _hash(MAIN):
+        repl.run(f"os.remove({MAIN_FILE!r})")
+    elif MAIN_FILE in present:
+        note(f"{repl.port}: its own main.py is now {_set_aside(repl, MAIN_FILE)}.")
     for path in stale:
         repl.run(f"os.remove({path!r})")
-    paths = list(dict.fromkeys([*changed, _MAIN_FILE]))
+    paths = list(dict.fromkeys([*changed, MAIN_FILE]))
     with progress("Copying", sum(len(wanted[path]) for path in paths), in_bytes=True) as advance:
         for path in paths:
             _copy(repl, path, wanted[path])

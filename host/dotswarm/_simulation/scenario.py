@@ -2,14 +2,14 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import SplitResult
 
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.roles import ROLES
+from dotswarm._common.roles import ROLES, roles_for
 from dotswarm._common.url import Options
 from dotswarm._common.wording import counted
 from dotswarm._files.signals import read_signal
@@ -26,6 +26,7 @@ OPTIONS = (
     "far",
     "ram",
     "flash",
+    "roles",
     "key",
     "ber",
     "burst",
@@ -52,22 +53,28 @@ class BoardSpec:
     wrong: bool = False  # Its products are wrong once the first load is done.
     far: bool = False  # It is out of the gateway's reach.
     relays: bool = False
+    wanted_roles: tuple[str, ...] = tuple(ROLES)
 
     @property
     def roles(self) -> list[str]:
-        """Every role, except those for a sensor, a relay or flash that the board lacks."""
+        """The wanted roles, adjusted to whether the board has a sensor and flash, and relays."""
         has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
-        return [role for role in ROLES if has.get(role, True)]
+        needed = [role for role in ("sensors", "relay") if has[role]]
+        return roles_for(role for role in (*self.wanted_roles, *needed) if has.get(role, True))
 
     def successor(self, number: int) -> "BoardSpec":
         """Return the spec of a healthy board that joins, with this one's memory and sensor."""
-        return BoardSpec(f"b{number}", self.ram, 1, False, self.signal, self.flash)
+        return replace(
+            self, name=f"b{number}", speed=1, dies=False, wrong=False, far=False, relays=False
+        )
 
 
-def read_boards(url: SplitResult, options: Options, default: int, most: int) -> list[BoardSpec]:
+def read_boards(
+    url: SplitResult, options: Options, default: int, most: int, roles: Sequence[str] = (*ROLES,)
+) -> list[BoardSpec]:
     """Return the boards that a URL describes.
 
-    Their count is `default` unless given, up to `most`.
+    Their count is `default` unless given, up to `most`. They have `roles` unless others are given.
     """
     if url.netloc or url.path.strip("/") or url.fragment:
         raise InputError(
@@ -91,6 +98,7 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
         )
     speeds += [1.0] * (count - len(speeds))
     signals = _read_signals(files, next(iter(options.texts("case")), None), count)
+    wanted_roles = _read_roles(options) or tuple(roles)
     return [
         BoardSpec(
             f"b{n}",
@@ -102,9 +110,20 @@ def read_boards(url: SplitResult, options: Options, default: int, most: int) -> 
             n in wrong,
             n in far,
             n == relay,
+            wanted_roles,
         )
         for n in range(count)
     ]
+
+
+def _read_roles(options: Options) -> tuple[str, ...]:
+    names = [name for text in options.texts("roles") for name in text.split(",")]
+    if unknown := [name for name in names if name not in (*ROLES, "all")]:
+        raise InputError(
+            f"In the fleet's URL, roles takes all, or some of {', '.join(ROLES)}; "
+            f"got {unknown[0]!r}."
+        )
+    return tuple(ROLES if "all" in names else names)
 
 
 def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:

@@ -19,7 +19,7 @@ from dotswarm._simulation import scenario
 from dotswarm._simulation.staging import FaultStager
 from dotswarm_protocol import frames
 
-from .board import VirtualBoard
+from .board import SimulatedBoard, VirtualBoard
 from .channels import CHANNELS, Channel
 from .clock import Clock
 from .files import Files
@@ -27,6 +27,7 @@ from .interrupts import InterruptGate
 from .noisy import NoisyUart
 
 MAX_BOARDS = 4096
+OPTIONS = (*scenario.OPTIONS, "link", "loss", "jumble", "seed")
 
 
 class Emulator(Backend):
@@ -63,7 +64,7 @@ class Emulator(Backend):
         self.files = [Files(spec.flash) for spec in specs]  # Each board's flash.
         self.boards = [self._boot(n, self._rng.randint(1, 0xFFFF)) for n in range(len(specs))]
         self._channel.far = {frames.address_of(spec.name) for spec in specs if spec.far}
-        self._numbers = {board.node.address: n for n, board in enumerate(self.boards)}
+        self._numbers = {board.address: n for n, board in enumerate(self.boards)}
 
     def watch(self, task: Task) -> Generator[object, None, None]:
         try:
@@ -106,7 +107,7 @@ class Emulator(Backend):
     def close(self) -> None:
         self._closed = True
 
-    def board(self, number: int) -> VirtualBoard:
+    def board(self, number: int) -> SimulatedBoard:
         """Return the board with this number, or raise if there is none."""
         return self.boards[check_board(number, len(self.boards))]
 
@@ -124,7 +125,7 @@ class Emulator(Backend):
         self._specs.append(self._specs[-1].successor(number))
         self.files.append(Files(self._specs[-1].flash))
         self.boards.append(self._boot(number, self._rng.randint(1, 0xFFFF)))
-        self._numbers[self.boards[-1].node.address] = number
+        self._numbers[self.boards[-1].address] = number
         self.boards[-1].announce()
 
     def _advance(self) -> None:
@@ -140,10 +141,10 @@ class Emulator(Backend):
 
     def _start_faults(self) -> None:
         for board, spec in zip(self.boards, self._specs, strict=True):
-            board.speed, board.kernels.error = spec.speed, int(spec.wrong)
+            board.speed, board.error = spec.speed, int(spec.wrong)
             board.alive &= not spec.dies
 
-    def _boot(self, number: int, boot: int) -> VirtualBoard:
+    def _boot(self, number: int, boot: int) -> SimulatedBoard:
         spec, files = self._specs[number], self.files[number]
         return VirtualBoard(spec, boot, self.clock, self._channel, self._to_host, files, self._key)
 
@@ -155,7 +156,7 @@ class Emulator(Backend):
             everyone = address == frames.EVERYONE
             known = [self.boards[self._numbers[address]]] if address in self._numbers else []
             boards = self.boards if everyone else known
-            self._channel.to_boards({board.node.address: board.deliver for board in boards}, frame)
+            self._channel.to_boards({board.address: board.deliver for board in boards}, frame)
         self.master.outgoing.clear()
 
 
@@ -181,18 +182,20 @@ class _EmulatorFaults(Faults):
         self._emulator.call(self._emulator.add_board)
 
 
-def open_backend(url: SplitResult, timeout: float) -> Emulator:
-    """Make the emulator that an emulator:// URL describes."""
-    options = Options(
-        url, (*scenario.OPTIONS, "link", "loss", "jumble", "seed"), scenario.REPEATABLE
-    )
+def read_channel(options: Options) -> tuple[Callable[..., Channel], tuple[float, float]]:
+    """Return the kind of channel that a URL asks for, and its odds of loss and of jumble."""
     channel: Callable[..., Channel] = CHANNELS[options.choice("link", list(CHANNELS))]
     if noise := scenario.read_noise(options, "uart"):
         channel = partial(NoisyUart, noise())
+    return channel, (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1))
+
+
+def open_backend(url: SplitResult, timeout: float) -> Emulator:
+    """Make the emulator that an emulator:// URL describes."""
+    options = Options(url, OPTIONS, scenario.REPEATABLE)
     return Emulator(
         scenario.read_boards(url, options, default=8, most=MAX_BOARDS),
-        channel,
-        (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1)),
+        *read_channel(options),
         new_key() if options.choice("key", ["off", "on"]) == "on" else "",
         options.number("seed", 0, 0, float("inf")),
         timeout,

@@ -1,6 +1,7 @@
 """A virtual board: the firmware's node, with a clock that counts what its work would cost."""
 
 import platform
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 
@@ -18,7 +19,33 @@ from .kernels import NumpyKernels
 from .replay import Replay
 
 
-class VirtualBoard:
+class SimulatedBoard(ABC):
+    """What the emulator needs of a board of any kind."""
+
+    address: int
+    boot: int  # Another after each restart.
+    alive = True
+    speed = 1.0
+    error = 0  # Added to every product, on a faulty board.
+
+    @abstractmethod
+    def announce(self) -> None:
+        """Send the HELLO of a board that has just come up."""
+
+    @abstractmethod
+    def deliver(self, frame: bytes) -> None:
+        """Take a frame from the channel."""
+
+    @abstractmethod
+    def freeze(self) -> None:
+        """Stop working, and keep the frames that come meanwhile."""
+
+    @abstractmethod
+    def thaw(self) -> None:
+        """Go on after `freeze`."""
+
+
+class VirtualBoard(SimulatedBoard):
     """One life of a board, from boot to death. It is also its node's Platform."""
 
     chip = "emulated"
@@ -34,9 +61,7 @@ class VirtualBoard:
         files: Files,
         key: str,
     ) -> None:
-        self.boot = boot
-        self.speed = 1.0
-        self.alive = True
+        self.boot, self.address = boot, frames.address_of(spec.name)
         self._clock = clock
         self._channel = channel
         self._to_host = to_host
@@ -46,7 +71,7 @@ class VirtualBoard:
         self._awake = False
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
-        self.kernels = NumpyKernels(self._spend)
+        self.kernels = NumpyKernels(self._spend, lambda: self.error)
         if channel.interpreter_time:
             files.spend = self._spend
         else:

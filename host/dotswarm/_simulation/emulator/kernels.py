@@ -23,9 +23,9 @@ class NumpyKernels:
 
     NAME = "numpy"
 
-    def __init__(self, spend: Callable[[float], None]) -> None:
+    def __init__(self, spend: Callable[[float], None], error: Callable[[], int] = int) -> None:
         self._spend = spend
-        self.error = 0  # Added to every product, on a faulty board.
+        self.error = error  # Gives what a faulty board adds to every product.
         self.packing_time = PACKING_TIME
         self.floats = portable_floats
         self.gradients = _Gradients(spend)
@@ -49,7 +49,7 @@ class NumpyKernels:
         """Multiply rows of `width`-byte entries by `batch` vectors, into int32 in `out`."""
         block = np.frombuffer(entries, "u1" if width == 1 else "<i2", rows * columns, entries_at)
         factors = np.frombuffer(vectors, np.intc, batch * columns, 4 * vector_at).astype(np.int64)
-        totals = factors.reshape(batch, columns) @ block.reshape(rows, columns).T + self.error
+        totals = factors.reshape(batch, columns) @ block.reshape(rows, columns).T + self.error()
         if width == 1:
             totals -= np.frombuffer(sums, np.intc, batch)[:, None] * np.int64(0x80)
         out[out_at : out_at + 4 * totals.size] = totals.astype("<i4").tobytes()
@@ -92,7 +92,8 @@ class _Sparse:
         factors = np.frombuffer(arena, "<u2", columns, vector_at)[used[valid]].astype(np.int64)
         terms[1:][valid] = (values[valid] - (1 << 8 * width - 1)) * (factors - 0x8000)
         sums = (
-            np.diff(terms.cumsum()[starts - span.start]) * (np.diff(starts) > 0) + self._dense.error
+            np.diff(terms.cumsum()[starts - span.start]) * (np.diff(starts) > 0)
+            + self._dense.error()
         )
         out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
         self._spend((len(used) + rows) * sparse.ENTRY_COST * PRODUCT_TIME)

@@ -15,6 +15,18 @@ from .clock import Clock
 _MARKER = bytes([line.FIRST_MARKER])
 
 
+def packed(frame: bytes, coded: bool) -> bytes:
+    """Return a frame as it travels on a serial line."""
+    out = bytearray(line.packed_room(len(frame)))
+    return bytes(out[: line.pack(frame, len(frame), out, coded)])
+
+
+def with_markers(data: bytes) -> bytes:
+    """End each chunk of the host's bytes with a marker, as its flow control does."""
+    size = line.CHUNK_BYTES - 1
+    return b"".join(data[at : at + size] + _MARKER for at in range(0, len(data), size))
+
+
 class NoisyUart(Uart):
     """Serial lines with bit errors, which use the real framing, Hamming code and error meter."""
 
@@ -22,7 +34,7 @@ class NoisyUart(Uart):
         super().__init__(clock, rng, *odds)
         self.meters: dict[int, Meter] = defaultdict(Meter)
         self._noise = noise
-        self._packed = bytearray(line.packed_room(line.FRAME_BYTES))
+        self.byte_listeners: dict[int, Deliver] = {}  # The boards that unpack frames themselves.
         self._ends: dict[tuple[int, int], line.Unpacker] = defaultdict(
             partial(line.Unpacker, line.FRAME_BYTES)
         )
@@ -40,10 +52,7 @@ class NoisyUart(Uart):
         coded = (
             self._ends[frames.HOST, source].was_coded if source else self.meters[destination].coded
         )
-        data = bytes(self._packed[: line.pack(frame, len(frame), self._packed, coded)])
-        if not source:
-            size = line.CHUNK_BYTES - 1
-            data = b"".join(data[at : at + size] + _MARKER for at in range(0, len(data), size))
+        data = packed(frame, coded) if source else with_markers(packed(frame, coded))
         self.frames += 1
         self.air_bytes += len(data)
         end = self._free_at[pair] = (
@@ -57,5 +66,8 @@ class NoisyUart(Uart):
         before = sum(end.counts)
         found = [bytes(end.frame[:size]) for byte in data if (size := end.feed(byte))]
         self.meters[max(pair)].note(len(data), sum(end.counts) - before)
+        if pair[1] in self.byte_listeners:
+            self.byte_listeners[pair[1]](data)
+            return
         for frame in found:
             deliver(frame)

@@ -1,0 +1,71 @@
+"""The rv32:// fleet: the emulator's clock, channels and faults, with boards of another kind."""
+
+import random
+from collections import defaultdict
+from typing import Any
+from urllib.parse import SplitResult
+
+from dotswarm._common.roles import DEFAULT_ROLES
+from dotswarm._common.url import Options
+from dotswarm._simulation import scenario
+from dotswarm._simulation.emulator.backend import OPTIONS, Emulator, read_channel
+from dotswarm_protocol.signing import KEY_BYTES
+
+from . import links
+from .board import Model, Rv32Board
+from .processor import shared_processor
+from .tally import Tally
+
+MAX_BOARDS = 256
+DEFAULT_FREE, MAX_FREE = 100_000, 32 * 2**20
+# By the emulator's name for the channel. The first is the default.
+_LINKS: dict[str, type[links.LinkEnd]] = {
+    "wifi": links.Broker,
+    "ideal": links.Broker,
+    "espnow": links.Radio,
+    "uart": links.SerialLine,
+}
+
+
+class Rv32Emulator(Emulator):
+    """An emulator whose boards run MicroPython on an emulated RISC-V processor."""
+
+    location = "the RV32 emulator"
+
+    def __init__(self, model: Model, *arguments: Any) -> None:
+        """Take the model of board, and then the emulator's own arguments."""
+        self._model = model
+        self.tallies: dict[int, Tally] = defaultdict(Tally)
+        super().__init__(*arguments)
+
+    def instructions(self) -> list[int]:
+        return [self.tallies[number].instructions for number in range(len(self.boards))]
+
+    def _boot(self, number: int, boot: int) -> Rv32Board:
+        return Rv32Board(
+            self._specs[number],
+            boot,
+            self.clock,
+            self._channel,
+            self._to_host,
+            self.files[number],
+            self._key,
+            self._model,
+            self.tallies[number],
+        )
+
+
+def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
+    """Boot the boards that an rv32:// URL describes."""
+    options = Options(url, (*OPTIONS, "free", "cpi"), scenario.REPEATABLE)
+    specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS, roles=DEFAULT_ROLES)
+    link = _LINKS[options.choice("link", list(_LINKS))]
+    channel, odds = read_channel(options)
+    free = options.number("free", DEFAULT_FREE, 1000, MAX_FREE)
+    cpi = options.number("cpi", 2.0, 0.1, 100)
+    seed = options.number("seed", 0, 0, float("inf"))
+    # The key comes from the seed, since a frame's bytes bear on what it costs.
+    has_key = options.choice("key", ["on", "off"]) == "on"
+    key = random.Random(seed).randbytes(KEY_BYTES).hex() if has_key else ""
+    model = Model(shared_processor(), link, free, cpi)
+    return Rv32Emulator(model, specs, channel, odds, key, seed, timeout)

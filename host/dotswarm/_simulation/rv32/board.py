@@ -1,0 +1,271 @@
+"""An rv32:// board: runs a chip in virtual time, and serves its calls.
+
+A chip runs ahead of the clock as far as its next call, which is served when the clock gets there.
+"""
+
+import json
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+from zlib import crc32
+
+from dotswarm._common.errors import BoardError
+from dotswarm._provision import config
+from dotswarm._provision.deploy import CONFIG_FILE
+from dotswarm._simulation.emulator.board import SimulatedBoard
+from dotswarm._simulation.emulator.channels import Channel, Deliver
+from dotswarm._simulation.emulator.clock import Clock
+from dotswarm._simulation.emulator.files import Files
+from dotswarm._simulation.emulator.noisy import NoisyUart
+from dotswarm._simulation.scenario import BoardSpec
+from dotswarm_protocol import frames
+
+from .firmware import firmware
+from .flash import FileSystem
+from .links import LinkEnd
+from .processor import Call, Chip, CrashError, Processor
+from .tally import Tally
+from .wrong import with_error
+
+CLOCK_HERTZ = 160e6
+# A wait outlasts its timeout by up to this long, so that an idle board costs next to nothing.
+# It still wakes often enough to ping its broker.
+_IDLE_SECONDS = 1.0
+_BOOT_SECONDS = 30.0  # The watchdog's timeout, until the firmware feeds it.
+_CONSOLE_BYTES = 2000
+_MOST_SNAPSHOT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """What all the boards of a fleet have in common."""
+
+    processor: Processor
+    link: type[LinkEnd]
+    free: int  # The system's free bytes.
+    cpi: float
+
+
+class _Snapshot(NamedTuple):
+    """A board that has booted, and waits for its first frame."""
+
+    ram: bytes
+    uptime: float
+    queue_bytes: int
+    sent: list[bytes]
+
+
+# Of boards without shards, by everything else that a boot reads. The least recently used is first.
+_snapshots: dict[tuple[object, ...], _Snapshot] = {}
+
+
+class Rv32Board(SimulatedBoard):
+    """One board, from power-on to its death. It boots in no virtual time, and after a crash too."""
+
+    def __init__(
+        self,
+        spec: BoardSpec,
+        boot: int,
+        clock: Clock,
+        channel: Channel,
+        to_host: Deliver,
+        files: Files,
+        key: str,
+        model: Model,
+        tally: Tally,
+    ) -> None:
+        self.boot, self.address = boot, frames.address_of(spec.name)
+        self._spec, self._clock, self._channel, self._to_host = spec, clock, channel, to_host
+        self._files, self._key, self._model, self._tally = files, key, model, tally
+        self._paused = self._held = self._waiting = self._alarm_set = False
+        files.spend = self._spend
+        with model.processor.lock:
+            self._power_on()
+        channel.listeners[self.address] = self.deliver
+        if isinstance(channel, NoisyUart):
+            channel.byte_listeners[self.address] = self._deliver_bytes
+
+    def announce(self) -> None:
+        for frame in self._sent_at_boot:
+            self._channel.to_host(self.address, frame, self._to_host)
+
+    def deliver(self, frame: bytes) -> None:
+        if self.alive:
+            self._link.add(frame)
+            self._wake()
+
+    def freeze(self) -> None:
+        self._paused = True
+
+    def thaw(self) -> None:
+        self._paused = False
+        if self._held:
+            self._held = False
+            self._clock.at(self._clock.now, self._serve)
+
+    def _deliver_bytes(self, data: bytes) -> None:
+        if self.alive:
+            self._link.unread.append(data)
+            self._wake()
+
+    def _settings(self) -> config.Config:
+        spec = self._spec
+        # The spin only shortens a chip's wake-up, and here a frame ends a wait at once.
+        settings = {"roles": spec.roles, "key": self._key, "flash": spec.flash, "spin_ms": 0}
+        if spec.signal is not None:
+            settings["sensors"] = {"module": "replay"}
+        return config.complete(spec.name, spec.ram, self._model.link.settings) | settings
+
+    def _power_on(self) -> None:
+        model, settings = self._model, json.dumps(self._settings()).encode()
+        self._file_system = FileSystem(firmware() | {CONFIG_FILE: settings}, self._files)
+        self._console = b""
+        self._watchdog_seconds = _BOOT_SECONDS
+        self._spent = 0.0
+        if self._files.contents:
+            snapshot = self._run_boot()
+        else:
+            inputs = settings, self.boot, model, self._sample(0)
+            snapshot = _snapshots.pop(inputs) if inputs in _snapshots else self._run_boot()
+            _snapshots[inputs] = snapshot
+        while sum(len(kept.ram) for kept in _snapshots.values()) > _MOST_SNAPSHOT_BYTES:
+            del _snapshots[next(iter(_snapshots))]
+        self._chip = Chip(model.processor, snapshot.ram, snapshot.uptime)
+        self._link, self._sent_at_boot = model.link(self.address), snapshot.sent
+        self._link.connect(snapshot.queue_bytes)
+        self._powered_at = self._clock.now - snapshot.uptime
+        self._booting, self._spent = False, 0.0
+        self._tally.end_turn()
+        self._tally.turn.waited = True
+        if self._tally.profiler:
+            self._tally.profiler.restart()
+        self._wait()
+
+    def _run_boot(self) -> _Snapshot:
+        """Run a blank chip until it first waits for input. Its instructions are not counted."""
+        model, seed = self._model, crc32(f"{self._spec.name} {self.boot}".encode())
+        chip = self._chip = Chip(model.processor, Chip.blank_ram(model.processor, model.free, seed))
+        self._link, self._sent_at_boot, self._booting = model.link(self.address), [], True
+        answer: int | None = 0
+        try:
+            while answer is not None:
+                chip.uptime += self._spent
+                self._spent = 0
+                chip.run(answer, model.cpi / CLOCK_HERTZ, _BOOT_SECONDS, None)
+                answer = self._answer()
+        except CrashError as error:
+            raise BoardError(
+                f"Board {self._spec.name} cannot boot with free={model.free}: {error}. "
+                "Raise free= in the fleet's URL, or name fewer roles=."
+            ) from None
+        return _Snapshot(chip.save(), chip.uptime, self._link.queue_bytes, self._sent_at_boot)
+
+    def _serve(self, woken: bool = False) -> None:
+        """Answer the chip's call, and run it to its next."""
+        self._held = self._paused
+        if self._paused or not self.alive:
+            return
+        with self._model.processor.lock:
+            try:
+                if (answer := 0 if woken else self._answer()) is None:
+                    self._wait()
+                else:
+                    self._run(answer)
+            except CrashError as error:
+                self.boot = self.boot % 0xFFFF + 1
+                self._power_on()
+                self.announce()
+                text = f"Board {self._spec.name} crashed, and has booted again: {error}"
+                warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+    def _run(self, answer: int) -> None:
+        chip, profiler = self._chip, self._tally.profiler
+        chip.uptime, self._spent = self._clock.now + self._spent - self._powered_at, 0
+        chip.product_speed = self.speed
+        instruction_time, limit = self._model.cpi / CLOCK_HERTZ, self._watchdog_seconds
+        record = profiler.address if profiler else None
+        self._tally.add(chip, chip.run(answer, instruction_time, limit, record))
+        self._clock.at(max(self._clock.now, self._powered_at + chip.uptime), self._serve)
+
+    def _spend(self, seconds: float) -> None:
+        """Have the call that is being served take this much longer."""
+        self._spent += seconds
+
+    def _wait(self) -> None:
+        self._waiting = True
+        if not self._alarm_set:
+            self._alarm_set = True
+            self._clock.at(self._clock.now + _IDLE_SECONDS, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm_set = False
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiting:
+            self._waiting = False
+            self._clock.at(self._clock.now, self._serve, True)
+
+    def _answer(self) -> int | None:
+        """Do what the chip asks. Return the answer, or None if it must wait for input."""
+        chip, link, turn = self._chip, self._link, self._tally.turn
+        call, (a, b, c) = chip.mailbox.call, chip.mailbox.arguments
+        match call:
+            case Call.POLL:
+                return len(link.unread)
+            case Call.RECEIVE:
+                data = link.read(b)
+                chip.memory(a, len(data))[:] = data
+                turn.received += data
+                turn.did_io |= bool(data)
+                return len(data)
+            case Call.FEED:
+                self._watchdog_seconds = a / 1000
+                self._tally.end_turn()
+                return 0
+            case Call.WAIT:
+                turn.waited = True
+                return 0 if link.unread else None
+            case Call.SLEEP:
+                turn.waited = True
+                self._spend(a * 1e-6)
+                return 0
+            case Call.RESET:
+                raise CrashError(self._last_words())
+        turn.did_io = True
+        match call:
+            case Call.SEND:
+                self._send(link.sent(bytes(chip.memory(a, b))))
+            case Call.PRINT:
+                data = bytes(chip.memory(a, b))
+                self._console = (self._console + data)[-_CONSOLE_BYTES:]
+                self._send(link.printed(data))
+            case Call.CONNECT:
+                link.connect(a)
+            case Call.LOAD_CODE:
+                return chip.processor.load_native(bytes(chip.memory(a, b)))
+            case Call.SAMPLE:
+                data = self._sample(b)
+                chip.memory(a, len(data))[:] = data
+                return len(data) // 4
+            case _:
+                return self._file_system.answer(chip, call, a, b, c)
+        return 0
+
+    def _send(self, sent: list[bytes]) -> None:
+        if self._booting:
+            self._sent_at_boot += sent
+            return
+        for frame in sent:
+            self._tally.turn.sent.append(frame)
+            leaving = with_error(frame, self.error, self._key) if self.error else frame
+            free_at = self._channel.to_host(self.address, leaving, self._to_host)
+            self._spent = max(self._spent, free_at - self._clock.now)
+
+    def _sample(self, index: int) -> bytes:
+        signal = self._spec.signal
+        return b"" if signal is None else signal[index : index + 1].astype("<f4").tobytes()
+
+    def _last_words(self) -> str:
+        lines = self._console.decode("ascii", "ignore").split("\r\n")
+        return next((line for line in reversed(lines) if line.strip()), "it reset itself")

@@ -1,0 +1,107 @@
+"""The host's end of a board's socket, radio or serial line: turns frames into bytes and back."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+
+from dotswarm._links.account import Account
+from dotswarm._provision import config
+from dotswarm._simulation.emulator.noisy import packed, with_markers
+from dotswarm_node.links import mqtt_packets
+from dotswarm_protocol import air, frames, line, topics
+
+_FLEET = "default"
+
+
+class LinkEnd(ABC):
+    """Queues what a board has yet to read, and finds the frames in what it writes."""
+
+    settings: config.Config  # The part of the board's configuration for this link.
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self.unread: deque[bytes] = deque()
+        self.queue_bytes = 0  # Only the radio's queue has a limit.
+
+    @abstractmethod
+    def add(self, frame: bytes) -> None:
+        """Queue a frame for the board."""
+
+    def connect(self, queue_bytes: int) -> None:
+        """Start afresh, as the board has opened a socket or restarted its radio."""
+        self.unread.clear()
+        self.queue_bytes = queue_bytes
+
+    def read(self, size: int) -> bytes:
+        """Take up to `size` bytes, all from the oldest frame."""
+        data = self.unread.popleft() if self.unread else b""
+        if data[size:]:
+            self.unread.appendleft(data[size:])
+        return data[:size]
+
+    def sent(self, data: bytes) -> list[bytes]:
+        """Return the frames in what the board gave its socket or radio."""
+        return []
+
+    def printed(self, data: bytes) -> list[bytes]:
+        """Return the frames in what the board wrote to its console."""
+        return []
+
+
+class Broker(LinkEnd):
+    """As much of an MQTT broker as one board needs. Each write must be one whole packet."""
+
+    settings = config.for_mqtt(Account("broker", 1883, _FLEET), "dotswarm", "stand-in")
+    _CONNECT, _SUBSCRIBE, _PINGREQ, _PINGRESP = 0x10, 0x82, 0xC0, 0xD0
+
+    def add(self, frame: bytes) -> None:
+        everyone = len(frame) > frames.HEADER_BYTES and frames.is_for_everyone(frame)
+        topic = topics.topic(_FLEET, frames.EVERYONE if everyone else self.address)
+        packet, payload_at = mqtt_packets.publish_room(topic, len(frame))
+        packet[payload_at:] = frame
+        self.unread.append(bytes(packet[mqtt_packets.publish_header(packet, len(packet)) :]))
+
+    def sent(self, data: bytes) -> list[bytes]:
+        body = data[3 if data[1] & 0x80 else 2 :]  # No packet's length takes more bytes.
+        match data[0]:
+            case mqtt_packets.PUBLISH:
+                return [body[2 + int.from_bytes(body[:2]) :]]
+            case self._CONNECT:
+                self.unread.append(bytes([mqtt_packets.CONNACK, 2, 0, 0]))
+            case self._SUBSCRIBE:
+                self.unread.append(bytes([mqtt_packets.SUBACK, 4, *body[:2], 0, 0]))
+            case self._PINGREQ:
+                self.unread.append(bytes([self._PINGRESP, 0]))
+        return []
+
+
+class Radio(LinkEnd):
+    """ESP-NOW's queue of packets, which drops the newest when it is full."""
+
+    settings = config.for_espnow(_FLEET, 1)
+    _TAG = air.tag(_FLEET)
+    _QUEUE_OVERHEAD = 14  # Bytes for each packet.
+
+    def add(self, frame: bytes) -> None:
+        packets = [*self.unread, self._TAG + frame]
+        if sum(len(packet) + self._QUEUE_OVERHEAD for packet in packets) < self.queue_bytes:
+            self.unread.append(packets[-1])
+
+    def sent(self, data: bytes) -> list[bytes]:
+        return [data.removeprefix(self._TAG)]
+
+
+class SerialLine(LinkEnd):
+    """A serial line with the host's markers in it. It waits for a slow board, as they make it."""
+
+    settings = config.for_serial()
+
+    def __init__(self, address: int) -> None:
+        super().__init__(address)
+        self._unpacker = line.Unpacker(line.FRAME_BYTES)
+
+    def add(self, frame: bytes) -> None:
+        self.unread.append(with_markers(packed(frame, coded=False)))
+
+    def printed(self, data: bytes) -> list[bytes]:
+        unpacker = self._unpacker
+        return [bytes(unpacker.frame[:size]) for byte in data if (size := unpacker.feed(byte))]

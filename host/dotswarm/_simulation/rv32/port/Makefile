@@ -1,0 +1,45 @@
+# MicroPython for a bare RV32IMC processor, and the counter that unicorn calls as it runs.
+# tools/build_rv32.py runs this in a copy of the folder, with TOP set to MicroPython's source.
+
+CROSS_COMPILE = riscv64-unknown-elf-
+include $(TOP)/py/mkenv.mk
+include $(TOP)/py/py.mk
+
+# The ESP32 port builds all of MicroPython at -O2, without assertions. ESP-IDF forbids jump tables.
+CSUPEROPT =
+CFLAGS += -O2 -DNDEBUG -fno-jump-tables -fno-tree-switch-conversion
+CFLAGS += -march=rv32imc -mabi=ilp32 --specs=picolibc.specs -std=gnu17 -Wall
+CFLAGS += -ffunction-sections -fdata-sections -I. -I$(TOP) -I$(BUILD)
+
+SRC_C = main.c system_heap.c hal.c files.c machine.c wifi.c espnow.c replay.c
+SRC_C += $(addprefix extmod/, modbinascii.c modhashlib.c modjson.c modos.c modselect.c modtime.c)
+SRC_C += extmod/moductypes.c extmod/vfs.c extmod/vfs_reader.c lib/uzlib/crc32.c
+SRC_C += $(addprefix shared/runtime/, gchelper_generic.c stdout_helpers.c sys_stdio_mphal.c)
+SRC_C += shared/libc/string0.c  # Its memcpy moves words, as the chip's ROM does.
+SRC_QSTR += $(SRC_C)
+OBJ = $(PY_CORE_O) $(addprefix $(BUILD)/, $(SRC_C:.c=.o) host_call.o)
+
+# SHA-256's compression function must keep its own symbol, to be left out of the count.
+$(BUILD)/extmod/modhashlib.o: CFLAGS += -fno-inline-functions -fno-partial-inlining
+$(BUILD)/shared/libc/string0.o: CFLAGS += -ffreestanding -fno-tree-loop-distribute-patterns
+
+all: image/code.bin image/data.bin image/symbols.txt image/counter.so
+
+# Debian has no libraries for RV32IMC. Those for RV32IM run the same instructions, uncompressed.
+$(BUILD)/port.elf: $(OBJ) memory.ld
+	$(CC) -march=rv32im -mabi=ilp32 --specs=picolibc.specs -nostartfiles -T memory.ld \
+	    -Wl,--gc-sections -o $@ $(OBJ) -lm
+
+image/code.bin image/data.bin: image/%.bin: $(BUILD)/port.elf | image
+	$(OBJCOPY) -O binary -j .$* $< $@
+
+image/symbols.txt: $(BUILD)/port.elf | image
+	$(CROSS_COMPILE)nm --numeric-sort --defined-only $< > $@
+
+image/counter.so: counter.c mailbox.h | image
+	cc -O2 -Wall -shared -fPIC -o $@ $<
+
+image:
+	mkdir $@
+
+include $(TOP)/py/mkrules.mk

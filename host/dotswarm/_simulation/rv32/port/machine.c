@@ -1,0 +1,74 @@
+// A stand-in for what the firmware uses of the ESP32 port's machine module.
+
+#include <string.h>
+
+#include "py/mphal.h"
+#include "py/runtime.h"
+
+static mp_obj_t machine_reset(void) {
+    host_call(CALL_RESET, 0, 0, 0);
+    return mp_const_none;
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(machine_reset_obj, machine_reset);
+
+static mp_int_t watchdog_ms;
+
+static mp_obj_t watchdog_new(const mp_obj_type_t *type, size_t n_args, size_t n_kw,
+    const mp_obj_t *args) {
+    static const mp_arg_t allowed[] = {{MP_QSTR_timeout, MP_ARG_REQUIRED | MP_ARG_INT}};
+    mp_arg_val_t timeout;
+    mp_arg_parse_all_kw_array(n_args, n_kw, args, 1, allowed, &timeout);
+    watchdog_ms = timeout.u_int;
+    return mp_obj_malloc(mp_obj_base_t, type);
+}
+
+static mp_obj_t watchdog_feed(mp_obj_t self) {
+    host_call(CALL_FEED, watchdog_ms, 0, 0);
+    return mp_const_none;
+}
+static MP_DEFINE_CONST_FUN_OBJ_1(watchdog_feed_obj, watchdog_feed);
+
+static const mp_rom_map_elem_t watchdog_methods[] = {
+    {MP_ROM_QSTR(MP_QSTR_feed), MP_ROM_PTR(&watchdog_feed_obj)},
+};
+static MP_DEFINE_CONST_DICT(watchdog_dict, watchdog_methods);
+static MP_DEFINE_CONST_OBJ_TYPE(watchdog_type, MP_QSTR_WDT, MP_TYPE_FLAG_NONE,
+    make_new, watchdog_new, locals_dict, &watchdog_dict);
+
+// Unlike a chip's, this memory does not outlast a reset.
+static byte rtc_bytes[2048];
+static size_t rtc_size;
+
+static mp_obj_t rtc_new(const mp_obj_type_t *type, size_t n_args, size_t n_kw,
+    const mp_obj_t *args) {
+    return mp_obj_malloc(mp_obj_base_t, type);
+}
+
+static mp_obj_t rtc_memory(size_t n_args, const mp_obj_t *args) {
+    if (n_args == 1) {
+        return mp_obj_new_bytes(rtc_bytes, rtc_size);
+    }
+    mp_buffer_info_t data;
+    mp_get_buffer_raise(args[1], &data, MP_BUFFER_READ);
+    if (data.len > sizeof(rtc_bytes)) {
+        mp_raise_ValueError(MP_ERROR_TEXT("buffer too long"));
+    }
+    memcpy(rtc_bytes, data.buf, rtc_size = data.len);
+    return mp_const_none;
+}
+static MP_DEFINE_CONST_FUN_OBJ_VAR_BETWEEN(rtc_memory_obj, 1, 2, rtc_memory);
+
+static const mp_rom_map_elem_t rtc_methods[] = {
+    {MP_ROM_QSTR(MP_QSTR_memory), MP_ROM_PTR(&rtc_memory_obj)},
+};
+static MP_DEFINE_CONST_DICT(rtc_dict, rtc_methods);
+static MP_DEFINE_CONST_OBJ_TYPE(rtc_type, MP_QSTR_RTC, MP_TYPE_FLAG_NONE,
+    make_new, rtc_new, locals_dict, &rtc_dict);
+
+static const mp_rom_map_elem_t machine_globals[] = {
+    {MP_ROM_QSTR(MP_QSTR_reset), MP_ROM_PTR(&machine_reset_obj)},
+    {MP_ROM_QSTR(MP_QSTR_WDT), MP_ROM_PTR(&watchdog_type)},
+    {MP_ROM_QSTR(MP_QSTR_RTC), MP_ROM_PTR(&rtc_type)},
+};
+DEFINE_MODULE(machine);
+MP_REGISTER_MODULE(MP_QSTR_machine, machine_module);

@@ -1,0 +1,44 @@
+// What the processor and the host share, at the start of RAM. processor.py mirrors it.
+
+#pragma once
+
+#include <stdint.h>
+
+enum call {
+    CALL_RESET = 1,
+    CALL_FEED,       // The watchdog's timeout in ms. The main loop feeds it once a turn.
+    CALL_SLEEP,      // Microseconds.
+    CALL_WAIT,       // Until input comes. It may end sooner.
+    CALL_PRINT,      // Bytes and their count, for the console, which is also the serial line.
+    CALL_CONNECT,    // Starts the socket afresh, or the radio with a queue of so many bytes.
+    CALL_POLL,       // Answers whether input is waiting.
+    CALL_RECEIVE,    // A buffer and its size. Answers the count of bytes, or 0.
+    CALL_SEND,       // Bytes and their count, for the socket or the radio.
+    CALL_LOAD_CODE,  // Machine code and its size. Answers where it can be run.
+    CALL_SAMPLE,     // A buffer for floats, and a sample's index. Answers their count, or 0.
+    // The calls on files answer a negative errno if they fail. Paths end with a zero.
+    CALL_OPEN,       // A path and a mode. Answers a handle.
+    CALL_READ,       // A handle, a buffer and its size. Answers the count of bytes.
+    CALL_WRITE,      // The same.
+    CALL_SEEK,       // A handle and an offset from the start.
+    CALL_FLUSH,      // A handle, and whether to close it too.
+    CALL_STAT,       // A path. Answers a file's size, or FOLDER.
+    CALL_LIST,       // A folder, an index and a buffer for that entry's name. Answers its length.
+    CALL_RENAME,     // Two paths.
+    CALL_REMOVE,     // A path.
+    CALL_FREE_FLASH, // Answers the bytes that are free.
+};
+
+enum { FOLDER = 0x7fffffff };
+
+struct mailbox {
+    uint32_t call, arguments[3];
+    int32_t answer;
+    uint32_t stack_pointer;  // Of the stopped processor, whose registers are on its stack.
+    uint32_t system_bytes;   // The system's free memory at boot.
+    uint32_t random;         // The state of os.urandom.
+    uint64_t instructions;   // Since the processor last resumed.
+    uint64_t resumed_at;     // In picoseconds since boot.
+    uint64_t instruction_time;
+    uint32_t names;          // Where the pointer to MicroPython's last pool of names is.
+};
