@@ -50,6 +50,7 @@ STEPS = {
         ["benchmarks.flips"],
         ["benchmarks.stragglers", "50"],
         ["benchmarks.upkeep"],
+        ["benchmarks.chip"],
         ["benchmarks.tails", "20"],
         ["benchmarks.deadlines"],
         ["benchmarks.workloads"],

@@ -11,17 +11,21 @@ class Targets:
 
     def at_most(self, figure: float, target: float) -> str:
         """Check a figure against an upper limit; return the verdict to print after it."""
-        met = figure <= target
-        self._missed += not met
-        return f"(target {target:,g}{'' if met else ': MISSED'})"
+        return self._verdict(figure <= target, f"{target:,g}")
+
+    def at_least(self, figure: float, target: float) -> str:
+        """Check a figure against a lower limit; return the verdict to print after it."""
+        return self._verdict(figure >= target, f"{target:,g} or more")
 
     def between(self, figure: float, low: float, high: float) -> str:
         """Check that a figure is within a range; return the verdict to print after it."""
-        met = low <= figure <= high
-        self._missed += not met
-        return f"(target {low:,g} to {high:,g}{'' if met else ': MISSED'})"
+        return self._verdict(low <= figure <= high, f"{low:,g} to {high:,g}")
 
     def exit(self) -> None:
         """End the program, with status 1 if any target was missed."""
         print()
         sys.exit(1 if self._missed else 0)
+
+    def _verdict(self, met: bool, target: str) -> str:
+        self._missed += not met
+        return f"(target {target}{'' if met else ': MISSED'})"

@@ -1,0 +1,92 @@
+"""What the firmware's work costs on a 32-bit chip: `python -m benchmarks.chip [ROW ...]`.
+
+The figures are counts of instructions on rv32://, with a key. Collections are left out of all but
+the features, and have a row of their own. The targets are shown, but a miss does not fail.
+"""
+
+import argparse
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from urllib.parse import urlencode
+
+import dotswarm
+from dotswarm._simulation.rv32.processor import shared_processor
+
+from .chip_work import WORKS, many_products, outside_collector, signal_file
+from .targets import Targets
+
+_SERIAL_FRAME_BYTES = 508
+_FREE = 100_000
+
+
+@cache
+def _instructions(name: str) -> float:
+    return WORKS[name].measure().instructions
+
+
+def _work(name: str, target: float, targets: Targets) -> None:
+    thousands = _instructions(name) / 1000
+    print(f"{WORKS[name].title}: {thousands:,.0f}k {targets.at_most(thousands, target)}")
+
+
+def _serial(targets: Targets) -> None:
+    print(f"{WORKS['serial'].title}: {_instructions('serial') / 1000:,.0f}k")
+    each = (_instructions("serial") - _instructions("upload")) / _SERIAL_FRAME_BYTES
+    print(f"A byte of it, beyond a frame on Wi-Fi: {each:,.0f} {targets.at_most(each, 1000)}")
+
+
+def _collector(count: int, targets: Targets) -> None:
+    by_stack = many_products(count).by_stack
+    collecting = sum(n for stack, n in by_stack.items() if not outside_collector(stack))
+    share = 100 * collecting / by_stack.total()
+    print(
+        f"The collector's share over {count:,} products: {share:.1f}% {targets.at_most(share, 5)}"
+    )
+
+
+def _room(targets: Targets) -> None:
+    with signal_file(1, 3) as path:
+        for roles, options, target in (
+            ("default roles", {}, 48),
+            ("sensors", {"replay": path}, 32),
+        ):
+            with dotswarm.connect(f"rv32://?boards=1&free={_FREE}&{urlencode(options)}") as fleet:
+                room = fleet.boards[0].capacity / 1000
+            verdict = targets.at_least(room, target)
+            print(f"Room for a matrix at free={_FREE}, with {roles}: {room:.1f} kB {verdict}")
+
+
+def main() -> None:
+    """Print the rows that the command line names, or all."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    rows: dict[str, Callable[[Targets], None]] = {
+        "product": partial(_work, "product", 120),
+        "upload": partial(_work, "upload", 80),
+        "serial": _serial,
+        "pool-32": partial(_work, "pool-32", 130),
+        "pool-1024": partial(_work, "pool-1024", 450),
+        "encoder": partial(_work, "encoder", 120),
+        "features-300": partial(_work, "features-300", 500),
+        "features-1024": partial(_work, "features-1024", 1500),
+        "collector": lambda targets: _collector(arguments.products, targets),
+        "room": _room,
+    }
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of {', '.join(rows)}")
+    parser.add_argument("--products", type=int, default=1000, help="for the collector's row")
+    arguments, targets = parser.parse_args(), Targets()
+    if unknown := set(arguments.rows) - set(rows):
+        parser.error(f"there is no row {unknown.pop()!r}; the rows are {', '.join(rows)}")
+    if arguments.products < 1:
+        parser.error("--products takes 1 or more")
+    try:
+        shared_processor()
+    except dotswarm.LinkError as error:
+        parser.exit(1 if os.environ.get("CI") else 0, f"Not measured: {error}\n")
+    print("Instructions on an emulated RV32IMC, with a key")
+    for name in arguments.rows or rows:
+        rows[name](targets)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,212 @@
+"""Named pieces of a board's work, run on rv32:// with a key, and profiled.
+
+Each runs the real host against the board, and picks the turns of the board's main loop that belong
+to the work. `benchmarks.chip` prints their counts, and `tools/profile_rv32.py` their profiles.
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
+from pathlib import Path
+from urllib.parse import urlencode
+
+import numpy as np
+
+import dotswarm
+from dotswarm._pooling.board_group import BoardGroup
+from dotswarm._sensing.sampler import Sampler, sensing_boards
+from dotswarm._sensing.sampling import Sampling
+from dotswarm._simulation.rv32.backend import Rv32Emulator
+from dotswarm._simulation.rv32.links import Broker
+from dotswarm._simulation.rv32.processor import COLLECTOR
+from dotswarm._simulation.rv32.profile import Profile, Stack
+from dotswarm._simulation.rv32.tally import Turn
+from dotswarm_protocol import encoders, frames, messages, offers
+
+_REPEATS = 10
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The turns in which a board did a piece of work, so many `times`."""
+
+    turns: list[Turn]
+    times: float
+    counts: Callable[[Stack], bool]  # Whether the instructions under a stack belong to the figure.
+
+    @property
+    def profile(self) -> Profile:
+        """The profile of the whole turns."""
+        total = Profile()
+        for turn in self.turns:
+            assert turn.profile
+            total.by_stack.update(turn.profile.by_stack)
+            total.by_symbol.update(turn.profile.by_symbol)
+        return total
+
+    @property
+    def by_stack(self) -> Counter[Stack]:
+        """The instructions that belong to the figure."""
+        return Counter({k: n for k, n in self.profile.by_stack.items() if self.counts(k)})
+
+    @property
+    def instructions(self) -> float:
+        """The figure: instructions for doing the work once."""
+        if not self.times or not (total := self.by_stack.total()):
+            raise AssertionError("no turn of the board was recognised as this work")
+        return total / self.times
+
+
+def outside_collector(stack: Stack) -> bool:
+    """Say whether a stack is not the garbage collector's."""
+    return COLLECTOR not in stack
+
+
+def _outside_kernel_and_collector(stack: Stack) -> bool:
+    return outside_collector(stack) and not any(function.is_product_kernel for function in stack)
+
+
+@contextmanager
+def _fleet(**options: object) -> Iterator[tuple[dotswarm.Fleet, Callable[[], list[Turn]]]]:
+    """Yield a fleet, of one board by default, and a function that starts to record board 0."""
+    query = urlencode({"boards": 1, "key": "on"} | options)
+    with dotswarm.connect(f"rv32://?{query}", timeout=60) as fleet:
+        emulator = fleet.faults
+        assert isinstance(emulator, Rv32Emulator)
+        yield fleet, emulator.tallies[0].record
+
+
+def _sent(turn: Turn, kind: int, answers: int | None = None) -> bool:
+    """Say whether a turn sent a frame of a kind, or a REPLY that `answers` a kind."""
+    for frame in turn.sent:
+        found, *_, body = frames.parse(memoryview(frame))
+        if found == kind and (answers is None or messages.unpack(kind, body)[0][1] == answers):
+            return True
+    return False
+
+
+def _received(turn: Turn, kind: int) -> bool:
+    """Say whether all that a turn read on Wi-Fi is one whole frame of a kind."""
+    found = [memoryview(frame) for frame in Broker(0).sent(turn.received)]
+    return any(frames.is_intact(frame) and frames.parse(frame)[0] == kind for frame in found)
+
+
+def _exchanges(turns: list[Turn], request: int, answer: int) -> list[list[Turn]]:
+    """Split off, on Wi-Fi, the turns from each `request` to the last `answer` before more input."""
+    starts = [n for n, turn in enumerate(turns) if turn.received]
+    found = []
+    for start, end in pairwise([*starts, len(turns)]):
+        answers = [n for n in range(start, end) if _sent(turns[n], answer)]
+        if answers and _received(turns[start], request):
+            found.append(turns[start : answers[-1] + 1])
+    return found
+
+
+def _products(boards: int, count: int) -> list[Turn]:
+    """Multiply 120 × 128 entries on each board."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(-128, 128, (120 * boards, 128))
+    with _fleet(boards=boards) as (fleet, record):
+        A, turns = fleet.load(X, "uncoded"), record()
+        for w in rng.integers(-128, 128, (count, 128)):
+            np.testing.assert_array_equal(A @ w, X @ w)
+        fleet.survey()  # So that the last turn ends.
+    return [turn for turn in turns if not _sent(turn, messages.HELLO)]
+
+
+def _product() -> Measured:
+    # Where eight boards share the air, the host asks each for its 120 rows in one frame.
+    exchanges = _exchanges(_products(8, 3 * _REPEATS), messages.RUN, messages.RESULT)
+    whole = [turns for turns in exchanges if sum(len(turn.sent) for turn in turns) == 1]
+    return Measured([*chain(*whole)], len(whole), _outside_kernel_and_collector)
+
+
+def many_products(count: int = 1000) -> Measured:
+    """Measure products on a fleet of one board, with all else that the board does meanwhile."""
+    return Measured(_products(1, count), count, lambda stack: True)
+
+
+def _upload(link: str, rows: int) -> Measured:
+    """Measure the frames of an upload to RAM but the first and the last, each with its reply."""
+    with _fleet(link=link, flash=0) as (fleet, record):
+        turns = record()
+        fleet.load(np.random.default_rng(0).integers(-128, 128, (rows, 128)), "uncoded")
+    replies = [n for n, turn in enumerate(turns) if _sent(turn, messages.REPLY, messages.WRITE)]
+    del replies[-1]  # The last frame is shorter.
+    return Measured(turns[replies[0] + 1 : replies[-1] + 1], len(replies) - 1, outside_collector)
+
+
+def _pooling(features: int) -> Measured:
+    values = np.random.default_rng(0).integers(-128, 128, (_REPEATS, 1, features), np.int8)
+    with _fleet() as (fleet, record):
+        turns = record()
+        for row in values:
+            np.testing.assert_array_equal(fleet.pool(row, "gather").max, row[0])
+        fleet.survey()
+    exchanges = _exchanges(turns, offers.POOL, offers.OFFER)
+    return Measured([*chain(*exchanges)], len(exchanges), outside_collector)
+
+
+def _encoder() -> Measured:
+    views = [np.random.default_rng(0).normal(size=(_REPEATS, 33))]
+    model = dotswarm.FusionClassifier(32, hidden=(64,), steps=20)
+    model.fit(views, np.arange(_REPEATS) % 2)
+    with _fleet() as (fleet, record):
+        turns = record()
+        np.testing.assert_array_equal(model.transform(views, fleet), model.transform(views))
+    end = next(n for n, turn in enumerate(turns) if _sent(turn, messages.REPLY, encoders.ENCODE))
+    start = max(n for n in range(end) if _sent(turns[n], messages.REPLY, messages.COMMIT))
+    # The requests and the reply are left out, and with that the last sample.
+    steps = [turn for turn in turns[start:end] if not turn.did_io]
+    return Measured(steps, _REPEATS - 1, outside_collector)
+
+
+@contextmanager
+def signal_file(samples: int, channels: int) -> Iterator[Path]:
+    """Yield a file for `replay=`, with a tone in noise."""
+    noise = np.random.default_rng(0).normal(0, 0.2, (samples, channels))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "signal.npy"), np.sin(np.arange(samples))[:, None] + noise)
+        yield path
+
+
+def _features(channels: int, window: int, bands: int) -> Measured:
+    with (
+        signal_file(window, channels) as path,
+        _fleet(replay=path) as (fleet, record),
+        fleet.turn() as backend,
+    ):
+        group = BoardGroup(backend, sensing_boards(backend), "gather")
+        sampler, turns = Sampler(group, [0], Sampling(1000, window, bands)), record()
+        if not sampler.features(next(sampler.windows())):
+            raise AssertionError("the board gave no features")
+    return Measured(turns, 1, lambda stack: any("features" in f.file for f in stack))
+
+
+@dataclass(frozen=True)
+class Work:
+    """A piece of work, and how to measure it."""
+
+    title: str
+    measure: Callable[[], Measured]
+
+
+WORKS = {
+    "product": Work("A product's request and result, without the kernel", _product),
+    "upload": Work(
+        "An upload frame of 1,385 bytes on Wi-Fi, and its reply", partial(_upload, "wifi", 216)
+    ),
+    "serial": Work(
+        "An upload frame of 508 bytes on a serial line, and its reply", partial(_upload, "uart", 24)
+    ),
+    "pool-32": Work("A pooling round of 32 features", partial(_pooling, 32)),
+    "pool-1024": Work("A pooling round of 1,024 features", partial(_pooling, 1024)),
+    "encoder": Work("An encoder of 33-64-32 units", _encoder),
+    "features-300": Work("Features of 3 × 100 samples in 8 bands", partial(_features, 3, 100, 8)),
+    "features-1024": Work("Features of 1,024 samples in 32 bands", partial(_features, 1, 1024, 32)),
+    "collector": Work("A product, with its kernel and its share of collections", many_products),
+}
