@@ -30,6 +30,8 @@ def test_solvers_and_pagerank_match_their_libraries(troubled, rng):
 
 @pytest.mark.parametrize("bits", [8, 16])
 def test_coded_gradients_fit_as_scikit_learn_does(troubled, rng, bits):
+    if not all("gradients" in board.roles for board in troubled.boards):
+        pytest.skip("the boards were not flashed with the gradients role")
     X = rng.integers(0, 3, (90, 3)) * 5.0
     y = X @ [1, -1, 0.3] + 4 * rng.normal(size=90)
     for name, targets in (("Ridge", y), ("LogisticRegression", y > 0)):
