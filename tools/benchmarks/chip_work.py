@@ -17,8 +17,8 @@ from urllib.parse import urlencode
 import numpy as np
 
 import dotswarm
-from dotswarm._pooling.board_group import BoardGroup
-from dotswarm._sensing.sampler import Sampler, sensing_boards
+from dotswarm._fleet.fleet import session_of
+from dotswarm._sensing.sampler import Sampler, sensing_group
 from dotswarm._sensing.sampling import Sampling
 from dotswarm._simulation.rv32.backend import Rv32Emulator
 from dotswarm._simulation.rv32.links import Broker
@@ -75,7 +75,7 @@ def _fleet(**options: object) -> Iterator[tuple[dotswarm.Fleet, Callable[[], lis
     """Yield a fleet, of one board by default, and a function that starts to record board 0."""
     query = urlencode({"boards": 1, "key": "on"} | options)
     with dotswarm.connect(f"rv32://?{query}", timeout=60) as fleet:
-        emulator = fleet.faults
+        emulator = session_of(fleet).backend
         assert isinstance(emulator, Rv32Emulator)
         yield fleet, emulator.tallies[0].record
 
@@ -178,11 +178,10 @@ def _features(channels: int, window: int, bands: int) -> Measured:
     with (
         signal_file(window, channels) as path,
         _fleet(replay=path) as (fleet, record),
-        fleet.turn() as backend,
+        sensing_group(session_of(fleet)) as group,
     ):
-        group = BoardGroup(backend, sensing_boards(backend), "gather")
         sampler, turns = Sampler(group, [0], Sampling(1000, window, bands)), record()
-        if not sampler.features(next(sampler.windows())):
+        if not all(list(sampler.windows(sampler.features))):
             raise AssertionError("the board gave no features")
     return Measured(turns, 1, lambda stack: any("features" in f.file for f in stack))
 

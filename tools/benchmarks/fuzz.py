@@ -15,6 +15,7 @@ from dotswarm._simulation.emulator.backend import Emulator
 from dotswarm_node.links.mqtt_reader import PacketReader
 from dotswarm_protocol import frames, line, offers
 from rig.emulator import Tape, emulator_of
+from rig.emulator import node as node_of
 
 from .targets import Targets
 
@@ -59,7 +60,7 @@ def mutants(samples: list[bytes], count: int, seal: bool) -> Iterator[bytes]:
 def with_key(count: int, targets: Targets) -> None:
     """Check that with a key, mutated frames change nothing and are all counted as bad."""
     fleet, emulator, _matrices, down, up = busy_fleet("on")
-    node, before = emulator.board(0).node, fleet.survey()
+    node, before = node_of(fleet, 0), fleet.survey()
     memory, host_before = bytes(node.memory.arena), fleet.traffic.bad_frames
     for frame in mutants(down, count, seal=True):
         node.receive(memoryview(frame))
@@ -77,11 +78,11 @@ def without_key(count: int) -> None:
 
     Such frames are often valid requests, so only a crash is a failure.
     """
-    _fleet, emulator, _matrices, down, up = busy_fleet("off")
+    fleet, emulator, _matrices, down, up = busy_fleet("off")
     for index, frame in enumerate(mutants(down, count, seal=True)):
         if index % 500 == 0:  # Or the board would soon hold nothing worth breaking.
             emulator.restart(0)
-            node = emulator.board(0).node
+            node = node_of(fleet, 0)
             node.platform.boot = max(
                 frames.parse(memoryview(one))[4]
                 for one in down

@@ -9,6 +9,7 @@ from dotswarm._core.pause import Pause
 from dotswarm._core.tasks import Listener, Task
 from dotswarm._fleet.fleet import session_of
 from dotswarm._simulation.emulator.backend import Emulator
+from dotswarm._simulation.emulator.board import VirtualBoard
 from dotswarm_node.node import Node
 from dotswarm_protocol import frames
 
@@ -22,7 +23,9 @@ def emulator_of(fleet: Fleet) -> Emulator:
 
 def node(fleet: Fleet, board: int) -> Node:
     """Return the firmware of an emulated board."""
-    return emulator_of(fleet).board(board).node
+    found = emulator_of(fleet).board(board)
+    assert isinstance(found, VirtualBoard)
+    return found.node
 
 
 def rest(fleet: Fleet, seconds: float) -> None:
@@ -39,7 +42,7 @@ def later(fleet: Fleet, seconds: float, fault: Callable[[], None]) -> None:
 
 def corrupt(fleet: Fleet, board: int) -> None:
     """Have a board add 1 to its products, until it restarts."""
-    emulator_of(fleet).board(board).kernels.error = 1
+    emulator_of(fleet).board(board).error = 1
 
 
 def kill_later(fleet: Fleet, board: int, seconds: float) -> None:
@@ -77,7 +80,7 @@ class _Repeater(Listener):
     def sent(self, frame: bytes) -> None:
         _, source, destination, *_ = frames.parse(memoryview(frame))
         for board in self._emulator.boards:
-            address = board.node.address
+            address = board.address
             if address != source and destination in (address, frames.EVERYONE):
                 self._repeat(board.deliver, frame)
 

@@ -7,6 +7,7 @@ import dotswarm
 from dotswarm._simulation.rv32 import board, image
 from dotswarm._simulation.rv32.firmware import Function
 from dotswarm._simulation.rv32.processor import CODE_AT, Chip, CrashError
+from rig.emulator import emulator_of, rest
 
 pytestmark = pytest.mark.usefixtures("rv32")
 
@@ -68,21 +69,20 @@ def test_instructions_are_counted_exactly_and_a_loop_without_end_meets_the_watch
 
 @pytest.mark.parametrize("link", ["wifi", "uart", "espnow"])
 def test_a_board_that_idles_for_a_minute_counts_next_to_nothing_and_stays_connected(link):
-    with dotswarm.connect(f"rv32://?boards=2&link={link}", timeout=60) as fleet:
-        A = fleet.load(X, "uncoded", repair=False)
-        fleet.faults.pause(1)
-        counts = []
-        for seconds in (10, 55):
-            fleet.faults.later(seconds, lambda: counts.append(fleet.instructions[0]))
-        fleet.faults.later(56, lambda: fleet.faults.resume(1))
+    with dotswarm.connect(f"rv32://?boards=2&link={link}") as fleet:
+        A = fleet.load(X, "uncoded")
+        rest(fleet, 1)
+        before = fleet.instructions
+        rest(fleet, 60)
+        # Polling all the while would take 4,800 million. Pings and claims are counted.
+        assert fleet.instructions[0] - before[0] < 20e6
         np.testing.assert_array_equal(A @ w, X @ w)
         assert fleet.survey()[0].reconnects == 0
-    assert counts[1] - counts[0] < 0.005 * 45 * 80e6
 
 
 def test_a_profile_accounts_for_every_instruction_by_function_and_by_symbol():
     with dotswarm.connect("rv32://?boards=1") as fleet:
-        A, turns = fleet.load(X, "uncoded"), fleet.faults.tallies[0].record()
+        A, turns = fleet.load(X, "uncoded"), emulator_of(fleet).tallies[0].record()
         A @ w
         fleet.survey()
     for turn in turns[1:]:
@@ -113,7 +113,7 @@ def test_a_board_that_crashes_boots_again_and_gets_its_rows_back():
         A = fleet.load(X, "uncoded")
         A @ w
         before = fleet.instructions
-        fleet.faults._boards[1]._chip.mailbox.stack_pointer = 0
+        emulator_of(fleet).boards[1]._chip.mailbox.stack_pointer = 0
         with pytest.warns(RuntimeWarning, match="b1 crashed"):
             np.testing.assert_array_equal(A @ w, X @ w)
         assert fleet.instructions[1] > before[1]
@@ -121,7 +121,7 @@ def test_a_board_that_crashes_boots_again_and_gets_its_rows_back():
 
 def test_a_slow_board_takes_longer_over_its_kernel():
     with dotswarm.connect("rv32://?boards=1&link=ideal&speeds=0.01") as fleet:
-        A, turns = fleet.load(np.tile(X, 8), "uncoded"), fleet.faults.tallies[0].record()
+        A, turns = fleet.load(np.tile(X, 8), "uncoded"), emulator_of(fleet).tallies[0].record()
         (before,) = fleet.instructions
         elapsed = A.compute(np.tile(w, 8)).elapsed
         counted = fleet.instructions[0] - before
