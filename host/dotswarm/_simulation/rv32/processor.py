@@ -65,6 +65,8 @@ class CrashError(Exception):
 
 
 class _Mailbox(ctypes.Structure):
+    """What a chip shares with the host: `struct mailbox`."""
+
     _fields_ = (
         ("call", c_uint32),
         ("arguments", c_uint32 * 3),
@@ -80,6 +82,8 @@ class _Mailbox(ctypes.Structure):
 
 
 class _Counter(ctypes.Structure):
+    """The state of the hooks that count instructions: `struct counter`."""
+
     _fields_ = (
         ("read_register", c_void_p),
         ("stop", c_void_p),

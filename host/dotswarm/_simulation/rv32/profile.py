@@ -19,6 +19,8 @@ _MOST_SYMBOLS, _MOST_DEPTH, _MOST_EVENTS = 8192, 256, 1 << 19
 
 
 class _Record(ctypes.Structure):
+    """The calls and counts of one run: `struct profile`."""
+
     _fields_ = (
         ("depth", c_uint32),
         ("event_count", c_uint32),
