@@ -19,9 +19,9 @@ class Repairer:
     def repair_if_needed(self) -> None:
         """Take in boards that have come or restarted. It must be quick when nothing has changed."""
 
-    def recover(self, failure: BoardsLostError) -> None:
-        """Put the data on the boards that are left, or raise."""
-        raise failure
+    def recover(self, failure: BoardsLostError) -> bool:
+        """Put the data on the boards that are left, and say whether another attempt may work."""
+        return False
 
     def run(
         self, attempt: Callable[[], Iterable[_Result]], repair_first: bool = True
@@ -34,5 +34,6 @@ class Repairer:
                 yield from attempt()
                 return
             except BoardsLostError as failure:
-                self.recover(failure)
+                if not self.recover(failure):
+                    raise
         yield from attempt()

@@ -48,6 +48,16 @@ class Task(ABC):
         self.is_over = False  # The master sets these two.
         self.error: Exception | None = None
 
+    def take_error(self) -> Exception:
+        """Return the error that ended the task, and forget it.
+
+        Its traceback refers to the task. Such a cycle would keep the caller's matrix alive, and so
+        on the boards, until the next garbage collection.
+        """
+        error, self.error = self.error, None
+        assert error is not None
+        return error
+
     @abstractmethod
     def start(self, now: float) -> None:
         """Send the first frames, and set `wake_at`."""

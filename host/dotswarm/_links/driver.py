@@ -72,9 +72,9 @@ class Driver(Backend):
             self.post(partial(self.master.finish, task))
             raise
         if isinstance(task.error, BoardError) and (cause := self.diagnose()):
-            raise cause from task.error
+            raise cause from task.take_error()
         if task.error is not None:
-            raise task.error
+            raise task.take_error()
 
     def call(self, action: Callable[[], None]) -> None:
         answer: SimpleQueue[object] = SimpleQueue()

@@ -82,22 +82,23 @@ class PlacementRepairer(Repairer):
                 self._refill(self._loader.claim_boards())
             self._refill_at = now + (1 + _WORK_BETWEEN_REPAIRS) * (self._now() - now)
 
-    def recover(self, failure: BoardsLostError) -> None:
-        """After a product has failed: put the rows on the boards that are left, or raise."""
+    def recover(self, failure: BoardsLostError) -> bool:
+        """After a failed product, put the rows on the boards that are left, if that can help."""
         if not self.is_enabled:
-            raise failure
+            return False
         began_at = self._now()
         try:
             free = self._loader.claim_boards()
             if not self._empty_slots(free):
-                raise failure
+                return False
             self._restore(free, any_code=True)
         except CapacityError as error:
             cause = str(failure).partition(". ")[0]
             raise BoardError(f"{cause}. The others cannot hold their rows. {error}") from None
         except BoardError:
-            raise failure from None
+            return False
         self._note_repair(began_at)
+        return True
 
     def rebalance(self) -> None:
         """Code the matrix anew for the boards that are online."""

@@ -1,5 +1,7 @@
 """Churn, wrong answers and shards in flash, on the emulator."""
 
+import gc
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -257,3 +259,17 @@ def test_without_repair_lost_rows_call_for_a_rebalance_and_not_for_power():
             A @ W
         A.rebalance()
         exact(A, X[:50])
+
+
+@pytest.mark.parametrize("repair", [True, False])
+def test_a_matrix_that_is_dropped_after_a_failed_product_is_freed_without_the_collector(repair):
+    gc.disable()
+    try:
+        with connect("boards=4&dead=1") as fleet:
+            A = fleet.load(X[:8], "uncoded", repair=repair)
+            with suppress(dotswarm.BoardsLostError):
+                A @ W
+            del A
+            assert [board.used for board in fleet.survey() if board.online] == [0, 0, 0]
+    finally:
+        gc.enable()

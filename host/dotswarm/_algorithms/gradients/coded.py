@@ -47,9 +47,10 @@ class CodedGradient(Repairer):
         sums = job.decoder.evidence().solve()[0].reshape(len(w), -1).sum(axis=1)
         return self._samples.gradient(sums, self._gradient_plan.drop)
 
-    def recover(self, failure: BoardsLostError) -> None:
+    def recover(self, failure: BoardsLostError) -> bool:
         self.close()
         self._upload()
+        return True
 
     def close(self) -> None:
         """Free the samples on the boards."""

@@ -82,7 +82,7 @@ class Emulator(Backend):
                     events, task.events, is_over = task.events, [], task.is_over
                 yield from events
             if task.error is not None:
-                raise task.error
+                raise task.take_error()
         finally:
             with self._lock.held(), InterruptGate():
                 self.master.finish(task)
