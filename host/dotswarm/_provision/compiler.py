@@ -2,15 +2,16 @@
 
 import ast
 import subprocess
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import mpy_cross
 
 from dotswarm._common.errors import Error
-from dotswarm_protocol.kinds import format_of
 
 from .mpy import with_machine_code
+from .shrink import shrink
 
 PACKAGES = ("dotswarm_protocol", "dotswarm_node")
 MICROPYTHON_VERSION = 1, 29
@@ -81,7 +82,7 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     target.parent.mkdir(parents=True, exist_ok=True)
     arguments = [f"-march={arch}"] if arch else []
     arguments += ["-s", name, "-o", str(target), "-"]
-    text = _without_field_names(_without_types(source.read_text(encoding="utf-8"))).encode()
+    text = (_shrunk_firmware().get(source) or source.read_text(encoding="utf-8")).encode()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with mpy_cross.run(*arguments, **pipes) as compiler:
         output = compiler.communicate(text)[0].decode(errors="replace")
@@ -90,41 +91,14 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     return target
 
 
+@cache
+def _shrunk_firmware() -> dict[Path, str]:
+    """Return the text to compile for each of the firmware's files."""
+    paths = sources()
+    texts = shrink({name: path.read_text(encoding="utf-8") for name, path in paths.items()})
+    return {paths[name]: text for name, text in texts.items()}
+
+
 def _has_code(path: Path) -> bool:
     statements = ast.parse(path.read_text(encoding="utf-8")).body
     return not all(isinstance(statement, ast.Expr) for statement in statements)
-
-
-def _without_types(text: str) -> str:
-    """Have mpy-cross leave out what only mypy reads, which would take heap. No line moves."""
-    text = text.replace("\nif TYPE_CHECKING:", "\nif False:")
-    if text.count("TYPE_CHECKING") == 1:
-        text = text.replace("\nTYPE_CHECKING = False", "\n")
-    return text
-
-
-def _without_field_names(text: str) -> str:
-    """Turn each declaration of a message into its number and its format. No line moves.
-
-    `STOP = define(35, job="u32")` becomes `STOP = 35`. The import of `define` becomes one literal
-    with all the module's formats, since a table that grows an entry at a time keeps spare room.
-    """
-    lines, formats = text.split("\n"), {}
-    for node in reversed(ast.parse(text).body):  # The import comes before the declarations.
-        match node:
-            case ast.Assign(
-                targets=[ast.Name(name)],
-                value=ast.Call(ast.Name("define"), [ast.Constant(int(number))], keywords),
-            ):
-                fields = {str(field.arg): ast.literal_eval(field.value) for field in keywords}
-                formats[number] = format_of(**fields)
-                plain = f"{name} = {number}"
-            case ast.ImportFrom(module="kinds", names=[ast.alias("FIELDS"), *_]):
-                plain = f"FIELDS = {formats}"
-            case ast.ImportFrom(module="kinds"):
-                plain = f"from .messages import FIELDS; FIELDS.update({formats})"
-            case _:
-                continue
-        first, end = node.lineno - 1, node.end_lineno or node.lineno
-        lines[first:end] = [plain] + [""] * (end - first - 1)
-    return "\n".join(lines)
