@@ -64,6 +64,52 @@ class SparseKernels(Protocol):
     def multiply(self, arena: memoryview, out: memoryview, /, *numbers: int) -> None:
         """Write the products of sparse rows and the vector as int32."""
 
+class PoolingKernels(Protocol):
+    """The inner loops of pooling and the encoder, which `kernels/portable_pooling.py` defines."""
+
+    def offer(
+        self,
+        keys: memoryview,
+        chosen: bytes | bytearray,
+        out: memoryview,
+        found: array[int],
+        /,
+        *numbers: int,
+    ) -> None:
+        """Write the tail of an OFFER."""
+    def overhear(
+        self,
+        keys: memoryview,
+        tail: memoryview,
+        unbeaten: bytearray,
+        found: array[int],
+        /,
+        *numbers: int,
+    ) -> None:
+        """Give up the features that another board's OFFER wins."""
+    def scan(
+        self,
+        keys: memoryview,
+        chosen: bytes | bytearray,
+        ones: bytearray,
+        found: array[int],
+        /,
+        *numbers: int,
+    ) -> None:
+        """Find the chosen keys' count and extremes, and those that have a given bit set."""
+    def add_up(self, vectors: array[int], total: array[int], first: int, count: int, /) -> None:
+        """Sum a layer's inputs."""
+    def activate(
+        self,
+        arena: memoryview,
+        sums: memoryview,
+        vectors: array[int],
+        keys: memoryview,
+        /,
+        *numbers: int,
+    ) -> None:
+        """Turn a layer's sums into its outputs."""
+
 class TrainingKernels(Protocol):
     """The inner loops of training, which `kernels/portable_training.py` defines."""
 

@@ -1,10 +1,11 @@
 from array import array
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dotswarm_protocol import offers
+from dotswarm_protocol import offer_tails
 from dotswarm_protocol.frames import FrameError
 
 
@@ -17,13 +18,15 @@ from dotswarm_protocol.frames import FrameError
 )
 def test_the_chosen_keys_read_back_however_the_frames_are_cut(features, share, width, room, salt):
     keys = array("I", [(salt + 2654435761 * f) % 256**width for f in range(features)])
-    chosen = bytearray((salt + f * 7919) % 101 < 101 * share for f in range(features))
+    chosen = [(salt + f * 7919) % 101 < 101 * share for f in range(features)]
+    data = b"".join(key.to_bytes(width, "little") for key in keys)
+    bits = np.packbits(chosen, bitorder="little").tobytes()
     first, pairs = 0, []
     while first < features:
         out = memoryview(bytearray(b"\xff" * room))
-        end, form, size = offers.write(out, keys, width, chosen, first, features)
+        end, form, size = offer_tails.write(out, data, width, bits, first, features)
         assert size <= (end - first) * width  # Never more than sending every key.
-        pairs += offers.read(out[:size], width, first, end, form)
+        pairs += offer_tails.read(out[:size], width, first, end, form)
         first = end
     assert pairs == [(f, keys[f]) for f in range(features) if chosen[f]]
 
@@ -34,4 +37,4 @@ def test_the_chosen_keys_read_back_however_the_frames_are_cut(features, share, w
 )
 def test_a_malformed_tail_yields_nothing(form, tail):
     with pytest.raises(FrameError):
-        next(offers.read(memoryview(tail), 1, 0, 4, form))
+        next(offer_tails.read(memoryview(tail), 1, 0, 4, form))

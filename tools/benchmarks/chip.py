@@ -66,6 +66,7 @@ def main() -> None:
         "serial": _serial,
         "pool-32": partial(_work, "pool-32", 130),
         "pool-1024": partial(_work, "pool-1024", 450),
+        "overhear": partial(_work, "overhear", 450),
         "encoder": partial(_work, "encoder", 120),
         "features-300": partial(_work, "features-300", 500),
         "features-1024": partial(_work, "features-1024", 1500),

@@ -151,6 +151,23 @@ def _pooling(features: int) -> Measured:
     return Measured([*chain(*exchanges)], len(exchanges), outside_collector)
 
 
+def _overhearing() -> Measured:
+    """Measure how a board hears another's whole offer of 1,024 features."""
+    values = np.random.default_rng(0).integers(-128, 128, (_REPEATS, 2, 1024), np.int8)
+    # Board 0 holds lower keys, so that the other offers all its own, whichever speaks first.
+    values[:, 0] = -128
+    values[:, 1] = np.maximum(values[:, 1], -127)
+    with _fleet(boards=2) as (fleet, record):
+        turns = record()
+        for rows in values:
+            np.testing.assert_array_equal(fleet.pool(rows, "overhear").max, rows[1])
+        fleet.survey()
+    heard = [t for t in turns if len(t.received) > 1024 and _received(t, offers.OFFER)]
+    own = [frame for turn in turns for frame in turn.sent]  # The broker sends these back too.
+    heard = [turn for turn in heard if not any(frame in turn.received for frame in own)]
+    return Measured(heard, len(heard), outside_collector)
+
+
 def _encoder() -> Measured:
     views = [np.random.default_rng(0).normal(size=(_REPEATS, 33))]
     model = dotswarm.FusionClassifier(32, hidden=(64,), steps=20)
@@ -204,6 +221,7 @@ WORKS = {
     ),
     "pool-32": Work("A pooling round of 32 features", partial(_pooling, 32)),
     "pool-1024": Work("A pooling round of 1,024 features", partial(_pooling, 1024)),
+    "overhear": Work("Overhearing an offer of 1,024 features", _overhearing),
     "encoder": Work("An encoder of 33-64-32 units", _encoder),
     "features-300": Work("Features of 3 × 100 samples in 8 bands", partial(_features, 3, 100, 8)),
     "features-1024": Work("Features of 1,024 samples in 32 bands", partial(_features, 1, 1024, 32)),

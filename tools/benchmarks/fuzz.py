@@ -13,7 +13,7 @@ import scipy.sparse
 import dotswarm
 from dotswarm._simulation.emulator.backend import Emulator
 from dotswarm_node.links.mqtt_reader import PacketReader
-from dotswarm_protocol import frames, line, offers
+from dotswarm_protocol import frames, line, offer_tails
 from rig.emulator import Tape, emulator_of
 from rig.emulator import node as node_of
 
@@ -98,14 +98,14 @@ def without_key(count: int) -> None:
         emulator.master.receive(frame, 0)
 
 
-def offer_tails(count: int) -> None:
+def offer_parser(count: int) -> None:
     """Feed random bytes to the parser of pooling offers."""
     rng = random.Random(0)
     for _ in range(count):
         tail, first = memoryview(rng.randbytes(rng.randrange(12))), rng.randrange(9)
         end = first + rng.randrange(12)
         with suppress(frames.FrameError):
-            pairs = offers.read(tail, rng.choice([1, 2, 4]), first, end, rng.randrange(4))
+            pairs = offer_tails.read(tail, rng.choice([1, 2, 4]), first, end, rng.randrange(4))
             assert all(first <= feature < end for feature, _ in pairs)
 
 
@@ -150,7 +150,7 @@ def main(count: int = 100_000) -> None:
     with_key(count, targets)
     parsers: list[Callable[[int], None]] = [
         without_key,
-        offer_tails,
+        offer_parser,
         serial_line,
         mqtt_stream,
         compressed_floats,

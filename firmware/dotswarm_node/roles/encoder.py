@@ -22,7 +22,6 @@ class Encoder:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._pooling: Any = node.role("pooling")
-        self.sums = memoryview(bytearray(4 * encoders.MAX_UNITS))  # Other roles borrow it.
         self.handlers: dict[int, Handler] = {encoders.ENCODE: self._encode}
         self._ticket = self._first = self._count = self._done = 0
         self.reset()
@@ -42,7 +41,7 @@ class Encoder:
             self._work = None  # The master has moved on.
             return 0
         load_sample(self._node, samples, self._first + self._done, layers.inputs)
-        layers.encode(self._pooling.keys, self._done)
+        layers.run(self._done)
         self._done += 1
         if self._done < self._count:
             self._node.wake_in = 1
@@ -57,7 +56,7 @@ class Encoder:
             self._ticket = ticket
             return self._done == self._count
         stored = memory.ready_shard(samples)
-        layers = Layers(self._node, memory.ready_shard(encoder), self.sums)
+        layers = Layers(self._node, memory.ready_shard(encoder))
         if not count or 2 * layers.inputs * (first + count) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.

@@ -3,16 +3,18 @@
 import struct
 from array import array
 
-from dotswarm_protocol import encoders, messages
+from dotswarm_protocol import encoders, messages, offers
 
 from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..interfaces import PoolingKernels
     from ..memory import Shard
     from ..node import Node
 
 UNIT_BYTES = struct.calcsize(encoders.UNIT)
+KEEP = -1  # A position for `Layers.run`, which keeps every layer's outputs for training.
 
 
 def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None:
@@ -24,7 +26,7 @@ def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None
 class Layers:
     """The layers of an encoder in a shard. `dotswarm_protocol.encoders` has the layout."""
 
-    def __init__(self, node: "Node", shard: "Shard", sums: memoryview) -> None:
+    def __init__(self, node: "Node", shard: "Shard") -> None:
         """Refuse a malformed shard. Kernels check no bounds, so all that they index is checked."""
         memory = node.memory
         (count,) = struct.unpack_from(encoders.COUNT, memory.arena, shard.at)
@@ -44,31 +46,30 @@ class Layers:
             raise RefusalError(messages.MALFORMED, 0)
         self.shard, self.shapes = shard, shapes
         self.inputs, self.units = shapes[0][1], shapes[-1][2]
-        self._node, self._sums = node, sums
+        self._node, self._total = node, array("i", [0])
+        self._pooling = node.role("pooling")
+        # An encoder's keys take a byte each, which leaves room for a layer's sums after them.
+        self._sums = self._pooling.keys[offers.MAX_FEATURES :]
 
-    def encode(self, keys: "array[int]", position: int) -> None:
-        """Run the encoder, and store its outputs as the keys of a round's sample at `position`."""
-        self.run(keep=False)
-        vectors, first = self._node.memory.vectors, position * self.units
-        for unit in range(self.units):
-            keys[first + unit] = vectors[unit]
-
-    def run(self, keep: bool) -> int:
+    def run(self, position: int) -> int:
         """Run every layer on the loaded sample; return where in the vectors the outputs are.
 
-        With `keep`, each layer's outputs follow its inputs. Otherwise they overwrite them.
+        The outputs become the keys of the round's sample at `position`. With KEEP in its place,
+        no key changes, and each layer's outputs follow its inputs instead of overwriting them.
+        The pooling role must have been opened for this encoder's keys.
         """
-        arena, vectors, sums = self._node.memory.arena, self._node.memory.vectors, self._sums
-        first, total = 0, array("i", [0])
-        for start, inputs, units, top in self.shapes:
-            total[0], at = sum(memoryview(vectors)[first : first + inputs]), self.shard.at + start
-            self._node.kernels.multiply(
-                arena, vectors, sums, total, at, first, 0, units, inputs, 1, 1
-            )
+        node, keys = self._node, self._pooling.keys
+        kernels: PoolingKernels = self._pooling.kernels
+        arena, vectors = node.memory.arena, node.memory.vectors
+        sums, total, first = self._sums, self._total, 0
+        for shape in self.shapes:
+            start, inputs, units, top = shape
+            at = self.shard.at + start
+            kernels.add_up(vectors, total, first, inputs)
+            node.kernels.multiply(arena, vectors, sums, total, at, first, 0, units, inputs, 1, 1)
+            if position == KEEP:
+                first += inputs
             at += units * inputs
-            first += inputs * keep
-            for unit in range(units):
-                bias, shift = struct.unpack_from(encoders.UNIT, arena, at + UNIT_BYTES * unit)
-                output = (struct.unpack_from("<i", sums, 4 * unit)[0] + bias) >> shift
-                vectors[first + unit] = 0 if output < 0 else top if output > top else output
+            keys_at = position * units if shape is self.shapes[-1] else -1
+            kernels.activate(arena, sums, vectors, keys, at, first, keys_at, units, top)
         return first

@@ -13,6 +13,9 @@ A round is a series of passes, and in each the board's turn comes by its rank:
 | bitwise | A blocking signal for each bit, then the features that it won, then the report |
 
 `bitwise` is Algorithm 1 of FedOCS (Achituve and others), for all features at once.
+
+A set of features has a bit for each. It is bytes where a kernel reads it, and an integer where it
+is combined with others.
 """
 
 import struct
@@ -20,14 +23,16 @@ from array import array
 
 from dotswarm_protocol import frames, messages, offers
 
+from ..kernels.families import family
 from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..interfaces import Handler
+    from ..interfaces import Handler, PoolingKernels
     from ..node import Node
 
-_OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
+_OFFER_FIELDS = messages.FIELDS[offers.OFFER]
+_OFFER_TAIL_AT = frames.HEADER_BYTES + struct.calcsize(_OFFER_FIELDS)
 
 
 class Pooling:
@@ -37,11 +42,15 @@ class Pooling:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self.keys = array("I", range(offers.MAX_FEATURES))
-        self._unbeaten = bytearray(offers.MAX_FEATURES)
+        self.kernels: PoolingKernels = family(node.kernels, "pooling")
+        self.keys = memoryview(bytearray(4 * offers.MAX_FEATURES))  # As they are on the wire.
+        self._found = array("I", range(3))  # The results of the last kernel.
+        self._all = b""  # The set of all features.
+        self._unbeaten = bytearray()
         # Not blocked in any bit so far. After a lost signal this can be wrong either way.
-        self._contending = bytearray(offers.MAX_FEATURES)
-        self._signalled = bytearray(offers.MAX_FEATURES // 8)  # By others, in this pass.
+        self._contending = 0
+        self._signalled = 0  # By others, in this pass.
+        self._ones = self._ones_bit = 0  # The last result of `_with_bit`, and its argument.
         self.handlers: dict[int, Handler] = {
             offers.VALUES: self._values,
             offers.POOL: self._pool,
@@ -51,8 +60,9 @@ class Pooling:
         }
         self._rank = self._width = self._highest_heard = self._started_at = 0
         self._mode = self._confirm = self._boards = self._signal_us = self._step_us = 0
-        self._guard_us = self._withheld = self._destination = self._frame_bytes = 0
-        self._chosen = self._unbeaten
+        self._guard_us = self._withheld = self._destination = 0
+        self._room = 0  # The bytes that an OFFER's tail may take.
+        self._chosen: bytes | bytearray = b""
         self.reset()
 
     def reset(self) -> None:
@@ -82,10 +92,14 @@ class Pooling:
             raise RefusalError(messages.MALFORMED, 0)
         if frames.is_newer(data, self.data):
             self.data, self._rank, self._features, self._width = data, rank, features, width
-            self._frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
+            frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
+            frame_bytes = min(frame_bytes, len(self._node.outbox))
+            self._room = frame_bytes - _OFFER_TAIL_AT - frames.CHECKSUM_BYTES
             self._boards = 0  # No round is open.
-            for feature in range(features):
-                self.keys[feature] = 0  # An old key may be too wide.
+            self._all = ((1 << features) - 1).to_bytes(features + 7 >> 3, "little")
+            self._unbeaten = bytearray(self._all)
+            for at in range(0, features * width, 256):  # In pieces, to spare the heap.
+                self.keys[at : at + 256] = bytes(256)
             self._go_idle()
 
     def _go_idle(self) -> None:
@@ -94,13 +108,12 @@ class Pooling:
 
     def _values(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, data, rank, features, frame_bytes, first, width = fields
-        if width not in offers.KEY_FORMATS or first + len(tail) // width > features:
+        if width not in offers.KEY_WIDTHS or first + len(tail) // width > features:
             raise RefusalError(messages.MALFORMED, 0)
         self.open(data, rank, features, width, frame_bytes)
         if (data, features, width) == (self.data, self._features, self._width):
-            for index in range(len(tail) // width):
-                key = struct.unpack_from(offers.KEY_FORMATS[width], tail, width * index)[0]
-                self.keys[first + index] = key
+            size = len(tail) // width * width
+            self.keys[first * width : first * width + size] = tail[:size]
         return True
 
     def _enter(self, round: int, data: int) -> bool:
@@ -110,8 +123,8 @@ class Pooling:
         if not frames.is_newer(round, self._round):
             return False
         self._round, self._boards, self._mode, self._highest_heard = round, 1, offers.GATHER, 0
-        self._unbeaten[:] = self._contending[:] = b"\1" * offers.MAX_FEATURES
-        self._signalled[:] = bytes(len(self._signalled))
+        self._unbeaten[:] = self._all
+        self._contending, self._signalled, self._ones_bit = -1, 0, -1  # -1 has every bit set.
         self._go_idle()
         return True
 
@@ -136,115 +149,126 @@ class Pooling:
 
     def _overhear(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         round, rank, first, end, _, form = fields
-        if round == self._round and self._boards and end <= self._features:
-            keys, unbeaten, highest = self.keys, self._unbeaten, self._highest_heard
-            wins_ties = rank < self._rank
-            for feature, key in offers.read(tail, self._width, first, end, form):
-                if key > keys[feature] or (wins_ties and key == keys[feature]):
-                    unbeaten[feature] = 0
-                if key > highest:
-                    highest = key
-            self._highest_heard = highest
+        # A broker sends a board its own offers too, which can beat nothing.
+        if round == self._round and self._boards and rank != self._rank and end <= self._features:
+            keys, found, width, wins_ties = self.keys, self._found, self._width, rank < self._rank
+            self.kernels.overhear(
+                keys, tail, self._unbeaten, found, len(tail), first, end, form, width, wins_ties
+            )
+            if not found[0]:
+                raise RefusalError(messages.MALFORMED, 0)
+            self._highest_heard = max(self._highest_heard, found[1])
         return False
 
-    def _blocked(self, fields: "tuple[int, ...]", signals: memoryview) -> bool:
+    def _blocked(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         round, bit = fields
         bits = 8 * self._width
-        if round == self._round and self._pass <= bits and bit < bits:
-            keys, features, shift = self.keys, self._features, bits - 1 - bit
-            for at in range(min(features + 7 >> 3, len(signals))):
-                byte, feature = signals[at], 8 * at
-                while byte and feature < features:  # After the first passes, most bytes are 0.
-                    if byte & 1:
-                        if not keys[feature] >> shift & 1:
-                            self._contending[feature] = 0
-                        elif bit == self._pass:
-                            self._signalled[at] |= 1 << (feature & 7)
-                    byte >>= 1
-                    feature += 1
+        if round == self._round and self._boards and self._pass <= bits and bit < bits:
+            signals = int.from_bytes(tail, "little")
+            self._contending &= self._with_bit(bit) | ~signals
+            if bit == self._pass:
+                self._signalled |= signals
         return False
 
     def _turn_at(self) -> int:
         """Return when this board's turn in the coming pass is, in µs from the round's start."""
-        signals = min(self._pass, 8 * self._width) if self._mode == offers.BITWISE else 0
-        start = signals * (self._boards * self._signal_us + self._guard_us)
-        start += (self._pass - signals) * (self._boards * self._step_us + self._guard_us)
-        signalling = self._mode == offers.BITWISE and self._pass < 8 * self._width
-        return start + self._rank * (self._signal_us if signalling else self._step_us)
+        signals, turn_us = 0, self._step_us  # The passes so far that had signals, and a turn now.
+        if self._mode == offers.BITWISE:
+            signals = min(self._pass, 8 * self._width)
+            if signals < 8 * self._width:
+                turn_us = self._signal_us
+        start = self._rank * turn_us
+        if self._pass:
+            start += signals * (self._boards * self._signal_us + self._guard_us)
+            start += (self._pass - signals) * (self._boards * self._step_us + self._guard_us)
+        return start
 
     def _take_turn(self, index: int) -> int:
         """Act in pass `index`: write a blocking signal and return its length, or begin OFFERs."""
         if self._mode == offers.BITWISE:
             return self._contend(index)
-        best = self._best(self._unbeaten)
-        if best >= 0 and index < self._passes - 1:
-            # Each pass reaches four times as far below the highest key heard.
-            span = max(memoryview(self.keys)[: self._features])
-            span -= min(memoryview(self.keys)[: self._features])
-            if self._highest_heard - best > (span >> 9 - 2 * min(index, 4) if index else 0):
-                return 0
+        has_offer = any(self._unbeaten)
+        if has_offer and index < self._passes - 1:
+            self._scan(self._unbeaten, 0)
+            behind = self._highest_heard - self._found[1]
+            if behind > 0:
+                if not index:
+                    return 0
+                # Each pass reaches four times as far below the highest key heard.
+                self._scan(self._all, 0)
+                if behind > self._found[1] - self._found[2] >> 9 - 2 * min(index, 4):
+                    return 0
         self._go_idle()
-        if best >= 0 or self._confirm:
-            overheard = self._mode == offers.OVERHEAR and best >= 0
+        if has_offer or self._confirm:
+            overheard = self._mode == offers.OVERHEAR and has_offer
             self._begin(self._unbeaten, 0, frames.EVERYONE if overheard else frames.HOST)
         return 0
 
     def _contend(self, index: int) -> int:
-        bits, contending, unbeaten = 8 * self._width, self._contending, self._unbeaten
-        if index < bits:
+        if index < 8 * self._width:
             return self._signal(index)
-        if index == bits:
+        unbeaten = int.from_bytes(self._unbeaten, "little")
+        if index == 8 * self._width:
             # Equal keys have contended to the end together. The lowest rank has spoken first.
-            for feature in range(self._features):
-                contending[feature] &= unbeaten[feature]
-            if self._best(contending) >= 0:
-                self._begin(contending, offers.PARTIAL, frames.EVERYONE)
+            self._contending &= unbeaten
+            if self._contending:
+                self._begin(self._as_bytes(self._contending), offers.PARTIAL, frames.EVERYONE)
         else:
-            # From here on, `contending` is what the report must add to the won features.
-            won = sum(memoryview(contending)[: self._features])
-            for feature in range(self._features):
-                contending[feature] = unbeaten[feature] & (contending[feature] ^ 1)
-            self._begin(contending, won, frames.HOST)
+            self._scan(self._as_bytes(self._contending), 0)  # Counts the won features.
+            # From here on, `_contending` is what the report must add to those.
+            self._contending = unbeaten & ~self._contending
+            self._begin(self._as_bytes(self._contending), self._found[0], frames.HOST)
         return 0
 
     def _signal(self, index: int) -> int:
         """Write the blocking signal for one bit, unless others have already sent all of it."""
-        shift, news = 8 * self._width - 1 - index, 0
-        signals = bytearray((self._features + 7) // 8)
-        for feature in range(self._features):
-            if self._contending[feature] and self.keys[feature] >> shift & 1:
-                signals[feature >> 3] |= 1 << (feature & 7)
-                news |= ~self._signalled[feature >> 3] >> (feature & 7) & 1
-        self._signalled[:] = bytes(len(self._signalled))
+        signals = self._with_bit(index)
+        news, self._signalled = signals & ~self._signalled, 0
         if not news:
             return 0
         self._node.begin(offers.BLOCK, frames.EVERYONE)
-        outbox = self._node.outbox
-        return frames.seal(
-            outbox, messages.pack(outbox, offers.BLOCK, (self._round, index), signals)
-        )
+        outbox, fields = self._node.outbox, (self._round, index)
+        end = messages.pack(outbox, offers.BLOCK, fields, self._as_bytes(signals))
+        return frames.seal(outbox, end)
 
-    def _best(self, chosen: bytearray) -> int:
-        """Return the highest of the chosen keys, or -1."""
-        best = -1
-        for feature in range(self._features):
-            if chosen[feature] and self.keys[feature] > best:
-                best = self.keys[feature]
-        return best
+    def _with_bit(self, bit: int) -> int:
+        """Return the contending features whose key has a bit set, counted from the top."""
+        if bit != self._ones_bit:  # Every signal of a pass asks for the same bit.
+            ones = self._scan(self._as_bytes(self._contending), 8 * self._width - 1 - bit)
+            self._ones, self._ones_bit = int.from_bytes(ones, "little"), bit
+        return self._ones & self._contending
 
-    def _begin(self, chosen: bytearray, withheld: int, destination: int) -> None:
+    def _scan(self, chosen: "bytes | bytearray", shift: int) -> bytearray:
+        """Find the chosen keys' count, highest and lowest; return those with bit `shift` set."""
+        ones = bytearray(len(chosen))
+        self.kernels.scan(self.keys, chosen, ones, self._found, self._features, self._width, shift)
+        return ones
+
+    def _as_bytes(self, features: int) -> bytes:
+        return (features & (1 << self._features) - 1).to_bytes(len(self._all), "little")
+
+    def _begin(self, chosen: "bytes | bytearray", withheld: int, destination: int) -> None:
         """Start a series of OFFERs of the chosen keys, which `step` writes one at a time."""
         self._chosen, self._withheld, self._destination = chosen, withheld, destination
         self._next = 0
 
     def _offer(self) -> int:
         """Write the series' next OFFER, and return its length."""
-        outbox, first = self._node.outbox, self._next
-        room = outbox[_OFFER_TAIL_AT : min(len(outbox), self._frame_bytes) - frames.CHECKSUM_BYTES]
-        self._next, form, size = offers.write(
-            room, self.keys, self._width, self._chosen, first, self._features
-        )
+        outbox, first, width, at = self._node.outbox, self._next, self._width, _OFFER_TAIL_AT
+        if self._chosen == self._all:  # As in every round of gathering. The keys go as they lie.
+            end = min(first + self._room // width, self._features)
+            form, size = offers.ALL, (end - first) * width
+            outbox[at : at + size] = self.keys[first * width : end * width]
+        else:
+            keys, found = self.keys, self._found
+            self.kernels.offer(
+                keys, self._chosen, outbox, found, at, self._room, first, self._features, width
+            )
+            end, form, size = found
+        self._next = end
         self._node.begin(offers.OFFER, self._destination)
-        fields = self._round, self._rank, first, self._next, self._withheld, form
-        struct.pack_into(messages.FIELDS[offers.OFFER], outbox, frames.HEADER_BYTES, *fields)
-        return frames.seal(outbox, _OFFER_TAIL_AT + size)
+        round, rank, withheld = self._round, self._rank, self._withheld
+        struct.pack_into(
+            _OFFER_FIELDS, outbox, frames.HEADER_BYTES, round, rank, first, end, withheld, form
+        )
+        return frames.seal(outbox, at + size)

@@ -34,7 +34,7 @@ class Sensors:
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._pooling, self._sums = node.role("pooling"), node.role("encoder").sums
+        self._pooling = node.role("pooling")
         self._features = Features(node.memory)
         self._compressor = Compressor(family(node.kernels, "floats"), node.memory.vectors)
         self._source: Any = None
@@ -125,7 +125,7 @@ class Sensors:
         layers = None
         if encoder:
             shards += [memory.ready_shard(encoder), memory.ready_shard(scales)]
-            layers = Layers(self._node, shards[1], self._sums)
+            layers = Layers(self._node, shards[1])
             valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
         if not valid:
             raise RefusalError(messages.MALFORMED, 0)
@@ -216,7 +216,8 @@ class Sensors:
             memory.vectors[i] = round(max(-most, min((feature - centre) * steps, most)))
         (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
         self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
-        layers.encode(self._pooling.keys, 0)
+        if self._pooling.data == self._data:  # Or newer keys have come meanwhile.
+            layers.run(0)
 
 
 def _between(earlier: int, later: int) -> int:

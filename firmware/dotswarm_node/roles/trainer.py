@@ -12,7 +12,7 @@ from dotswarm_protocol.floats import DamageError
 
 from ..kernels.families import family
 from ..refusal import RefusalError
-from .layers import UNIT_BYTES, Layers, load_sample
+from .layers import KEEP, UNIT_BYTES, Layers, load_sample
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ class _Batch:
 
 
 class Trainer:
-    """Serves TRAIN and GRADIENT. The pooling and encoder roles must be listed before it."""
+    """Serves TRAIN and GRADIENT. The pooling role must be listed before it."""
 
     name = "trainer"
 
     def __init__(self, node: "Node") -> None:
         self._node = node
-        self._pooling, self._sums = node.role("pooling"), node.role("encoder").sums
+        self._pooling = node.role("pooling")
         self._kernels: TrainingKernels = family(node.kernels, "training")
         self._gradient = array("b", bytes(offers.MAX_FEATURES))  # Zero for features not won.
         self._deltas = array("i", range(encoders.MAX_UNITS))
@@ -110,7 +110,7 @@ class Trainer:
         if data == self._data:
             self._ticket = ticket
             return self._work is None
-        layers = Layers(self._node, memory.ready_shard(encoder), self._sums)
+        layers = Layers(self._node, memory.ready_shard(encoder))
         batch = _Batch(
             memory, layers, samples, low_bytes, (held, first, stride, count, seed, noise)
         )
@@ -156,12 +156,11 @@ class Trainer:
                     self._load(last, position)
                     self._learn(last, gradient)
                     yield
-        for feature in range(offers.MAX_FEATURES):
-            self._gradient[feature] = 0
+        self._gradient[:] = array("b", bytes(offers.MAX_FEATURES))
         for position in range(batch.count):
             if not left_out[position >> 3] >> (position & 7) & 1:
                 self._load(batch, position)
-                batch.layers.encode(self._pooling.keys, position)
+                batch.layers.run(position)
                 yield
 
     def _load(self, batch: _Batch, position: int) -> None:
@@ -175,7 +174,7 @@ class Trainer:
         """Take one step of gradient descent on the sample that is loaded."""
         arena, vectors = self._node.memory.arena, self._node.memory.vectors
         layers, deltas, back = batch.layers, self._deltas, self._back
-        outputs_at = layers.run(keep=True)
+        outputs_at = layers.run(KEEP)
         for unit in range(layers.units):
             back[unit] = gradient[unit] << self._shift
         exponent, coarser = 0, encoders.FINE_BITS - encoders.KEY_BITS

@@ -14,7 +14,7 @@ from dotswarm._core.resending import LEAST_POLL_WAIT, POLL_ATTEMPTS, ResendTimer
 from dotswarm._core.roster import BoardState
 from dotswarm._core.tasks import Message, Task
 from dotswarm._numeric.arrays import Ints, Mask
-from dotswarm_protocol import frames, messages, offers
+from dotswarm_protocol import frames, messages, offer_tails, offers
 
 from .schedule import MODES, RoundSpec, plan
 
@@ -138,7 +138,7 @@ class Round(Task):
         first, end = offer.first, offer.end
         if offer.rank != board.number or not first < end <= self._spec.features:
             raise frames.FrameError("offer out of range")
-        pairs = list(offers.read(message.tail, self._spec.width, first, end, offer.form))
+        pairs = list(offer_tails.read(message.tail, self._spec.width, first, end, offer.form))
         features, keys = np.array(pairs, np.int64).reshape(-1, 2).T
         self.keys_heard += len(pairs)
         self.offered[board][features] = keys

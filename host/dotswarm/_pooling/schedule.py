@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from dotswarm._core.profiles import LinkProfile, Peers
-from dotswarm_protocol import frames, messages, offers
+from dotswarm_protocol import frames, messages, offer_tails, offers
 
 MODES = {"gather": offers.GATHER, "overhear": offers.OVERHEAR, "bitwise": offers.BITWISE}
 
@@ -27,7 +27,7 @@ class RoundSpec:
     def report_bytes(self, share: float = 1) -> int:
         """Return the size of a board's report that holds this share of the features."""
         count = round(share * self.features)
-        return _OFFER_BYTES + offers.shortest(self.features, count, self.width)[0]
+        return _OFFER_BYTES + offer_tails.shortest(self.features, count, self.width)[0]
 
     def overheard_bytes(self) -> int:
         """Return the bytes that all boards are expected to send in the mode overhear."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dotswarm_node.kernels import portable_floats
+from dotswarm_node.kernels import portable_floats, portable_pooling
 from dotswarm_protocol import encoders, frames, gradients, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
@@ -29,6 +29,7 @@ class NumpyKernels:
         self.packing_time = PACKING_TIME
         self.floats = portable_floats
         self.gradients = _Gradients(spend)
+        self.pooling = portable_pooling
         self.sparse = _Sparse(spend, self)
         self.training = _Training(spend)
 

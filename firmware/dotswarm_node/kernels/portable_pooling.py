@@ -1,0 +1,116 @@
+"""The kernels of pooling and of the encoder in plain Python, which faster ones must match.
+
+`keys` has `width` little-endian bytes for each feature, as on the wire. A set of features has a
+bit for each, the lowest first. A kernel with several results leaves them in the array `found`.
+"""
+
+import struct
+from array import array
+
+from dotswarm_protocol import encoders, offer_tails
+from dotswarm_protocol.frames import FrameError
+
+_UNIT_BYTES = struct.calcsize(encoders.UNIT)
+
+
+def offer(
+    keys: memoryview,
+    chosen: "bytes | bytearray",
+    out: memoryview,
+    found: "array[int]",
+    at: int,
+    room: int,
+    first: int,
+    last: int,
+    width: int,
+) -> None:
+    """Write an OFFER's tail at `at`, with the chosen keys that fit; find its end, form and size."""
+    found[0], found[1], found[2] = offer_tails.write(
+        memoryview(out)[at : at + room], keys, width, chosen, first, last
+    )
+
+
+def overhear(
+    keys: memoryview,
+    tail: memoryview,
+    unbeaten: bytearray,
+    found: "array[int]",
+    size: int,
+    first: int,
+    end: int,
+    form: int,
+    width: int,
+    wins_ties: int,
+) -> None:
+    """Take the features that an OFFER's tail of `size` bytes wins out of `unbeaten`.
+
+    Find whether the tail is well formed, and its highest key. A malformed one wins nothing.
+    """
+    found[0] = found[1] = highest = 0
+    try:
+        pairs = offer_tails.read(tail, width, first, end, form)
+    except FrameError:
+        return
+    own = keys if width == 1 else offer_tails.unpack_keys(keys, 0, end, width)
+    for feature, key in pairs:
+        if key + wins_ties > own[feature]:
+            unbeaten[feature >> 3] &= ~(1 << (feature & 7))
+        if key > highest:
+            highest = key
+    found[0], found[1] = 1, highest
+
+
+def scan(
+    keys: memoryview,
+    chosen: "bytes | bytearray",
+    ones: bytearray,
+    found: "array[int]",
+    features: int,
+    width: int,
+    shift: int,
+) -> None:
+    """Find the count of the chosen keys, the highest and the lowest.
+
+    The chosen features whose key has bit `shift` set are added to `ones`.
+    """
+    own, picked = offer_tails.unpack_keys(keys, 0, features, width), []
+    for at in range(features + 7 >> 3):
+        byte, feature = chosen[at], 8 * at
+        while byte and feature < features:
+            if byte & 1:
+                picked.append(own[feature])
+                if own[feature] >> shift & 1:
+                    ones[at] |= 1 << (feature & 7)
+            byte >>= 1
+            feature += 1
+    found[0] = len(picked)
+    found[1], found[2] = (max(picked), min(picked)) if picked else (0, 0xFFFFFFFF)
+
+
+def add_up(vectors: "array[int]", total: "array[int]", first: int, count: int) -> None:
+    """Store the sum of `count` entries of the vectors in `total[0]`."""
+    total[0] = sum(memoryview(vectors)[first : first + count])
+
+
+def activate(
+    arena: memoryview,
+    sums: memoryview,
+    vectors: "array[int]",
+    keys: memoryview,
+    units_at: int,
+    first: int,
+    keys_at: int,
+    units: int,
+    top: int,
+) -> None:
+    """Turn a layer's int32 sums into its outputs, in the vectors from entry `first`.
+
+    Each unit's bias and shift lie at `units_at`. Unless `keys_at` is negative, the outputs become
+    keys of one byte too.
+    """
+    for unit in range(units):
+        bias, shift = struct.unpack_from(encoders.UNIT, arena, units_at + _UNIT_BYTES * unit)
+        output = (struct.unpack_from("<i", sums, 4 * unit)[0] + bias) >> shift
+        vectors[first + unit] = output = 0 if output < 0 else top if output > top else output
+        if keys_at >= 0:
+            keys[keys_at + unit] = output
