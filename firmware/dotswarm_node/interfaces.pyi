@@ -115,6 +115,16 @@ class TrainingKernels(Protocol):
 
     def perturb(self, vectors: array[int], count: int, seed: int, noise: int, /) -> None:
         """Add seeded noise to a sample."""
+    def descend_biases(
+        self,
+        arena: memoryview,
+        vectors: array[int],
+        deltas: array[int],
+        back: array[int],
+        /,
+        *numbers: int,
+    ) -> None:
+        """Find one layer's deltas, and update its biases."""
     def descend(
         self,
         arena: memoryview,

@@ -20,6 +20,51 @@ def perturb(vectors: ptr32, count: int, seed: int, noise: int) -> object:
 
 
 @micropython.viper
+def descend_biases(
+    arena: ptr8,
+    vectors: ptr32,
+    deltas: ptr32,
+    back: ptr32,
+    units_at: int,
+    outputs_at: int,
+    units: int,
+    top: int,
+    exponent: int,
+    shift: int,
+) -> object:
+    """Find a layer's deltas and update its biases, as `portable_training.descend_biases` does."""
+    arena = ptr8(int(arena) + units_at)
+    for unit in range(units):
+        delta = 0
+        output = vectors[outputs_at + unit]
+        if output and output < top:
+            delta = (back[unit] >> 16 & 0xFFFF ^ 0x8000) - 0x8000 << 16 | back[unit] & 0xFFFF
+            delta = delta + (1 << exponent >> 1) >> exponent
+            if delta > 16383:
+                delta = 16383
+            elif delta < -16383:
+                delta = -16383
+        deltas[unit] = delta
+        if delta:
+            # The bias's top byte is kept apart from the rest, so that the step cannot overflow.
+            low = arena[0] | arena[1] << 8 | arena[2] << 16
+            low -= (delta << 8) + (1 << shift >> 1) >> shift
+            high = (arena[3] ^ 0x80) - 0x80 + (low >> 24)
+            if high >= 32:
+                high = 32
+                low = 0
+            elif high < -32:
+                high = -32
+                low = 0
+            arena[0] = low
+            arena[1] = low >> 8
+            arena[2] = low >> 16
+            arena[3] = high
+        arena = ptr8(int(arena) + 5)
+    return None
+
+
+@micropython.viper
 def descend(
     high: ptr8,
     vectors: ptr32,

@@ -4,7 +4,6 @@ A TRAIN first applies the gradient that has come for the last batch, and then en
 sample a step. A weight has 16 bits: the encoder's byte, and a low byte in a shard of the same size.
 """
 
-import struct
 from array import array
 
 from dotswarm_protocol import encoders, frames, messages, offers, rice
@@ -134,7 +133,7 @@ class Trainer:
             try:
                 for index, gradient in enumerate(rice.integers(tail[count:], count)):
                     if keys[first + index] == tail[index] != 0:
-                        self._gradient[first + index] = _clip(gradient, 127)
+                        self._gradient[first + index] = max(-127, min(gradient, 127))
             except DamageError:
                 raise RefusalError(messages.MALFORMED, 0) from None
         return False
@@ -179,28 +178,16 @@ class Trainer:
             back[unit] = gradient[unit] << self._shift
         exponent, coarser = 0, encoders.FINE_BITS - encoders.KEY_BITS
         for start, inputs, units, top in reversed(layers.shapes):
-            for unit in range(units):
-                delta = back[unit] + (1 << exponent >> 1) >> exponent
-                deltas[unit] = _clip(delta, encoders.MAX_DELTA) * (
-                    0 < vectors[outputs_at + unit] < top
-                )
             weights_at = layers.shard.at + start
             units_at = weights_at + units * inputs
             # In training, all of a layer's weights count in steps of one power of two.
-            exponent = max(0, min(arena[units_at + UNIT_BYTES - 1] - coarser, 14))
+            above, exponent = exponent, max(0, min(arena[units_at + UNIT_BYTES - 1] - coarser, 14))
             shift, coarser = encoders.DELTA_BITS - exponent, 0
-            for unit in range(units):
-                if deltas[unit]:
-                    at = units_at + UNIT_BYTES * unit
-                    change = (deltas[unit] << encoders.FINE_BITS) + (1 << shift >> 1) >> shift
-                    bias = struct.unpack_from("<i", arena, at)[0] - change
-                    struct.pack_into("<i", arena, at, _clip(bias, encoders.MAX_BIAS))
+            self._kernels.descend_biases(
+                arena, vectors, deltas, back, units_at, outputs_at, units, top, above, shift
+            )
             outputs_at -= inputs
             low_at = batch.low.at + start
             self._kernels.descend(
                 arena, vectors, deltas, back, weights_at, low_at, outputs_at, inputs, units, shift
             )
-
-
-def _clip(value: int, most: int) -> int:
-    return most if value > most else -most if value < -most else value

@@ -1,5 +1,6 @@
 """Every version of the trainer's kernels against the plain one, and that against NumPy."""
 
+import struct
 from array import array
 
 import numpy as np
@@ -26,6 +27,12 @@ def make_calls():
         for shift in (4, 11, 18):
             back = words(np.full(inputs, 9))
             yield "descend", arena, vectors, deltas, back, *offsets, inputs, units, shift
+    biases = rng.choice([-(2**31), -(2**29), 5 - 2**29, -1, 0, 2**24, 2**29 - 5, 2**31 - 1], 400)
+    arena = bytearray(b"\0" + b"".join(struct.pack("<iB", bias, 3) for bias in biases))
+    outputs, deltas = words(rng.choice([0, 1, 77, 254, 255], 402)), words(np.full(400, 9))
+    back = words(rng.choice([-(2**30), -70000, -3, 0, 1, 900, 2**30], 400))
+    for exponent, shift in ((0, 18), (5, 11), (14, 4)):
+        yield "descend_biases", arena, outputs, deltas, back, 1, 2, 400, 255, exponent, shift
 
 
 CALLS = list(make_calls())
@@ -41,6 +48,14 @@ def test_a_step_moves_each_weight_by_its_delta_times_its_input():
     expected = np.minimum(256 * high + 128 - np.outer(deltas, inputs) // 16, 65535)
     assert weights.tolist() == expected.ravel().tolist()
     assert back.tolist() == (deltas @ (high - 128)).tolist()
+
+
+def test_a_bias_moves_by_its_delta_unless_the_units_output_was_clipped():
+    arena, deltas = bytearray(struct.pack("<iB", 1000, 3) * 4), array("i", [9] * 4)
+    outputs, back = array("i", [0, 7, 7, 255]), array("i", [40, 40, -(2**20), 40])
+    portable_training.descend_biases(arena, outputs, deltas, back, 0, 0, 4, 255, 2, 7)
+    assert deltas.tolist() == [0, 10, -16383, 0]
+    assert list(struct.iter_unpack("<iB", arena)) == [(1000 - 2 * delta, 3) for delta in deltas]
 
 
 def test_the_noise_is_even_and_without_memory():

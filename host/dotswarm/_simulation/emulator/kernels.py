@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dotswarm_node.kernels import portable_floats, portable_pooling
+from dotswarm_node.kernels import portable_floats, portable_pooling, portable_training
 from dotswarm_protocol import encoders, frames, gradients, sparse
 
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
@@ -131,6 +131,7 @@ class _Training:
 
     def __init__(self, spend: Callable[[float], None]) -> None:
         self._spend = spend
+        self.descend_biases = portable_training.descend_biases
 
     def perturb(self, vectors: "array[int]", count: int, seed: int, noise: int) -> None:
         """Add pseudo-random noise to the first `count` inputs, and clip them."""
