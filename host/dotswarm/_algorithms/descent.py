@@ -17,7 +17,7 @@ _PATIENCE = 25
 
 
 def minimize(gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run) -> None:
-    """Move `point` downhill in place, until no entry of the gradient is over `tol`."""
+    """Minimize a function by L-BFGS from `point`, in place, until its gradient is within `tol`."""
     from scipy.optimize import LbfgsInvHessProduct  # SciPy is slow to import.
 
     pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)

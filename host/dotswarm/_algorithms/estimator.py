@@ -63,7 +63,7 @@ class Estimator:
         )
 
     def _as_known(self, X: Any) -> Floats:
-        """Return checked samples with as many features as the fitted model has."""
+        """Check the samples `X`, which must have as many features as in `fit`, and return them."""
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError
         samples = as_samples(X)

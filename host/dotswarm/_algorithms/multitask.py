@@ -228,7 +228,7 @@ class MultiTaskClassifier(Estimator):
 
 
 def _relationships(W: Floats) -> Floats:
-    """Return the Σ that suits these models best: the square root of W Wᵀ, with a trace of 1."""
+    """Return the tasks' covariance that is optimal for the weights W: √(W Wᵀ), with trace 1."""
     values, vectors = np.linalg.eigh(W @ W.T)
     roots = np.sqrt(np.maximum(values, 0) + _SMOOTHING**2 * values.sum())
     covariance: Floats = vectors * (roots / roots.sum()) @ vectors.T

@@ -30,7 +30,9 @@ class Run:
 
 @contextmanager
 def running(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Run]:
-    """Yield a Run for `loops` loops of up to `most` steps, and warn if it does not converge.
+    """Yield a `Run` with a progress bar, and warn afterwards if the iteration did not converge.
+
+    The bar covers `loops` loops of up to `most` steps each.
 
     Ctrl-C ends the block without an exception, so the caller goes on with what it has.
     """

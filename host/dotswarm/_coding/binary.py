@@ -35,7 +35,7 @@ class Binary(BlockCode):
 
 
 def _checks(blocks: int, stragglers: int, distance: int) -> list[int] | None:
-    """Choose each block's parity boards, as a bit mask, so that the code has this distance.
+    """Choose the parity boards that sum each block, as bit masks, for a code of this `distance`.
 
     Return None if the greedy search fails.
     """

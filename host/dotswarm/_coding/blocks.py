@@ -80,7 +80,7 @@ class BlockCode(Code):
         """
 
     def blocks_for(self, boards: int) -> int:
-        """Return the number of blocks in all the clusters that so many boards form."""
+        """Return the total number of blocks over all clusters, on a fleet of `boards` boards."""
         return sum(blocks for blocks, _ in self._clusters(boards))
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:

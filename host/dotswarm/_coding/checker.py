@@ -17,7 +17,7 @@ class Checker:
     """Checks the products of one band against a secret random projection of its rows."""
 
     def __init__(self, entries: Any) -> None:
-        """`entries` is a band of the matrix, dense or sparse, of at most 17 bits."""
+        """Draw the secret projection of `entries`, a dense or sparse band of at most 17 bits."""
         self.entries = entries
         # From the system's entropy: boards must not be able to predict the secret.
         self._secret = np.random.default_rng().integers(PRIME, size=entries.shape[0])
@@ -36,7 +36,10 @@ class Checker:
         return bool((np.abs(products) <= PRIME // 2).all() and not ((ours - theirs) % PRIME).any())
 
     def wrong_rows(self, evidence: Evidence, vectors: Ints, slices: int) -> Mask:
-        """Return a mask of the coded rows whose sums were wrong, at the cost of a whole product."""
+        """Recompute a job's coded sums on the host, and return a mask of the rows that were wrong.
+
+        This costs as much as a whole product.
+        """
         done, slices = evidence.coarsest(slices)
         expected = np.zeros_like(evidence.values)
         for number in range(slices * bool(done.any())):

@@ -23,9 +23,9 @@ class Evidence:
     usable: Mask  # The complete rows, except those that came after their group was solved.
 
     def coarsest(self, slices: int) -> tuple[Ints, int]:
-        """Return a bit mask for each row of the column slices that have come, and its width.
+        """Return each coded row's bit mask of the slices that arrived, and the number of slices.
 
-        The width is `slices`, or 1 if every row has come either whole or not at all.
+        If every row arrived whole or not at all, the masks are reduced to a single slice.
         """
         if np.isin(self.slices, (0, (1 << slices) - 1)).all():
             return self.slices & 1, 1
@@ -38,7 +38,10 @@ class Evidence:
         )
 
     def solve(self) -> tuple[Ints, Mask]:
-        """Decode; return source rows × vectors, and a mask of the known rows. Others are 0."""
+        """Decode the sums; return source rows × vectors, and a mask of the rows that are known.
+
+        Unknown rows are 0.
+        """
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
         known = np.zeros(len(solved), bool)
         for batch in self.plan.group_batches:
@@ -72,7 +75,7 @@ class Decoder:
 
     @property
     def short(self) -> int:
-        """The fewest further coded rows that could complete the job."""
+        """The least number of coded rows that must still arrive before the job can be decoded."""
         self._count()
         return self._short
 
@@ -116,7 +119,10 @@ class Decoder:
         return not self._short
 
     def wanted(self, rows: Ints) -> Mask:
-        """Return a mask of which of these coded rows could still help. False is final."""
+        """Return a mask of the coded `rows` that are missing and could still help decoding.
+
+        A row that is not wanted now will never be wanted again.
+        """
         absent: Mask = self.slices[rows] != self.whole
         if not absent.any():
             return absent
@@ -143,7 +149,7 @@ class Decoder:
         self._uncounted, self._uncounted_rows = [], 0
 
     def _test(self, groups: Ints) -> None:
-        """Find out which of these groups decode, among those that have enough rows."""
+        """Test which of the `groups` that have received enough rows can now be decoded."""
         groups = groups[self._short_of[groups] == 0]
         batch_of = self.plan.batch_of[groups]
         for number in set(batch_of.tolist()):

@@ -24,7 +24,10 @@ class Elimination:
         self.known[self._found] = True
 
     def solve(self, values: Ints) -> Ints:
-        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
+        """Decode the sources from the coded rows' `values`, leaving 0 where a source is unknown.
+
+        `values` is groups × coded rows × vectors, and the result groups × sources × vectors.
+        """
         solved = np.zeros((len(values), len(self.known), values.shape[2]), np.int64)
         given = solved[:, self._given] = values[:, self._plain]
         if len(self._found):

@@ -111,10 +111,10 @@ def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
 
 
 def _deal(shares: Ints, groups: int, first_turn: int) -> list[Ints]:
-    """Deal each board's rows round the groups; return each group's boards and turns, stacked.
+    """Deal each board's coded rows out to the groups; return each group's boards and sort keys.
 
-    Each board starts its layers at another point, so that unfinished layers cover the groups
-    evenly.
+    A board works in layers of one row from each group. Each board starts its layers at another
+    group, so that unfinished layers cover the groups evenly.
     """
     boards = np.repeat(np.arange(len(shares)), shares)
     row = np.arange(len(boards))
@@ -161,7 +161,10 @@ def _draw(
 
 
 def _losses(boards: Ints, parity: int, dead: int) -> Iterator[_Loss]:
-    """Yield the losses of `dead` boards that need more than one parity row, and have enough."""
+    """Yield the plain rows lost and the parity rows left, for each set of `dead` dead boards.
+
+    A set is skipped if it loses under two plain rows, or more than the parity left could replace.
+    """
     holders: list[int] = boards.tolist()
     size = len(holders) - parity
     for gone in combinations(set(holders), dead):

@@ -56,7 +56,10 @@ class Lt(Code):
     def _draw(
         self, size: int, limits: Ints, room: Room, groups: int, rng: np.random.Generator
     ) -> tuple[Ints, Ints]:
-        """Return a generator and its boards. By default, rows are added until one board may die."""
+        """Draw an LT generator for a group of `size` rows; return it and each coded row's board.
+
+        Unless a redundancy was given, rows are added until the group survives any one dead board.
+        """
         count = math.ceil(size * (self.redundancy or 2))
         wanted = int(len(limits) > 1)
         if wanted and self.redundancy is None and limits.sum() - limits.max() < size:

@@ -34,7 +34,10 @@ class Peeling:
         self.known: Mask = np.count_nonzero(free % PRIME, axis=1) == 0
 
     def solve(self, values: Ints) -> Ints:
-        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
+        """Decode the sources from the coded rows' `values`, leaving 0 where a source is unknown.
+
+        `values` is groups × coded rows × vectors, and the result groups × sources × vectors.
+        """
         flat = values.swapaxes(0, 1).reshape(values.shape[1], -1)
         roots = np.zeros((len(self.roots), flat.shape[1]), np.int64)
         solved, gaps = self._substitute(flat, roots)
@@ -45,7 +48,7 @@ class Peeling:
         return solved.reshape(-1, len(values), values.shape[2]).swapaxes(0, 1)
 
     def _peel(self, rows: list[int]) -> list[int]:
-        """Find the steps and the roots; return the rows that neither used."""
+        """Choose the order of peeling and the root sources; return the rows left unused."""
         unknowns = {row: set(self._terms[row][0].tolist()) for row in rows}
         users: list[list[int]] = [[] for _ in range(self._sources)]
         for row in rows:
@@ -73,7 +76,7 @@ class Peeling:
         return list(unknowns)
 
     def _substitute(self, values: Ints, roots: Ints) -> tuple[Ints, Ints]:
-        """Return the sources for these roots, and how far each spare row's value is from theirs."""
+        """Solve for the sources, given the roots' values; also return unused rows' residuals."""
         solved = np.zeros((self._sources, roots.shape[1]), np.int64)
         solved[self.roots] = roots % PRIME
 

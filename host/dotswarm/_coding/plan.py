@@ -71,7 +71,7 @@ class Plan:
 
     @cached_property
     def survives(self) -> int:
-        """The most boards that may be dead, whichever they are."""
+        """The number of dead boards that the code survives, whichever boards they are."""
         return self.tolerance(len(self.orders))
 
     def tolerance(self, most: int) -> int:
@@ -119,7 +119,7 @@ class Plan:
     def encode(self, matrix: NDArray[np.integer[Any]]) -> NDArray[np.int32]:
         """Return a matrix's coded rows.
 
-        Sums are clipped to ±2^30, which still shows as too wide.
+        Sums are clipped to ±2^30, so the caller can still see that one does not fit 16 bits.
         """
         coded = np.empty((self.coded_rows, matrix.shape[1]), np.int32)
         for batch in self.group_batches:
@@ -167,7 +167,7 @@ class Plan:
 
 
 def _arrays(group: Group, length: int, size: int) -> tuple[Ints, Ints, Any]:
-    """Return a group's sources, boards and turns, each with a row for every group it stands for."""
+    """Return a `Group`'s sources, boards and turns as 2-D arrays, with a row for each group."""
     sources = np.atleast_2d(group.sources).astype(np.int64, casting="same_kind")
     if sources.shape[1:] != (size,):
         raise ValueError

@@ -22,7 +22,7 @@ class Polynomial(BlockCode):
     cluster = 8  # With more, 8-bit entries outgrow 16 bits.
 
     def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> list[list[int]]:
-        """Return the Vandermonde matrix of the points."""
+        """Return the Vandermonde matrix of the evaluation points, with a row for each board."""
         points = [(n + 1) // 2 * (-1) ** (n + 1) for n in range(blocks + stragglers - 1)]
         at_infinity = [0] * (blocks - 1) + [1]
         return [at_infinity] + [[point**power for power in range(blocks)] for point in points]

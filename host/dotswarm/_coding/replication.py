@@ -1,4 +1,4 @@
-"""Copies, with work stealing: the strongest rival to coding, and the best for sparse rows."""
+"""The replication code: plain copies of the rows, with work stealing. It suits sparse rows best."""
 
 import math
 from dataclasses import dataclass

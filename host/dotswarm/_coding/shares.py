@@ -8,7 +8,7 @@ from .code import Room
 
 
 def level(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> Ints:
-    """Share out `count` rows in proportion to the boards' paces, as far as limits allow.
+    """Share `count` rows among the boards in proportion to their paces; return each one's count.
 
     A board starts with `held` rows and takes at most `limits` more. The result falls short of
     `count` only if the limits do.

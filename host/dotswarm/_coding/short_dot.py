@@ -25,7 +25,7 @@ class ShortDot(Mds):
     name = "short-dot"
 
     def bands(self, boards: int) -> int:
-        """Return the number of bands after which the rotation has used every board equally."""
+        """Return the number of bands that it takes for their codes to use every board equally."""
         return boards // math.gcd(boards, sum(self._shape(boards)))
 
     def blocks_for(self, boards: int) -> int:
@@ -33,7 +33,7 @@ class ShortDot(Mds):
         return self._shape(boards)[0]
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
-        """Code one band's rows on the boards that are next in the rotation."""
+        """Give one band's rows an MDS code, on a subset of boards that rotates with the band."""
         shape = self._shape(len(room.free))
         holders = (room.band * sum(shape) + np.arange(sum(shape))) % len(room.free)
         return self._spread(np.arange(rows), self._checked(*shape, rng), holders)

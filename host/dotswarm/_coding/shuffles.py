@@ -23,13 +23,19 @@ Mixes = list[Ints]  # For each group batch: mixing rows × sources.
 
 
 def gain(sources: int) -> int:
-    """Return a mixing row's largest coefficient: small groups need choice, and large ones room."""
+    """Return the largest coefficient of a shuffle's mixing rows, for a group of `sources` rows.
+
+    A small group needs more coefficients to choose from; a large one needs its sums to stay small.
+    """
     return 2 if sources <= 32 else 1
 
 
 @dataclass(frozen=True)
 class _Uses:
-    """Which mixing row each coded row of a group batch takes, and its weight: 0 if it is plain."""
+    """For each coded row of a group batch, the mixing row that a shuffle adds, and its weight.
+
+    A plain row has the weight 0.
+    """
 
     rows: Ints
     weights: Ints
@@ -50,7 +56,7 @@ class BandShuffles:
         }
 
     def draw(self, shuffle_id: int, rng: np.random.Generator) -> None:
-        """Draw new mixing rows for a shuffle id, unlike any in use.
+        """Draw a shuffle's mixing rows: the combinations of source rows that it adds to parity.
 
         The search is for a code that survives as many dead boards as the original, up to two.
         Failing that the best draw is kept, unless it survives none where the original did.
@@ -69,7 +75,7 @@ class BandShuffles:
         self.mixes[shuffle_id] = best[1] if best[0] >= min(1, wanted) else self.mixes[0]
 
     def plan(self, shuffle_ids: Ints) -> Plan:
-        """Return the code that the boards hold, given each one's shuffle id.
+        """Return the plan that the boards now hold, given each board's shuffle id.
 
         Rows keep their order.
         """
@@ -94,7 +100,7 @@ class BandShuffles:
         return Plan(base.code, groups, base.source_rows, len(base.orders))
 
     def mixing_rows(self, shuffle_id: int, entries: Any) -> Ints:
-        """Return a shuffle's mixing rows over the band's `entries`, for every group in turn."""
+        """Compute the rows that a shuffle adds to parity, from a band's `entries`, by group."""
         parts = (
             (mix.astype(float) @ entries[batch.sources]).reshape(-1, entries.shape[1])
             for batch, mix in zip(self.base.group_batches, self.mixes[shuffle_id], strict=True)
@@ -102,7 +108,10 @@ class BandShuffles:
         return np.vstack(list(parts)).astype(np.int64)
 
     def uses(self) -> tuple[Ints, Ints, int]:
-        """Return each coded row's mixing row and weight, and the count of mixing rows."""
+        """Return the mixing row that a shuffle adds to each coded row, and its weight.
+
+        The third result is the number of mixing rows.
+        """
         rows, weights = np.zeros((2, self.base.coded_rows), np.int64)
         first = 0
         for batch, uses in zip(self.base.group_batches, self._uses, strict=True):

@@ -20,7 +20,10 @@ class Solution(Protocol):
     known: Mask  # The sources that lie in the span of the rows that came.
 
     def solve(self, values: Ints) -> Ints:
-        """Turn groups × coded rows × vectors into groups × sources × vectors, 0 where unknown."""
+        """Decode the sources from the coded rows' `values`, leaving 0 where a source is unknown.
+
+        `values` is groups × coded rows × vectors, and the result groups × sources × vectors.
+        """
 
 
 class GeneratorSolver:

@@ -1,4 +1,4 @@
-"""How many dead boards a group survives, found by trying every set of them."""
+"""Finds how many dead boards a group survives, by trying every set of them."""
 
 import math
 from itertools import combinations, islice

@@ -1,4 +1,4 @@
-"""The baseline: each row is stored once, so every board must answer."""
+"""The uncoded baseline: each row is stored once, so every board must answer."""
 
 from dataclasses import dataclass
 

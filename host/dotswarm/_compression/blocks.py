@@ -78,7 +78,7 @@ def unpack(data: memoryview, count: int) -> Ints:
 
 
 def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
-    """Return the blocks' mode bytes, their low bits, and the high parts to be written in unary.
+    """Rice-code a run of integers; return the blocks' mode bytes, low bits and unary high parts.
 
     The first two numbers are only the context for the differences.
     """
@@ -134,7 +134,10 @@ def _unpadded(count: int) -> Mask:
 
 
 def _low_bits_layout(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
-    """Return which blocks are Rice-coded, where their low bits start, and a plane's bytes."""
+    """Return a mask of the Rice-coded blocks, the offsets of their low bits, and bytes per plane.
+
+    A plane holds one bit of every number in a block.
+    """
     widths = np.full(len(kinds), _PLANE_BYTES)
     widths[-1] = (count - 1) % BLOCK // 8 + 1
     sizes = np.where(kinds < SPARSE, kinds * widths, kinds - SPARSE)
@@ -142,7 +145,7 @@ def _low_bits_layout(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
 
 
 def _plane_indices(starts: Ints, widths: Ints, kind: int) -> Ints:
-    """Return the indices of the bytes of each block's `kind` planes of low bits."""
+    """Return the byte indices of the low bits of blocks whose Rice parameter is `kind`."""
     indices: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
         _PLANE_BYTES
     )
@@ -150,7 +153,7 @@ def _plane_indices(starts: Ints, widths: Ints, kind: int) -> Ints:
 
 
 def _integrate(residuals: Ints, orders: Ints, first: int) -> Ints:
-    """Undo each block's differences: first within it, and then from block to block. In place."""
+    """Rebuild integers from each block's differences of the given order, in place."""
     slopes, absolute = residuals, orders == 0
     slopes[absolute, 1:] = np.diff(residuals[absolute], axis=1)
     slopes[orders == 2] = np.cumsum(residuals[orders == 2], axis=1)

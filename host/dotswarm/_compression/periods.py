@@ -10,7 +10,7 @@ _WORTH_BITS = 0.25  # The least saving for each value that justifies a period.
 
 
 def find(wholes: Ints) -> int:
-    """Return the lag at which the differences repeat best, or 0 if no lag saves enough."""
+    """Return the period of a sequence of integers, or 0 if removing none would save enough bits."""
     start = max(0, (len(wholes) - _SAMPLE) // 2)
     slopes = np.diff(wholes[start : start + _SAMPLE]).astype(np.float32)
     if (longest := min(_LONGEST, len(slopes) // 2)) < 2:

@@ -33,9 +33,10 @@ class Layer:
         return cls(weights, np.zeros(units, np.float32))
 
     def as_integers(self, peak: float | None = None) -> tuple[Singles, Ints]:
-        """Return whole weights and each unit's exponent: weights ≈ whole / 2^exponent.
+        """Quantize the weights to 8 bits; return them and each unit's exponent of two.
 
-        With a `peak`, every unit gets the exponent that leaves room for such a weight.
+        Weights ≈ integers / 2^exponent. With a `peak`, every unit gets the exponent that leaves
+        room for a weight of that size.
         """
         peaks = np.full(len(self.bias), peak) if peak else np.abs(self.weights).max(axis=1)
         exponents = np.clip(7 - np.frexp(peaks)[1], *_EXPONENTS).astype(np.int64)
@@ -44,7 +45,7 @@ class Layer:
 
 
 def output_steps(index: int, layers: list[Layer]) -> int:
-    """Return the fixed-point steps per unit of the output of an encoder's layer `index`."""
+    """Return the fixed-point scale (integer steps per 1.0) of an encoder layer's output."""
     return EMBEDDING_STEPS if index == len(layers) - 1 else FINE_STEPS
 
 

@@ -54,7 +54,10 @@ def as_vectors(value: Any, columns: int) -> Array:
 
 
 def by_name(vectors: Array, own: Any, columns: Any) -> Array:
-    """Reorder a vector labelled `own` to the matrix's `columns`, if their names are the same."""
+    """Reorder a vector whose labels are `own` to match the matrix's column names, `columns`.
+
+    Unless both have the same names, the vector is returned as it is.
+    """
     if not (np.iterable(own) and np.iterable(columns)):
         return vectors
     indices, columns = {name: index for index, name in enumerate(own)}, list(columns)

@@ -12,12 +12,18 @@ OFFSET = 128
 
 
 def split_matrix(entries: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Stack the high bytes on the low ones, both signed: entry = 256 * high + low + OFFSET."""
+    """Split 16-bit entries into rows of signed high bytes, stacked on rows of signed low bytes.
+
+    entry = 256 * high + low + OFFSET.
+    """
     return np.vstack([entries >> 8, (entries & 255) - OFFSET]).astype(np.int16)
 
 
 def join_matrix(products: Array) -> Array:
-    """Combine the products of the rows from `split_matrix`. The caller adds OFFSET's part."""
+    """Combine the products of `split_matrix`'s high and low rows into those of the whole rows.
+
+    The caller adds OFFSET times the vector's sum.
+    """
     high, low = np.split(products, 2)
     joined: Array = 256 * high + low
     return joined
@@ -38,7 +44,7 @@ def join_bytes(products: Array, count: int) -> Array:
 
 
 def widest(peak: int, limit: int) -> int:
-    """Return the largest value that needs no more limbs within ±limit than `peak` does."""
+    """Return the largest value that takes as many limbs as `peak`, with each limb within ±limit."""
     top = limit
     while top < peak:
         top = top * (2 * limit + 1) + limit

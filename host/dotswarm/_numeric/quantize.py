@@ -80,7 +80,7 @@ class Quantized:
         self.dtype: np.dtype[np.generic] = np.dtype(np.int64 if whole_type else np.float64)
 
     def operand(self, vectors: Array, limb_limit: int) -> Operand:
-        """Quantize columns × vectors, for boards that take entries up to `limb_limit`."""
+        """Quantize the column `vectors`, for boards that take entries up to `limb_limit`."""
         if self.bits is None and is_whole(vectors):
             as_floats = "f" in (self.dtype.kind, vectors.dtype.kind)
             peak = max(-int(vectors.min()), int(vectors.max()))
@@ -98,7 +98,10 @@ class Quantized:
         return np.vstack(split_bytes(self.entries, count))
 
     def _keep_whole(self, matrix: Any) -> int | None:
-        """If the entries can be kept exactly, do that, and return their span."""
+        """Store a matrix exactly and return the range of its entries, or else return None.
+
+        Only whole numbers that span at most 16 bits can be stored exactly.
+        """
         low, high = int(matrix.min()), int(matrix.max())
         if high - low >= 2**16 or max(-low, high) >= 2**53 or not is_whole(matrix):
             return None
@@ -134,7 +137,7 @@ class Quantized:
         return Operand(integers, restore)
 
     def _steps(self, vectors: Floats, limb_limit: int) -> tuple[Floats, int]:
-        """Return each vector's scale, and the integer to which that scale is mapped."""
+        """Return each vector's peak magnitude, and the integer to which a peak is quantized."""
         # The limbs that the wanted bits need are sent anyway, so their whole range is used.
         top = widest(2 ** (self._vector_bits - 1) - 1, limb_limit)
         return np.abs(vectors).max(axis=0), min(top, 2**62 // self._reach)

@@ -9,7 +9,10 @@ from .quantize import Quantized
 
 
 def grid(low: float, high: float, bits: int) -> tuple[float, int]:
-    """Return γ and β, such that γ(b - β) covers the range for b from 0 to 2^bits - 1."""
+    """Return the step γ and zero point β of a uniform grid that covers `low` to `high`.
+
+    The grid's values are γ(b - β), for b from 0 to 2^bits - 1.
+    """
     top, peak = 2**bits - 1, max(-low, high)
     if peak < np.finfo(np.float64).tiny * top:
         return 1.0, 0

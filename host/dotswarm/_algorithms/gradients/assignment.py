@@ -1,4 +1,4 @@
-"""Assigns blocks of samples to boards under any code, with the gradient sums that each returns."""
+"""Plans coded gradients: which blocks of samples each board holds, and which sums it returns."""
 
 import math
 import struct
@@ -51,7 +51,10 @@ class GradientPlan:
             raise too_wide(code)
 
     def _for_features(self, base: Plan, features: Ints) -> list[Group]:
-        """Repeat a code for each feature, in turns that keep the values of one sum together."""
+        """Return groups that apply the code `base` to each of these features of the gradient.
+
+        They are ordered so that a board computes all the features of one coded sum together.
+        """
         generator = base.encode(np.eye(self.blocks, dtype=np.int64)).astype(np.int64)
         sum_indices = np.zeros(base.coded_rows, np.int64)
         for sums, rows in zip(self._sums, base.orders, strict=True):

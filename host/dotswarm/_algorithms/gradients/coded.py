@@ -1,4 +1,4 @@
-"""Samples on the boards, and the gradient of their loss without waiting for stragglers."""
+"""Computes the gradient of a loss on the boards, without waiting for stragglers."""
 
 from functools import partial
 from typing import Any
@@ -26,7 +26,7 @@ _MOST_CODED_BLOCKS = 16  # Of the default code.
 
 
 class CodedGradient(Repairer):
-    """A function that returns the gradient of a loss on samples, which it puts on the boards."""
+    """A callable that uploads samples to the boards once, and computes their loss's gradient."""
 
     def __init__(self, fleet: Fleet, samples: FixedPointSamples, code: Any, progress: bool) -> None:
         self.elapsed = 0.0  # The seconds of all gradients so far, on the fleet's clock.
@@ -38,7 +38,10 @@ class CodedGradient(Repairer):
             self._upload()
 
     def __call__(self, w: Floats, positive: int) -> Floats:
-        """Return the mean gradient at `w`. For classes, `positive` is the one that counts as 1."""
+        """Return the loss's mean gradient at the weights `w`.
+
+        In classification, the class `positive` has the target 1, and all others 0.
+        """
         model, shift = self._samples.model(w)
         attempt = partial(self._run_job, model, shift, positive if self._samples.classes else -1)
         with self._session.turn():
@@ -75,7 +78,10 @@ class CodedGradient(Repairer):
         self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)
 
     def _lay_out(self, free: FreeRam) -> tuple[dict[BoardState, Shard], dict[BoardState, Shard]]:
-        """Return each board's samples, and its table of the link's curve and the sums to return."""
+        """Return two shards for each board: its samples, and a table for the gradient kernel.
+
+        The table holds the curve from scores to predictions, and the coded sums to return.
+        """
         samples, self._boards = self._samples, list(free)
         count, features = samples.entries.shape
         for board in free:
@@ -127,7 +133,7 @@ class CodedGradient(Repairer):
 
 
 class _GradientFeed(BroadcastFeed):
-    """The feed of a gradient's job: the model is its vector, and the sums' values are its rows."""
+    """The feed of a gradient job, which sends the weights and asks for coded gradient sums."""
 
     kind = gradients.DESCEND
 

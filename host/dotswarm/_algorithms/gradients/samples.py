@@ -52,7 +52,10 @@ class FixedPointSamples:
         return np.hstack([part.view(np.uint8) for part in parts]).tobytes()
 
     def model(self, w: Floats) -> tuple[Ints, int]:
-        """Convert weights in the features' own units, intercept last, to integers and a shift."""
+        """Convert weights `w` (intercept last) to the boards' fixed point: integers and a shift.
+
+        `w` is in the features' own units.
+        """
         own = np.append(w[:-1] * self._unit, w[-1] + w[:-1] @ self._centre)
         own *= 2 ** (PREDICTION_BITS - 1) / self._reach / self._top
         shift = int(np.clip(math.log2(ONE) - math.log2(np.abs(own).max() + 1e-9), 0, 15))

@@ -29,7 +29,7 @@ def estimate(
     slices: int,
     decoder: str,
 ) -> tuple[Ints, Mask, Floats]:
-    """Fill in estimates for the inexact `values`; return values, `exact` and standard errors.
+    """Estimate the `values` that were not decoded; return values, `exact` and standard errors.
 
     `believe(n)` returns the prior for columns that are cut into n slices.
     """

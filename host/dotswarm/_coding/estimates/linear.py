@@ -11,7 +11,7 @@ _JITTER = 1e-10  # Rows that depend on each other make the covariance singular.
 
 
 def lmmse(seen: Observations) -> tuple[Floats, Floats]:
-    """Return the linear minimum-mean-square-error estimates, and their variances.
+    """Estimate undecoded sources by linear minimum mean square error; also return the variances.
 
     Groups with the same arrivals and scales share one solve.
     """
@@ -39,7 +39,7 @@ def lmmse(seen: Observations) -> tuple[Floats, Floats]:
 
 
 def minimum_norm(seen: Observations) -> Floats:
-    """Return the values nearest to the prior mean that agree with the complete rows."""
+    """Estimate undecoded sources as the values nearest the prior mean that fit the whole rows."""
     whole = seen.done.all(axis=2, keepdims=True)
     guess: Floats = seen.means + np.linalg.pinv(seen.generator * whole) @ (seen.surprises * whole)
     return guess

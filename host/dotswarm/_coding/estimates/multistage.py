@@ -22,7 +22,7 @@ MAX_BLOCKS, MAX_ROWS = 16, 62
 
 
 def check(generator: Ints) -> None:
-    """Raise InputError unless the generator is binary and small enough for this decoder."""
+    """Raise InputError unless the generator is binary and small enough for multi-stage decoding."""
     if len(generator) > MAX_ROWS or generator.shape[1] > MAX_BLOCKS or (generator >> 1).any():
         raise InputError(
             f"The multistage decoder needs a generator of zeros and ones, for {MAX_BLOCKS} blocks "
@@ -31,7 +31,7 @@ def check(generator: Ints) -> None:
 
 
 def decode(seen: Observations) -> Floats:
-    """Return the most likely sources, as groups × sources × vectors."""
+    """Estimate the sources by multi-stage decoding, as groups × sources × vectors."""
     generator = seen.generator
     messages = np.arange(2 ** generator.shape[1])[:, None] >> np.arange(generator.shape[1]) & 1
     words = messages @ generator.T

@@ -36,7 +36,7 @@ class Observations:
 def observe(
     evidence: Evidence, exact: Mask, believe: Callable[[int], Belief], slices: int
 ) -> Iterator[Observations]:
-    """Yield the groups that have an inexact source, in batches of bounded size."""
+    """Yield `Observations` of the groups that are not fully decoded, in batches of bounded size."""
     if max(batch.coded.shape[1] for batch in evidence.plan.group_batches) > _MOST_ROWS_WITH_PARTS:
         evidence = evidence.of_rows(evidence.slices == (1 << slices) - 1)
     bits, slices = evidence.coarsest(slices)

@@ -35,7 +35,7 @@ class Prior(Protocol):
 
 
 class DensePrior:
-    """A prior that takes the rows to be drawn with the band's own mean and covariance.
+    """A prior that models a dense band's rows as random, with the band's own mean and covariance.
 
     High and low limbs are two `kinds` of row. Each has its own mean and scale, and both use the
     covariance of the first kind that varies.
