@@ -55,7 +55,7 @@ class Master:
     """
 
     def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
-        """`run` is a random number by which boards tell this connection from any other."""
+        """Set up a connection; `run` is a random number by which boards tell it from any other."""
         self.link = link
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
@@ -80,7 +80,7 @@ class Master:
 
     @property
     def wake_at(self) -> float:
-        """When `tick` is next due."""
+        """The time at which the earliest task's timer runs out, and `tick` must be called."""
         return min([task.wake_at for task in self.tasks], default=math.inf)
 
     def add_listener(self, listener: Listener) -> None:
@@ -150,7 +150,7 @@ class Master:
         return min([own, *(info.frame_bytes for info in path if info)])
 
     def serial(self) -> int:
-        """Return a fresh number for a ticket, a job, a round or a window."""
+        """Return a fresh id for a request (its ticket), a job, a pooling round or a window."""
         return next(self._serials) & frames.ID_MASK
 
     def send(
@@ -161,7 +161,7 @@ class Master:
         self._send(address, boot, kind, kind.record(**fields), tail)
 
     def ask_for_hello(self, board: BoardState | None, excused: list[int] | None = None) -> None:
-        """Ask one board to describe itself, or with None all but the `excused` addresses."""
+        """Ask `board` to describe itself in a HELLO; with None, ask all but `excused` addresses."""
         tail = messages.pack_words((excused or [])[: messages.MAX_EXCUSED])
         self.send(board, messages.DISCOVER, tail, mask=0, bits=0)
 
@@ -171,9 +171,9 @@ class Master:
         self.renew_at = now + _RENEW_SECONDS
 
     def release(self, shard: int, only: BoardState | None = None) -> None:
-        """Free a shard on every board, or on one.
+        """Free a shard on every board, or on the board `only`.
 
-        Should the frame be lost, the board's next upload repeats it.
+        If the frame is lost, the request is repeated with the board's next upload.
         """
         for board in [only] if only else self.roster.boards:
             if board.held.pop(shard, None) is not None:
@@ -222,7 +222,7 @@ class Master:
             self.traffic.shard_bytes_sent += len(tail)
 
     def _read(self, frame: bytes) -> Message | None:
-        """Parse a frame. Return None if it is sound, but of no use to this run."""
+        """Check and parse a frame. Return None if it is valid, but has no message for tasks."""
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
         self._signer.check(memoryview(frame), source, run == self._run)
         values, tail = messages.unpack(kind, body)

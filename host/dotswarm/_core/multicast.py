@@ -15,7 +15,7 @@ class Multicast(Task):
     def __init__(
         self, master: Master, kind: Kind, bodies: Iterable[tuple[dict[str, int], bytes]]
     ) -> None:
-        """`bodies` has each message's fields and tail."""
+        """Queue a message of this `kind` for each of `bodies`, a pair of fields and a tail."""
         super().__init__(master)
         self._kind = kind
         self._bodies = deque(bodies)

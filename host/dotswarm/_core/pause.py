@@ -1,4 +1,4 @@
-"""Letting time pass on a fleet's clock, real or virtual."""
+"""A task that lets time pass on a fleet's clock, real or virtual."""
 
 from .master import Master
 from .tasks import Task

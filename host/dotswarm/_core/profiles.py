@@ -30,19 +30,19 @@ class LinkProfile:
     header_bytes: int = 0  # What the link adds to a frame on the air.
 
     def air_time(self, frame_count: float, byte_count: float) -> float:
-        """Return how long so many frames take on the link, with so many bytes in all."""
+        """Return the seconds to send `frame_count` frames, of `byte_count` bytes in all."""
         return frame_count * self.frame_time + byte_count * self.byte_time
 
     def sharers(self, boards: int) -> int:
-        """Return how many of these boards compete for the medium that any one of them sends on."""
+        """Return how many boards compete for one medium: `boards` if it is shared, or else 1."""
         return boards if self.shared else 1
 
     def copies(self, boards: int) -> int:
-        """Return how many times a frame to all these boards crosses one medium."""
+        """Return the transmissions on one medium that a frame to all `boards` boards takes."""
         return 1 if self.broadcasts else self.sharers(boards)
 
     def on_loopback(self) -> "LinkProfile":
-        """Return the same link between processes, where a frame costs only their own work."""
+        """Return this profile with the far shorter times of a link between local processes."""
         return replace(self, round_trip=0.005, frame_time=1e-4, byte_time=self.byte_time / 100)
 
 

@@ -17,7 +17,7 @@ class Repairer:
     """
 
     def repair_if_needed(self) -> None:
-        """Take in boards that have come or restarted. It must be quick when nothing has changed."""
+        """Put the data on boards that have joined or restarted. Be quick if nothing has changed."""
 
     def recover(self, failure: BoardsLostError) -> bool:
         """Put the data on the boards that are left, and say whether another attempt may work."""

@@ -33,7 +33,7 @@ class Request:
     def __init__(
         self, kind: Kind, tail: bytes = b"", excused: tuple[int, ...] = (), /, **fields: int
     ) -> None:
-        """`fields` are the message's fixed fields, without the ticket, which is added on sending.
+        """Make a request of this `kind` from its fixed `fields`. The ticket is added on sending.
 
         A refusal whose status is in `excused` counts as an answer, and not as a failure.
         """
@@ -85,7 +85,7 @@ class Requests(Task):
         return self.master.timeout
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
-        """Called when a board has done a request."""
+        """Called when a board's reply confirms that it has carried out a request."""
 
     def _fail(self, board: BoardState, cause: str, now: float) -> None:
         self.failures[board] = cause

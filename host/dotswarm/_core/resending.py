@@ -36,22 +36,22 @@ class ResendTimer:
         return self._attempts is not None and self.silences > self._attempts
 
     def stretch(self, wait: float) -> float:
-        """Return how long to wait now, if an answer should take `wait` seconds."""
+        """Return `wait`, the seconds that an answer should take, lengthened by any backoff."""
         if not self.is_backing_off:
             return wait
         longer: float = wait * 2.0 ** min(self.silences - _QUICK_RESENDS, 16)
         return max(wait, min(longer, LONGEST_BACKOFF))
 
     def start(self, now: float, wait: float) -> None:
-        """Set `due`, for an answer that should take `wait` seconds."""
+        """Start the timer for an answer that should take `wait` seconds, which sets `due`."""
         self.due = now + self.stretch(wait)
 
     def note_silence(self) -> None:
-        """Count a wait that ran out."""
+        """Record that the timer ran out without an answer from the board."""
         self.silences += 1
 
     def note_progress(self) -> None:
-        """Go back to the usual wait, since the board has answered.
+        """Record that the board has answered, which ends any backoff.
 
         A limit on attempts starts afresh. A timer that had backed off does so again at the next
         silence.

@@ -23,7 +23,7 @@ _BOARDS_A_CALL = 36  # On average, where their answers can overflow a queue.
 
 
 class _Call(Task):
-    """The base of tasks that ask for HELLOs until enough have come."""
+    """The base of tasks that ask boards to describe themselves (HELLO) until enough have."""
 
     def __init__(self, master: Master) -> None:
         super().__init__(master)

@@ -1,4 +1,4 @@
-"""Which boards there are, and what the master has put on them."""
+"""The roster: the master's record of each board, and of the shards that it holds."""
 
 import math
 import re
@@ -39,22 +39,22 @@ class BoardState:
 
     @property
     def name(self) -> str:
-        """The name that it was flashed with."""
+        """The name that the board was given when it was flashed."""
         return self.info.name
 
     @property
     def online(self) -> bool:
-        """Whether it has been heard since it last failed to answer."""
+        """Whether the board counts as present: it has been heard since it last failed to answer."""
         return self.info.online
 
     @property
     def roles(self) -> tuple[str, ...]:
-        """The kinds of work that its firmware can do."""
+        """The kinds of work that the board's firmware can do."""
         return self.info.roles
 
     @property
     def trusted(self) -> bool:
-        """Whether it has given no wrong result since it started."""
+        """Whether the board has given no wrong result since it last booted."""
         return self.info.trusted
 
     def mark(self, online: bool) -> None:
@@ -67,7 +67,7 @@ class BoardState:
         self.info = replace(self.info, trusted=False)
 
     def explain(self, status: int) -> int:
-        """Return a refusal's status, with REBOOTED for a NOT_CLAIMED that a restart has caused."""
+        """Return a refusal's real status: NOT_CLAIMED is REBOOTED if the board has restarted."""
         has_restarted = self.claimed_boot not in (-1, self.boot)
         return messages.REBOOTED if has_restarted and status == messages.NOT_CLAIMED else status
 

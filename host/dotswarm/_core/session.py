@@ -33,7 +33,10 @@ class Session:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Have the boards' buffers to oneself for the block, once earlier calls are done."""
+        """Take the exclusive right to the boards' buffers, for the length of a `with` block.
+
+        This waits until earlier calls are done.
+        """
         if self.lock.is_mine:
             raise Error(
                 "A callback cannot start more work on its own fleet, nor can a loop over `refine`. "

@@ -25,12 +25,12 @@ class Shard:
 
     @classmethod
     def of_bytes(cls, data: bytes, size: int = 0) -> "Shard":
-        """Wrap bytes that are no dense matrix, as rows of four. `size` may add room after them."""
+        """Wrap any bytes as a shard, in rows of four. A larger `size` adds room after them."""
         return cls(4, math.ceil((size or len(data)) / 4), 0, data)
 
     @property
     def shape(self) -> dict[str, int]:
-        """The fields that describe the shard in ALLOCATE and ATTACH."""
+        """The shard's columns and row counts, as fields for the ALLOCATE and ATTACH messages."""
         return {
             "columns": self.columns,
             "narrow_rows": self.narrow_rows,

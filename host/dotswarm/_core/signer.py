@@ -1,4 +1,4 @@
-"""The host's side of authentication."""
+"""Signs and checks frames on the host, with the fleet's secret key."""
 
 from dotswarm_protocol import frames, signing
 
@@ -17,7 +17,7 @@ class FrameSigner:
         self._heard: dict[int, int] = {}  # The last counter from each address.
 
     def sign(self, frame: memoryview, size: int) -> int:
-        """Add the trailer to a sealed frame, and return its new size."""
+        """Append a signature to a finished frame, if there is a key; return the frame's size."""
         self._counter += signing.STRIDE
         return self._signer.sign(frame, size, self._counter) if self._signer else size
 

@@ -25,7 +25,7 @@ class Message:
     is_routine: bool = False  # It is a HELLO that only answers a roll call, and brings no news.
 
     def is_about(self, number: int) -> bool:
-        """Say whether this answers the ticket, job, round or window with that number."""
+        """Say whether the message answers the request, job, round or window with id `number`."""
         return self.kind != messages.HELLO and self.fields[:1] == (number,)
 
 
@@ -89,4 +89,4 @@ class Listener:
         """Called when a task is over, however it ended."""
 
     def data_delivered(self) -> None:
-        """Called when a turn in which data went to the boards has ended without an error."""
+        """Called when a call that sent data to the boards has ended its turn without an error."""

@@ -59,7 +59,7 @@ def upload(
 
 @dataclass(frozen=True)
 class Uploaded:
-    """An upload's event: this many more bytes are on a board."""
+    """An event that reports an upload's progress: `count` more bytes have reached a board."""
 
     count: int
 

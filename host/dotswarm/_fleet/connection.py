@@ -1,4 +1,4 @@
-"""From a URL to a fleet."""
+"""`connect`, which opens the fleet that a URL describes."""
 
 from contextlib import ExitStack, closing
 from importlib import import_module

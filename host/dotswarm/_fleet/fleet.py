@@ -156,7 +156,7 @@ class Fleet:
             speed: A straggler's share of its usual speed. At 0 it is silent.
             chance: The chance that a board straggles in a job.
             unfinished: The share of its rows that a straggler leaves unfinished.
-            seed: Of the boards' draws.
+            seed: The seed for the boards' random draws.
 
         Raises:
             BoardError: A board lacks the `faults` role, or did not answer.
@@ -186,7 +186,7 @@ class Fleet:
             return load_matrix(session, X, code, bits, redundancy, quantizer, repair, progress)
 
     def turn(self) -> AbstractContextManager[Backend]:
-        """Deprecated: a context that keeps other calls out, and gives dotswarm's own backend."""
+        """Deprecated: return a context manager that blocks other calls, and yields the backend."""
         warnings.warn("Fleet.turn is deprecated, and internal.", DeprecationWarning, stacklevel=2)
         return _turn_with_backend(self._session)
 

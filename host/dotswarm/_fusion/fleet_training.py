@@ -133,7 +133,10 @@ class FleetTraining:
         return [Request(encoders.TRAIN, left_out, **fields, **batch)]
 
     def _broadcast(self, data: int, best: Ints, step: Singles, rng: np.random.Generator) -> None:
-        """Send the gradient once. A board that misses a frame only learns a little less."""
+        """Broadcast the pooled features' gradient. A board that misses a frame learns less.
+
+        Lost frames are not sent again.
+        """
         deltas = step * 2.0**encoders.DELTA_BITS
         most_shift = (encoders.MAX_DELTA // 127).bit_length() - 1
         shift = min(int(np.abs(deltas).max() / 127).bit_length(), most_shift)

@@ -1,4 +1,4 @@
-"""Runs encoders on their boards, on samples from the host, and pools what they give."""
+"""Runs a fusion model's encoders on the boards, on the host's samples, and pools the results."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,7 +67,10 @@ def _encode_in_lots(
 
 
 def _samples_that_fit(group: BoardGroup, board: BoardState, sample: int, beside: int = 0) -> int:
-    """Return how many samples of this size fit on a board, beside some bytes. Raise if none do."""
+    """Return how many samples of `sample` bytes fit on a board, or raise if none does.
+
+    `beside` bytes of the board's free RAM are kept for something else.
+    """
     what = f"View {group.views[board]}'s encoder, with one sample,"
     return 1 + check_room(board, beside + sample, what, "Choose smaller hidden sizes") // sample
 

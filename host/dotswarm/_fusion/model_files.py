@@ -86,7 +86,7 @@ def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None
 def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], Fitted]:
     """Load a model's kind, parameters and fitted state, or raise InputError.
 
-    `kinds` gives the keys of `meaning` for each kind.
+    `kinds` maps each known kind of model to the keys that its `Fitted.meaning` must have.
     """
     try:
         with zipfile.ZipFile(path) as archive:

@@ -221,7 +221,7 @@ class FusionClassifier(_Fusion):
         steps: How many batches to train on.
         dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
         noise: The noise that training adds to each input, in standard deviations of that input.
-        seed: Of every random draw in training.
+        seed: The seed for every random draw in training.
     """
 
     _MEANING: ClassVar = {"classes"}
@@ -309,7 +309,7 @@ class FusionRegressor(_Fusion):
         steps: How many batches to train on.
         dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
         noise: The noise that training adds to each input, in standard deviations of that input.
-        seed: Of every random draw in training.
+        seed: The seed for every random draw in training.
     """
 
     _MEANING: ClassVar = {"centre", "unit"}

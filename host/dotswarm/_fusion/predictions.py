@@ -48,7 +48,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Predictor:
-    """Runs a fitted classifier on live windows: encoders on the boards, and the head here."""
+    """Runs a fitted classifier on live windows: encoders on the boards, the head on the host."""
 
     fitted: Fitted
     sampling: Sampling

@@ -25,7 +25,10 @@ class Scale:
 
     @classmethod
     def fitted(cls, view: Floats) -> "Scale":
-        """Return the scale of a training view. A constant column's unit is infinite, so it is 0."""
+        """Compute each column's centre and unit from a training view.
+
+        A constant column gets an infinite unit, so that it standardizes to 0.
+        """
         # A column that is nearly constant would, by its spread alone, have huge outliers.
         unit = np.maximum(view.std(axis=0), np.ptp(view, axis=0) / RANGE)
         varies = np.ptp(view, axis=0) > 1e-12 * np.abs(view).max(axis=0)  # Beyond rounding.

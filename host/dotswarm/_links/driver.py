@@ -1,4 +1,4 @@
-"""One daemon thread owns the master. Links and callers only post to its queue."""
+"""The backend for real links: one daemon thread owns the master, and others post to its queue."""
 
 import os
 import secrets
@@ -117,7 +117,7 @@ class Driver(Backend):
             self._link.close()
 
     def _step(self) -> None:
-        """Do one thing, and pass on the events that it caused."""
+        """Take one step of the master's loop, and pass the tasks' events on to their callers."""
         try:
             self._act()
         except Exception as error:  # A bug outside any task. Whoever is waiting should see it.

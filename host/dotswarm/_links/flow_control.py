@@ -25,7 +25,7 @@ class FlowControl:
         self._moved_at = self._probed_at = -math.inf
 
     def idle(self) -> bool:
-        """Say whether there is nothing to wait for: all was echoed, or the line has stalled."""
+        """Say whether the board has confirmed every byte, or has stopped reading."""
         return self.stalled or not (self._pending or self._unanswered)
 
     def add(self, data: bytes | bytearray) -> None:

@@ -24,7 +24,7 @@ class Meter:
         return self._flips / (self._bits + _PRIOR_BITS)
 
     def note(self, line_bytes: int, flips: int) -> None:
-        """Count bytes that crossed either way, and their flips.
+        """Update the error rate with `line_bytes` bytes, sent or received, and their bit `flips`.
 
         An unrepairable frame is one flip.
         """

@@ -47,7 +47,7 @@ class Port:
             self._feed()
 
     def idle(self) -> bool:
-        """Say whether no queued bytes are waiting on the board."""
+        """Say whether the board has confirmed every queued byte, or has stopped reading."""
         return self._flow_control.idle()
 
     def stop(self) -> None:

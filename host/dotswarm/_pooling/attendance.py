@@ -9,18 +9,18 @@ from dotswarm._core.roster import BoardState
 
 
 class Attendance:
-    """The boards of one call or one window. A board that fails is left out for the rest of it."""
+    """Tracks which boards still take part in one call or window. One that fails stays left out."""
 
     def __init__(self, boards: Iterable[BoardState]) -> None:
         self.missing: Failures = {}
         self._boards = list(boards)
 
     def leave_out(self, failures: Failures) -> None:
-        """Go on without these boards."""
+        """Leave the boards in `failures` out of the rest of the work, and record why."""
         self.missing |= failures
 
     def present(self) -> list[BoardState]:
-        """Return the boards that are left, or raise if there is none."""
+        """Return the boards that have not failed, or raise if there is none."""
         if present := [board for board in self._boards if board not in self.missing]:
             return present
         told = listed(f"board {board} {cause}" for board, cause in self.missing.items())

@@ -1,4 +1,4 @@
-"""The boards that stand for a model's views, and the shards that they hold for it."""
+"""The boards that run a fusion model, one for each view, and the shards that they hold for it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ class BoardGroup:
     def __init__(
         self, session: Session, names: Sequence[str | int], mode: str, pooling: str = "max"
     ) -> None:
-        """`names` has each view's board."""
+        """Make a group in which view n belongs to the board with the name or number `names[n]`."""
         if pooling != "max" and mode not in ("auto", "gather"):
             raise InputError(f"{pooling} pooling needs every value, so its mode is gather.")
         self.session = session
@@ -72,7 +72,7 @@ class BoardGroup:
             )
 
     def upload(self, contents: Mapping[BoardState, bytes | int]) -> ShardHandle:
-        """Give each board that is still present its bytes, or empty room for so many bytes."""
+        """Upload a shard to each board that has not failed; an integer is a buffer's size."""
 
         def plan(failures: Failures) -> list[Shards]:
             self.attendance.leave_out(failures)
@@ -85,7 +85,7 @@ class BoardGroup:
     def download(
         self, attendance: Attendance, handle: ShardHandle, sizes: Mapping[BoardState, int]
     ) -> dict[BoardState, bytes]:
-        """Read the first bytes of a shard from those of these boards that are still present."""
+        """Read the first `sizes[board]` bytes of a shard from each board that has not failed."""
         wanted = {board: sizes[board] for board in attendance.present() if board in sizes}
         task = Download(self.session.master, handle.shard, wanted)
         self.session.run(task)
@@ -93,12 +93,12 @@ class BoardGroup:
         return {b: bytes(data) for b, data in task.data.items() if b not in task.failures}
 
     def round_spec(self, features: int) -> RoundSpec:
-        """Describe a pooling round on one-byte keys, in which each of these boards must report."""
+        """Describe a round that pools `features` one-byte keys, where every board must report."""
         last = max((board.number for board in self.views), default=0)
         return RoundSpec(1 + last, features, 1, True)
 
     def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
-        """Return what each view gave, as views × samples × features, and which views took part.
+        """Return a round's embeddings, as views × samples × features, and which views took part.
 
         Except in the mode "gather", a view's feature is 0 where another view had the maximum.
         """
@@ -122,7 +122,7 @@ def check_room(board: BoardState, needed: int, what: str, remedy: str) -> int:
 
 
 def padded(count: int) -> int:
-    """Return the memory that a shard of so many bytes takes."""
+    """Return the bytes that a shard of `count` bytes takes on a board: a multiple of four."""
     return 4 * math.ceil(count / 4)
 
 

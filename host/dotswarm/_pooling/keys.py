@@ -1,4 +1,4 @@
-"""Values as unsigned keys that sort the same way, and back."""
+"""Converts values to unsigned integer keys that sort the same way, and back."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ def to_keys(values: Array) -> Array:
 
 
 def from_keys(keys: Array, dtype: np.dtype[Any]) -> Array:
-    """Return the values of this type that `to_keys` made these keys from."""
+    """Convert unsigned sort keys back to values of `dtype`: the inverse of `to_keys`."""
     bits = keys.astype(f"u{dtype.itemsize}")
     if dtype.kind == "f":
         return np.where(bits & _SIGN, bits ^ _SIGN, ~bits).view(dtype)

@@ -23,7 +23,7 @@ _POLLED_AT_ONCE = 4  # Where a queue can overflow.
 
 @dataclass(frozen=True)
 class Signal:
-    """An event of a bitwise round: some board's keys for these features have a 1 at this bit.
+    """An event of a bitwise round: for each of `features`, some board's key has a 1 at `bit`.
 
     Boards with a 0 there stop competing for those features. Bits count from the most significant.
     """
@@ -156,7 +156,7 @@ class Round(Task):
                 del self._incomplete[board]
 
     def _poll(self, to_poll: deque[BoardState], now: float) -> None:
-        """Ask again the boards that are overdue, give up on some, and start on the next."""
+        """Poll boards for missing reports: retry the overdue, drop the silent, start on others."""
         master, link = self.master, self.master.link
         for board in [board for board in self._polled if board in self._incomplete]:
             if now >= (timer := self._incomplete[board].timer).due:

@@ -17,7 +17,7 @@ _LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
 
 @dataclass(frozen=True)
 class RoundSpec:
-    """What one round pools: so many features on so many boards, with keys of `width` bytes."""
+    """The size of a pooling round: its boards, its features, and the `width` of a key in bytes."""
 
     boards: int
     features: int
@@ -25,12 +25,12 @@ class RoundSpec:
     confirm: bool
 
     def report_bytes(self, share: float = 1) -> int:
-        """Return the size of a board's report that holds this share of the features."""
+        """Return the bytes of a board's report with keys for the fraction `share` of features."""
         count = round(share * self.features)
         return _OFFER_BYTES + offer_tails.shortest(self.features, count, self.width)[0]
 
     def overheard_bytes(self) -> int:
-        """Return the bytes that all boards are expected to send in the mode overhear."""
+        """Return the bytes that all boards together are expected to send in "overhear" mode."""
         # Of independent values, the board that speaks r-th holds the best so far one time in r.
         return sum(self.report_bytes(1 / r) for r in range(1, self.boards + 1))
 
@@ -55,7 +55,7 @@ class Schedule:
     guard: float
 
     def length(self, boards: int) -> float:
-        """Return how long the whole timetable takes with so many boards."""
+        """Return the seconds that the round's timetable takes with `boards` boards."""
         signals = self.signal_passes * (boards * self.signal_step + self.guard)
         return signals + self.offer_passes * (boards * self.step + self.guard)
 

@@ -1,4 +1,4 @@
-"""What a job knows of each board: which rows it has, and how it is getting on."""
+"""What a job knows of each board: which rows it holds, its progress, and when it is overdue."""
 
 import heapq
 import itertools
@@ -48,7 +48,7 @@ class BandAssignment:
         self.timer.start(now, self.wait)
 
     def note_silence(self) -> None:
-        """Count a wait that ran out."""
+        """Record that the board's resend timer ran out without a result."""
         self.timer.note_silence()
         if not self.timer.is_backing_off:
             self.wait = self.usual_wait
@@ -79,7 +79,7 @@ class Awaited:
         return self._heap[0][0]
 
     def expect(self, assignment: BandAssignment, end: int, now: float) -> None:
-        """Await the answer to a request that ends at this row of the board's share."""
+        """Start waiting for a board's results, up to row `end` of its share."""
         assignment.asked_to, assignment.has_progressed = end, False
         assignment.timer.start(now, assignment.wait)
         if assignment not in self._assignments:
@@ -91,7 +91,7 @@ class Awaited:
         self._assignments.discard(assignment)
 
     def hurry(self, assignment: BandAssignment, due: float) -> None:
-        """Bring the time at which an awaited board is overdue forward to `due`, never back."""
+        """Make an awaited board overdue at the time `due`, unless it will be so sooner."""
         if assignment in self._assignments:
             assignment.timer.due = min(assignment.timer.due, due)
             self._push(assignment)

@@ -27,7 +27,7 @@ class Feed(ABC):
     kind: Kind  # Of its requests.
 
     def __init__(self, master: Master, assignments: list[BandAssignment], vectors: Ints) -> None:
-        """`vectors` has a column for each vector of the batch."""
+        """Prepare to send `vectors`, one in each column, to the boards of `assignments`."""
         self.assignments = assignments
         self.columns: int = vectors.shape[0]
         self.batch: int = vectors.shape[1]
@@ -43,7 +43,7 @@ class Feed(ABC):
         """Send to all boards at once any vectors that they have in common."""
 
     def ask_all(self, job: int, frame_rows: int) -> bool:
-        """Try to send the vectors and ask for all rows in one frame. Say if that could be done."""
+        """Send the vectors and a request for all rows in one frame, if possible; say if it was."""
         return False
 
     def ask(

@@ -50,7 +50,7 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A job's event: a copy of the results so far, and the share of the job that they make."""
+    """An event with a copy of a job's results so far, and the fraction of the job that is done."""
 
     evidence: Evidence
     progress: float
@@ -94,7 +94,10 @@ class Job(Task):
         self._may_hurry = self._pacing.spares_are_cheap
 
     def request_snapshot(self, progress: float) -> None:
-        """Ask for another `Snapshot` event at this progress. Call it in the master's thread."""
+        """Ask for a `Snapshot` event once the fraction `progress` of the job is done.
+
+        Call this in the master's thread.
+        """
         self._snapshot_at = progress
 
     def start(self, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Loading a matrix: who is there, how much fits, and the upload, again if a board fails."""
+"""Loads a matrix: finds the boards, checks that it fits, and uploads it, again if one fails."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -105,7 +105,7 @@ class Loader:
     def upload(
         self, free: FreeRam, lay_out: Callable[[FreeRam], Sequence[Shards]]
     ) -> list[ShardHandle]:
-        """Upload what `lay_out` gives for these boards, and again for the others if one fails."""
+        """Upload the shards from `lay_out(free)`. If a board fails, start again without it."""
 
         def plan(failures: Failures) -> Sequence[Shards]:
             self._leave_out(failures)
@@ -256,7 +256,7 @@ def window_for(ram: int) -> int:
 
 
 def _with_flash(free: FreeRam, own: dict[BoardState, int]) -> Ints:
-    """Return the largest shard that each board can take, in RAM or streamed."""
+    """Return the size of the largest shard that each board can take, in RAM or from flash."""
     return np.array(
         [
             max(ram, board.free_flash(own.get(board, 0))) if ram >= 256 else ram

@@ -208,7 +208,7 @@ class CodedMatrix:
         """Change every parity row, by one multicast that each board adds to its own rows.
 
         Args:
-            seed: Of the random rows that are added. By default, each shuffle draws the next ones.
+            seed: The seed for the random rows that are added. By default, each shuffle draws anew.
 
         Raises:
             InputError: The matrix is sparse, or its code has no parity rows.

@@ -1,4 +1,4 @@
-"""What a caller asks of a product, checked."""
+"""The options of a product, and their validation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -27,7 +27,7 @@ class Pacing:
     """
 
     def __init__(self, master: Master, feed: Feed, plan: Plan, passes: int) -> None:
-        """`passes` is how many partial sums a board sends for each row, or 0 for whole rows."""
+        """Work out a job's pacing, for `passes` partial sums a row, or with 0 for whole rows."""
         self._master, self._feed, self._passes = master, feed, max(1, passes)
         link, value_bytes, boards = master.link, 4 * feed.batch, len(feed.assignments)
         self._sharers = link.sharers(boards)
@@ -60,7 +60,7 @@ class Pacing:
         return self.spares_are_cheap and fits and self._frame_cost > self._master.best_round_trip
 
     def air(self, rows: int) -> float:
-        """Return the longest air time of a frame with the results of so many rows."""
+        """Return the seconds that one frame with the results of `rows` rows takes on the link."""
         return self._master.link.air_time(1, _RESULT_OVERHEAD + 4 * self._feed.batch * rows)
 
     def set_pace(self, assignment: BandAssignment) -> None:

@@ -51,7 +51,7 @@ class Result:
 
 @dataclass
 class Timing:
-    """The times of one call, on the fleet's clock. They cover all attempts at its product."""
+    """The start, end and deadline of one product call, on the fleet's clock, over all attempts."""
 
     stop_at: float = math.inf
     began_at: float | None = None
@@ -104,7 +104,10 @@ class Product:
         self._parts: list[_Part] = []
 
     def results(self, show: bool) -> Iterator[Result]:
-        """Run the jobs, and yield each result that the options ask for. `show` allows a bar."""
+        """Run the product's jobs, and yield any interim results and then the final one.
+
+        `show` allows a progress bar.
+        """
         with progress("Multiplying", len(self._jobs), show and self._options.steps == 1) as advance:
             for number in range(len(self._jobs)):
                 self._parts.append((yield from self._run_job(number)))
@@ -114,11 +117,11 @@ class Product:
         yield self._result(None, len(self._jobs))
 
     def _work_until_result(self, jobs_done: float) -> float:
-        """Return the work, counted in jobs, that is left until the next result is due."""
+        """Return how many jobs' worth of work is left until the next interim result is due."""
         return (self._timing.results + 1) / self._options.steps * len(self._jobs) - jobs_done - 1e-9
 
     def _run_job(self, number: int) -> Generator[Result, None, _Part]:
-        """Run a job, and again whenever a board's rows turn out to be wrong or unexpected."""
+        """Run and decode a job, and again if a board's rows are wrong or from another shuffle."""
         decoder = self._decoder(number)
         while True:
             if self._now() < self._timing.stop_at:
@@ -134,7 +137,7 @@ class Product:
             decoder = self._decoder(number, evidence)
 
     def _snapshot_at(self, number: int) -> float:
-        """Return the progress of a job at which the caller is due another estimate."""
+        """Return the fraction of job `number` after which the next interim result is due."""
         is_wanted = self._timing.results + 1 < self._options.steps
         return self._work_until_result(number) if is_wanted else math.inf
 
@@ -212,7 +215,7 @@ class Product:
         return estimate(evidence, *solved, believe, self._slices, self._options.decoder)
 
     def _result(self, running: Evidence | None, jobs_done: float) -> Result:
-        """Add up the finished jobs, the `running` one, and estimates of those not yet begun."""
+        """Build a `Result` from the finished jobs, the `running` one, and estimates of the rest."""
         layout, digits = self._placement.layout, self._digits
         shape = layout.bands[0].plan.source_rows, digits.shape[1]
         values, guesses, stderr = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)

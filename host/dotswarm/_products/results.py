@@ -24,7 +24,10 @@ class Sums(NamedTuple):
 
 
 def spans(wanted: Ints, share: Share) -> list[int]:
-    """Cover these rows of a share with few spans of the shard: first, end, first, end, ..."""
+    """Return a few ranges of shard rows that cover the `wanted` rows of a share.
+
+    The result is a flat list: first, end, first, end, and so on.
+    """
     gaps = np.diff(wanted)
     cuts = np.flatnonzero(gaps > 1)
     # Only the widest gaps are skipped. One span is kept back, to cut narrow rows from wide.

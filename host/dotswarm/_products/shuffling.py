@@ -61,7 +61,7 @@ class Shuffler:
 
     @staticmethod
     def has_room(placement: Placement) -> bool:
-        """Say whether every parity row is in RAM, in 16 bits that no shuffle can overflow."""
+        """Say whether a matrix can shuffle: its parity is in RAM, with headroom in 16 bits."""
         for band in placement.layout.bands:
             peak = int(np.abs(band.checker.entries, dtype=np.int32).max())
             is_plain = band.plan.is_plain()
@@ -141,7 +141,7 @@ class Shuffler:
         return np.vstack([own.mixing_rows(shuffle_id, band.checker.entries) for own, band in pairs])
 
     def _upload_tables(self, assignments: dict[int, ShardAssignment], free: FreeRam) -> None:
-        """Give a table to each of these boards that lacks one. A board that fails is left out."""
+        """Upload a shuffle table to each board that lacks one. A board that fails is left out."""
         self._tables = {
             own: table
             for own, table in self._tables.items()
@@ -171,7 +171,10 @@ class Shuffler:
                 self._tables[assignment] = handle, len(table) // mixing.ENTRY_BYTES
 
     def _table(self, slot: int, assignment: ShardAssignment) -> bytes:
-        """Return a board's table: which multicast row goes into which row, with what weight."""
+        """Return the table that tells a board which multicast row to add to each parity row.
+
+        Each entry also has the weight with which to add it.
+        """
         entries, first = [], 0
         for band, own in zip(self._base.bands, self._bands, strict=True):
             rows, weights, total = own.uses()

@@ -33,7 +33,7 @@ class Stealing:
         self._speed = np.full(boards, 0.5)
 
     def note_rows(self, board: int, count: int, useful: Ints) -> None:
-        """Note `count` rows from a board, of which those in `useful` were still wanted."""
+        """Record that a board sent `count` rows, of which those in `useful` were still needed."""
         self._speed[board] += count
         self._queued[board] -= count
         self._left -= len(useful)

@@ -14,7 +14,7 @@ from dotswarm_protocol import messages, sensing
 
 
 class Piece(NamedTuple):
-    """One message of compressed floats: `length` of them, from number `first` of the window on."""
+    """One message's part of a window: `length` compressed floats, starting at index `first`."""
 
     first: int
     length: int
@@ -52,7 +52,7 @@ class Capture(Task):
     def __init__(
         self, master: Master, boards: list[BoardState], fields: dict[str, int], expected: float
     ) -> None:
-        """`fields` describe the window, as SENSE does. It should take `expected` seconds."""
+        """Prepare a window from the SENSE message's `fields`, to take `expected` seconds."""
         super().__init__(master)
         self.data = 0  # The number by which the boards know the window.
         self.late: dict[BoardState, int] = {}  # How many samples each ready board took late.
@@ -132,7 +132,7 @@ class Capture(Task):
         return max(LEAST_POLL_WAIT, self.master.timeout / 100, 2 * self.master.round_trip + air)
 
     def _send(self, board: BoardState | None) -> None:
-        """Start the window on all boards, or ask one board for its state."""
+        """Ask `board` how its window is going, or with None start the window on all boards."""
         frame_bytes = self.master.frame_bytes(self._boards) if self._boards else 0
         self.master.send(
             board,

@@ -61,7 +61,7 @@ class Sampler(Repairer):
         sampling: Sampling,
         model_shards: ModelShards | None = None,
     ) -> None:
-        """Set these views' boards up, or raise if one has a faulty sensor."""
+        """Set up the boards of `views` for sampling, or raise if one has a faulty sensor."""
         self.channels: dict[BoardState, int] = {}  # Of each board that is set up.
         self._group, self._session, self._backend = group, group.session, group.session.backend
         self._views = views
@@ -106,7 +106,10 @@ class Sampler(Repairer):
         return whole | {board: np.frombuffer(data, "<f4") for board, data in read.items()}
 
     def received(self, window: Window, board: BoardState, each: int) -> Array:
-        """Return the floats that a board sent, with NaN for those lost. A channel has `each`."""
+        """Decompress the floats that a board sent for a window, with NaN for any that were lost.
+
+        `each` is the number of floats in a channel.
+        """
         values = np.full(self.channels[board] * each, np.nan, np.float32)
         for first, length, payload in window.pieces.get(board, ()):
             with suppress(ValueError):  # It is damaged, or does not fit.
@@ -160,7 +163,7 @@ class Sampler(Repairer):
         return [Window(time, capture.data, ready, Attendance(ready), capture.pieces)]
 
     def _set_up(self) -> list[Error]:
-        """Give each board that can sample a buffer and any model. Return the others' errors."""
+        """Upload a buffer and any model to each board that can sample; return others' errors."""
         group = self._group
         for handle in self._handles:
             handle.close()
@@ -186,7 +189,7 @@ class Sampler(Repairer):
         return faults
 
     def _contents(self, board: BoardState, probe: Probe) -> tuple[int | bytes, ...]:
-        """Return the size of a board's buffer, and then the shards of any model."""
+        """Return what a board needs to sample: its buffer's size, and then any model's shards."""
         check_role(board, "sensors")
         if board in probe.failures:
             raise BoardError(

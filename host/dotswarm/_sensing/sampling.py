@@ -1,4 +1,4 @@
-"""How the sensors are sampled."""
+"""The parameters of sensor sampling: rate, window length and frequency bands."""
 
 from dataclasses import dataclass
 

@@ -16,9 +16,10 @@ ENTRY_LIMIT = 2**15 - 1
 
 @dataclass(frozen=True)
 class Share:
-    """A board's part of a band: `rows` of the plan, of which the first `narrow` take 8 bits.
+    """One board's coded rows of one band, and where they lie in its shard.
 
-    In the shard, the narrow ones start at row `narrow_at` and the rest at `wide_at`.
+    `rows` are their indices in the plan, of which the first `narrow` have 8-bit entries. In the
+    shard, those start at row `narrow_at`, and the rest at `wide_at`.
     """
 
     rows: Ints

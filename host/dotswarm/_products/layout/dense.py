@@ -123,7 +123,7 @@ def _stack(coded: _Coded, boards: int) -> tuple[list[dict[int, Share]], dict[int
 
 
 def _reach(rows: NDArray[np.int16] | NDArray[np.int32]) -> int:
-    """Return the largest product of a row with a vector of ±1."""
+    """Return the largest sum of absolute entries in any row: its greatest product with ±1s."""
     return int(np.abs(rows, dtype=np.int32).sum(axis=1).max())
 
 

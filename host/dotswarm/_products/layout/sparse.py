@@ -63,7 +63,7 @@ def _encode(plan: Plan, part: csr_array) -> csr_array:
 
 
 def _stack(board: int, bands: list[Band], coded: list[csr_array]) -> Shard:
-    """Make a board's shard, and note its share in each band."""
+    """Pack a board's sparse coded rows into its shard, and record its `Share` in each band."""
     lengths, indexes, values = [np.zeros(1, np.int64)], [], []
     rows = columns = 0
     for band, mixed in zip(bands, coded, strict=True):
@@ -94,7 +94,7 @@ def _stack(board: int, bands: list[Band], coded: list[csr_array]) -> Shard:
 
 
 def _split(entries: csr_array) -> Any:
-    """Stack the high bytes on the low ones, both signed, so that zeros stay zeros."""
+    """Split a sparse matrix into signed high bytes stacked on low bytes. Zeros stay zeros."""
     low = entries.copy()
     low.data = (low.data + 128) % 256 - 128
     high = entries - low
