@@ -65,15 +65,18 @@ class MovedModules:
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """Let Python make an empty module."""
+        """Return None, so that Python creates an empty module as the stand-in for an old one."""
 
     def exec_module(self, module: ModuleType) -> None:
-        """Have the empty module look its names up in the new one."""
+        """Make the stand-in for an old module forward attribute lookups to the new module."""
         vars(module)["__getattr__"] = partial(_forward, module.__name__.partition(".")[2])
 
 
 def install() -> None:
-    """Add the hook, ahead of any folder that an upgrade has left behind with its caches."""
+    """Install the import hook for old module paths.
+
+    It goes first, ahead of any folder that an upgrade has left behind with its caches.
+    """
     sys.meta_path.insert(0, MovedModules())
 
 

@@ -68,7 +68,7 @@ def command(
 
 
 def _run(fleet: Fleet, code: str) -> _Run:
-    """Multiply a random matrix that fits the fleet, in this code, and close the fleet."""
+    """Load a random matrix with `code`, time one product, and close the fleet."""
     arrivals: list[Arrival] = []
     with fleet:
         names = [board.name for board in fleet.boards]

@@ -1,4 +1,4 @@
-"""`dotswarm demo --pool`: one round of contention, bit by bit."""
+"""`dotswarm demo --pool` shows, bit by bit, how boards contend to find a maximum."""
 
 import json
 
@@ -15,7 +15,7 @@ _MOST_BOARDS, _FEATURES, _BITS = 8, 3, 8
 
 
 def run(fleet: Fleet, as_json: bool) -> None:
-    """Pool a few random bytes in the mode bitwise, and print each board's course, or JSON."""
+    """Max-pool a few random bytes in "bitwise" mode, and print each board's bits, or JSON."""
     signals = np.zeros((_FEATURES, _BITS), bool)
 
     def hear(signal: Signal) -> None:
@@ -54,7 +54,7 @@ def run(fleet: Fleet, as_json: bool) -> None:
 
 
 def _course(value: int, signals: np.ndarray, won: bool) -> str:
-    """Spell a board's bits until it drops out, by the signals that the host heard."""
+    """Format a board's value and its bits, up to an x where another's signal made it drop out."""
     marks = []
     for bit, signalled in zip(f"{value:0{_BITS}b}", signals, strict=True):
         marks.append("x" if signalled and bit == "0" else bit)

@@ -86,7 +86,10 @@ def command(
 
 
 def _model(kind: str | None, alpha: float | None, train: Table) -> tuple[str, Model]:
-    """Return the model's name and its estimator; without --model, choose by the targets."""
+    """Return the name of the regression model to fit, and its estimator.
+
+    If `kind` is not given, the training targets decide.
+    """
     is_text = isinstance(train.targets, list)
     if kind is None:
         if is_text and not 2 <= len(set(train.targets)) <= max(2, len(train.targets) // 2):

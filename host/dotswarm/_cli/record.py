@@ -92,7 +92,7 @@ def command(
 def _choose_sampling(
     earlier: list[Recording], rate: float | None, window: int | None, bands: int | None
 ) -> Sampling:
-    """Fill in the options that were not given, from the file's recordings or the defaults."""
+    """Return the sampling to record with: the options given, or else the file's or the defaults."""
     usual = (
         earlier[0].sampling if earlier else Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
     )

@@ -95,7 +95,7 @@ class Setup:
         return self._add_roles(new) if self.roles or self.sensors else new
 
     def _key(self, old: Config, fleet: str) -> str:
-        """Choose the key: by --key, or else the fleet's known one, the board's, or a new one."""
+        """Choose a board's secret key: by --key, or else the fleet's, the board's, or a new one."""
         if self.key is not None:
             return self._fresh_key if self.key == "new" else ""
         if (known := keys.known_key(fleet)) is not None:
@@ -173,7 +173,10 @@ class Setup:
 
 
 def _usual_broker() -> str:
-    """Return the broker's URL for a board that has none. Only --fleet moves a board to another."""
+    """Return the broker URL for a board that has none: DOTSWARM_FLEET, or this computer's broker.
+
+    Only --fleet moves a board that has a broker to another.
+    """
     url = os.environ.get("DOTSWARM_FLEET", "")
     return url if url.startswith(("mqtt://", "mqtts://")) else records.read().broker
 

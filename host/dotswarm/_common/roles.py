@@ -22,6 +22,6 @@ DEFAULT_ROLES = ("storage", "products", "encoder")
 
 
 def roles_for(wanted: Iterable[str]) -> list[str]:
-    """Return the wanted roles and the roles that they need, in the order of loading."""
+    """Return the `wanted` roles and those that they depend on, in the order a board loads them."""
     needed = {role for one in wanted for role in (one, *ROLES.get(one, ()))}
     return [role for role in ROLES if role in needed]

@@ -159,7 +159,7 @@ def _has_header(rows: list[Row], path: Path) -> bool:
 
 
 def _recurs(first: list[str], below: list[Row]) -> bool:
-    """Say whether a name in the first line is also a node below, which makes that line an edge."""
+    """Say whether a name in an edge list's first line recurs below, so that it is not a header."""
     names = set(first[:2]) if first[0] else set()
     return any(names.intersection(row.cells[:2]) for row in below)
 

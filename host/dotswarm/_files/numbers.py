@@ -34,7 +34,7 @@ def is_data(cell: str) -> bool:
 def parse(
     rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
 ) -> Array:
-    """Parse these columns: as int64 if every cell is written as an integer, else as float64."""
+    """Parse `columns` of the rows as int64 if all are written as integers, or else as float64."""
     # Where semicolons separate, a point often groups thousands.
     doubtful = ".," if separator == ";" else ","
     cells = [row.cells[column] for row in rows for column in columns]
@@ -56,7 +56,7 @@ def parse(
 def parse_with_gaps(
     rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
 ) -> Array:
-    """Parse as `parse` does, but read empty or missing cells as NaN, and keep infinities."""
+    """Parse `columns` of the rows as numbers, with NaN for missing cells. Infinities are kept."""
     gaps = {}
     for number, row in enumerate(rows):
         for offset, column in enumerate(columns):

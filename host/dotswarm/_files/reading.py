@@ -61,7 +61,7 @@ def read_dense(path: Path, hints: Hints) -> Table:
 
 
 def read_content(given: Path) -> Table | str:
-    """Return the matrix, if the file names its own format, and otherwise its text."""
+    """Read a .npy, .npz, .mat or Matrix Market file as a table; return any other file's text."""
     path, name = split_name(given)
     data = read_bytes(path)
     if data.startswith(binary.ZIP):

@@ -91,6 +91,6 @@ def _separator(text: str, name: str, decimal: str | None) -> str:
 
 
 def _spaced_commas(lines: list[str]) -> bool:
-    """Say whether the last line also reads as numbers with decimal commas, between spaces."""
+    """Say whether the last line reads as space-separated numbers, in which commas are decimal."""
     words = lines[-1].split()
     return len(words) > 1 and all(re.fullmatch(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?", w) for w in words)

@@ -1,4 +1,4 @@
-"""Publishes results to a topic of the user's choice, and its own health below that."""
+"""Publishes predictions to an MQTT topic, and the publisher's own status to a subtopic."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ class Publisher:
     """An MQTT client that publishes predictions, and keeps a retained status below their topic."""
 
     def __init__(self, target: str, fleet: str, timeout: float) -> None:
-        """`target` is mqtt://HOST/TOPIC, or a topic on the broker of the fleet at that URL."""
+        """Connect, to publish on `target`: mqtt://HOST/TOPIC, or a topic on `fleet`'s broker."""
         if "://" in target:
             scheme, _, rest = target.partition("://")
             rest, _, options = rest.partition("?")

@@ -1,4 +1,4 @@
-"""A run as a file in Chrome's trace event format, which Perfetto opens. docs/traces.md has it."""
+"""Records a fleet's activity in Chrome's trace format, for Perfetto. See docs/traces.md."""
 
 import json
 import logging

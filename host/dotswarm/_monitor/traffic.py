@@ -58,7 +58,7 @@ class TrafficMonitor(Listener):
 
     @property
     def is_quiet(self) -> bool:
-        """Whether no other program has worked for a while."""
+        """Whether no other program has used the boards recently."""
         return self._now() - self._busy_at > _QUIET_SECONDS
 
     def speakers(self) -> set[int]:

@@ -65,7 +65,7 @@ def compile_firmware(folder: Path, arch: str | None) -> None:
 
 
 def machine_code(arch: str) -> bytes | None:
-    """Return the shipped `multiply` for this architecture, if there is one."""
+    """Return the precompiled multiplication kernel for an architecture, or None if none ships."""
     path = sources()[MACHINE_CODE_MODULE].with_name(f"{arch}.bin")
     return path.read_bytes() if path.exists() else None
 

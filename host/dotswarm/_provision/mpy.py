@@ -21,7 +21,7 @@ def with_machine_code(data: bytes, code: bytes) -> bytes:
 
 
 def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:
-    """Return the kind of each constant, and the viper functions."""
+    """Parse an .mpy file; return its constants' kinds, and its viper functions' spans and code."""
     stream = io.BytesIO(data)
     header = stream.read(4)
     if header[:2] != b"M\6":

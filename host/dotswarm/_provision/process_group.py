@@ -76,7 +76,7 @@ class ProcessGroup:
             )
 
     def open_pty(self) -> tuple[int, str]:
-        """Return a child's end of a raw serial line, and the name of the port at the other."""
+        """Open a pty as a raw serial line; return the child's descriptor and the port's name."""
         if sys.platform == "win32":
             raise LinkError("Windows has no ptys. Use WSL.")
         import tty

@@ -50,7 +50,7 @@ def read() -> Records:
 
 
 def remember_board(chip_id: str, board: FlashedBoard, fleet: str) -> None:
-    """Record a flashed board, and the URL of its fleet as the last one."""
+    """Record a flashed board, and note the URL `fleet` as that of the fleet last set up."""
     records = read()
     records.boards.pop(chip_id, None)  # The last board on a port is the one that counts.
     records.boards[chip_id] = board
@@ -66,7 +66,7 @@ def remember_key(fleet: str, key: str) -> None:
 
 
 def remember_broker(url: str) -> None:
-    """Record the URL of this computer's broker, also as the last fleet."""
+    """Record the URL of this computer's broker, and note it as that of the fleet last set up."""
     _write(replace(read(), last_fleet=url, broker=url))
 
 

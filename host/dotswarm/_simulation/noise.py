@@ -23,5 +23,5 @@ class Noise:
         return spoilt
 
     def _draw(self, chance: float) -> int:
-        """Count the failures before a success."""
+        """Draw a geometric variate: the failures before a success that has this `chance`."""
         return int(math.log(1 - self._rng.random()) / math.log1p(-chance)) if chance < 1 else 0

@@ -127,7 +127,7 @@ def _read_roles(options: Options) -> tuple[str, ...]:
 
 
 def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
-    """Give each board a file, or an equal share of the channels of one."""
+    """Read the signal that each board replays: its own file, or a share of one's channels."""
     signals = [read_signal(Path(file).expanduser(), case) for file in files]
     if len(files) == 1 and signals[0].shape[1] % count == 0:
         signals = np.hsplit(signals[0], count)

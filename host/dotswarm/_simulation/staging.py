@@ -1,4 +1,4 @@
-"""When the faults in a simulated fleet's URL begin."""
+"""Decides when the faults that a simulated fleet's URL asks for begin."""
 
 from collections.abc import Callable
 

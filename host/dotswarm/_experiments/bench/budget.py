@@ -26,7 +26,7 @@ class Scheme:
 
 
 def within(scheme: Scheme, storage: float, measure: Callable[[Scheme], float]) -> Scheme:
-    """Return the scheme with the most redundancy that fits `storage`, or else with the least.
+    """Return `scheme` with the most redundancy that fits the budget `storage`, or else the least.
 
     `storage` and the result of `measure` are stored bytes over the matrix's bytes. A code whose
     parameters the user gave is returned unchanged.

@@ -1,4 +1,4 @@
-"""Runs the schemes in turns, each round on one vector and under one draw of stragglers."""
+"""Times several codes on one fleet. In each round, all get the same vector and stragglers."""
 
 import math
 from collections import Counter
@@ -27,7 +27,7 @@ _RESTING_TRIPS = 8  # Between products, for late frames to clear.
 
 @dataclass
 class Record:
-    """One scheme in a race: its loaded matrix, and the time and air of each of its products."""
+    """One code's part in a comparison: its loaded matrix, and each product's time and air bytes."""
 
     name: str
     matrix: CodedMatrix
@@ -36,12 +36,12 @@ class Record:
     air_bytes: list[int] = field(default_factory=list)
 
     def percentile(self, share: float) -> float:
-        """Return a percentile of the products' times, from 0 to 100, without interpolating."""
+        """Return percentile `share` (0 to 100) of the products' times, without interpolating."""
         return float(np.percentile(self.seconds, share, method="inverted_cdf"))
 
 
 def sample_rows(fleet: Fleet, schemes: int, storage: float) -> int:
-    """Return the rows of the sample matrix for each board."""
+    """Return how many rows of the random test matrix fit each board, when all codes store it."""
     # What a new fleet's boards hold is a dead program's, and goes when they are claimed.
     room = min(board.capacity for board in fleet.boards)
     rows = int(room / (1.25 * schemes * storage * _COLUMNS))
@@ -51,7 +51,7 @@ def sample_rows(fleet: Fleet, schemes: int, storage: float) -> int:
 def load_sample(
     fleet: Fleet, schemes: list[Scheme], storage: float, rng: np.random.Generator
 ) -> list[Record]:
-    """Load random bytes, few enough that all the schemes fit in RAM together."""
+    """Load a random 8-bit matrix once for each code, small enough that all fit in RAM together."""
     rows = sample_rows(fleet, len(schemes), storage)
     while True:
         matrix = rng.integers(-128, 128, (rows * len(fleet.boards), _COLUMNS))
@@ -63,9 +63,9 @@ def load_sample(
 
 
 def load_all(fleet: Fleet, matrix: Any, schemes: list[Scheme], storage: float) -> list[Record]:
-    """Load a matrix once for each scheme, all in RAM and on the same boards.
+    """Load a matrix once for each code to compare, all in RAM and on the same boards.
 
-    The loads share one turn, so a URL's dead boards die only after the last.
+    The loads share one turn, so the boards in a URL's `dead=` die only after the last.
     """
     session = session_of(fleet)
     with session.turn():
@@ -103,7 +103,7 @@ def _check_fit(layouts: list[dict[BoardState, Shard]], free: FreeRam) -> None:
 def race(
     fleet: Fleet, records: list[Record], rounds: int, straggle: bool, rng: np.random.Generator
 ) -> int:
-    """Run rounds in which every scheme multiplies once. Return how many; Ctrl-C makes it fewer.
+    """Time one product for each code in each round; return how many rounds ran before any Ctrl-C.
 
     With `straggle`, each round slows each board to 1/(1+Exp(1)) of its speed.
     """

@@ -29,7 +29,7 @@ Send: TypeAlias = Callable[[Array], Array]
 
 
 def prepare(data: Data) -> None:
-    """Its data are synthetic."""
+    """Read nothing: this experiment's data are synthetic."""
 
 
 def _multiply(side: int, rng: np.random.Generator, send: Send) -> Array:
@@ -37,7 +37,10 @@ def _multiply(side: int, rng: np.random.Generator, send: Send) -> Array:
 
 
 def _factor(side: int, rng: np.random.Generator, send: Send) -> Array:
-    """Each finished panel of L and of U is sent on. A strong diagonal needs no pivoting."""
+    """Factor a random matrix by blocked LU, passing each panel of L and of U through `send`.
+
+    The matrix has a dominant diagonal, so it needs no pivoting.
+    """
     work = send(rng.random((side, side)) + side * np.eye(side))
     for start in range(0, side, _PANEL):
         end = start + _PANEL
@@ -105,7 +108,7 @@ def run(setting: Setting) -> Outcome:
 def _messages(
     setting: Setting, app: str, side: int, codec: str, bound: float
 ) -> tuple[list[bytes], float]:
-    """Return what the application sends, and the relative error of its result."""
+    """Run an application with compressed messages; return them, and its relative error."""
     messages = []
 
     def send(values: Array) -> Array:

@@ -66,7 +66,7 @@ def _check(blob: bytes) -> bool:
 
 
 def _mend(blob: bytes, flip: int) -> None:
-    """Encode every word, flip one bit of the stream, and correct every word."""
+    """Hamming-encode each 8 bytes of `blob`, flip the bit numbered `flip`, and correct it."""
     for at in range(0, len(blob), 8):
         word = bytearray(data := blob[at : at + 8].ljust(8))
         word.append(hamming.check_of(word))

@@ -43,7 +43,7 @@ class Published:
         return f"{SOURCE}/{self.repository}/{self.path}"
 
     def content(self, data: bytes) -> bytes | None:
-        """Return the file's contents if their hash is right, or else None.
+        """Return the file's contents from the bytes `data`, or None if their hash is wrong.
 
         The bytes are first unpacked, and text's line ends normalized, so that neither affects the
         hash.
@@ -59,7 +59,7 @@ class Published:
         return data if hashlib.sha256(data).hexdigest() == self.sha256 else None
 
     def fault(self, data: bytes) -> str | None:
-        """Say what is wrong with these bytes, or return None."""
+        """Return an error phrase if `data` do not match the file's hash, or else None."""
         return None if self.content(data) else "fails its SHA-256, so it is damaged or changed"
 
 

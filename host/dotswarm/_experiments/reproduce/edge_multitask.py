@@ -31,9 +31,9 @@ def prepare(data: Data) -> tuple[list[Array], list[Array]]:
 
 
 def objective(W: Array, Xs: list[Array], ys: list[Array], alpha: float) -> float:
-    """Return the primal objective of the models W, under the covariance that suits them best.
+    """Return the multi-task primal objective of the weights W, under their optimal covariance.
 
-    The penalty is then the square of W's trace norm.
+    That is the tasks' hinge losses, plus a penalty on the square of W's trace norm.
     """
     losses = [np.maximum(0, 1 - y * (X @ w)).mean() for X, y, w in zip(Xs, ys, W, strict=True)]
     return float(sum(losses) + alpha / 2 * np.linalg.norm(W, "nuc") ** 2)

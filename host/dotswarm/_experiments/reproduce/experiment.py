@@ -36,7 +36,7 @@ class Setting:
     seed: int = 0
 
     def rng(self, *stream: int) -> np.random.Generator:
-        """Return a generator that depends only on the seed and these stream numbers."""
+        """Return a random generator that depends only on the seed and the `stream` numbers."""
         return np.random.default_rng([self.seed, *stream])
 
 

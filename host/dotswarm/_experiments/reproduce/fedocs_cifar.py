@@ -57,7 +57,7 @@ def prepare(data: Data) -> dict[str, Images]:
 
 
 def run(setting: Setting) -> Outcome:
-    """Compare the five ways to classify an image from its patches, on CIFAR."""
+    """Compare five ways to classify a CIFAR image of which each board sees one patch."""
     sets = prepare(setting.data)
     if setting.quick:
         sets = {

@@ -1,4 +1,4 @@
-"""Section IV-A of FedOCS: a clean digit from each board's noisy view of it."""
+"""Section IV-A of FedOCS: recovering a clean digit from several boards' noisy views of it."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Table I of FedOCS, on MNIST."""
+"""Table I of FedOCS, on MNIST: classifying an image of which each board sees one patch."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def prepare(data: Data) -> tuple[Array, Array]:
 
 
 def run(setting: Setting) -> Outcome:
-    """Compare the five ways to classify an image from its patches, on MNIST."""
+    """Compare five ways to classify an MNIST image of which each board sees one patch."""
     images, labels = prepare(setting.data)
     order = setting.rng(1).permutation(len(labels))  # The file is sorted by class.
     if setting.quick:

@@ -62,7 +62,7 @@ def run(setting: Setting) -> Outcome:
 def _descend(
     setting: Setting, X: Array, y: Array, shape: tuple[int, int], code: str | Code, steps: int
 ) -> Iterator[tuple[float, float]]:
-    """Yield the time so far, and the length of the step."""
+    """Run gradient descent on emulated fleets; yield each step's elapsed time and length."""
     rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)
     with_ones = np.column_stack([X, np.ones(len(X))])
     rate = len(X) / np.linalg.eigvalsh(with_ones.T @ with_ones)[-1]

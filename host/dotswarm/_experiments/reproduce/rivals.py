@@ -1,4 +1,4 @@
-"""The codes that Computation Efficient Coded Linear Transform compares, and its stragglers."""
+"""The codes and the straggler model of the paper Computation Efficient Coded Linear Transform."""
 
 import numpy as np
 

@@ -26,7 +26,7 @@ class Scheme:
     estimates: bool = True  # If not, values that are not decoded count as 0.
 
     def code_with(self, blocks: int) -> str:
-        """Return the code's specification for this many blocks."""
+        """Return the `code` argument of `Fleet.load` for this scheme, with `blocks` blocks."""
         return self.code if self.code == "uncoded" else f"{self.code}:blocks={blocks}"
 
 
@@ -49,9 +49,10 @@ def trial(
     bits: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Multiply one random matrix; return the error's 2-norm, as chances × schemes.
+    """Multiply one random matrix under each scheme; return the errors' norms, chances × schemes.
 
-    All schemes meet the same stragglers.
+    `chances` are those of a straggler leaving a row unfinished. All schemes meet the same
+    stragglers.
     """
     X, w = rng.normal(size=(10 * blocks, COLUMNS)), rng.choice([-1, 1], COLUMNS)
     stragglers, schemes = rng.permutation(BOARDS)[:STRAGGLERS], [SCHEMES[name] for name in names]

@@ -45,7 +45,7 @@ class _Starter:
         self._key = key
 
     def line(self) -> tuple[int, str]:
-        """Return a board's end of a serial line, and the port at the other."""
+        """Open a simulated serial line; return the board's descriptor, and the host's port name."""
         if self._noise is None:
             return self.group.open_pty()
         self.cables.append(NoisyCable(self.group, self._noise()))

@@ -57,7 +57,7 @@ class World:
         os.replace(self.folder / "world.new", self.folder / "world.json")
 
     def settle(self) -> None:
-        """Wait until the board can no longer be working from the facts before a change."""
+        """Wait long enough for the board to have read the latest world.json."""
         time.sleep(0.1)
 
 

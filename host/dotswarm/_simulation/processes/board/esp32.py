@@ -1,4 +1,4 @@
-"""A stand-in for the ESP32 port's view of the system heap, out of which Python's grows."""
+"""A stand-in for MicroPython's `esp32` module, which reports on the system heap."""
 
 import gc
 

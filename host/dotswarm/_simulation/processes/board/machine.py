@@ -1,4 +1,4 @@
-"""A stand-in for what dotswarm uses of the ESP32 port's machine."""
+"""A stand-in for the parts of MicroPython's `machine` module on the ESP32 that dotswarm uses."""
 
 import os
 import time
@@ -17,7 +17,7 @@ def reset() -> None:
 
 
 class ADC:
-    """An analogue pin. The world's `adc` gives its reading, or null to make it fail."""
+    """A simulated analogue pin, whose reading is under `adc` in world.json. A null there fails."""
 
     def __init__(self, pin: int) -> None:
         self._pin = str(pin)
@@ -33,7 +33,10 @@ class ADC:
 
 
 class WDT:
-    """A watchdog that never fires. A file has its timeout, and how many seconds saw a feed."""
+    """A simulated watchdog that never fires, but records its use in a file.
+
+    The file holds its timeout, and the number of seconds in which it was fed.
+    """
 
     def __init__(self, *, timeout: int) -> None:
         self._timeout, self._second, self._count = timeout, -1, 0

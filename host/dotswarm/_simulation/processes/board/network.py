@@ -26,7 +26,7 @@ _WPA2 = 3
 
 
 class Station:
-    """The driver's state, which every WLAN object shares."""
+    """The state of the simulated Wi-Fi driver, which every WLAN object shares."""
 
     def __init__(self) -> None:
         self.ssid: str | None = world.get("joined")
@@ -40,7 +40,7 @@ class Station:
         self.attempted_at = ticks_ms()
 
     def network(self) -> "dict[str, Any]":
-        """Return the world's facts about the chosen network, or none if it is out of range."""
+        """Return world.json's facts about the chosen Wi-Fi network: empty if it is out of range."""
         return world.get("networks", {}).get(self.ssid, {})
 
     def trying(self) -> bool:
@@ -61,7 +61,7 @@ class Station:
         return self.associated and network.get("dhcp", True)
 
     def has_route(self) -> bool:
-        """Say whether packets can really pass."""
+        """Say whether packets can pass, which a fault may prevent even while Wi-Fi is connected."""
         return self.connected() and not world.has_fault("no_route")
 
     def channel(self) -> int:

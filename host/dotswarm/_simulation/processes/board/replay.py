@@ -1,4 +1,4 @@
-"""A process's sensor, written as a user's own would be: it plays replay.bin back.
+"""A simulated board's sensor, which plays replay.bin back. It is written as a user's would be.
 
 The file holds the count of channels in a byte, then each sample as float32.
 """

@@ -1,4 +1,4 @@
-"""The unix port's sockets, made to depend on the stand-in Wi-Fi."""
+"""A stand-in for `socket`: real sockets, which open only while the simulated Wi-Fi has a route."""
 
 import errno
 

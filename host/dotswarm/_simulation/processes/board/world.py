@@ -33,7 +33,7 @@ class World:
         self._read()
 
     def get(self, key: str, default: "Any" = None) -> "Any":
-        """Return one fact."""
+        """Return the value of `key` in world.json, or `default`."""
         if ticks_diff(ticks_ms(), self._read_at) >= _REFRESH_MS:
             self._read()
         return self._facts.get(key, default)
