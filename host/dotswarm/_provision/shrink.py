@@ -108,15 +108,18 @@ class _Substitution(ast.NodeTransformer):
         self._scope = scope
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        """Replace a constant's name by its value."""
         return _literal(self._scope.get(node.id), node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        """Replace `module.CONSTANT` by the constant's value."""
         module = self._scope.get(node.value.id) if isinstance(node.value, ast.Name) else None
         if isinstance(module, dict):
             return _literal(module.get(node.attr), node)
         return self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        """Replace a lookup of a known message's format by that format."""
         self.generic_visit(node)
         if ast.unparse(node.value).endswith(_FORMATS) and isinstance(node.slice, ast.Constant):
             for scope in (self._scope, *self._scope.values()):
@@ -125,9 +128,11 @@ class _Substitution(ast.NodeTransformer):
         return node
 
     def visit_If(self, node: ast.If) -> ast.AST | None:
+        """Drop an `if TYPE_CHECKING:` block."""
         return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """Replace a docstring by `pass`."""
         is_docstring = isinstance(node.value, ast.Constant)
         return ast.copy_location(ast.Pass(), node) if is_docstring else self.generic_visit(node)
 

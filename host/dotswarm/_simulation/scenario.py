@@ -57,7 +57,7 @@ class BoardSpec:
 
     @property
     def roles(self) -> list[str]:
-        """The wanted roles, adjusted to whether the board has a sensor and flash, and relays."""
+        """The roles asked for, with `sensors`, `relay` and `storage` adjusted to suit the board."""
         has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
         needed = [role for role in ("sensors", "relay") if has[role]]
         return roles_for(role for role in (*self.wanted_roles, *needed) if has.get(role, True))
