@@ -44,12 +44,11 @@ class EspNowLink:
     def receive(self) -> "memoryview | None":
         """Return the next frame that is for the node, and note who speaks for the host."""
         frame = self._radio.receive()
-        self.connections = 1 + self._radio.restarts
-        source = None if frame is None else frames.source_of(frame)
-        if frame is None or source is None:
+        if frame is None:
+            self.connections = 1 + self._radio.restarts
             return None
         relayed = frame[1] & frames.FLAG_RELAYED
-        if source != frames.HOST:
+        if frame[3] or frame[4] or frame[5] or frame[6]:  # The source is not the host, which is 0.
             return frame if relayed or frames.is_for_everyone(frame) else None
         if relayed:
             self._relay = self._radio.sender
@@ -59,7 +58,7 @@ class EspNowLink:
 
     def wait(self) -> None:
         """Sleep until the link may have something to do, or for a short while."""
-        self._poller.poll(_WAIT_MS)
+        self._poller.ipoll(_WAIT_MS)  # Unlike `poll`, this allocates nothing.
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> EspNowLink:

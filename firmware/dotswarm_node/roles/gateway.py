@@ -32,21 +32,20 @@ class Gateway:
 
     def step(self) -> int:
         """Copy the next frame from the radio into the outbox, for the host."""
-        while True:
-            frame = self._radio.receive()
-            if frame is None:
-                return 0
-            source = frames.source_of(frame)
+        radio, routes = self._radio, self._routes
+        while frame := radio.receive():
+            source, size = frames.source_of(frame), len(frame)
             # Not from another gateway's host, nor on its way to a relay.
-            if source and not frame[1] & frames.FLAG_RELAYED and len(frame) <= len(self._outbox):
-                break
-        if source in self._routes or len(self._routes) < _MOST_ROUTES:
-            self._routes[source] = self._radio.sender
-        self._outbox[: len(frame)] = frame
-        return len(frame)
+            if source and not frame[1] & frames.FLAG_RELAYED and size <= len(self._outbox):
+                if source in routes or len(routes) < _MOST_ROUTES:
+                    routes[source] = radio.sender
+                self._outbox[:size] = frame
+                return size
+        return 0
 
     def _forward(self, frame: memoryview, destination: int) -> None:
-        if len(frame) <= len(self._radio.outbox):
-            self._radio.outbox[: len(frame)] = frame
+        radio, size = self._radio, len(frame)
+        if size <= len(radio.outbox):
+            radio.outbox[:size] = frame
             # A board without a route still hears a broadcast, and the others drop it.
-            self._radio.send(self._routes.get(destination, BROADCAST), len(frame))
+            radio.send(self._routes.get(destination, BROADCAST), size)
