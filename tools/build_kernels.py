@@ -20,6 +20,8 @@ _RIG = ROOT / "tools/rig"
 PRODUCTS = {
     _SHIPPED / "rv32imc.bin": (SOURCES / "rv32imc.c", "rv32imc"),
     _SHIPPED / "xtensawin.bin": (SOURCES / "xtensawin.S", "xtensawin"),
+    _SHIPPED / "read_rv32imc.bin": (SOURCES / "read.c", "rv32imc"),
+    _SHIPPED / "read_xtensawin.bin": (SOURCES / "read.c", "xtensawin"),
     _RIG / "xtensa_driver.bin": (_RIG / "xtensa_driver.S", "xtensawin"),
 }
 
@@ -57,7 +59,7 @@ def build(source: Path, arch: str, *flags: str) -> bytes:
 
 def sums() -> str:
     """Return the hashes of the sources and of the products, as sha256sum writes them."""
-    files = [SOURCES / "call.h", *(source for source, _ in PRODUCTS.values()), *PRODUCTS]
+    files = [SOURCES / "call.h", *dict.fromkeys(file for file, _ in PRODUCTS.values()), *PRODUCTS]
     return "".join(
         f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.relative_to(ROOT).as_posix()}\n"
         for file in files

@@ -38,7 +38,8 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
     link = module.open_link(settings, frames.address_of(name))
     node = Node(config, platform, link.outbox, memory, None, role_classes)
-    node.line_counts = getattr(link, "counts", node.line_counts)
+    if config["link"] == "serial":
+        node.line_counts = link.start(node.kernels)
     link.set_will(bytes(link.outbox[: node.goodbye()]))
     unload()
     if "store" in role_names:

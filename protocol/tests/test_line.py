@@ -6,20 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dotswarm_protocol import air, hamming, line
+from dotswarm_protocol.packing import packed as pack
+from dotswarm_protocol.packing import unpacked
 
 
 def sealed(body):
     return body + zlib.crc32(body).to_bytes(4, "little")
 
 
-def pack(frame, coded=False):
-    out = bytearray(line.packed_room(len(frame)))
-    return bytes(out[: line.pack(frame, len(frame), out, coded)])
-
-
 def unpack(data, room=air.FRAME_BYTES):
-    unpacker = line.Unpacker(room)
-    return [bytes(unpacker.frame[:size]) for byte in data if (size := unpacker.feed(byte))]
+    return unpacked(line.Unpacker(room), data)
 
 
 def flipped(data, *bits):

@@ -36,6 +36,11 @@ def _serial(targets: Targets) -> None:
     print(f"A byte of it, beyond a frame on Wi-Fi: {each:,.0f} {targets.at_most(each, 1000)}")
 
 
+def _byte(name: str, target: float, targets: Targets) -> None:
+    each = _instructions(name)
+    print(f"{WORKS[name].title}: {each:,.0f} {targets.at_most(each, target)}")
+
+
 def _collector(count: int, targets: Targets) -> None:
     by_stack = many_products(count).by_stack
     collecting = sum(n for stack, n in by_stack.items() if not outside_collector(stack))
@@ -64,6 +69,10 @@ def main() -> None:
         "product": partial(_work, "product", 120),
         "upload": partial(_work, "upload", 80),
         "serial": _serial,
+        "serial-out": partial(_byte, "serial-out", 200),
+        "coded-in": partial(_byte, "coded-in", 1000),
+        "coded-out": partial(_byte, "coded-out", 300),
+        "espnow": partial(_work, "espnow", 80),
         "pool-32": partial(_work, "pool-32", 130),
         "pool-1024": partial(_work, "pool-1024", 450),
         "overhear": partial(_work, "overhear", 450),

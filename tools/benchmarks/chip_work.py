@@ -18,14 +18,16 @@ import numpy as np
 
 import dotswarm
 from dotswarm._fleet.fleet import session_of
+from dotswarm._links.meter import Meter
 from dotswarm._sensing.sampler import Sampler, sensing_group
 from dotswarm._sensing.sampling import Sampling
+from dotswarm._simulation.emulator.noisy import NoisyUart
 from dotswarm._simulation.rv32.backend import Rv32Emulator
 from dotswarm._simulation.rv32.links import Broker
 from dotswarm._simulation.rv32.processor import COLLECTOR
 from dotswarm._simulation.rv32.profile import Profile, Stack
 from dotswarm._simulation.rv32.tally import Turn
-from dotswarm_protocol import encoders, frames, messages, offers
+from dotswarm_protocol import encoders, frames, line, messages, offers, packing
 
 _REPEATS = 10
 
@@ -130,6 +132,43 @@ def many_products(count: int = 1000) -> Measured:
     return Measured(_products(1, count), count, lambda stack: True)
 
 
+class _CodedLine(Meter):
+    """A meter that chooses the Hamming code for a line without errors."""
+
+    def note(self, line_bytes: int, flips: int) -> None:
+        self.coded = True
+
+
+def _use_hamming_code(fleet: dotswarm.Fleet) -> None:
+    """Have the host send coded frames to board 0, on a serial line with the option `ber`."""
+    emulator = session_of(fleet).backend
+    assert isinstance(emulator, Rv32Emulator)
+    assert isinstance(emulator._channel, NoisyUart)
+    emulator._channel.meters[frames.address_of(fleet.boards[0].name)] = _CodedLine()
+    fleet.survey()
+
+
+def _line_bytes(function: str, coded: bool) -> Measured:
+    """Measure the serial link's `send` or `receive`, for each byte of its frames."""
+    rng = np.random.default_rng(0)
+    X, W = rng.integers(-128, 128, (120, 24)), rng.integers(-128, 128, (24, 8))
+    with _fleet(link="uart", flash=0, ber=1e-12) as (fleet, record):
+        if coded:
+            _use_hamming_code(fleet)
+        turns = record()
+        np.testing.assert_array_equal(fleet.load(X, "uncoded") @ W, X @ W)
+        fleet.survey()
+    unpacker = line.Unpacker(line.FRAME_BYTES)
+    received = packing.unpacked(unpacker, b"".join(turn.received for turn in turns))
+    assert unpacker.was_coded == coded
+    handled = received if function == "receive" else chain(*(turn.sent for turn in turns))
+
+    def counts(stack: Stack) -> bool:
+        return outside_collector(stack) and f"links/serial.py {function}" in map(str, stack)
+
+    return Measured(turns, sum(map(len, handled)), counts)
+
+
 def _upload(link: str, rows: int) -> Measured:
     """Measure the frames of an upload to RAM but the first and the last, each with its reply."""
     with _fleet(link=link, flash=0) as (fleet, record):
@@ -219,6 +258,10 @@ WORKS = {
     "serial": Work(
         "An upload frame of 508 bytes on a serial line, and its reply", partial(_upload, "uart", 24)
     ),
+    "serial-out": Work("A byte sent on a serial line", partial(_line_bytes, "send", False)),
+    "coded-in": Work("A byte of a coded frame, received", partial(_line_bytes, "receive", True)),
+    "coded-out": Work("A byte of a coded frame, sent", partial(_line_bytes, "send", True)),
+    "espnow": Work("An upload frame on ESP-NOW, and its reply", partial(_upload, "espnow", 216)),
     "pool-32": Work("A pooling round of 32 features", partial(_pooling, 32)),
     "pool-1024": Work("A pooling round of 1,024 features", partial(_pooling, 1024)),
     "overhear": Work("Overhearing an offer of 1,024 features", _overhearing),

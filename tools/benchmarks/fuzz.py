@@ -13,7 +13,7 @@ import scipy.sparse
 import dotswarm
 from dotswarm._simulation.emulator.backend import Emulator
 from dotswarm_node.links.mqtt_reader import PacketReader
-from dotswarm_protocol import frames, line, offer_tails
+from dotswarm_protocol import frames, line, offer_tails, packing
 from rig.emulator import Tape, emulator_of
 from rig.emulator import node as node_of
 
@@ -111,12 +111,10 @@ def offer_parser(count: int) -> None:
 
 def serial_line(count: int) -> None:
     """Feed damaged frames to the serial line's unpacker."""
-    unpacker, packed = line.Unpacker(24), bytearray(99)
-    samples = [
-        bytes(packed[: line.pack(bytes(range(20)), 20, packed, coded)]) for coded in (False, True)
-    ]
+    unpacker = line.Unpacker(24)
+    samples = [packing.packed(bytes(range(20)), coded) for coded in (False, True)]
     for data in mutants(samples, count, seal=False):
-        assert all(unpacker.feed(byte) <= 32 for byte in data)
+        assert all(len(frame) <= 32 for frame in packing.unpacked(unpacker, data))
 
 
 def mqtt_stream(count: int) -> None:

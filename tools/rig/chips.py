@@ -42,6 +42,18 @@ class Outcome(NamedTuple):
     instructions: int  # In the called code, without the runtime's.
 
 
+class Stream(NamedTuple):
+    """An argument that stands for a stream: the code of its two C functions, and their data.
+
+    The object is a table of four addresses: `read`, none, `ioctl` and the data. So it is its own
+    `mp_stream_p_t`, which the stand-in runtime returns for it.
+    """
+
+    read: bytes
+    ioctl: bytes
+    data: bytes
+
+
 def compile_viper(source: Path, arch: str) -> list[bytes]:
     """Return the machine code of each viper function in a source file."""
     with tempfile.TemporaryDirectory() as folder:
@@ -82,6 +94,10 @@ class _Image:
     def _object(self, argument: Any) -> int:
         if isinstance(argument, int):
             return 2 * argument + 1
+        if isinstance(argument, Stream):
+            read, ioctl, address = map(self._store, argument)
+            self.buffers.append((address, len(argument.data)))
+            return self._store(_words(read, 0, ioctl, address))
         data = bytes(argument)
         cell = self._store(bytes(4) + data)
         start = max(self.segments)

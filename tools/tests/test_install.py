@@ -41,6 +41,7 @@ def test_the_installed_demo_runs(repository, tmp_path, micropython, source):
 
     for chip in ("rv32imc", "xtensawin"):
         assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/{chip}.bin"))
+        assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/read_{chip}.bin"))
 
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     # On real MicroPython, the demo also shows that the firmware came along.

@@ -17,8 +17,7 @@ BROADCAST = b"\xff" * 6
 # A dead peer can time a send out, and a race can spoil a receive, so a few of those mean nothing.
 _MOST_ERRORS = 8
 _COPY_US = 100
-_TAG_BYTES = air.TAG_BYTES
-_HEADERS_BYTES = _TAG_BYTES + frames.HEADER_BYTES
+_HEADERS_BYTES = air.TAG_BYTES + frames.HEADER_BYTES
 
 
 class Radio:
@@ -26,15 +25,15 @@ class Radio:
 
     def __init__(self, settings: "dict[str, Any]", queue_bytes: int) -> None:
         # Builds on ESP-IDF before 5.4 carry 250 bytes, and later ones 1,470.
-        packet_bytes = min(espnow.MAX_DATA_LEN, _TAG_BYTES + air.FRAME_BYTES)
+        packet_bytes = min(espnow.MAX_DATA_LEN, air.TAG_BYTES + air.FRAME_BYTES)
         self.sender = BROADCAST  # The MAC address from which the last frame came.
         self.restarts = 0
         self.driver: Any = espnow.ESPNow()  # Its stubs refuse a memoryview, which it takes.
         self._channel: int = settings["channel"]
         self._patience_ms = int(1000 * settings.get("patience_s", 30))
         self._tag = air.tag(settings["fleet"])
-        self._packet = memoryview(bytearray(self._tag + bytes(packet_bytes - _TAG_BYTES)))
-        self.outbox = self._packet[_TAG_BYTES:]
+        self._packet = memoryview(bytearray(self._tag + bytes(packet_bytes - air.TAG_BYTES)))
+        self.outbox = self._packet[air.TAG_BYTES :]
         self._sending = self._packet
         self._peers: list[bytes] = []  # The least recently used is first.
         self._send_errors = self._receive_errors = 0  # In a row.
@@ -58,7 +57,7 @@ class Radio:
             self._receive_errors = 0
             if sender and len(packet) > _HEADERS_BYTES and packet.startswith(self._tag):
                 self._heard_at, self.sender = ticks_ms(), sender
-                return memoryview(packet)[_TAG_BYTES:]
+                return memoryview(packet)[air.TAG_BYTES :]
         # A radio that is short of memory can go deaf without an error. Restarting an idle one
         # costs nothing.
         if ticks_diff(ticks_ms(), self._heard_at) >= self._patience_ms:
@@ -67,7 +66,7 @@ class Radio:
 
     def send(self, peer: bytes, size: int) -> None:
         """Send the first `size` bytes of the outbox, and wait until they have left."""
-        size += _TAG_BYTES
+        size += air.TAG_BYTES
         if len(self._sending) != size:  # Most of a job's frames are alike.
             self._sending = self._packet[:size]
         try:

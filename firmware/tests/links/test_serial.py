@@ -15,7 +15,7 @@ import serial
 import dotswarm
 from dotswarm._provision import config
 from dotswarm._provision.compiler import compile_firmware
-from dotswarm_protocol import frames, line
+from dotswarm_protocol import frames, line, packing
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (100, 120)), RNG.integers(-128, 128, (120, 6))
@@ -108,15 +108,13 @@ def test_a_port_that_vanishes_is_named_and_reopened_when_it_returns(board, event
 
 
 def test_frames_type_nothing_into_the_repl(usb_board):
-    packed = bytearray(line.packed_room(128))
     with serial.Serial(usb_board().port, timeout=20) as port:
         port.write(b"\r")
         port.read_until(b">>> ")
         time.sleep(0.3)
         port.reset_input_buffer()
         for start in (0, 128):
-            size = line.pack(bytes(range(start, start + 128)), 128, packed)
-            port.write(packed[:size] + MARKERS)
+            port.write(packing.packed(bytes(range(start, start + 128))) + MARKERS)
             time.sleep(0.2)
         port.write(b"6*7\r")
         assert port.read_until(b">>> ").split() == [b"6*7", b"42", b">>>"]

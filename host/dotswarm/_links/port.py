@@ -7,7 +7,7 @@ from collections.abc import Callable
 import serial
 
 from dotswarm._common.errors import LinkError
-from dotswarm_protocol import air, line
+from dotswarm_protocol import air, line, packing
 
 from .flow_control import FlowControl
 from .meter import Meter
@@ -32,7 +32,6 @@ class Port:
         self._lock = threading.Lock()  # Protects the flow control, writing and closing.
         self._flow_control = FlowControl()
         self._unpacker = line.Unpacker(air.FRAME_BYTES)
-        self._packed = bytearray(line.packed_room(air.FRAME_BYTES))
         self._text = ""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name=f"dotswarm {name}", daemon=True)
@@ -41,9 +40,9 @@ class Port:
     def send(self, frame: bytes) -> None:
         """Queue a frame for the board, and write as much as flow control allows."""
         with self._lock:
-            size = line.pack(frame, len(frame), self._packed, self.meter.coded)
-            self.meter.note(size, 0)
-            self._flow_control.add(self._packed[:size])
+            data = packing.packed(frame, self.meter.coded)
+            self.meter.note(len(data), 0)
+            self._flow_control.add(data)
             self._feed()
 
     def idle(self) -> bool:
@@ -90,9 +89,7 @@ class Port:
         """Sort received bytes into frames, echoed markers and printed text."""
         flips = data.count(line.FLIP) - sum(self._unpacker.counts)
         for byte in data:
-            if size := self._unpacker.feed(byte):
-                self._deliver(self, bytes(self._unpacker.frame[:size]))
-            elif 0 <= byte - line.FIRST_MARKER < line.MARKERS:
+            if 0 <= byte - line.FIRST_MARKER < line.MARKERS:
                 with self._lock:
                     self._flow_control.echo(byte, time.monotonic())
                     self.answered = self.answered or not self._flow_control.stalled
@@ -100,5 +97,7 @@ class Port:
                 self.last_text, self._text = self._text.strip() or self.last_text, ""
             elif 32 <= byte < 127 and len(self._text) < _LINE_CHARACTERS:
                 self._text += chr(byte)
+        for frame in packing.unpacked(self._unpacker, data):
+            self._deliver(self, frame)
         with self._lock:
             self.meter.note(len(data), flips + sum(self._unpacker.counts))

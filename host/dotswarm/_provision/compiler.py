@@ -17,6 +17,8 @@ PACKAGES = ("dotswarm_protocol", "dotswarm_node")
 MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
+READ_MODULE = "dotswarm_node/kernels/machine_read.py"
+_BINARIES = {MACHINE_CODE_MODULE: "{}.bin", READ_MODULE: "read_{}.bin"}  # For each architecture.
 _HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
 _VIPER_MODULES = "dotswarm_node/kernels/viper"  # The prefix of their paths.
 # The architectures, by their number in MicroPython's `sys.implementation._mpy`.
@@ -57,22 +59,24 @@ def sources() -> dict[str, Path]:
 def compile_firmware(folder: Path, arch: str | None) -> None:
     """Write the firmware under `folder`. Without an architecture, only bytecode is written."""
     for name, source in sources().items():
-        if name == MACHINE_CODE_MODULE:
-            if arch and (code := machine_code(arch)):
-                compile_machine_code(folder, arch, code)
+        if name in _BINARIES:
+            if arch and (code := machine_code(arch, name)):
+                compile_machine_code(folder, arch, code, name)
         elif arch is not None or not name.startswith(_VIPER_MODULES):
             compile_module(source, name, folder, arch)
 
 
-def machine_code(arch: str) -> bytes | None:
-    """Return the precompiled multiplication kernel for an architecture, or None if none ships."""
-    path = sources()[MACHINE_CODE_MODULE].with_name(f"{arch}.bin")
+def machine_code(arch: str, module: str = MACHINE_CODE_MODULE) -> bytes | None:
+    """Return a module's precompiled kernel for an architecture, or None if none ships."""
+    path = sources()[module].with_name(_BINARIES[module].format(arch))
     return path.read_bytes() if path.exists() else None
 
 
-def compile_machine_code(folder: Path, arch: str, code: bytes) -> None:
-    """Compile the machine-code kernel's module, and put `code` in place of its stub function."""
-    target = compile_module(sources()[MACHINE_CODE_MODULE], MACHINE_CODE_MODULE, folder, arch)
+def compile_machine_code(
+    folder: Path, arch: str, code: bytes, module: str = MACHINE_CODE_MODULE
+) -> None:
+    """Compile a machine-code kernel's module, and put `code` in place of its stub function."""
+    target = compile_module(sources()[module], module, folder, arch)
     target.write_bytes(with_machine_code(target.read_bytes(), code))
 
 

@@ -7,6 +7,7 @@ import dotswarm
 from dotswarm._simulation.rv32 import board, image
 from dotswarm._simulation.rv32.firmware import Function
 from dotswarm._simulation.rv32.processor import CODE_AT, Chip, CrashError
+from dotswarm_protocol import packing
 from rig.emulator import emulator_of, rest
 
 pytestmark = pytest.mark.usefixtures("rv32")
@@ -135,6 +136,18 @@ def test_a_board_mends_flipped_bits_with_its_own_code():
     with dotswarm.connect("rv32://?boards=1&link=uart&ber=3e-4") as fleet:
         np.testing.assert_array_equal(fleet.load(np.tile(X, (4, 1))) @ w, np.tile(X @ w, 4))
         assert fleet.survey()[0].corrected > 0
+
+
+def test_half_a_frame_on_a_serial_line_does_not_block_the_board():
+    with dotswarm.connect("rv32://?boards=1&link=uart") as fleet:
+        turns = emulator_of(fleet).tallies[0].record()
+        half = packing.packed(bytes(500))[:300]  # More than the ring holds.
+        emulator_of(fleet).boards[0]._deliver_bytes(half)
+        rest(fleet, 3)  # An idle board wakes once a second.
+        # A turn is recorded as it ends, which one that waited in a read would not have.
+        assert b"".join(turn.received for turn in turns) == half
+        assert turns[-1].profile.by_symbol["kernels/machine_read.py read (native)"]
+        np.testing.assert_array_equal(fleet.load(X) @ w, X @ w)
 
 
 @pytest.mark.parametrize("scheme", ["rv32", "emulator"])

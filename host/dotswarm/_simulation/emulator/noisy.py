@@ -8,17 +8,12 @@ from dotswarm._core.profiles import LINE_BYTE_TIME
 from dotswarm._links.meter import Meter
 from dotswarm._simulation.noise import Noise
 from dotswarm_protocol import frames, line
+from dotswarm_protocol.packing import packed, unpacked
 
 from .channels import Deliver, Uart
 from .clock import Clock
 
 _MARKER = bytes([line.FIRST_MARKER])
-
-
-def packed(frame: bytes, coded: bool) -> bytes:
-    """Return a frame as it travels on a serial line."""
-    out = bytearray(line.packed_room(len(frame)))
-    return bytes(out[: line.pack(frame, len(frame), out, coded)])
 
 
 def with_markers(data: bytes) -> bytes:
@@ -64,7 +59,7 @@ class NoisyUart(Uart):
     def _read(self, pair: tuple[int, int], deliver: Deliver, data: bytes) -> None:
         end = self._ends[pair]
         before = sum(end.counts)
-        found = [bytes(end.frame[:size]) for byte in data if (size := end.feed(byte))]
+        found = unpacked(end, data)
         self.meters[max(pair)].note(len(data), sum(end.counts) - before)
         if pair[1] in self.byte_listeners:
             self.byte_listeners[pair[1]](data)

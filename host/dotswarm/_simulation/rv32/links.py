@@ -5,9 +5,10 @@ from collections import deque
 
 from dotswarm._links.account import Account
 from dotswarm._provision import config
-from dotswarm._simulation.emulator.noisy import packed, with_markers
+from dotswarm._simulation.emulator.noisy import with_markers
 from dotswarm_node.links import mqtt_packets
 from dotswarm_protocol import air, frames, line, topics
+from dotswarm_protocol.packing import packed, unpacked
 
 _FLEET = "default"
 
@@ -103,5 +104,4 @@ class SerialLine(LinkEnd):
         self.unread.append(with_markers(packed(frame, coded=False)))
 
     def printed(self, data: bytes) -> list[bytes]:
-        unpacker = self._unpacker
-        return [bytes(unpacker.frame[:size]) for byte in data if (size := unpacker.feed(byte))]
+        return unpacked(self._unpacker, data)
