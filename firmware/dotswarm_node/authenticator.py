@@ -38,8 +38,9 @@ class FrameAuthenticator:
         self.nonce = os.urandom(signing.NONCE_BYTES)
         self._heard, self._sent = self._asked, 0
 
-    def sign(self, frame: memoryview, size: int, to_owner: bool) -> int:
-        """Add the trailer to a sealed frame, and return its new length."""
+    def sign(self, frame: memoryview, end: int, to_owner: bool) -> int:
+        """Add the trailer and the checksum to a body that stops at `end`; return the length."""
+        counter = self._asked
         if to_owner:
-            self._sent = max(self._sent + 1, self._heard)
-        return self._signer.sign(frame, size, self._sent if to_owner else self._asked)
+            counter = self._sent = self._heard if self._heard > self._sent else self._sent + 1
+        return self._signer.sign(frame, end + frames.CHECKSUM_BYTES, counter)

@@ -8,6 +8,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 CONFIG_FILE = "dotswarm.json"
@@ -25,10 +26,7 @@ class Machine:
         self.chip = words[-1][:32] if len(words) > 1 else sys.platform
         self.runtime = "MicroPython {}.{}.{}".format(*sys.implementation.version)
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
-
-    def micros(self) -> int:
-        """Return the clock in µs. It wraps."""
-        return time.ticks_us()  # type: ignore[return-value]
+        self.micros: Callable[[], int] = time.ticks_us  # type: ignore[assignment]
 
     def pause(self, micros: int) -> None:
         """Sleep, without serving the link."""

@@ -26,7 +26,10 @@ class Role(Protocol):
         """Forget the previous run's work. Called when a new run claims the board."""
 
     def step(self) -> int:
-        """Do at most one frame's work; return the frame's length, or 0 when idle."""
+        """Do at most one frame's work; return where the frame's body ends, or 0 when idle.
+
+        The node adds the trailer and the checksum.
+        """
 
 RoleClass: TypeAlias = Callable[[Node], Role]
 
@@ -53,6 +56,8 @@ class Kernels(Protocol):
         """Write the products of rows and vectors as int32."""
     def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None:
         """Copy int16 values into the vectors."""
+    def add_up(self, vectors: array[int], sums: array[int], columns: int, batch: int, /) -> None:
+        """Write the sum of each vector."""
     def pack(self, frame: memoryview, at: int, count: int, /) -> int:
         """Narrow int32 values in place, and return where they end."""
     def seal(self, frame: memoryview, end: int, /) -> int:

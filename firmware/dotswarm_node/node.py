@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from .interfaces import Handler, Kernels, Platform, Role, RoleClass
 
+_REPLY = frames.HEADER + messages.FIELDS[messages.REPLY][1:]
+_REPLY_BYTES = struct.calcsize(_REPLY)
+
 
 class Node:
     """A board's logic: its claim by a host, its memory, its kernels and its roles."""
@@ -120,11 +123,19 @@ class Node:
             return 0  # The whole fleet would answer at once.
         if status != messages.OK:
             self._refusals += 1
-        ticket = struct.unpack_from("<I", body, 0)[0] if len(body) >= 4 else 0
-        tail_bytes = answer if isinstance(answer, bytes) else b""
-        return self._finish(
-            self._frame(messages.REPLY, run, (ticket, kind, status, detail), tail_bytes), run
+        ticket = struct.unpack_from("<I", body)[0] if len(body) >= 4 else 0
+        if isinstance(answer, bytes):
+            fields = ticket, kind, status, detail
+            return self._finish(self._frame(messages.REPLY, run, fields, answer), run)
+        # Most replies have no tail, and one call writes such a frame in a third of the time.
+        # fmt: off
+        struct.pack_into(
+            _REPLY, self.outbox, 0,
+            frames.VERSION, 0, messages.REPLY, self.address, frames.HOST, run, self.platform.boot,
+            ticket, kind, status, detail,
         )
+        # fmt: on
+        return self._finish(_REPLY_BYTES, run)
 
     def step(self) -> int:
         """Let the roles work until one has written a frame. Return its length, or 0."""
@@ -170,7 +181,7 @@ class Node:
         frames.begin(self.outbox, kind, self.address, destination, self._owner, self.platform.boot)
 
     def write(self, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
-        """Write a whole frame to the host, for a role's `step` to return."""
+        """Write a frame to the host, and return where its body ends, for a role's `step`."""
         return self._frame(kind, self._owner, fields, tail)
 
     def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> "bool | bytes":
@@ -189,7 +200,8 @@ class Node:
             (wanted,), _ = messages.unpack(kind, body)
             self._claim_ms = messages.CLAIM_MS if wanted else 0
             return False
-        return self._handlers[kind](*messages.unpack(kind, body))
+        fields, body = messages.unpack(kind, body)
+        return self._handlers[kind](fields, body)
 
     def _claim(self, run: int, nonce: memoryview) -> None:
         """Give the board to a run, unless another run's claim is still live."""
@@ -209,14 +221,14 @@ class Node:
     def _nonce(self) -> bytes:
         return self._authenticator.nonce if self._authenticator else b""
 
-    def _finish(self, size: int, run: int) -> int:
-        """Flag a frame for the relay and sign it, as needed; return its new length."""
-        if self.route:
-            self.route.flag(self.buffer, size)
+    def _finish(self, end: int, run: int) -> int:
+        """Flag and sign a frame as needed, add its checksum, and return its length."""
+        if self.route and self.route.is_far:
+            self.buffer[1] = frames.FLAG_RELAYED
         if self._authenticator:
-            return self._authenticator.sign(self.buffer, size, run == self._owner)
-        return size
+            return self._authenticator.sign(self.buffer, end, run == self._owner)
+        return self.kernels.seal(self.buffer, end)
 
     def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
         frames.begin(self.outbox, kind, self.address, frames.HOST, run, self.platform.boot)
-        return frames.seal(self.outbox, messages.pack(self.outbox, kind, fields, tail))
+        return messages.pack(self.outbox, kind, fields, tail)

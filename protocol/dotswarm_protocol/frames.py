@@ -23,6 +23,9 @@ EVERYONE = ID_MASK
 
 MAX_NAME_BYTES = 32
 
+# The CRC-32 of any bytes followed by their own. Unlike most checksums, it is a small integer.
+_RESIDUE = 0x2144DF1C
+
 
 class FrameError(ValueError):
     """The bytes are not a frame that this side can use."""
@@ -65,8 +68,7 @@ def is_for_everyone(frame: "bytes | memoryview") -> bool:
 
 def is_intact(frame: memoryview) -> bool:
     """Say whether a frame's checksum is right."""
-    end = len(frame) - CHECKSUM_BYTES
-    return end > 0 and crc32(frame[:end]) == struct.unpack_from("<I", frame, end)[0]
+    return len(frame) > CHECKSUM_BYTES and crc32(frame) == _RESIDUE
 
 
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
@@ -75,7 +77,7 @@ def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
     A trailer is passed over; `signing` checks that.
     """
     end = len(frame) - CHECKSUM_BYTES
-    if not is_intact(frame):
+    if end <= 0 or crc32(frame) != _RESIDUE:
         raise FrameError("bad checksum")
     if frame[0] != VERSION:
         raise VersionError(frame[0])

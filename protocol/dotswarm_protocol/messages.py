@@ -126,20 +126,24 @@ def pack(
     frame: memoryview, kind: int, fields: "tuple[int, ...]", tail: "bytes | bytearray" = b""
 ) -> int:
     """Write a body after the header, and return where it ends."""
-    struct.pack_into(FIELDS[kind], frame, HEADER_BYTES, *fields)
-    start = HEADER_BYTES + struct.calcsize(FIELDS[kind])
-    frame[start : start + len(tail)] = tail
-    return start + len(tail)
+    layout = FIELDS[kind]
+    struct.pack_into(layout, frame, HEADER_BYTES, *fields)
+    start = HEADER_BYTES + struct.calcsize(layout)
+    end = start + len(tail)
+    # Assigning to a slice of the frame itself makes MicroPython copy all that follows.
+    frame[start:end][:] = tail
+    return end
 
 
 def unpack(kind: int, body: memoryview) -> "tuple[tuple[int, ...], memoryview]":
     """Split a body into its fields and its tail."""
-    if kind not in FIELDS:
+    layout = FIELDS.get(kind)
+    if layout is None:
         raise FrameError("unknown kind")
-    size = struct.calcsize(FIELDS[kind])
+    size = struct.calcsize(layout)
     if len(body) < size:
         raise FrameError("short body")
-    return struct.unpack_from(FIELDS[kind], body, 0), body[size:]
+    return struct.unpack_from(layout, body), body[size:]
 
 
 def pack_words(words: "list[int]") -> bytes:
@@ -149,7 +153,8 @@ def pack_words(words: "list[int]") -> bytes:
 
 def unpack_words(tail: memoryview) -> "tuple[int, ...]":
     """Read the tail of a DISCOVER, a RELEASE or a RUN."""
-    return struct.unpack_from(f"<{len(tail) // 4}I", tail, 0)
+    # The format is bytes, as MicroPython looks each new string up among all its names.
+    return struct.unpack_from(b"<%dI" % (len(tail) // 4), tail)
 
 
 def shard_bytes(columns: int, narrow_rows: int, wide_rows: int) -> int:

@@ -4,6 +4,7 @@ The flags are left out, as a relay changes them. docs/security.md says what this
 """
 
 from hashlib import sha256
+from struct import pack_into, unpack_from
 
 from . import frames
 
@@ -25,30 +26,37 @@ class Signer:
 
     def __init__(self, key: bytes) -> None:
         block = key + bytes(64 - len(key))
-        self._inner = bytes(byte ^ 0x36 for byte in block)
+        # What is signed starts with the version, which is the same in every frame.
+        self._inner = bytes(byte ^ 0x36 for byte in block) + bytes([frames.VERSION])
         self._outer = bytes(byte ^ 0x5C for byte in block)
 
     def sign(self, frame: memoryview, size: int, counter: int) -> int:
-        """Add the trailer to a sealed frame that has room for it; return its new length."""
-        end = size - frames.CHECKSUM_BYTES + _COUNTER_BYTES
+        """Put the trailer and a new checksum in place of a frame's last four bytes.
+
+        The buffer must have room for the trailer. Return the frame's new length.
+        """
+        size += _COUNTER_BYTES - frames.CHECKSUM_BYTES
         frame[1] |= frames.FLAG_AUTHENTICATED
-        frame[end - _COUNTER_BYTES : end] = counter.to_bytes(_COUNTER_BYTES, "little")
-        frame[end : end + _TAG_BYTES] = self._tag(frame, end)
-        return frames.seal(frame, end + _TAG_BYTES)
+        pack_into("<Q", frame, size - _COUNTER_BYTES, counter)
+        pack_into("8s", frame, size, self._hmac(frame[2:size]))
+        return frames.seal(frame, size + _TAG_BYTES)
 
     def check(self, frame: memoryview) -> int:
         """Return the counter of a frame that `frames.parse` has passed, or raise ForgeryError."""
         if not frame[1] & frames.FLAG_AUTHENTICATED:
             raise ForgeryError("unsigned")
-        end, difference = len(frame) - frames.CHECKSUM_BYTES - _TAG_BYTES, 0
-        for index, byte in enumerate(self._tag(frame, end)):  # In the same time for any tag.
-            difference |= byte ^ frame[end + index]
-        if difference:
+        a, b, c, d = unpack_from("<4H", self._hmac(frame[2 : -frames.CHECKSUM_BYTES - _TAG_BYTES]))
+        counter, e, f, g, h = unpack_from(
+            "<Q4H", frame, -frames.CHECKSUM_BYTES - frames.TRAILER_BYTES
+        )
+        if a ^ e | b ^ f | c ^ g | d ^ h:  # Small integers take the same time for any tag.
             raise ForgeryError("another key")
-        return int.from_bytes(frame[end - _COUNTER_BYTES : end], "little")
+        return int(counter)
 
-    def _tag(self, frame: memoryview, end: int) -> bytes:
-        inner = sha256(self._inner)
-        inner.update(frame[:1])
-        inner.update(frame[2:end])
-        return sha256(self._outer + inner.digest()).digest()[:_TAG_BYTES]
+    def _hmac(self, after_flags: memoryview) -> bytes:
+        hashed = sha256(self._inner)
+        hashed.update(after_flags)
+        digest = hashed.digest()  # Before the next hash starts: a chip has one engine for them.
+        hashed = sha256(self._outer)
+        hashed.update(digest)
+        return hashed.digest()

@@ -9,6 +9,7 @@ from array import array
 import machine
 import micropython
 
+from .viper import add_up as add_up
 from .viper import pack as pack
 from .viper import seal as seal
 from .viper import widen as widen

@@ -47,6 +47,7 @@ def pack(frame: memoryview, at: int, count: int) -> int:
     """Narrow `count` int32 values in place to the bits that the largest needs, 8 at least.
 
     The lowest bits go first, and the width in the byte before `at`. Return where the values end.
+    What lies between there and the end of the int32 values may be overwritten.
     """
     values, bits = struct.unpack_from(f"<{count}i", frame, at), 8
     while not -(1 << bits - 1) <= min(values) <= max(values) < 1 << bits - 1:
@@ -65,3 +66,9 @@ def widen(vectors: "array[int]", first: int, data: memoryview, count: int) -> No
     """Copy `count` little-endian int16 values into `vectors`, from entry `first`."""
     for i in range(count):
         vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000
+
+
+def add_up(vectors: "array[int]", sums: "array[int]", columns: int, batch: int) -> None:
+    """Write the sum of each of the first `batch` vectors, which `multiply` needs."""
+    for i in range(batch):
+        sums[i] = sum(memoryview(vectors)[i * columns : (i + 1) * columns])

@@ -65,10 +65,13 @@ def _passes(kernels: "Kernels", width: int) -> bool:
     stored = [entry + 0x80 * (width == 1) for entry in [0] + matrix]
     entries = memoryview(struct.pack(f"<{len(stored)}{'B' if width == 1 else 'h'}", *stored))
     vectors = array("i", range(1 + len(batch)))
-    sums = array("i", [sum(batch[first : first + _COLUMNS]) for first in starts])
+    sums = array("i", range(_BATCH))
     body = struct.pack(f"<B{len(expected)}i", 0, *expected)
     out = memoryview(bytearray(len(body) + 4))
-    kernels.widen(vectors, 1, memoryview(struct.pack(f"<{len(batch)}h", *batch)), len(batch))
+    data = memoryview(struct.pack(f"<{len(batch)}h", *batch))
+    kernels.widen(vectors, 0, data, len(batch))
+    kernels.add_up(vectors, sums, _COLUMNS, _BATCH)
+    kernels.widen(vectors, 1, data, len(batch))
     kernels.multiply(entries, vectors, out, sums, width, 1, 1, _ROWS, _COLUMNS, width, _BATCH)
     if bytes(out[: kernels.seal(out, len(body))]) != body + struct.pack("<I", crc32(body)):
         return False

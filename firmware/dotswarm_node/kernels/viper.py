@@ -6,6 +6,7 @@ the 64-bit unix port too. Viper cannot parse `-> None`, so `-> object` stands fo
 """
 
 from array import array
+from binascii import crc32
 
 import micropython
 
@@ -106,67 +107,88 @@ def multiply(
 
 
 @micropython.viper
-def pack(frame: ptr8, at: int, count: int) -> int:
-    """Narrow int32 values in place, as `portable.pack` does."""
-    first = int(frame) + at
+def pack(p: ptr8, value: int, count: int) -> int:
+    """Narrow int32 values in place, as `portable.pack` does.
+
+    For the registers' sake, `p` comes in as the frame, and `value` as the values' offset.
+    """
+    at = value
+    first = int(p) + at
+    end = first + 4 * count
     changes = 0  # Bit k is set if any value's bits k and k - 1 differ.
+    p = ptr8(first)
+    while int(p) != end:
+        value = ((p[3] << 8 | p[2]) << 8 | p[1]) << 8 | p[0]
+        changes |= value << 1 ^ value
+        p = ptr8(int(p) + 4)
     bits = 32
-    waiting = held = 0
-    for turn in range(2):
-        p = ptr8(first)
-        for _ in range(count):
-            value = p[0] | p[1] << 8 | p[2] << 16 | p[3] << 24
-            p = ptr8(int(p) + 4)
-            changes |= value ^ value << 1
-            if turn:
-                frame[at] = waiting | value << held
-                value >>= 8 - held
-                held += bits - 8
-                at += 1
-                while held >= 8:
-                    frame[at] = value
-                    value >>= 8
-                    held -= 8
-                    at += 1
-                waiting = value & (1 << held) - 1
-        while bits > 8 and not changes >> bits - 1 & 1:
-            bits -= 1
+    while bits > 8 and not changes >> bits - 1 & 1:
+        bits -= 1
     ptr8(first - 1)[0] = bits
-    if held:
-        frame[at] = waiting
-        at += 1
-    return at
+    source = first
+    written = 0  # In bits.
+    while source != end:
+        p = ptr8(source)
+        value = ((p[3] << 8 | p[2]) << 8 | p[1]) << 8 | p[0]
+        source += 4
+        # All 32 bits are stored, and the next value overwrites those that are too many.
+        p = ptr8((written >> 3) + first)
+        held = written & 7
+        if held:
+            p[0] = (1 << held) - 1 & p[0] | value << held
+            value >>= 8 - held
+            p = ptr8(int(p) + 1)
+        p[0] = value
+        p[1] = value >> 8
+        p[2] = value >> 16
+        p[3] = value >> 24
+        written += bits
+    if written & 7:
+        p = ptr8((written >> 3) + first)
+        p[0] &= (1 << (written & 7)) - 1
+    return at + (written + 7 >> 3)
 
 
 @micropython.viper
-def widen(vectors: ptr32, first: int, data: ptr8, count: int) -> object:
+def widen(vectors: ptr32, at: int, data: ptr8, count: int) -> object:
     """Copy int16 values into the vectors, as `portable.widen` does."""
-    for i in range(count):
-        vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000
+    vectors = ptr32(int(vectors) + 4 * at)
+    at = int(data)  # This argument has a register, and `data` has none.
+    end = at + 2 * count
+    while at != end:
+        vectors[0] = ((ptr8(at)[1] ^ 0x80) - 0x80) << 8 | ptr8(at)[0]
+        vectors = ptr32(int(vectors) + 4)
+        at += 2
     return None
 
 
-def _crc_table() -> "array[int]":
-    table = array("I", range(256))
-    for byte in range(256):
-        crc = byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0xEDB88320 if crc & 1 else 0)
-        table[byte] = crc
-    return table
+@micropython.viper
+def add_up(vectors: ptr32, sums: ptr32, columns: int, batch: int) -> object:
+    """Write the sum of each vector, as `portable.add_up` does."""
+    for i in range(batch):
+        total = 0
+        end = int(vectors) + 4 * columns
+        while int(vectors) != end:
+            total += vectors[0]
+            vectors = ptr32(int(vectors) + 4)
+        sums[i] = total
+    return None
 
 
-_CRC_TABLE = _crc_table()
+# Each byte's own CRC-32. With this table, the sum starts at 0 and needs no final inversion.
+_CRC_TABLE = array("I", [crc32(bytes([byte])) for byte in range(256)])
 
 
 # binascii.crc32 would allocate twice a frame: a slice going in, and a large integer coming out.
 @micropython.viper
-def _seal(frame: ptr8, table: ptr32, end: int) -> object:
-    crc = -1
-    for i in range(end):
-        crc = table[(crc ^ frame[i]) & 0xFF] ^ ((crc >> 8) & 0xFFFFFF)
+def _seal(p: ptr8, table: ptr32, end: int) -> object:
+    crc = uint(0)
+    end += int(p)
+    while int(p) != end:
+        crc = uint(table[(int(crc) ^ p[0]) & 0xFF]) ^ crc >> 8
+        p = ptr8(int(p) + 1)
     for i in range(4):
-        frame[end + i] = (crc >> 8 * i) ^ 0xFF
+        p[i] = int(crc) >> 8 * i
     return None
 
 

@@ -33,6 +33,7 @@ _ONLINE = const(3)
 _FIRST_RETRY_MS = const(100)
 _LAST_RETRY_MS = const(3200)
 _WAIT_MS = const(100)
+_PERIOD_BITS = const(7)  # An online link looks at its timers and its Wi-Fi once in 128 ms.
 _IPPROTO_TCP = const(6)
 _TCP_NODELAY = const(1)  # The unix port lacks the name.
 
@@ -75,6 +76,9 @@ class MqttLink:
         self._ping_at = self._deadline
         self._writing: bytes | bytearray = b""
         self._written = self._write_end = 0
+        self._ready = False
+        self._heard = False  # Whether a packet has come since the deadline was set.
+        self._period = -1  # The last in which `_advance` ran.
 
     def set_will(self, frame: bytes) -> None:
         """Set the frame that the broker sends to the host if this board vanishes."""
@@ -82,7 +86,7 @@ class MqttLink:
 
     def ready(self) -> bool:
         """Say whether the link is online, and its last packet has been written."""
-        return self._state == _ONLINE and self._written == self._write_end
+        return self._ready
 
     def send(self, size: int) -> None:
         """Start to publish the first `size` bytes of the outbox."""
@@ -95,20 +99,25 @@ class MqttLink:
     def receive(self) -> "memoryview | None":
         """Advance the connection, and return a frame if one has come. An error hangs up."""
         try:
-            return self._advance()
+            period = ticks_ms() >> _PERIOD_BITS  # type: ignore[operator]
+            if (self._ready and period == self._period) or self._advance():
+                body = self._reader.read(self._socket)
+                if body is not None:
+                    self._heard = True
+                    # A retained message has another first byte, so old commands are never replayed.
+                    if self._reader.kind == packets.PUBLISH and self._ready:
+                        return body
+                    self._handle(self._reader.kind, body)
         except (OSError, ValueError) as error:  # A bad certificate is the latter.
             self._hang_up(error)
-            return None
+        return None
 
     def wait(self) -> None:
         """Sleep until the link may have something to do, or for a short while."""
         if self._socket is not None:
             writing = self._written < self._write_end
-            try:
-                if not writing and self._reader.has_packet():
-                    return
-            except OSError:
-                return  # `receive` meets the same bad bytes, and hangs up.
+            if not writing and self._reader.next_at:
+                return
             self._poller.modify(self._socket, select.POLLOUT if writing else select.POLLIN)
         self._poller.poll(_WAIT_MS)
 
@@ -119,14 +128,19 @@ class MqttLink:
             self._socket.close()
             self._socket = None
 
-    def _advance(self) -> "memoryview | None":
-        """Do whatever is due: dial, write, ping, or read one packet."""
-        if self._station is not None and not self._station.is_up():
+    def _advance(self) -> bool:
+        """Do whatever is due: dial, write or ping. Say whether a packet may be read."""
+        now, station = ticks_ms(), self._station
+        self._period = now >> _PERIOD_BITS  # type: ignore[operator]
+        if self._heard:
+            self._expect_broker()
+            if station is not None:
+                station.works()
+        if station is not None and not station.is_up():
             if self._state != _DOWN:
                 raise OSError(errno.EHOSTUNREACH)
             self._deadline = ticks_ms()
-            return None
-        now = ticks_ms()
+            return False
         if ticks_diff(now, self._deadline) >= 0:
             if self._state != _DOWN:
                 raise OSError(errno.ETIMEDOUT)
@@ -137,27 +151,19 @@ class MqttLink:
                 plain, self._socket = self._socket, self._tls.wrap(self._socket, self._settings)
                 self._poller.unregister(plain)
                 self._poller.register(self._socket, select.POLLOUT)
-        if self._state < _GREETING or not self._flush():
-            return None
-        if self._state == _ONLINE and ticks_diff(now, self._ping_at) >= 0:
+        if self._state < _GREETING:
+            return False
+        if self._written < self._write_end:
+            self._write(self._writing, self._written, self._write_end)
+        elif self._ready and ticks_diff(now, self._ping_at) >= 0:
             self._ping_at = ticks_add(now, self._keepalive_s * 500)
             self._write(packets.PINGREQ, 0, len(packets.PINGREQ))
-            if not self.ready():
-                return None
-        packet = self._reader.read(self._socket)
-        if packet is None:
-            return None
-        self._expect_broker()
-        if self._station is not None:
-            self._station.works()
-        return self._handle(*packet)
+        return self._written == self._write_end
 
-    def _handle(self, kind: int, body: memoryview) -> "memoryview | None":
+    def _handle(self, kind: int, body: memoryview) -> None:
+        """Act on a packet that is not a frame."""
         if len(body) < 2:
-            return None
-        if kind == packets.PUBLISH and self._state == _ONLINE:
-            # A retained message has another first byte, so old commands are never replayed.
-            return body[2 + (body[0] << 8 | body[1]) :]
+            return
         if kind == packets.CONNACK:
             if body[1]:
                 raise RefusedError("the broker refused us with code", body[1])
@@ -166,10 +172,9 @@ class MqttLink:
         elif kind == packets.SUBACK:
             if max(body[1:]) >= 0x80:
                 raise RefusedError("the broker refused our topics with code", 0x80)
-            self._state, self._retry_ms = _ONLINE, _FIRST_RETRY_MS
+            self._state, self._ready, self._retry_ms = _ONLINE, True, _FIRST_RETRY_MS
             self._ping_at = ticks_add(ticks_ms(), self._keepalive_s * 500)
             self.connections += 1
-        return None
 
     def _dial(self) -> None:
         settings = self._settings
@@ -202,24 +207,20 @@ class MqttLink:
         self.error = error
         self.close()
         self._reader.reset()
-        self._state = _DOWN
+        self._state, self._ready, self._heard = _DOWN, False, False
         self._deadline = ticks_add(ticks_ms(), self._retry_ms)
         self._retry_ms = min(2 * self._retry_ms, _LAST_RETRY_MS)
 
     def _expect_broker(self) -> None:
-        self._deadline = ticks_add(ticks_ms(), self._keepalive_s * 1000)
+        self._deadline, self._heard = ticks_add(ticks_ms(), self._keepalive_s * 1000), False
 
     def _write(self, data: "bytes | bytearray", start: int, end: int) -> None:
-        self._writing, self._written, self._write_end = data, start, end
-        self._flush()
-
-    def _flush(self) -> bool:
-        """Write what the socket will take; say whether the whole packet has gone."""
-        left = self._write_end - self._written
-        if left:
-            # MicroPython's three-argument write needs no slice, and gives None if it would block.
-            self._written += self._socket.write(self._writing, self._written, left) or 0
-        return self._written == self._write_end
+        """Write what the socket will take, and keep the rest for `_advance`."""
+        # MicroPython's three-argument write needs no slice, and gives None if it would block.
+        start += self._socket.write(data, start, end - start) or 0
+        if start < end or not self._ready:
+            self._writing, self._written, self._write_end = data, start, end
+            self._ready = start == end and self._state == _ONLINE
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> MqttLink:

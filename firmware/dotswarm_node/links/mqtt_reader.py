@@ -2,6 +2,8 @@
 
 import errno
 
+from .mqtt_packets import PUBLISH
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from socket import socket
@@ -12,63 +14,71 @@ class PacketReader:
 
     def __init__(self, size: int) -> None:
         self._buffer = memoryview(bytearray(size))
+        self._size = size
+        self.kind = 0  # The first byte of the last packet.
         self.reset()
 
     def reset(self) -> None:
         """Forget what has been read, for a new connection."""
-        self._start = 0
+        # Where the next packet starts, if bytes came after the last one. Otherwise 0.
+        self.next_at = 0
         self._end = 0
         self._skip = 0  # What is still to come of a packet too large to hold.
 
-    def read(self, stream: "socket") -> "tuple[int, memoryview] | None":
-        """Return the next packet's first byte and body, or None if it has not all come.
+    def read(self, stream: "socket") -> "memoryview | None":
+        """Return the next packet's body, or a PUBLISH's payload; None if it has not all come.
 
         With nothing to read this allocates nothing. A stream that ended raises OSError.
         """
-        packet = self._cut()
-        if packet is None and self._fill(stream):
-            packet = self._cut()
-        return packet
-
-    def has_packet(self) -> bool:
-        """Say whether `read` can go on without another byte from the stream."""
-        return self._start < self._end and 0 < self._measure()[1] <= self._end
-
-    def _fill(self, stream: "socket") -> bool:
-        buffer, held = self._buffer, self._end - self._start
-        if held and self._start:
-            buffer[:held] = buffer[self._start : self._end]
-        self._start, self._end = 0, held
-        count = stream.readinto(buffer[held:] if held else buffer)
+        if self.next_at:
+            body = self._cut(self.next_at)
+            if body is not None:
+                return body
+        count = stream.readinto(self._buffer[self._end :] if self._end else self._buffer)
         if count is None:
-            return False
+            return None
         if count == 0:
             raise OSError(errno.ECONNRESET)
-        self._end += count
-        self._start = min(self._skip, count)
-        self._skip -= self._start
-        return True
-
-    def _cut(self) -> "tuple[int, memoryview] | None":
-        if self._start == self._end:
+        start = self._skip
+        if start >= count:
+            self._skip -= count
             return None
-        start = self._start
-        body, end = self._measure()
-        if end - start > len(self._buffer):
-            self._skip, self._start = end - self._end, self._end
-        elif 0 < end <= self._end:
-            self._start = end
-            return self._buffer[start], self._buffer[body:end]
-        return None
+        self._skip = 0
+        self._end += count
+        return self._cut(start)
 
-    def _measure(self) -> "tuple[int, int]":
-        """Return where the next packet's body starts and ends; zeros until its length has come."""
-        length = shift = 0
-        for at in range(self._start + 1, self._end):
-            length |= (self._buffer[at] & 127) << shift
-            if self._buffer[at] < 128:
-                return at + 1, at + 1 + length
-            shift += 7
-            if shift > 21:
+    def _cut(self, start: int) -> "memoryview | None":
+        """Take out the packet at `start`. If it is not whole, move it to the buffer's start."""
+        buffer, at, length = self._buffer, start + 1, 0
+        while at < self._end:
+            length |= (buffer[at] & 127) << 7 * (at - start - 1)
+            at += 1
+            if buffer[at - 1] < 128:
+                break
+            if at - start > 4:
                 raise OSError(errno.EINVAL)
-        return 0, 0
+        else:
+            self._keep(start, 0)
+            return None
+        end = at + length
+        if end > self._end:
+            self._keep(start, end)
+            return None
+        if end == self._end:
+            self.next_at = self._end = 0
+        else:
+            self.next_at = end
+        self.kind = buffer[start]
+        if self.kind == PUBLISH and length >= 2:
+            at += 2 + (buffer[at] << 8 | buffer[at + 1])
+        return buffer[at:end]
+
+    def _keep(self, start: int, end: int) -> None:
+        """Make room for the rest of a packet, or skip it. `end` is 0 until its length has come."""
+        held = self._end - start
+        if end - start > self._size:
+            self._skip, held = end - self._end, 0
+        elif start:
+            # Assigning to a slice of the buffer itself makes MicroPython copy all that follows.
+            self._buffer[:held][:] = self._buffer[start : self._end]
+        self.next_at, self._end = 0, held

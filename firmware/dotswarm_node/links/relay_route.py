@@ -21,9 +21,3 @@ class RelayRoute:
         """Update the route from a frame of the host's, which came directly or was relayed."""
         self.is_far = frame[1] & frames.FLAG_RELAYED > 0
         self._direct_at = -1 if self.is_far else now & frames.ID_MASK
-
-    def flag(self, frame: memoryview, size: int) -> None:
-        """Flag one of the board's own frames for the relay, if it needs one."""
-        if self.is_far:
-            frame[1] = frames.FLAG_RELAYED
-            frames.seal(frame, size - frames.CHECKSUM_BYTES)

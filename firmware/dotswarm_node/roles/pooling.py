@@ -228,8 +228,7 @@ class Pooling:
             return 0
         self._node.begin(offers.BLOCK, frames.EVERYONE)
         outbox, fields = self._node.outbox, (self._round, index)
-        end = messages.pack(outbox, offers.BLOCK, fields, self._as_bytes(signals))
-        return frames.seal(outbox, end)
+        return messages.pack(outbox, offers.BLOCK, fields, self._as_bytes(signals))
 
     def _with_bit(self, bit: int) -> int:
         """Return the contending features whose key has a bit set, counted from the top."""
@@ -271,4 +270,4 @@ class Pooling:
         struct.pack_into(
             _OFFER_FIELDS, outbox, frames.HEADER_BYTES, round, rank, first, end, withheld, form
         )
-        return frames.seal(outbox, at + size)
+        return at + size

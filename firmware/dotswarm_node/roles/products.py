@@ -7,7 +7,7 @@ import struct
 from array import array
 
 from dotswarm_protocol import messages
-from dotswarm_protocol.frames import HEADER_BYTES, is_newer
+from dotswarm_protocol.frames import CHECKSUM_BYTES, HEADER_BYTES, is_newer
 
 from ..refusal import RefusalError
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ..interfaces import Handler, SlicedSteps
     from ..memory import Shard
     from ..node import Node
+
+_RESULT = messages.FIELDS[messages.RESULT]
 
 
 class Products:
@@ -43,25 +45,28 @@ class Products:
         self.job = -1
         self._stopped = False
         self._parts = 0  # A bit for each part of the vectors that has come.
-        # The job's shard, and a generator that yields the length of each step's frame.
+        # The job's shard, and a generator that yields what `step` returns.
         self.work: tuple[Shard, Iterator[int]] | None = None
 
     def step(self) -> int:
-        """Advance the job by one step; return the length of the frame written, or 0."""
-        if self.work is not None and self.work[0].ready:
-            for size in self.work[1]:
-                return size
-        self.work = None
+        """Advance the job by one step; return where the frame written ends, or 0."""
+        work = self.work
+        if work is not None:
+            if work[0].ready:
+                for end in work[1]:
+                    return end
+            self.work = None
         return 0
 
     def enter(self, job: int) -> bool:
         """Make `job` the current one, unless it is over or older; say whether it is."""
-        if job == self._node.memory.vectors_for:
+        memory = self._node.memory
+        if job == memory.vectors_for:
             return job == self.job and not self._stopped
-        if not is_newer(job, self._node.memory.vectors_for):
+        if not is_newer(job, memory.vectors_for):
             return False
         self.reset()
-        self.job = self._node.memory.vectors_for = job
+        self.job = memory.vectors_for = job
         return True
 
     def enter_with_vectors(self, job: int, parts: int) -> bool:
@@ -81,26 +86,25 @@ class Products:
         frame.
         """
         words = messages.unpack_words(tail) or (0, rows)
-        if not (
-            len(words) % 2 == 0
-            and all(words[i] < words[i + 1] <= rows for i in range(0, len(words), 2))
-            and 0 < 4 * values <= messages.tail_room(messages.RESULT, len(self._node.outbox))
-        ):
+        at = len(words)
+        room = len(self._node.outbox) - messages.RESULT_VALUES_AT - CHECKSUM_BYTES
+        while at > 1 and words[at - 2] < words[at - 1] <= rows:
+            at -= 2
+        if at or not 0 < 4 * values <= room:
             raise RefusalError(messages.MALFORMED, 0)
         return words
 
     def result(self, shard: "Shard", row: int, count: int) -> int:
-        """Make a frame of the `count` int32 values that are in the outbox, and return its size."""
-        node, fields = self._node, messages.FIELDS[messages.RESULT]
+        """Make a RESULT of the `count` int32 values in the outbox, and return where it ends."""
+        node = self._node
         node.begin(messages.RESULT)
-        struct.pack_into(fields, node.outbox, HEADER_BYTES, self.job, row, shard.shuffle_id, 0)
-        end = node.kernels.pack(node.outbox, messages.RESULT_VALUES_AT, count)
-        return node.kernels.seal(node.outbox, end)
+        struct.pack_into(_RESULT, node.outbox, HEADER_BYTES, self.job, row, shard.shuffle_id, 0)
+        return node.kernels.pack(node.outbox, messages.RESULT_VALUES_AT, count)
 
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int, joins: bool
     ) -> "Iterator[int]":
-        """Multiply the spans' rows, and yield each RESULT's length, or 0 while the gate is shut.
+        """Multiply the spans' rows, and yield each RESULT's end, or 0 while the gate is shut.
 
         With `joins`, a span's narrow and wide rows share one frame.
         """
@@ -108,10 +112,15 @@ class Products:
         node, columns = self._node, shard.columns
         for span in range(0, len(spans), 2):
             first = row = spans[span]
-            while row < spans[span + 1]:
-                end, width = min(row + frame_rows, spans[span + 1]), 2
+            last = spans[span + 1]
+            while row < last:
+                end, width = row + frame_rows, 2
+                if end > last:
+                    end = last
                 if row < shard.narrow_rows:
-                    end, width = min(end, shard.narrow_rows), 1
+                    width = 1
+                    if end > shard.narrow_rows:
+                        end = shard.narrow_rows
                 while self.gate is not None and not self.gate((end - row) * columns * batch):
                     yield 0
                 node.kernels.multiply(
@@ -129,7 +138,7 @@ class Products:
                 )
                 row = end
                 # While it waits at the gate, a reply could overwrite the outbox.
-                if not joins or self.gate is not None or end == spans[span + 1]:
+                if not joins or self.gate is not None or end == last:
                     yield self.result(shard, first, (end - first) * batch)
                     first = end
 
@@ -145,28 +154,28 @@ class Products:
 
     def _run(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, shard, batch, parts, frame_rows, order, wanted_slices = fields
-        memory = self._node.memory
+        memory, kernels = self._node.memory, self._node.kernels
         stored = memory.ready_shard(shard)
         rows, joins = stored.narrow_rows + stored.wide_rows, not frame_rows and batch == 1
         frame_rows = rows if joins else frame_rows
-        given = 0 if parts else 2 * batch * stored.columns
+        entries = batch * stored.columns
+        given = 0 if parts else 2 * entries
         spans = self.spans(tail[given:], rows, batch * frame_rows)
-        if (
-            batch > messages.MAX_BATCH
-            or batch * stored.columns > len(memory.vectors)
-            or given > len(tail)
-        ):
+        if batch > messages.MAX_BATCH or entries > len(memory.vectors) or given > len(tail):
             raise RefusalError(messages.MALFORMED, 0)
         if order and self.sliced_steps is None:
             raise RefusalError(messages.UNSUPPORTED, 0)
-        if given:
-            self._vector((job, 0, 0), tail[:given])
-        if not self.enter_with_vectors(job, parts or 1):
+        if not (self.enter_with_vectors(job, parts) if parts else self.enter(job)):
             return False
-        vectors, frame_rows = memoryview(memory.vectors), min(frame_rows, stored.most_rows)
-        for vector in range(batch):
-            first = vector * stored.columns
-            self._sums[vector] = sum(vectors[first : first + stored.columns])
+        if not parts:  # The tail has the vectors, as their only part.
+            if not self._parts & 1:
+                kernels.widen(memory.vectors, 0, tail, entries)
+                self._parts |= 1
+            if self._parts != 1:
+                raise RefusalError(messages.NO_VECTOR, self._parts)
+        kernels.add_up(memory.vectors, self._sums, stored.columns, batch)
+        if frame_rows > stored.most_rows:
+            frame_rows = stored.most_rows
         steps = self.sliced_steps and self.sliced_steps(
             stored, spans, batch, frame_rows, order, wanted_slices
         )

@@ -107,7 +107,7 @@ class Slices:
                 for one in range(row, row + rows):
                     self._sum(shard, one, vector, chosen, starts, sums[vector * count :], at)
                     at += 4
-            yield node.kernels.seal(node.outbox, at)
+            yield at
 
     def _sum(
         self,

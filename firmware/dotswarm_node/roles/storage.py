@@ -114,18 +114,19 @@ class Storage:
 
     def _append(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, shard, offset = fields
-        if shard != self._number or offset + len(tail) > self._length:
+        end = offset + len(tail)
+        if shard != self._number or end > self._length:
             raise RefusalError(messages.NO_SHARD, 0)
         if offset == self._written and self._file is not None:
             try:
                 self._file.write(tail)
-                self._written += len(tail)
-                if offset // _FLUSH_BYTES != self._written // _FLUSH_BYTES:
+                self._written = end
+                if offset // _FLUSH_BYTES != end // _FLUSH_BYTES:
                     self._file.flush()
             except OSError:
                 self.reset()
                 raise RefusalError(messages.NO_FLASH, 0) from None
-        return offset + len(tail) <= self._written  # One that comes after a gap is sent again.
+        return end <= self._written  # One that comes after a gap is sent again.
 
     def _attach(self, fields: "tuple[int, ...]", digest: memoryview) -> bool:
         ticket, shard, window, columns, narrow_rows, wide_rows = fields

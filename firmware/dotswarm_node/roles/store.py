@@ -78,12 +78,12 @@ class Store:
     def _write(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, shard, offset = fields
         stored = self._find(shard)
-        if offset + len(tail) > stored.size:
+        end = offset + len(tail)
+        if end > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         if not stored.ready:
             # Assigning to a slice of the arena itself makes MicroPython copy all that follows.
-            piece = self._memory.arena[stored.at + offset : stored.at + offset + len(tail)]
-            piece[:] = tail
+            self._memory.arena[stored.at + offset : stored.at + end][:] = tail
         return True
 
     def _commit(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
@@ -102,6 +102,7 @@ class Store:
         return bytes(self._memory.arena[stored.at + offset : stored.at + offset + count])
 
     def _find(self, number: int) -> Shard:
-        if number not in self._memory.shards:
+        stored = self._memory.shards.get(number)
+        if stored is None:
             raise RefusalError(messages.NO_SHARD, 0)
-        return self._memory.shards[number]
+        return stored

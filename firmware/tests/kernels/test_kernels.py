@@ -41,21 +41,40 @@ def products():
         yield ("multiply", *buffers, *map(int, numbers)), expected
 
 
+class Packed:
+    """Equals a frame that has these bytes, and that is untouched beyond its int32 values."""
+
+    __hash__ = None
+
+    def __init__(self, start, size):
+        self.start, self.size = start, size
+
+    def __eq__(self, spelt):
+        frame = bytes.fromhex(spelt)
+        return len(frame) == self.size and frame.startswith(self.start) and frame.endswith(b"end")
+
+
 def others():
     entries = np.array([-32768, 32767, -1, 0, 255, 256], "<i2")
     call = "widen", array("i", range(8)), 1, bytearray(entries), len(entries)
     yield call, [np.array([0, *entries, 7], "<i4").tobytes().hex(), entries.tobytes().hex()]
     rng = np.random.default_rng(1)
+    for batch, columns in (1, 1), (3, 7), (1, VECTOR_ENTRIES), (32, 64):
+        vectors = rng.choice([-32768, 32767, -1, 5], (batch, columns)).astype("<i4")
+        vectors[0] = -32768
+        call = "add_up", array("i", vectors.tobytes()), array("i", [7] * 33), columns, batch
+        sums = np.array([*vectors.sum(axis=1), *[7] * (33 - batch)], "<i4")
+        yield call, [vectors.tobytes().hex(), sums.tobytes().hex()]
     for bits, count in product(range(8, 33), (1, 2, 7, 8)):
         values = rng.integers(-(1 << bits - 1), 1 << bits - 1, count)
         values[rng.integers(count)] = rng.choice(
             [-(1 << bits - 1), (1 << bits - 1) - 1, 1 << bits - 2]
         )
-        frame = bytearray(3) + values.astype("<i4").tobytes()
+        frame = bytearray(3) + values.astype("<i4").tobytes() + b"end"
         number = sum(value % 2**bits << bits * n for n, value in enumerate(values.tolist()))
         packed = bytes([0, 0, bits]) + number.to_bytes((bits * count + 7) // 8, "little")
         assert unpack(memoryview(packed)[3:], bits).tolist() == values.tolist()
-        yield ("pack", frame, 3, count), [(packed + frame[len(packed) :]).hex()]
+        yield ("pack", frame, 3, count), [Packed(packed, len(frame))]
     body = bytes(range(200, 243))
     sealed = body + zlib.crc32(body).to_bytes(4, "little")
     yield ("seal", bytearray(body + bytes(4)), len(body)), [sealed.hex()]
@@ -77,7 +96,7 @@ def test_under_micropython(micropython, tmp_path, module):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_viper_on_each_chip(arch):
-    table = array("I", [zlib.crc32(bytes([n]), 0xFFFFFFFF) ^ 0xFFFFFFFF for n in range(256)])
+    table = array("I", [zlib.crc32(bytes([n])) for n in range(256)])
     _, frame, end = CALLS[-1]
     *found, (sealed, _) = on_chip(arch, "viper", [*CALLS[:-1], ("seal", frame, table, end)])
     assert [*found, [sealed]] == EXPECTED

@@ -3,8 +3,8 @@ import pytest
 from dotswarm_node.links.mqtt_reader import PacketReader
 
 PINGRESP = b"\xd0\0"
-SHORT = b"\x30\3abc"
-LONG = b"\x30\x82\1" + bytes(range(130))
+SHORT = b"\x30\6\0\1tabc"
+LONG = b"\x30\x82\1\0\1t" + bytes(range(127))
 TOO_LONG = b"\x30\xe8\7" + b"\x30" * 1000
 
 
@@ -22,16 +22,16 @@ class Stream:
 
 def drain(reader, stream):
     packets = []
-    while stream.data or reader.has_packet():
-        if packet := reader.read(stream):
-            packets.append((packet[0], bytes(packet[1])))
+    while stream.data or reader.next_at:
+        if (body := reader.read(stream)) is not None:
+            packets.append((reader.kind, bytes(body)))
     return packets
 
 
 @pytest.mark.parametrize("piece", [1, 2, 7, 139, 10_000])
 def test_packets_come_whole_however_the_stream_is_cut(piece):
     stream = Stream(SHORT + LONG + PINGRESP + TOO_LONG + LONG + SHORT + LONG[:50], piece)
-    long, short = (0x30, LONG[3:]), (0x30, b"abc")
+    long, short = (0x30, LONG[6:]), (0x30, b"abc")
     assert drain(PacketReader(140), stream) == [short, long, (0xD0, b""), long, short]
 
 
