@@ -120,10 +120,17 @@ def _products(boards: int, count: int) -> list[Turn]:
     return [turn for turn in turns if not _sent(turn, messages.HELLO)]
 
 
+def _result_counts(turns: list[Turn]) -> list[int]:
+    """Return how many values each frame that some turns sent has. All must be RESULTs."""
+    bodies = (frames.parse(memoryview(frame))[-1] for turn in turns for frame in turn.sent)
+    results = (messages.unpack(messages.RESULT, body) for body in bodies)
+    return [8 * len(tail) // bits for (*_, bits), tail in results]
+
+
 def _product() -> Measured:
-    # Where eight boards share the air, the host asks each for its 120 rows in one frame.
-    exchanges = _exchanges(_products(8, 3 * _REPEATS), messages.RUN, messages.RESULT)
-    whole = [turns for turns in exchanges if sum(len(turn.sent) for turn in turns) == 1]
+    # Where twelve boards share the air, the host asks each for its 120 rows in one frame.
+    exchanges = _exchanges(_products(12, 3 * _REPEATS), messages.RUN, messages.RESULT)
+    whole = [turns for turns in exchanges if _result_counts(turns) == [120]]
     return Measured([*chain(*whole)], len(whole), _outside_kernel_and_collector)
 
 
