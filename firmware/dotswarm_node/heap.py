@@ -1,78 +1,120 @@
 """Sizes Python's heap and the arena of shards, at boot, to what the board can spare.
 
 On an ESP32, Python's heap grows out of the system's. It at least doubles each time, or takes the
-largest block that is left, and `gc.mem_free` counts that block as its own. So the only way to know
-what fits is to allocate it, and then see what the system still has.
+largest block that is left, and `gc.mem_free` counts that block as its own. So to grow it by less,
+this module has the rest of that block held meanwhile, as the stack of a waiting thread.
 """
 
 import gc
 import struct
+import time
 
 from .memory import Memory
 
-_HEADROOM_BYTES = 8192  # For the short-lived objects of each received frame.
-_SYSTEM_BYTES = 24576  # For Wi-Fi's packets and a socket, which fail in odd ways without it.
-_TLS_BYTES = 36864  # At the peak of a handshake, which has not happened yet.
-_CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
-_STEP_BYTES = 4096
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SYSTEM_BYTES = 40_000  # For Wi-Fi's packets and a socket, which fail in odd ways without it.
+TLS_BYTES = 36864  # At the peak of a handshake, which has not happened yet.
+LEAST_ARENA_BYTES = 4096
+# For records and short-lived objects. The start-up code adds to it, once it is unloaded.
+_HEADROOM_BYTES = 5120
+_PIECE_BYTES = 2048  # So much of the headroom is in one piece.
+_LEAST_GROWTH_BYTES = 6144
+_GROWTH_OVERHEAD_BYTES = 2048  # Or a fortieth, if that is more: py/gc.c adds it for its tables.
+_MOST_TRIES = 32
 
 
-def grow_heap(ram: int, has_radio: bool, has_tls: bool) -> "list[None]":
-    """Grow Python's heap by all that the system can spare, in one piece.
-
-    Left to double by itself, the heap would put the rest out of reach. The caller must keep the
-    returned list, which stops that piece from being given back.
-    """
+def system_memory() -> "tuple[int, int]":
+    """Return the system's free bytes, and its largest free block. Both are 0 if not an ESP32's."""
     try:
         import esp32
     except ImportError:
-        return []
-    if has_radio:
-        import network
-
-        network.WLAN(network.WLAN.IF_STA).active(True)  # So that Wi-Fi has its memory first.
-    largest = max(region[2] for region in esp32.idf_heap_info(esp32.HEAP_DATA))
-    size = min(largest, _system_free() - _reserve(has_tls), ram + _CODE_BYTES)
-    try:
-        # The collector's tables take a fortieth. Unlike a buffer, a list can shrink in place.
-        pin = [None] * ((size - size // 32 - 1024) // struct.calcsize("P"))
-    except MemoryError:
-        return []
-    pin.clear()
-    return pin
+        return 0, 0
+    regions = esp32.idf_heap_info(esp32.HEAP_DATA)
+    return sum(region[1] for region in regions), max(region[2] for region in regions)
 
 
-def grow_arena(memory: Memory, wanted: int, has_tls: bool) -> None:
-    """Enlarge an empty arena towards `wanted` bytes, once all else has its memory."""
+def grow(size: int, pins: "list[Any]") -> None:
+    """Grow Python's heap by at most `size` bytes, in one piece, which lasts as long as `pins`."""
     gc.collect()
-    size = min(wanted, gc.mem_free())
+    free, largest = system_memory()
+    size, doubled = min(size, largest), gc.mem_alloc() + _own_free()
+    if size < _LEAST_GROWTH_BYTES:
+        return
+    locks = []
+    try:
+        # A thread's stack may come from a smaller block, and then another is needed.
+        while size < min(largest, doubled + doubled // 32) and len(locks) < 4:
+            locks.append(_hold(largest - size))
+            free, largest = system_memory()
+        # Fill the heap until it grows. Unlike a buffer, a list can then shrink in place.
+        piece = min(size, largest)
+        piece -= max(_GROWTH_OVERHEAD_BYTES, piece // 39) + 64
+        pieces = []
+        while system_memory()[0] > free - piece and len(pieces) < _MOST_TRIES:
+            pieces.append([None] * (piece // struct.calcsize("P")))
+        pins.append(pieces[-1])
+        for each in pieces:
+            each.clear()
+        pins[-1].extend(range(8))  # The collector frees a part that uses only its first 16 bytes.
+    except (MemoryError, OSError):
+        pass  # The heap will grow by itself when it must.
+    for lock in locks:
+        lock.release()
+        time.sleep_ms(20)  # The system's idle task frees the stack.
+
+
+def ensure(size: int, pins: "list[Any]") -> None:
+    """Take no more than it needs of the system's reserve, if the heap has under `size` free."""
+    gc.collect()
+    if _own_free() < size:
+        grow(size + _GROWTH_OVERHEAD_BYTES + 64, pins)
+
+
+def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> None:
+    """Give the board as much of `wanted` bytes as leaves the heap its headroom."""
+    least = min(wanted, LEAST_ARENA_BYTES)
+    ensure(least + _HEADROOM_BYTES, pins)
+    gc.collect()
+    size = min(wanted, _own_free() - _HEADROOM_BYTES)
     # If the system is short already, the arena can still have what Python holds.
-    reserve = min(_reserve(has_tls), _system_free()) - _STEP_BYTES
-    while size > len(memory.arena) and not _try(memory, size & ~3, reserve):
+    reserve = min(reserve, system_memory()[0]) - _PIECE_BYTES
+    while size > least and not _try(memory, size & ~3, reserve):
         gc.collect()
-        size -= max(_STEP_BYTES, size // 16)
+        size -= max(256, size // 64)
+    if size <= least:
+        memory.arena = memoryview(bytearray(least & ~3))
 
 
-def _reserve(has_tls: bool) -> int:
-    """Return the bytes that the system must keep for itself."""
-    return _SYSTEM_BYTES + _TLS_BYTES * has_tls
+def _own_free() -> int:
+    """Return the free bytes of the heap as it is, without what it could grow by."""
+    free, largest = gc.mem_free(), system_memory()[1]
+    return free - largest if free > largest else free
+
+
+def _hold(size: int) -> "Any":
+    """Take about `size` bytes from the system, until the returned lock is released."""
+    import _thread
+
+    lock = _thread.allocate_lock()
+    lock.acquire()
+    usual = _thread.stack_size(size)
+    try:
+        _thread.start_new_thread(lock.acquire, ())
+    finally:
+        _thread.stack_size(usual)
+    return lock
 
 
 def _try(memory: Memory, size: int, reserve: int) -> bool:
     """Replace the arena with one of `size` bytes, if that leaves enough; say whether it did."""
     try:
-        arena, _headroom = bytearray(size), bytearray(_HEADROOM_BYTES)
+        arena, _headroom = bytearray(size), bytearray(_PIECE_BYTES)
     except MemoryError:
         return False
-    if _system_free() < reserve:
+    if system_memory()[0] < reserve:
         return False
     memory.arena = memoryview(arena)
     return True
-
-
-def _system_free() -> int:
-    try:
-        import esp32
-    except ImportError:
-        return _SYSTEM_BYTES
-    return sum(region[1] for region in esp32.idf_heap_info(esp32.HEAP_DATA))

@@ -71,9 +71,12 @@ class Node:
         self.roles: list[Role] = []
         self._handlers: dict[int, Handler] = {}
         for role_class in role_classes:
-            role = role_class(self)
-            self.roles.append(role)
-            self._handlers.update(role.handlers)
+            self.add_role(role_class(self))
+
+    def add_role(self, role: "Role") -> None:
+        """Have a role serve its messages."""
+        self.roles.append(role)
+        self._handlers.update(role.handlers)
 
     def role(self, name: str) -> "Any":
         """Return a role by name. A role that asks for another must be listed after it."""

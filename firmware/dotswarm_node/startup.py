@@ -3,11 +3,13 @@
 A board unloads this module once it has booted, so code that runs only once belongs here.
 """
 
+import gc
 import sys
 
 from dotswarm_protocol import frames, messages
 
 from . import heap
+from .kernels.families import family
 from .memory import Memory
 from .node import Node
 
@@ -18,10 +20,21 @@ if TYPE_CHECKING:
     from .interfaces import Link, Platform, RoleClass
 
 DEFAULT_ROLES = ["store", "storage", "products", "pooling", "encoder"]
+# The native code that each role loads.
+_KERNEL_FAMILIES = {
+    "sparse": ("sparse",),
+    "pooling": ("pooling",),
+    "trainer": ("training",),
+    "sensors": ("floats",),
+    "gradients": ("gradients",),
+}
+_CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
+_ROLE_BYTES = 12288  # About the most that one role takes.
+_GARBAGE_BYTES = 8192  # Collecting this often while loading leaves few holes among what stays.
 
 
-def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[None]]":
-    """Return the link, the node, and a list that the caller must keep (see `heap.grow_heap`)."""
+def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any]]":
+    """Return the link, the node, and a list that the caller must keep (see `heap.grow`)."""
     if config.get("version") != 1:
         raise ValueError("the configuration is not of version 1")
     name = config["name"]
@@ -29,22 +42,39 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
         raise ValueError("a board's name takes 1 to 32 bytes")
     ram, settings = config.get("ram", 65536), config[config["link"]]
     role_names = config.get("roles", DEFAULT_ROLES)
-    has_tls = bool(settings.get("authority"))
-    pin = heap.grow_heap(ram, config["link"] != "serial" or "gateway" in role_names, has_tls)
-    # The vectors need one piece of heap, which loading more code would break up. The arena starts
-    # small, and grows last.
-    memory = Memory(min(ram, 4096))
-    role_classes = load_roles(role_names)
+    gc.threshold(_GARBAGE_BYTES)
+    memory = Memory(min(ram, heap.LEAST_ARENA_BYTES))  # The kernels are timed on this arena.
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
     link = module.open_link(settings, frames.address_of(name))
-    node = Node(config, platform, link.outbox, memory, None, role_classes)
+    node = Node(config, platform, link.outbox, memory, None, [])
     if config["link"] == "serial":
         node.line_counts = link.start(node.kernels)
     link.set_will(bytes(link.outbox[: node.goodbye()]))
-    unload()
+    memory.arena = memoryview(b"")
+    _forget("dotswarm_node.kernels.selftest")
+    _forget_constructors(node, link, memory, platform)
+
+    # All that comes out of the system's memory comes before the heap takes the rest.
+    for role_name in role_names:
+        for kernels in _KERNEL_FAMILIES.get(role_name, ()):
+            family(node.kernels, kernels)
+    if "gateway" in role_names:
+        import network
+
+        network.WLAN(network.WLAN.IF_STA).active(True)
+    reserve = heap.SYSTEM_BYTES + (heap.TLS_BYTES if settings.get("authority") else 0)
+    pins: list[Any] = []
+    heap.grow(min(heap.system_memory()[0] - reserve, ram + _CODE_BYTES), pins)
+
+    for role_name in role_names:
+        heap.ensure(_ROLE_BYTES, pins)
+        node.add_role(load_roles([role_name])[0](node))
+        _forget_constructors(node.roles[-1])
+    gc.threshold(-1)
     if "store" in role_names:
-        heap.grow_arena(memory, ram, has_tls)
-    return link, node, pin
+        heap.grow_arena(memory, ram, reserve, pins)
+    unload()
+    return link, node, pins
 
 
 def load_roles(names: "list[str]") -> "list[RoleClass]":
@@ -61,6 +91,16 @@ def load_roles(names: "list[str]") -> "list[RoleClass]":
 def unload() -> None:
     """Forget the modules that only booting needs. Each is collected once it has stopped running."""
     for name in ("dotswarm_node.kernels.selftest", "dotswarm_node.heap", __name__):
-        package, module = name.rsplit(".", 1)
-        del sys.modules[name]
+        _forget(name)
+
+
+def _forget(name: str) -> None:
+    package, module = name.rsplit(".", 1)
+    if sys.modules.pop(name, None):
         delattr(sys.modules[package], module)
+
+
+def _forget_constructors(*objects: object) -> None:
+    """Free the `__init__` of objects that are the only ones of their classes."""
+    for each in objects:
+        delattr(type(each), "__init__")

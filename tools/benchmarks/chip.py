@@ -8,12 +8,12 @@ import argparse
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from urllib.parse import urlencode
 
 import dotswarm
 from dotswarm._simulation.rv32.processor import shared_processor
 
-from .chip_work import WORKS, many_products, outside_collector, signal_file
+from . import chip_memory
+from .chip_work import WORKS, many_products, outside_collector
 from .targets import Targets
 
 _SERIAL_FRAME_BYTES = 508
@@ -51,15 +51,11 @@ def _collector(count: int, targets: Targets) -> None:
 
 
 def _room(targets: Targets) -> None:
-    with signal_file(1, 3) as path:
-        for roles, options, target in (
-            ("default roles", {}, 48),
-            ("sensors", {"replay": path}, 32),
-        ):
-            with dotswarm.connect(f"rv32://?boards=1&free={_FREE}&{urlencode(options)}") as fleet:
-                room = fleet.boards[0].capacity / 1000
-            verdict = targets.at_least(room, target)
-            print(f"Room for a matrix at free={_FREE}, with {roles}: {room:.1f} kB {verdict}")
+    for roles, sensors, target in (("default roles", False, 48), ("sensors", True, 32)):
+        room, system = (count / 1000 for count in chip_memory.measure(_FREE, sensors))
+        verdict = targets.at_least(room, target)
+        print(f"Room for a matrix at free={_FREE}, with {roles}: {room:.1f} kB {verdict}")
+        print(f"  The system keeps {system:.1f} kB {targets.at_least(system, 40)}")
 
 
 def main() -> None:

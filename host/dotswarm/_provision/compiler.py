@@ -85,8 +85,11 @@ def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> P
     target = (folder / name).with_suffix(".mpy")
     target.parent.mkdir(parents=True, exist_ok=True)
     arguments = [f"-march={arch}"] if arch else []
-    arguments += ["-s", name, "-o", str(target), "-"]
-    text = (_shrunk_firmware().get(source) or source.read_text(encoding="utf-8")).encode()
+    shrunk = _shrunk_firmware().get(source)
+    # A board holds a module's name anyway, so tracebacks that show it cost no second text.
+    shown = name.removesuffix(".py").replace("/", ".") if shrunk else name
+    arguments += ["-s", shown, "-o", str(target), "-"]
+    text = (shrunk or source.read_text(encoding="utf-8")).encode()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with mpy_cross.run(*arguments, **pipes) as compiler:
         output = compiler.communicate(text)[0].decode(errors="replace")

@@ -41,6 +41,10 @@ class Rv32Emulator(Emulator):
     def instructions(self) -> list[int]:
         return [self.tallies[number].instructions for number in range(len(self.boards))]
 
+    def least_system_free(self) -> list[int]:
+        """Return the fewest bytes that each board's system has had free since it booted."""
+        return [board.least_system_free() for board in self.boards if isinstance(board, Rv32Board)]
+
     def _boot(self, number: int, boot: int) -> Rv32Board:
         return Rv32Board(
             self._specs[number],

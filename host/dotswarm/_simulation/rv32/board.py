@@ -103,6 +103,11 @@ class Rv32Board(SimulatedBoard):
             self._held = False
             self._clock.at(self._clock.now, self._serve)
 
+    def least_system_free(self) -> int:
+        """Return the fewest bytes that the chip's system has had free since it booted."""
+        with self._model.processor.lock:
+            return self._chip.least_system_free
+
     def _deliver_bytes(self, data: bytes) -> None:
         if self.alive:
             self._link.unread.append(data)
@@ -158,6 +163,7 @@ class Rv32Board(SimulatedBoard):
                 f"Board {self._spec.name} cannot boot with free={model.free}: {error}. "
                 "Raise free= in the fleet's URL, or name fewer roles=."
             ) from None
+        chip.restart_least_free()
         return _Snapshot(chip.save(), chip.uptime, self._link.queue_bytes, self._sent_at_boot)
 
     def _serve(self, woken: bool = False) -> None:

@@ -248,6 +248,23 @@ class Chip:
             return self.processor.code[address - CODE_AT :][:size]
         return self.processor.ram[address - RAM_AT :][:size]
 
+    @property
+    def least_system_free(self) -> int:
+        """The fewest bytes that the system has had free since `restart_least_free`."""
+        return int.from_bytes(self._least_free(), "little")
+
+    def restart_least_free(self) -> None:
+        """Have `least_system_free` start again, from what port/system_heap.c has free now."""
+        heap = self.memory(self.processor.image.addresses["system_heap"], self.mailbox.system_bytes)
+        at = free = 0
+        while at + 4 <= len(heap):
+            is_used, size = divmod(int.from_bytes(heap[at : at + 4], "little"), 1 << 31)
+            at, free = at + size, free + (0 if is_used else size - 4)
+        self._least_free()[:] = free.to_bytes(4, "little")
+
+    def _least_free(self) -> memoryview:
+        return self.memory(self.processor.image.addresses["least_free"], 4)
+
     def text(self, address: int) -> str:
         """Read a C string of under 256 bytes."""
         return bytes(self.memory(address, 256)).partition(b"\0")[0].decode(errors="replace")

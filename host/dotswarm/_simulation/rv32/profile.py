@@ -75,7 +75,10 @@ class Profiler:
     def _function(self, chip: Chip, file: int, name: int) -> Function:
         if (file, name) not in self._functions:
             self._functions[file, name] = (
-                Function(_qstr(chip, file), _qstr(chip, name))
+                Function(
+                    _qstr(chip, file).removesuffix(".py").replace(".", "/") + ".py",
+                    _qstr(chip, name),
+                )
                 if file
                 else chip.processor.symbol_at(name)
             )

@@ -11,7 +11,7 @@ CFLAGS += -O2 -DNDEBUG -fno-jump-tables -fno-tree-switch-conversion
 CFLAGS += -march=rv32imc -mabi=ilp32 --specs=picolibc.specs -std=gnu17 -Wall
 CFLAGS += -ffunction-sections -fdata-sections -I. -I$(TOP) -I$(BUILD)
 
-SRC_C = main.c system_heap.c hal.c files.c machine.c wifi.c espnow.c replay.c
+SRC_C = main.c system_heap.c thread.c hal.c files.c machine.c wifi.c espnow.c replay.c
 SRC_C += $(addprefix extmod/, modbinascii.c modhashlib.c modjson.c modos.c modselect.c modtime.c)
 SRC_C += extmod/moductypes.c extmod/os_dupterm.c extmod/vfs.c extmod/vfs_reader.c lib/uzlib/crc32.c
 SRC_C += $(addprefix shared/runtime/, gchelper_generic.c stdout_helpers.c sys_stdio_mphal.c)
