@@ -43,7 +43,7 @@ def grow(size: int, pins: "list[Any]") -> None:
     size, doubled = min(size, largest), gc.mem_alloc() + _own_free()
     if size < _LEAST_GROWTH_BYTES:
         return
-    locks = []
+    locks: list[Any] = []
     try:
         # A thread's stack may come from a smaller block, and then another is needed.
         while size < min(largest, doubled + doubled // 32) and len(locks) < 4:
@@ -52,7 +52,7 @@ def grow(size: int, pins: "list[Any]") -> None:
         # Fill the heap until it grows. Unlike a buffer, a list can then shrink in place.
         piece = min(size, largest)
         piece -= max(_GROWTH_OVERHEAD_BYTES, piece // 39) + 64
-        pieces = []
+        pieces: list[list[Any]] = []
         while system_memory()[0] > free - piece and len(pieces) < _MOST_TRIES:
             pieces.append([None] * (piece // struct.calcsize("P")))
         pins.append(pieces[-1])

@@ -270,6 +270,10 @@ def _rename_arguments(function: ast.FunctionDef, keywords: set[str | None]) -> N
 
 def _on_original_lines(tree: ast.Module) -> str:
     """Write a module's source, with each statement on the line where it began."""
+    for node in ast.walk(tree):
+        # With the brackets that `unparse` adds, MicroPython would allocate for `a, b = c, d`.
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple) and node.value.elts:
+            node.value = ast.Name(ast.unparse(node.value)[1:-1], ast.Load())
     text = "\n".join(line for line in ast.unparse(tree).split("\n") if line)
     starts = {
         new.lineno: old.lineno
