@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-_KEY_CODES = {1: "B", 2: "H", 4: "I"}
+_KEY_CODES = {2: "H", 4: "I"}
 
 
 def shortest(features: int, count: int, width: int) -> "tuple[int, int]":
@@ -22,8 +22,10 @@ def shortest(features: int, count: int, width: int) -> "tuple[int, int]":
     return min((count * width + (features + 7) // 8, BITMAP), (count * (width + 2), LIST))
 
 
-def unpack_keys(data: memoryview, at: int, count: int, width: int) -> "tuple[int, ...]":
+def unpack_keys(data: memoryview, at: int, count: int, width: int) -> "Sequence[int]":
     """Read `count` keys that lie end to end, from byte `at`."""
+    if width == 1:
+        return data[at : at + count]
     return struct.unpack_from(f"<{count}{_KEY_CODES[width]}", data, at)
 
 
@@ -64,7 +66,14 @@ def read(
         at = (end - first + 7) // 8
         if at > len(tail):
             raise FrameError("short bitmap")
-        features = [f for f in features if tail[f - first >> 3] >> (f - first & 7) & 1]
+        features = []
+        for index in range(at):
+            byte, feature = tail[index], first + 8 * index
+            while byte and feature < end:
+                if byte & 1:
+                    features.append(feature)
+                byte >>= 1
+                feature += 1
     elif form == LIST:
         at = len(tail) // (width + 2) * 2
         features = struct.unpack_from(f"<{at // 2}H", tail, 0)

@@ -46,12 +46,12 @@ def overhear(
 
     Find whether the tail is well formed, and its highest key. A malformed one wins nothing.
     """
-    found[0] = found[1] = highest = 0
     try:
         pairs = offer_tails.read(tail, width, first, end, form)
     except FrameError:
+        found[0] = found[1] = 0
         return
-    own = keys if width == 1 else offer_tails.unpack_keys(keys, 0, end, width)
+    own, highest = keys if width == 1 else offer_tails.unpack_keys(keys, 0, end, width), 0
     for feature, key in pairs:
         if key + wins_ties > own[feature]:
             unbeaten[feature >> 3] &= ~(1 << (feature & 7))

@@ -157,7 +157,8 @@ class Pooling:
             )
             if not found[0]:
                 raise RefusalError(messages.MALFORMED, 0)
-            self._highest_heard = max(self._highest_heard, found[1])
+            if found[1] > self._highest_heard:
+                self._highest_heard = found[1]
         return False
 
     def _blocked(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
