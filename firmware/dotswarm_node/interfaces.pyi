@@ -56,7 +56,9 @@ class Kernels(Protocol):
         """Write the products of rows and vectors as int32."""
     def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None:
         """Copy int16 values into the vectors."""
-    def add_up(self, vectors: array[int], sums: array[int], columns: int, batch: int, /) -> None:
+    def add_up(
+        self, vectors: array[int] | memoryview, sums: array[int], columns: int, batch: int, /
+    ) -> None:
         """Write the sum of each vector."""
     def pack(self, frame: memoryview, at: int, count: int, /) -> int:
         """Narrow int32 values in place, and return where they end."""
@@ -102,8 +104,6 @@ class PoolingKernels(Protocol):
         *numbers: int,
     ) -> None:
         """Find the chosen keys' count and extremes, and those that have a given bit set."""
-    def add_up(self, vectors: array[int], total: array[int], first: int, count: int, /) -> None:
-        """Sum a layer's inputs."""
     def activate(
         self,
         arena: memoryview,

@@ -68,7 +68,9 @@ def widen(vectors: "array[int]", first: int, data: memoryview, count: int) -> No
         vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000
 
 
-def add_up(vectors: "array[int]", sums: "array[int]", columns: int, batch: int) -> None:
+def add_up(
+    vectors: "array[int] | memoryview", sums: "array[int]", columns: int, batch: int
+) -> None:
     """Write the sum of each of the first `batch` vectors, which `multiply` needs."""
     for i in range(batch):
         sums[i] = sum(memoryview(vectors)[i * columns : (i + 1) * columns])

@@ -87,11 +87,6 @@ def scan(
     found[1], found[2] = (max(picked), min(picked)) if picked else (0, 0xFFFFFFFF)
 
 
-def add_up(vectors: "array[int]", total: "array[int]", first: int, count: int) -> None:
-    """Store the sum of `count` entries of the vectors in `total[0]`."""
-    total[0] = sum(memoryview(vectors)[first : first + count])
-
-
 def activate(
     arena: memoryview,
     sums: memoryview,

@@ -159,17 +159,6 @@ def scan(
 
 
 @micropython.viper
-def add_up(vectors: ptr32, total: ptr32, first: int, count: int) -> object:
-    """Sum some entries of the vectors, as `portable_pooling.add_up` does."""
-    so_far = 0
-    while count:
-        count -= 1
-        so_far += vectors[first + count]
-    total[0] = so_far
-    return None
-
-
-@micropython.viper
 def activate(
     arena: ptr8,
     sums: ptr32,

@@ -65,7 +65,7 @@ class Layers:
         for shape in self.shapes:
             start, inputs, units, top = shape
             at = self.shard.at + start
-            kernels.add_up(vectors, total, first, inputs)
+            node.kernels.add_up(memoryview(vectors)[first:] if first else vectors, total, inputs, 1)
             node.kernels.multiply(arena, vectors, sums, total, at, first, 0, units, inputs, 1, 1)
             if position == KEEP:
                 first += inputs

@@ -16,6 +16,8 @@ A round is a series of passes, and in each the board's turn comes by its rank:
 
 A set of features has a bit for each. It is bytes where a kernel reads it, and an integer where it
 is combined with others.
+
+Copies go to `view[a:b][:]`, since MicroPython moves all that follows a slice that is assigned to.
 """
 
 import struct
@@ -98,8 +100,9 @@ class Pooling:
             self._boards = 0  # No round is open.
             self._all = ((1 << features) - 1).to_bytes(features + 7 >> 3, "little")
             self._unbeaten = bytearray(self._all)
-            for at in range(0, features * width, 256):  # In pieces, to spare the heap.
-                self.keys[at : at + 256] = bytes(256)
+            zeros = bytes(min(features * width, 256))  # In pieces, to spare the heap.
+            for at in range(0, features * width, 256):
+                self.keys[at : at + len(zeros)][:] = zeros
             self._go_idle()
 
     def _go_idle(self) -> None:
@@ -113,7 +116,7 @@ class Pooling:
         self.open(data, rank, features, width, frame_bytes)
         if (data, features, width) == (self.data, self._features, self._width):
             size = len(tail) // width * width
-            self.keys[first * width : first * width + size] = tail[:size]
+            self.keys[first * width : first * width + size][:] = tail[:size]
         return True
 
     def _enter(self, round: int, data: int) -> bool:
@@ -185,7 +188,7 @@ class Pooling:
         return start
 
     def _take_turn(self, index: int) -> int:
-        """Act in pass `index`: write a blocking signal and return its length, or begin OFFERs."""
+        """Act in pass `index`: write a blocking signal and return its end, or begin OFFERs."""
         if self._mode == offers.BITWISE:
             return self._contend(index)
         has_offer = any(self._unbeaten)
@@ -253,12 +256,12 @@ class Pooling:
         self._next = 0
 
     def _offer(self) -> int:
-        """Write the series' next OFFER, and return its length."""
+        """Write the series' next OFFER, and return where its body ends."""
         outbox, first, width, at = self._node.outbox, self._next, self._width, _OFFER_TAIL_AT
         if self._chosen == self._all:  # As in every round of gathering. The keys go as they lie.
             end = min(first + self._room // width, self._features)
             form, size = offers.ALL, (end - first) * width
-            outbox[at : at + size] = self.keys[first * width : end * width]
+            outbox[at : at + size][:] = self.keys[first * width : end * width]
         else:
             keys, found = self.keys, self._found
             self.kernels.offer(

@@ -98,8 +98,6 @@ def make_calls():
         yield overhear_call(np.zeros(4, "u1"), *offer)
     for keys_at, top in ((-1, 65535), (3, 255), (0, 0)):
         yield activate_call(*UNITS.T.tolist(), keys_at, top)
-    for entries in ([], [-32768] * 2048, [32767, -5, 1]):
-        yield "add_up", array("i", [9, *entries]), array("i", [9]), 1, len(entries)
 
 
 CALLS = list(make_calls())

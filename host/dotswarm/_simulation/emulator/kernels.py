@@ -70,7 +70,9 @@ class NumpyKernels:
         """Copy `count` int16 values into the int32 vectors, from index `first`."""
         np.frombuffer(vectors, np.intc, count, 4 * first)[:] = np.frombuffer(data, "<i2", count)
 
-    def add_up(self, vectors: "array[int]", sums: "array[int]", columns: int, batch: int) -> None:
+    def add_up(
+        self, vectors: "array[int] | memoryview", sums: "array[int]", columns: int, batch: int
+    ) -> None:
         """Write the sum of each of the first `batch` vectors."""
         entries = np.frombuffer(vectors, np.intc, batch * columns).reshape(batch, columns)
         np.frombuffer(sums, np.intc, batch)[:] = entries.sum(axis=1)
