@@ -5,6 +5,7 @@ SUMS records what each was built from, so that a stale one is noticed without a 
 """
 
 import hashlib
+import re
 import shutil
 import subprocess
 import sys
@@ -17,11 +18,14 @@ SOURCES = ROOT / "firmware/machine_code"
 SUMS = SOURCES / "SHA256SUMS"
 _SHIPPED = ROOT / "firmware/dotswarm_node/kernels"
 _RIG = ROOT / "tools/rig"
-PRODUCTS = {
+_SMALL = "-Os", "-fno-jump-tables", "-fwrapv"
+PRODUCTS: dict[Path, tuple[Path, str, *tuple[str, ...]]] = {
     _SHIPPED / "rv32imc.bin": (SOURCES / "rv32imc.c", "rv32imc"),
     _SHIPPED / "xtensawin.bin": (SOURCES / "xtensawin.S", "xtensawin"),
     _SHIPPED / "read_rv32imc.bin": (SOURCES / "read.c", "rv32imc"),
     _SHIPPED / "read_xtensawin.bin": (SOURCES / "read.c", "xtensawin"),
+    _SHIPPED / "features_rv32imc.bin": (SOURCES / "features.c", "rv32imc", *_SMALL),
+    _SHIPPED / "features_xtensawin.bin": (SOURCES / "features.c", "xtensawin", *_SMALL),
     _RIG / "xtensa_driver.bin": (_RIG / "xtensa_driver.S", "xtensawin"),
 }
 
@@ -53,13 +57,19 @@ def build(source: Path, arch: str, *flags: str) -> bytes:
             subprocess.run(stage, input=text, check=True)
         if b"no relocations" not in subprocess.check_output([reader, "-r", compiled]):
             raise RuntimeError(f"{source.name} needs a linker, so it cannot run at any address")
+        if re.search(
+            rb": 0*[1-9a-f]\w* +\d+ FUNC", subprocess.check_output([reader, "-s", compiled])
+        ):
+            raise RuntimeError(
+                f"{source.name} has constants before its function, which must be first"
+            )
         subprocess.run([copier, "-O", "binary", "-j", ".text", compiled, code], check=True)
         return Path(code).read_bytes()
 
 
 def sums() -> str:
     """Return the hashes of the sources and of the products, as sha256sum writes them."""
-    files = [SOURCES / "call.h", *dict.fromkeys(file for file, _ in PRODUCTS.values()), *PRODUCTS]
+    files = [SOURCES / "call.h", *dict.fromkeys(file for file, *_ in PRODUCTS.values()), *PRODUCTS]
     return "".join(
         f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.relative_to(ROOT).as_posix()}\n"
         for file in files

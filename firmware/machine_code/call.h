@@ -16,8 +16,12 @@ struct call {
 
 // The way from a function to the runtime's table is part of the .mpy format (version 6.3):
 // function, its module's context, the module's constants, and the first of those.
+static inline converter converter_of(object ****self) {
+    return (converter)self[1][3][0][CONVERTER_SLOT];
+}
+
 static inline struct call read_call(object ****self, const object *arguments) {
-    converter convert = (converter)self[1][3][0][CONVERTER_SLOT];
+    converter convert = converter_of(self);
     const intptr_t *small = (const intptr_t *)arguments;  // A small integer is 2n + 1.
     return (struct call){
         .entries = (uint8_t *)convert(arguments[0], POINTER_TYPE) + (small[4] >> 1),

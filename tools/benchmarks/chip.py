@@ -75,6 +75,8 @@ def main() -> None:
         "encoder": partial(_work, "encoder", 120),
         "features-300": partial(_work, "features-300", 500),
         "features-1024": partial(_work, "features-1024", 1500),
+        "sample": partial(_work, "sample", 10),
+        "scaling": partial(_work, "scaling", 20),
         "collector": lambda targets: _collector(arguments.products, targets),
         "room": _room,
     }

@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -237,7 +237,8 @@ def signal_file(samples: int, channels: int) -> Iterator[Path]:
         yield path
 
 
-def _features(channels: int, window: int, bands: int) -> Measured:
+def _window(channels: int, window: int, bands: int) -> list[Turn]:
+    """Return the turns in which a board samples a window at 1 kHz, and computes its features."""
     with (
         signal_file(window, channels) as path,
         _fleet(replay=path) as (fleet, record),
@@ -246,7 +247,37 @@ def _features(channels: int, window: int, bands: int) -> Measured:
         sampler, turns = Sampler(group, [0], Sampling(1000, window, bands)), record()
         if not all(list(sampler.windows(sampler.features))):
             raise AssertionError("the board gave no features")
+    return turns
+
+
+def _features(channels: int, window: int, bands: int) -> Measured:
+    turns = _window(channels, window, bands)
     return Measured(turns, 1, lambda stack: any("features" in f.file for f in stack))
+
+
+def _sample() -> Measured:
+    def counts(stack: Stack) -> bool:
+        names = [function.name for function in stack]
+        in_sensor = any(f.name == "read" and "roles/" not in f.file for f in stack)
+        return "_sample" in names and not in_sensor and outside_collector(stack)
+
+    return Measured(_window(3, 100, 0), 100, counts)
+
+
+def _scaling() -> Measured:
+    views = {"b0": np.random.default_rng(0).normal(size=(_REPEATS, 33))}
+    model = dotswarm.FusionClassifier(4, hidden=(4,), steps=1).fit(views, np.arange(_REPEATS) % 2)
+    model.fitted_ = replace(model.fitted_, sampling=Sampling(1000, 16, 8))
+    with signal_file(16, 3) as path, _fleet(replay=path) as (fleet, record):
+        turns = record()
+        windows = len(list(model.infer(fleet)))
+
+    def counts(stack: Stack) -> bool:
+        # What follows the scaling, the encoder's layers and pooling, has rows of its own.
+        later = any(f.file.endswith(("layers.py", "pooling.py")) for f in stack)
+        return any(f.name == "_encode" for f in stack) and not later and outside_collector(stack)
+
+    return Measured(turns, windows, counts)
 
 
 @dataclass(frozen=True)
@@ -275,5 +306,7 @@ WORKS = {
     "encoder": Work("An encoder of 33-64-32 units", _encoder),
     "features-300": Work("Features of 3 × 100 samples in 8 bands", partial(_features, 3, 100, 8)),
     "features-1024": Work("Features of 1,024 samples in 32 bands", partial(_features, 1, 1024, 32)),
+    "sample": Work("Taking a sample of 3 channels, without the sensor's own read()", _sample),
+    "scaling": Work("Scaling 33 features into an encoder's inputs", _scaling),
     "collector": Work("A product, with its kernel and its share of collections", many_products),
 }

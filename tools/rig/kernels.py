@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from dotswarm._provision.compiler import compile_firmware, machine_code, sources
+from dotswarm._provision.compiler import FEATURES_MODULE, compile_firmware, machine_code, sources
 from dotswarm._provision.programs import MicroPython
 
 from . import chips
@@ -23,6 +23,15 @@ from . import chips
 Calls: TypeAlias = Sequence[tuple[Any, ...]]
 
 _CALLS_A_RUN = 16  # Both emulators slow down with many pieces of memory.
+_FEATURE_KERNELS = (
+    "find_extremes",
+    "to_fixed",
+    "taper",
+    "transform",
+    "add_powers",
+    "to_decibels",
+    "standardize",
+)
 _SCRIPT = """
 import json, sys
 from array import array
@@ -69,6 +78,9 @@ def on_chip(arch: str, module: str, calls: Calls) -> list[list[str]]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-xtensa is not installed")
     if module == "machine_code":
         functions = {"multiply": machine_code(arch)}
+    elif module == "machine_features":  # One function, whose first argument chooses the kernel.
+        functions = dict.fromkeys(_FEATURE_KERNELS, machine_code(arch, FEATURES_MODULE))
+        calls = [(name, _FEATURE_KERNELS.index(name), *given) for name, *given in calls]
     else:
         source = sources()[f"dotswarm_node/kernels/{module}.py"]
         names = re.findall(r"@micropython.viper\ndef _?(\w+)", source.read_text("utf-8"))

@@ -11,8 +11,10 @@ def family(kernels: "Kernels", name: str) -> "Any":
     """Return the kernels called `name`, such as "sparse", in the version that suits `kernels`.
 
     That is the module `portable_NAME` or `viper_NAME`, unless `kernels` has an attribute of that
-    name, as the emulator's do.
+    name, as the emulator's do. Only the features also have machine code.
     """
     make = "portable_" if kernels.NAME == "portable" else "viper_"
+    if kernels.NAME == "machine" and name == "features":
+        make = "machine_"
     module = "dotswarm_node.kernels." + make + name
     return getattr(kernels, name, None) or __import__(module, None, None, (name,))

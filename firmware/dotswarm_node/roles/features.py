@@ -1,27 +1,42 @@
 """Computes the features of a window of samples, alike for recording and for inference."""
 
-import math
-import struct
 from array import array
+from math import frexp, ldexp, sqrt
+from struct import pack_into, unpack_from
 
 from dotswarm_protocol import sensing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from ..memory import Memory, Shard
 
-_LEAST_POWER = 1e-12  # So that silence is -120 dB.
+_PIECE = 1024  # The samples that are held as whole numbers at a time.
+# In units of 2^14: 8/3 undoes the window's loss, so that the bands add up to the RMS squared, and
+# 10^12 counts power from the -120 dB of silence.
+_SCALE = 8 * 10**12 // 3 >> 14
+
+
+def hann_table() -> "array[int]":
+    """Return sin²(πk / 256) for k from 0 to 128, in units of 2^-28.
+
+    Chebyshev's recurrence in whole numbers gives the same bits on every port, as floats would not.
+    """
+    table, step = array("i", range(129)), 281390201710184  # cos(π / 128), in units of 2^-48.
+    cosine, before = 1 << 48, step
+    for k in range(129):
+        table[k] = (1 << 48) - cosine + (1 << 20) >> 21
+        cosine, before = (step * cosine >> 47) - before, cosine
+    return table
 
 
 class Features:
-    """Computes one channel's statistics and band powers at a time, with FFT buffers of its own."""
+    """Computes one channel's statistics and band powers at a time, in the board's vectors."""
 
-    def __init__(self, memory: "Memory") -> None:
-        self._memory = memory
-        self._real = array("f", range(sensing.MAX_SEGMENT))
-        self._imaginary = array("f", range(sensing.MAX_SEGMENT))
+    def __init__(self, kernels: "Any", memory: "Memory") -> None:
+        self._kernels, self._memory, self._hann = kernels, memory, hann_table()
 
     def compute(
         self, buffer: "Shard", samples_at: int, window: int, bands: int, out_at: int
@@ -29,62 +44,57 @@ class Features:
         """Write one channel's features, yielding between pieces of the work.
 
         They are the mean, the RMS and the peak about that mean, and the power in dB of equal bands
-        up to half the rate, by Welch's method.
+        up to half the rate, by Welch's method. Between two pieces the shard may move, but the
+        vectors must stay as they are.
         """
-
-        def sample(index: int) -> float:
-            # Between two pieces, the shard may have moved.
-            at = buffer.at + samples_at + 4 * index
-            return struct.unpack_from("<f", self._memory.arena, at)[0]
-
-        # In 32 bits, a sum about the first sample keeps a small signal on a large offset.
-        first = sample(0)
-        mean = first + sum(sample(i) - first for i in range(window)) / window
-        yield
-        squares = peak = 0.0
-        for i in range(window):
-            value = abs(sample(i) - mean)
-            squares, peak = squares + value * value, max(peak, value)
-        if not math.isfinite(mean + squares):
+        kernels, arena, hann = self._kernels, self._memory.arena, self._hann
+        values = memoryview(self._memory.vectors)
+        sums, points = values[_PIECE:], values[_PIECE + 2 * sensing.MAX_BANDS :]
+        kernels.find_extremes(arena, points, buffer.at + samples_at, window)
+        least, greatest = unpack_from("<ff", points)
+        span = greatest - least
+        if not span < 3e38:
             raise ValueError("a sample is not a finite number")
 
-        size, powers = sensing.segment_of(window), [0.0] * bands
-        segments = (2 * window - 1) // size  # They overlap by half, or more.
-        for segment in range(segments if bands else 0):
+        # Samples are counted up from the least, in units of 2^exponent. The span has 28 bits of
+        # those, so a small signal on a large offset loses nothing.
+        exponent = frexp(span or least)[1] - 28
+        origin = int(ldexp(least, -exponent)) - 1  # So that rounding leaves none below it.
+        offset = origin & 0x1FFFFFFF
+        upper = lower = squares = 0
+        for first in range(0, window, _PIECE):
             yield
-            start = segment * (window - size) // max(1, segments - 1)
-            for i in range(size):
-                hann = 0.5 - 0.5 * math.cos(2 * math.pi * i / size)
-                self._real[i], self._imaginary[i] = hann * (sample(start + i) - mean), 0
-            _transform(self._real, self._imaginary, size)
-            for k in range(1, size // 2 + 1):
-                power = self._real[k] ** 2 + self._imaginary[k] ** 2
-                powers[(k - 1) * 2 * bands // size] += power if 2 * k == size else 2 * power
-        scale = 8 / (3 * size * size * segments)  # The bands then add up to the RMS squared.
-        levels = [10 * math.log10(power * scale + _LEAST_POWER) for power in powers]
-        for index, value in enumerate([mean, math.sqrt(squares / window), peak] + levels):
-            struct.pack_into("<f", self._memory.arena, buffer.at + out_at + 4 * index, value)
+            at, count = buffer.at + samples_at + 4 * first, min(_PIECE, window - first)
+            kernels.to_fixed(arena, values, points, at, count, exponent, offset)
+            upper, lower = upper + points[0], lower + points[1]
+            squares += ((points[2] << 9) + points[3] << 11) + points[4]
+        mean = ((upper << 9) + lower) // window
+        pack_into(
+            "<fff",
+            arena,
+            buffer.at + out_at,
+            ldexp(origin + mean, exponent),
+            ldexp(sqrt(squares * window - upper * upper) / window, exponent + 9),
+            ldexp(max(mean - 1, int(ldexp(span, -exponent)) + 1 - mean), exponent),
+        )
+        if not bands:
+            return
 
+        # Two segments share a transform, as its real and its imaginary part. The powers at a
+        # frequency and at its mirror image then add up to those of both segments.
+        size = sensing.segment_of(window)
+        segments = (2 * window - 1) // size  # They overlap by half, or more.
+        for segment in range(segments):
+            first = segment * (window - size) // (segments - 1 or 1)
+            if window > _PIECE:
+                at, first = buffer.at + samples_at + 4 * first, 0
+                kernels.to_fixed(arena, values, values[size:], at, size, exponent, offset)
+            kernels.taper(values, points, hann, first, size, mean, segment & 1)
+            if segment & 1 or segment == segments - 1:
+                kernels.transform(points, hann, size)
+                kernels.add_powers(points, sums, size, bands, int(segment > 1))
+                yield
 
-def _transform(real: "array[float]", imaginary: "array[float]", size: int) -> None:
-    """The fast Fourier transform, radix 2, in place."""
-    other = 0
-    for i in range(1, size):
-        bit = size >> 1
-        while other & bit:
-            other, bit = other ^ bit, bit >> 1
-        other |= bit
-        if i < other:
-            real[i], real[other] = real[other], real[i]  # The imaginary parts are all 0.
-    half = 1
-    while half < size:
-        for k in range(half):
-            cosine, sine = math.cos(math.pi * k / half), -math.sin(math.pi * k / half)
-            for low in range(k, size, 2 * half):
-                high = low + half
-                x = cosine * real[high] - sine * imaginary[high]
-                y = sine * real[high] + cosine * imaginary[high]
-                real[high], imaginary[high] = real[low] - x, imaginary[low] - y
-                real[low] += x
-                imaginary[low] += y
-        half *= 2
+        exponent = 2 * (exponent + 1 - frexp(size)[1]) + 14  # This also divides by size².
+        at = buffer.at + out_at + 4 * sensing.STATISTICS
+        kernels.to_decibels(sums, arena, at, bands, _SCALE // segments, exponent)

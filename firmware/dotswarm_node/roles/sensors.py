@@ -5,7 +5,7 @@ For inference it goes on to encode them, so that the window ends as keys for poo
 
 import struct
 
-from dotswarm_protocol import encoders, frames, messages, sensing
+from dotswarm_protocol import frames, messages, sensing
 
 from ..kernels.families import family
 from ..refusal import RefusalError
@@ -35,7 +35,8 @@ class Sensors:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._pooling = node.role("pooling")
-        self._features = Features(node.memory)
+        self._kernels = family(node.kernels, "features")
+        self._features = Features(self._kernels, node.memory)
         self._compressor = Compressor(family(node.kernels, "floats"), node.memory.vectors)
         self._source: Any = None
         self._channels = self._state = self._late = self._frame_bytes = 0
@@ -183,47 +184,52 @@ class Sensors:
 
     def _sample(self, rate: int, window: int, samples_at: int) -> "Iterator[None]":
         """Fill the buffer at `rate` mHz, yielding whenever the next sample is not yet near."""
-        node, platform, buffer = self._node, self._node.platform, self._shards[0]
+        # Each look-up of a name costs a board hundreds of instructions, so all are done first.
+        node, buffer, channels, mask = self._node, self._shards[0], self._channels, frames.ID_MASK
+        micros, pause, read = node.platform.micros, node.platform.pause, self._source.read
+        arena, store, stride = node.memory.arena, struct.pack_into, 4 * window
         period, remainder = divmod(1_000_000_000, rate)
-        due = served_at = platform.micros()
+        half, near, longest, sequences = mask // 2, _NEAR_US, _LONGEST_STEP_US, (tuple, list)
+        due = served_at = micros()
         owed = 0  # Fractions of a µs, in parts of `rate`.
-        for index in range(window):
-            wait = _between(platform.micros(), due)
-            while wait > _NEAR_US or _between(served_at, platform.micros()) > _LONGEST_STEP_US:
-                node.wake_in = max(1, wait - _NEAR_US // 2)
+        for offset in range(samples_at, samples_at + stride, 4):
+            now = micros()
+            while True:
+                wait = due - now & mask  # The clock wraps.
+                if wait > half:
+                    wait = wait - mask - 1
+                if wait <= near and now - served_at & mask <= longest:
+                    break
+                node.wake_in = max(1, wait - near // 2)
                 yield
-                served_at = platform.micros()
-                wait = _between(served_at, due)
+                now = served_at = micros()
             if wait > 0:
-                platform.pause(wait)
-            self._late += -wait > period // 2
-            values = sources.read(self._source)
-            if len(values) != self._channels:
+                pause(wait)
+            elif -wait > period // 2:
+                self._late += 1
+            values = read()
+            if not isinstance(values, sequences):
+                values = sources.as_channels(values)
+            if len(values) != channels:
                 raise ValueError("read() changed its count of numbers")
-            for channel in range(self._channels):
-                at = buffer.at + samples_at + 4 * (window * channel + index)
-                struct.pack_into("<f", node.memory.arena, at, values[channel])
+            at = buffer.at + offset
+            for value in values:
+                store("<f", arena, at, value)
+                at += stride
             owed += remainder
-            due, owed = due + period + owed // rate & frames.ID_MASK, owed % rate
+            due, owed = due + period + owed // rate & mask, owed % rate
 
     def _encode(self, layers: Layers) -> None:
         """Scale the features, and encode them into keys for pooling."""
-        memory, most = self._node.memory, encoders.MAX_INPUT
+        memory = self._node.memory
         buffer, _, scales = self._shards
-        for i in range(layers.inputs):
-            (feature,) = struct.unpack_from("<f", memory.arena, buffer.at + 4 * i)
-            centre, steps = struct.unpack_from(sensing.SCALE, memory.arena, scales.at + 4 + 8 * i)
-            memory.vectors[i] = round(max(-most, min((feature - centre) * steps, most)))
+        self._kernels.standardize(
+            memory.arena, memory.vectors, buffer.at, scales.at + 4, layers.inputs
+        )
         (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
         self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
         if self._pooling.data == self._data:  # Or newer keys have come meanwhile.
             layers.run(0)
-
-
-def _between(earlier: int, later: int) -> int:
-    """Return the µs from one reading of the clock to another, across its wrap."""
-    ahead = later - earlier & frames.ID_MASK
-    return ahead if ahead <= frames.ID_MASK // 2 else ahead - frames.ID_MASK - 1
 
 
 def _describe(error: Exception) -> bytes:

@@ -28,9 +28,8 @@ def open_source(settings: "dict[str, Any]") -> "Any":
     return settings.get("source") or __import__(settings["module"])
 
 
-def read(source: "Any") -> "Any":
-    """Return one sample, as a number for each channel."""
-    values = source.read()
+def as_channels(values: "Any") -> "Any":
+    """Return what a sensor's `read()` gave, as a number for each channel."""
     if values is None or isinstance(values, (str, dict)):
         raise TypeError("read() must return a number, or a tuple of them")
     return (values,) if isinstance(values, (bool, int, float)) else values
@@ -38,7 +37,7 @@ def read(source: "Any") -> "Any":
 
 def first_sample(source: "Any") -> "list[float]":
     """Read one sample, and raise unless it is 1 to MAX_CHANNELS numbers."""
-    values = list(read(source))
+    values = list(as_channels(source.read()))
     if not 0 < len(values) <= MAX_CHANNELS or not all(
         type(x) in (bool, int, float) for x in values
     ):

@@ -18,7 +18,13 @@ MICROPYTHON_VERSION = 1, 29
 MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
 READ_MODULE = "dotswarm_node/kernels/machine_read.py"
-_BINARIES = {MACHINE_CODE_MODULE: "{}.bin", READ_MODULE: "read_{}.bin"}  # For each architecture.
+FEATURES_MODULE = "dotswarm_node/kernels/machine_features.py"
+# Each module's machine code, for each architecture.
+_BINARIES = {
+    MACHINE_CODE_MODULE: "{}.bin",
+    READ_MODULE: "read_{}.bin",
+    FEATURES_MODULE: "features_{}.bin",
+}
 _HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
 _VIPER_MODULES = "dotswarm_node/kernels/viper"  # The prefix of their paths.
 # The architectures, by their number in MicroPython's `sys.implementation._mpy`.

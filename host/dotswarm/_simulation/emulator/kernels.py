@@ -8,6 +8,8 @@ import numpy as np
 from dotswarm_node.kernels import portable_floats, portable_pooling, portable_training
 from dotswarm_protocol import encoders, frames, gradients, sparse
 
+from . import feature_kernels
+
 # The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
 PRODUCT_TIME = 11.5 / 160e6
 PACKING_TIME = 200 / 160e6  # For one result, counted in the same way.
@@ -27,6 +29,7 @@ class NumpyKernels:
         self._spend = spend
         self.error = error  # Gives what a faulty board adds to every product.
         self.packing_time = PACKING_TIME
+        self.features = feature_kernels
         self.floats = portable_floats
         self.gradients = _Gradients(spend)
         self.pooling = portable_pooling
