@@ -9,7 +9,7 @@ import micropython
 
 
 @micropython.viper
-def find_extremes(arena: ptr32, out: ptr32, at: int, count: int):
+def find_extremes(arena: ptr32, out: ptr32, at: int, count: int) -> object:
     """Find the least and the greatest float, as `portable_features.find_extremes` does."""
     sign = 1
     sign <<= 31
@@ -34,7 +34,7 @@ def find_extremes(arena: ptr32, out: ptr32, at: int, count: int):
 @micropython.viper
 def to_fixed(
     arena: ptr32, values: ptr32, sums: ptr32, at: int, count: int, exponent: int, origin: int
-):
+) -> object:
     """Turn floats into whole numbers and sum them, as `portable_features.to_fixed` does."""
     upper = lower = squares = products = small_squares = i = 0
     arena = ptr32(int(arena) + at)
@@ -77,7 +77,9 @@ def to_fixed(
 
 
 @micropython.viper
-def taper(values: ptr32, points: ptr32, hann: ptr32, first: int, size: int, mean: int, part: int):
+def taper(
+    values: ptr32, points: ptr32, hann: ptr32, first: int, size: int, mean: int, part: int
+) -> object:
     """Apply a Hann window to a segment, as `portable_features.taper` does."""
     step = 1
     while step * size < 256:
@@ -100,7 +102,7 @@ def taper(values: ptr32, points: ptr32, hann: ptr32, first: int, size: int, mean
 
 
 @micropython.viper
-def transform(points: ptr32, hann: ptr32, size: int):
+def transform(points: ptr32, hann: ptr32, size: int) -> object:
     """The fast Fourier transform, radix 2 and in place, as `portable_features.transform` is."""
     sign = 1
     sign <<= 31
@@ -188,7 +190,7 @@ def transform(points: ptr32, hann: ptr32, size: int):
 
 
 @micropython.viper
-def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int):
+def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int) -> object:
     """Add up a transform's squares by band, as `portable_features.add_powers` does."""
     sign = 1
     sign <<= 31
@@ -234,7 +236,7 @@ def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int):
 
 
 @micropython.viper
-def to_decibels(sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, exponent: int):
+def to_decibels(sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, exponent: int) -> object:
     """Write each band's level as a float32, as `portable_features.to_decibels` does."""
     for band in range(bands):
         value = sums[2 * band]
@@ -279,7 +281,7 @@ def to_decibels(sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, expo
 
 
 @micropython.viper
-def standardize(arena: ptr32, inputs: ptr32, features_at: int, scales_at: int, count: int):
+def standardize(arena: ptr32, inputs: ptr32, features_at: int, scales_at: int, count: int) -> object:
     """Scale features into an encoder's inputs, as `portable_features.standardize` does."""
     i = 0
     while i < count:

@@ -50,7 +50,7 @@ def taper(values: memoryview, points: memoryview, hann: "array[int]", *numbers: 
 
 
 def transform(points: memoryview, hann: "array[int]", size: int) -> None:
-    """Replace the points by their Fourier transform over a power of two, and append its exponent."""
+    """Replace the points by their Fourier transform, scaled, and append the exponent."""
     words, (order, stages) = _words(points, 2 * size), _plan(bytes(hann), size)
     largest = int((words ^ words >> 31).max())
     shift = points[2 * size] = max(0, largest.bit_length() + size.bit_length() - 30)
