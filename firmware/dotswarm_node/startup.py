@@ -25,7 +25,7 @@ _KERNEL_FAMILIES = {
     "sparse": ("sparse",),
     "pooling": ("pooling",),
     "trainer": ("training",),
-    "sensors": ("floats",),
+    "sensors": ("floats", "features"),
     "gradients": ("gradients",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.

@@ -236,7 +236,9 @@ def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int) -> 
 
 
 @micropython.viper
-def to_decibels(sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, exponent: int) -> object:
+def to_decibels(
+    sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, exponent: int
+) -> object:
     """Write each band's level as a float32, as `portable_features.to_decibels` does."""
     for band in range(bands):
         value = sums[2 * band]
@@ -281,7 +283,9 @@ def to_decibels(sums: ptr32, arena: ptr32, at: int, bands: int, scale: int, expo
 
 
 @micropython.viper
-def standardize(arena: ptr32, inputs: ptr32, features_at: int, scales_at: int, count: int) -> object:
+def standardize(
+    arena: ptr32, inputs: ptr32, features_at: int, scales_at: int, count: int
+) -> object:
     """Scale features into an encoder's inputs, as `portable_features.standardize` does."""
     i = 0
     while i < count:
