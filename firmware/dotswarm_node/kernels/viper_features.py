@@ -29,6 +29,7 @@ def find_extremes(arena: ptr32, out: ptr32, at: int, count: int) -> object:
             greatest = key
             out[1] = word
         at += 1
+    return None
 
 
 @micropython.viper
@@ -74,6 +75,7 @@ def to_fixed(
     sums[2] = squares
     sums[3] = products
     sums[4] = small_squares
+    return None
 
 
 @micropython.viper
@@ -99,6 +101,7 @@ def taper(
             step = 0 - step
         angle += step
         first += 1
+    return None
 
 
 @micropython.viper
@@ -187,6 +190,7 @@ def transform(points: ptr32, hann: ptr32, size: int) -> object:
             angle += step
         half <<= 1
         step >>= 1
+    return None
 
 
 @micropython.viper
@@ -233,6 +237,7 @@ def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int) -> 
         sums[0] = total + low
         sums[1] = exponent
         sums = ptr32(int(sums) + 8)
+    return None
 
 
 @micropython.viper
@@ -280,6 +285,7 @@ def to_decibels(
                 power -= 1
             value = power << 23 | value >> 5 & 0x7FFFFF
         arena[(at >> 2) + band] = value
+    return None
 
 
 @micropython.viper
@@ -335,3 +341,4 @@ def standardize(
         inputs[i] = size
         scales_at += 8
         i += 1
+    return None
