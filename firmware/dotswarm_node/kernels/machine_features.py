@@ -19,10 +19,13 @@ def _kernel(number: int) -> "Callable[..., None]":
     """Return the kernel that has this number in features.c."""
     mark = machine.RTC().memory
 
-    def call(*arguments: object) -> None:
+    # Passing on `*arguments` would allocate twice. A kernel ignores those that it does not take.
+    def call(
+        a: object, b: object, c: object, d: int = 0, e: int = 0, f: int = 0, g: int = 0
+    ) -> None:
         try:
             mark(NAME)
-            _run(number, *arguments)  # type: ignore[call-arg]
+            _run(number, a, b, c, d, e, f, g)  # type: ignore[call-arg]
         finally:
             mark("")
 

@@ -37,6 +37,9 @@ class Features:
 
     def __init__(self, kernels: "Any", memory: "Memory") -> None:
         self._kernels, self._memory, self._hann = kernels, memory, hann_table()
+        self._values = memoryview(memory.vectors)
+        self._sums = self._values[_PIECE:]
+        self._points = self._sums[2 * sensing.MAX_BANDS :]
 
     def compute(
         self, buffer: "Shard", samples_at: int, window: int, bands: int, out_at: int
@@ -48,8 +51,7 @@ class Features:
         vectors must stay as they are.
         """
         kernels, arena, hann = self._kernels, self._memory.arena, self._hann
-        values = memoryview(self._memory.vectors)
-        sums, points = values[_PIECE:], values[_PIECE + 2 * sensing.MAX_BANDS :]
+        values, sums, points = self._values, self._sums, self._points
         kernels.find_extremes(arena, points, buffer.at + samples_at, window)
         least, greatest = unpack_from("<ff", points)
         span = greatest - least
