@@ -19,14 +19,19 @@ SUMS = SOURCES / "SHA256SUMS"
 _SHIPPED = ROOT / "firmware/dotswarm_node/kernels"
 _RIG = ROOT / "tools/rig"
 _SMALL = "-Os", "-fno-jump-tables", "-fwrapv"
-PRODUCTS: dict[Path, tuple[Path, str, *tuple[str, ...]]] = {
-    _SHIPPED / "rv32imc.bin": (SOURCES / "rv32imc.c", "rv32imc"),
-    _SHIPPED / "xtensawin.bin": (SOURCES / "xtensawin.S", "xtensawin"),
-    _SHIPPED / "read_rv32imc.bin": (SOURCES / "read.c", "rv32imc"),
-    _SHIPPED / "read_xtensawin.bin": (SOURCES / "read.c", "xtensawin"),
-    _SHIPPED / "features_rv32imc.bin": (SOURCES / "features.c", "rv32imc", *_SMALL),
-    _SHIPPED / "features_xtensawin.bin": (SOURCES / "features.c", "xtensawin", *_SMALL),
-    _RIG / "xtensa_driver.bin": (_RIG / "xtensa_driver.S", "xtensawin"),
+# The arguments of `build` for each file.
+PRODUCTS: dict[Path, tuple[Path, str, str, *tuple[str, ...]]] = {
+    _SHIPPED / "multiply_rv32imc.bin": (SOURCES / "rv32imc.c", "rv32imc", ".text"),
+    _SHIPPED / "multiply_xtensawin.bin": (SOURCES / "xtensawin.S", "xtensawin", ".text"),
+    _SHIPPED / "read_rv32imc.bin": (SOURCES / "read.c", "rv32imc", ".text"),
+    _SHIPPED / "read_xtensawin.bin": (SOURCES / "read.c", "xtensawin", ".text"),
+    _SHIPPED / "features_rv32imc.bin": (SOURCES / "features.c", "rv32imc", ".text", *_SMALL),
+    _SHIPPED / "features_xtensawin.bin": (SOURCES / "features.c", "xtensawin", ".text", *_SMALL),
+    _RIG / "xtensa_driver.bin": (_RIG / "xtensa_driver.S", "xtensawin", ".text"),
+} | {
+    _SHIPPED / f"{name}_{arch}.bin": (SOURCES / "frame.c", arch, f".text.{name}")
+    for arch in ("rv32imc", "xtensawin")
+    for name in ("widen", "add_up", "pack", "checksum", "discard")
 }
 
 _TOOLS = "clang-22", "llc-22", "llvm-mc-22", "llvm-readelf-22", "llvm-objcopy-22"
@@ -42,7 +47,7 @@ def has_tools() -> bool:
     return all(map(shutil.which, _TOOLS))
 
 
-def build(source: Path, arch: str, *flags: str) -> bytes:
+def build(source: Path, arch: str, section: str, *flags: str) -> bytes:
     clang, llc, assembler, reader, copier = _TOOLS
     with tempfile.TemporaryDirectory() as folder:
         compiled, code = f"{folder}/code.o", f"{folder}/code.bin"
@@ -63,7 +68,7 @@ def build(source: Path, arch: str, *flags: str) -> bytes:
             raise RuntimeError(
                 f"{source.name} has constants before its function, which must be first"
             )
-        subprocess.run([copier, "-O", "binary", "-j", ".text", compiled, code], check=True)
+        subprocess.run([copier, "-O", "binary", "-j", section, compiled, code], check=True)
         return Path(code).read_bytes()
 
 

@@ -10,13 +10,17 @@ from dotswarm_protocol import frames, messages, signing
 
 from .refusal import RefusalError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .interfaces import Kernels
+
 
 class FrameAuthenticator:
     """Admits only frames that are signed and not replayed, and signs the board's own."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, kernels: "Kernels") -> None:
         self.nonce = os.urandom(signing.NONCE_BYTES)
-        self._signer = signing.Signer(bytes.fromhex(key))
+        self._signer = signing.Signer(bytes.fromhex(key), getattr(kernels, "discard", None))
         self._asked = 0  # The counter of the last frame from any host.
         self._heard = 0  # The counter of the last frame from the owner.
         self._sent = 0  # The counter of the last frame to the owner.
@@ -39,8 +43,8 @@ class FrameAuthenticator:
         self._heard, self._sent = self._asked, 0
 
     def sign(self, frame: memoryview, end: int, to_owner: bool) -> int:
-        """Add the trailer and the checksum to a body that stops at `end`; return the length."""
+        """Write the trailer after a body that stops at `end`; return where the checksum goes."""
         counter = self._asked
         if to_owner:
             counter = self._sent = self._heard if self._heard > self._sent else self._sent + 1
-        return self._signer.sign(frame, end + frames.CHECKSUM_BYTES, counter)
+        return self._signer.add_trailer(frame, end, counter)

@@ -50,6 +50,7 @@ class Board:
 
         self.link, self.node, self._pin = boot(config, Machine())
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
+        self._is_drained: Callable[[], bool] | None = getattr(self.link, "is_drained", None)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
     def turn(self) -> bool:
@@ -58,6 +59,9 @@ class Board:
         frame = link.receive()
         if frame is not None:
             size = node.receive(frame)
+            # Frames that wait come first, as one may stop the job. If none does, save a turn.
+            if not size and self._is_drained is not None and self._is_drained():
+                size = node.step()
         elif not link.ready():
             return False
         elif self._announced != link.connections:

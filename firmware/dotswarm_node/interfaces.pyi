@@ -34,7 +34,10 @@ class Role(Protocol):
 RoleClass: TypeAlias = Callable[[Node], Role]
 
 class Kernels(Protocol):
-    """The inner loops of a dense product. `kernels/portable.py` defines what each must do."""
+    """The inner loops of a dense product. `kernels/portable.py` defines what each must do.
+
+    Machine code also has `discard`, for `signing.Signer`.
+    """
 
     NAME: str
 
@@ -62,6 +65,8 @@ class Kernels(Protocol):
         """Write the sum of each vector."""
     def pack(self, frame: memoryview, at: int, count: int, /) -> int:
         """Narrow int32 values in place, and return where they end."""
+    def is_intact(self, frame: memoryview, /) -> object:
+        """Return something true if a frame's checksum is right."""
     def seal(self, frame: memoryview, end: int, /) -> int:
         """Append a frame's checksum, and return its length."""
 
@@ -166,7 +171,10 @@ class Platform(Protocol):
         """Return the heap's free bytes."""
 
 class Link(Protocol):
-    """A board's connection to the host. It owns both frame buffers, and blocks only in `wait`."""
+    """A board's connection to the host. It owns both frame buffers, and blocks only in `wait`.
+
+    A link that can tell cheaply that no other frame has come also has a method `is_drained`.
+    """
 
     outbox: memoryview
     connections: int

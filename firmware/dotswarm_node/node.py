@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
     from .interfaces import Handler, Kernels, Platform, Role, RoleClass
 
-_REPLY = frames.HEADER + messages.FIELDS[messages.REPLY][1:]
-_REPLY_BYTES = struct.calcsize(_REPLY)
+_REPLY = messages.FIELDS[messages.REPLY]
+_REPLY_END = frames.HEADER_BYTES + struct.calcsize(_REPLY)
 
 
 class Node:
@@ -44,12 +44,6 @@ class Node:
         # A gateway or a relay sets this, to get each frame that other boards should hear.
         self.forward: Callable[[memoryview, int], None] | None = None
         self.buffer = self.outbox = outbox  # The outbox is the buffer, less any trailer's room.
-        self._authenticator = None
-        if config.get("key"):
-            from .authenticator import FrameAuthenticator
-
-            self._authenticator = FrameAuthenticator(config["key"])
-            self.outbox = outbox[: -frames.TRAILER_BYTES]
         self.flash = 0  # The bytes of flash for shards. The storage role sets it.
         self.line_counts = [0, 0]  # On a serial line: bits corrected, and frames lost.
         self.route = None
@@ -61,10 +55,17 @@ class Node:
         self.kernels = choose(candidates)
         self.speed = measure_speed(self.kernels, platform, memory)
         platform.collect()  # Or the self-test's garbage would leave a hole in the heap.
+        self._authenticator = None
+        if config.get("key"):
+            from .authenticator import FrameAuthenticator
+
+            self._authenticator = FrameAuthenticator(config["key"], self.kernels)
+            self.outbox = outbox[: -frames.TRAILER_BYTES]
         self.reconnects = 0
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform
-        self._owner = 0  # The run that claimed this board last.
+        self._header = bytearray(frames.HEADER_BYTES)  # Of a frame to the owner.
+        self._set_owner(0)
         self._heard_at = self._claim_ms = 0
         self._bad_frames = 0
         self._refusals = 0
@@ -86,7 +87,9 @@ class Node:
         """Handle one frame. Return the length of the answer in the outbox, or 0 for none."""
         kind = source = 0
         try:
-            kind, source, destination, run, boot, body = frames.parse(frame)
+            if not self.kernels.is_intact(frame):
+                raise frames.FrameError("bad checksum")
+            kind, source, destination, run, boot = frames.read_header(frame)
             now, route = self.platform.micros(), None if source else self.route
             if route and route.is_echo(frame, now):
                 return 0
@@ -106,13 +109,11 @@ class Node:
                 self.forward(frame, destination)
             if destination != frames.EVERYONE:
                 return 0
-        status, detail = messages.OK, 0
+        status, detail, body = messages.OK, 0, frames.body_of(frame)
         answer: bool | bytes = True
         try:
             if kind == messages.DISCOVER:
-                (mask, bits), tail = messages.unpack(kind, body)
-                excused = self.address in messages.unpack_words(tail)
-                return self.hello(run) if self.address & mask == bits and not excused else 0
+                return self._discover(run, body)
             # Another board's frame carries that board's boot.
             answer = self._serve(kind, run, 0 if source else boot, body)
             if answer is False:
@@ -124,21 +125,15 @@ class Node:
             status = messages.MALFORMED
         if destination == frames.EVERYONE:
             return 0  # The whole fleet would answer at once.
+        ticket = struct.unpack_from("<I", body)[0] if len(body) >= 4 else 0
+        if answer is True and status == messages.OK:  # The usual reply, in a third of the time.
+            self.begin(messages.REPLY)
+            struct.pack_into(_REPLY, self.outbox, frames.HEADER_BYTES, ticket, kind, status, 0)
+            return self._finish(_REPLY_END, run)
         if status != messages.OK:
             self._refusals += 1
-        ticket = struct.unpack_from("<I", body)[0] if len(body) >= 4 else 0
-        if isinstance(answer, bytes):
-            fields = ticket, kind, status, detail
-            return self._finish(self._frame(messages.REPLY, run, fields, answer), run)
-        # Most replies have no tail, and one call writes such a frame in a third of the time.
-        # fmt: off
-        struct.pack_into(
-            _REPLY, self.outbox, 0,
-            frames.VERSION, 0, messages.REPLY, self.address, frames.HOST, run, self.platform.boot,
-            ticket, kind, status, detail,
-        )
-        # fmt: on
-        return self._finish(_REPLY_BYTES, run)
+        fields, tail = (ticket, kind, status, detail), answer if isinstance(answer, bytes) else b""
+        return self._finish(self._frame(messages.REPLY, run, fields, tail), run)
 
     def step(self) -> int:
         """Let the roles work until one has written a frame. Return its length, or 0."""
@@ -181,33 +176,46 @@ class Node:
 
     def begin(self, kind: int, destination: int = frames.HOST) -> None:
         """Start a frame in the run that owns this board; a role writes the rest."""
-        frames.begin(self.outbox, kind, self.address, destination, self._owner, self.platform.boot)
+        struct.pack_into("17s", self.outbox, 0, self._header)
+        self.outbox[frames.KIND_AT] = kind
+        if destination:
+            struct.pack_into("<I", self.outbox, frames.DESTINATION_AT, destination)
 
     def write(self, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
         """Write a frame to the host, and return where its body ends, for a role's `step`."""
         return self._frame(kind, self._owner, fields, tail)
+
+    def _discover(self, run: int, body: memoryview) -> int:
+        """Answer a DISCOVER with a HELLO, if it asks this board for one."""
+        (mask, bits), tail = messages.unpack(messages.DISCOVER, body)
+        excused = self.address in messages.unpack_words(tail)
+        return self.hello(run) if self.address & mask == bits and not excused else 0
 
     def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> "bool | bytes":
         """Carry out a request, and return what a `Handler` does."""
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
-            _, nonce = messages.unpack(kind, body)
-            self._claim(run, nonce)
+            self._claim(run, body)
             return True
         if kind != messages.KEEP and kind not in self._handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:
             raise RefusalError(messages.NOT_CLAIMED, 0)
         if kind == messages.KEEP:
-            (wanted,), _ = messages.unpack(kind, body)
-            self._claim_ms = messages.CLAIM_MS if wanted else 0
+            self._keep(body)
             return False
         fields, body = messages.unpack(kind, body)
         return self._handlers[kind](fields, body)
 
-    def _claim(self, run: int, nonce: memoryview) -> None:
+    def _keep(self, body: memoryview) -> None:
+        """Renew the owner's claim, or end it."""
+        (wanted,), _ = messages.unpack(messages.KEEP, body)
+        self._claim_ms = messages.CLAIM_MS if wanted else 0
+
+    def _claim(self, run: int, body: memoryview) -> None:
         """Give the board to a run, unless another run's claim is still live."""
+        _, nonce = messages.unpack(messages.CLAIM, body)
         if run != self._owner:
             # When the clock wraps, an expired claim seems to live once more, which only delays.
             now = self.platform.micros()
@@ -216,10 +224,16 @@ class Node:
                 raise RefusalError(messages.BUSY, left)
             if self._authenticator is not None:
                 self._authenticator.claim(nonce)
-            self._owner, self._heard_at = run, now
+            self._heard_at = now
+            self._set_owner(run)
             for role in self.roles:
                 role.reset()
         self._claim_ms = messages.CLAIM_MS
+
+    def _set_owner(self, run: int) -> None:
+        self._owner = run  # The run that claimed this board last.
+        header = memoryview(self._header)
+        frames.begin(header, 0, self.address, frames.HOST, run, self.platform.boot)
 
     def _nonce(self) -> bytes:
         return self._authenticator.nonce if self._authenticator else b""
@@ -229,7 +243,7 @@ class Node:
         if self.route and self.route.is_far:
             self.buffer[1] = frames.FLAG_RELAYED
         if self._authenticator:
-            return self._authenticator.sign(self.buffer, end, run == self._owner)
+            end = self._authenticator.sign(self.buffer, end, run == self._owner)
         return self.kernels.seal(self.buffer, end)
 
     def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:

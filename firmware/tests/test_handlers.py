@@ -32,12 +32,12 @@ def role_handlers():
 
 
 def node_branches():
-    """Yield the kind and the targets of each `if kind == ...` in which the node unpacks a body."""
+    """Yield the kind and the targets of each statement in which the node unpacks a known kind."""
     for node in ast.walk(ast.parse((FIRMWARE / "node.py").read_text(encoding="utf-8"))):
         match node:
-            case ast.If(
-                ast.Compare(ast.Name("kind"), [ast.Eq()], [kind]),
-                [ast.Assign([ast.Tuple([fields, _])], ast.Call(ast.Attribute(attr="unpack"))), *_],
+            case ast.Assign(
+                [ast.Tuple([fields, _])],
+                ast.Call(ast.Attribute(attr="unpack"), [ast.Attribute() as kind, _]),
             ):
                 yield kind_of(kind), fields
 

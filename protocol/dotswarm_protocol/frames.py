@@ -8,6 +8,8 @@ VERSION = 1
 # version, flags, kind, source, destination, run, boot
 HEADER = "<BBBIIIH"
 HEADER_BYTES = struct.calcsize(HEADER)
+KIND_AT = 2
+DESTINATION_AT = 7
 CHECKSUM_BYTES = 4
 TRAILER_BYTES = 16
 # Every link carries this much: ESP-NOW's 250, less the fleet's tag and a trailer.
@@ -76,15 +78,24 @@ def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
 
     A trailer is passed over; `signing` checks that.
     """
-    end = len(frame) - CHECKSUM_BYTES
-    if end <= 0 or crc32(frame) != _RESIDUE:
+    if not is_intact(frame):
         raise FrameError("bad checksum")
+    kind, source, destination, run, boot = read_header(frame)
+    return kind, source, destination, run, boot, body_of(frame)
+
+
+def read_header(frame: memoryview) -> "tuple[int, ...]":
+    """Check an intact frame's header, and return its kind, source, destination, run and boot."""
     if frame[0] != VERSION:
         raise VersionError(frame[0])
-    end -= TRAILER_BYTES * (frame[1] & FLAG_AUTHENTICATED)
-    if end < HEADER_BYTES:
+    flags = frame[1]
+    if len(frame) < HEADER_BYTES + CHECKSUM_BYTES + TRAILER_BYTES * (flags & FLAG_AUTHENTICATED):
         raise FrameError("short header")
-    _, flags, kind, source, destination, run, boot = struct.unpack_from(HEADER, frame, 0)
     if flags > FLAG_AUTHENTICATED | FLAG_RELAYED:
         raise FrameError("unsupported flags")
-    return kind, source, destination, run, boot, frame[HEADER_BYTES:end]
+    return struct.unpack_from("<BIIIH", frame, KIND_AT)
+
+
+def body_of(frame: memoryview) -> memoryview:
+    """Return the body of a frame that `read_header` has passed."""
+    return frame[HEADER_BYTES : -CHECKSUM_BYTES - TRAILER_BYTES * (frame[1] & FLAG_AUTHENTICATED)]

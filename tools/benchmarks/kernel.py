@@ -39,10 +39,13 @@ def instructions(arch: str, code: bytes, width: int, columns: int, batch: int, s
 def kernels(arch: str) -> dict[str, bytes]:
     """Return the machine code of each kernel to measure, by name."""
     viper = sources()["dotswarm_node/kernels/viper.py"]
-    found = {"machine": machine_code(arch) or b"", "viper": chips.compile_viper(viper, arch)[0]}
+    found = {
+        "machine": machine_code(arch)["multiply"],
+        "viper": chips.compile_viper(viper, arch)[0],
+    }
     if "all" in sys.argv:
         (found["plain viper"],) = chips.compile_viper(_BOARD / "plain_viper.py", arch)
-        build = partial(build_kernels.build, _BOARD / "plain.c", arch, "-O3")
+        build = partial(build_kernels.build, _BOARD / "plain.c", arch, ".text", "-O3")
         found["C -O3"] = build()
         if arch == "rv32imc":  # What LLVM 22 makes of this for Xtensa crashes.
             found["C unrolled"] = build("-mllvm", "-unroll-runtime")

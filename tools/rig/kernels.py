@@ -77,9 +77,9 @@ def on_chip(arch: str, module: str, calls: Calls) -> list[list[str]]:
     if arch == "xtensawin" and not chips.QEMU:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-xtensa is not installed")
     if module == "machine_code":
-        functions = {"multiply": machine_code(arch)}
+        functions = machine_code(arch)
     elif module == "machine_features":  # One function, whose first argument chooses the kernel.
-        functions = dict.fromkeys(_FEATURE_KERNELS, machine_code(arch, FEATURES_MODULE))
+        functions = dict.fromkeys(_FEATURE_KERNELS, machine_code(arch, FEATURES_MODULE)["features"])
         calls = [(name, _FEATURE_KERNELS.index(name), *given) for name, *given in calls]
     else:
         source = sources()[f"dotswarm_node/kernels/{module}.py"]

@@ -40,7 +40,7 @@ def test_the_installed_demo_runs(repository, tmp_path, micropython, source):
     run(*pip, "install", "--no-compile", requirement)
 
     for chip in ("rv32imc", "xtensawin"):
-        assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/{chip}.bin"))
+        assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/multiply_{chip}.bin"))
         assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/read_{chip}.bin"))
 
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

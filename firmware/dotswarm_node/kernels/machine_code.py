@@ -1,30 +1,68 @@
-"""The product in machine code, on the chips that have it. The other kernels are viper's.
+"""The dense kernels in machine code, on the chips that have it.
 
-A fault in machine code restarts the chip. So each call leaves a mark in the RTC's memory while it
-runs. That survives a restart, and a board that finds it uses viper until its power is cycled.
+A fault in machine code restarts the chip. So a mark lies in the RTC's memory during the self-test
+and each product. That survives a restart, and a board that finds it uses viper until its power is
+cycled.
 """
 
 from array import array
+from binascii import crc32
 
 import machine
 import micropython
 
-from .viper import add_up as add_up
-from .viper import pack as pack
-from .viper import seal as seal
-from .viper import widen as widen
-
 NAME = "machine"
 
 
+# The compiler puts one of the chip's .bin files in place of each of these stubs.
 @micropython.viper
 def _multiply() -> object:
-    return None  # The compiler puts the chip's .bin file in place of this function.
+    return None
+
+
+@micropython.viper
+def widen() -> object:
+    """Copy int16 values into the vectors, as `portable.widen` does."""
+
+
+@micropython.viper
+def add_up() -> object:
+    """Write the sum of each vector, as `portable.add_up` does."""
+
+
+@micropython.viper
+def pack() -> object:
+    """Narrow int32 values in place, as `portable.pack` does."""
+
+
+@micropython.viper
+def _checksum() -> object:
+    return None
+
+
+@micropython.viper
+def discard() -> object:
+    """Free a finished hash and its digest at once. Nothing may use either afterwards."""
 
 
 _mark = machine.RTC().memory
 if _mark() == NAME.encode():
     raise ImportError("it crashed")  # A longer text would be a constant, and displace the runtime.
+
+_CRC_TABLE = array("I", [crc32(bytes([byte])) for byte in range(256)])  # As viper's.
+_mark(NAME)  # The self-test runs each other kernel before `multiply`, which takes the mark away.
+
+
+def seal(frame: memoryview, end: int) -> int:
+    """Append a frame's checksum, as `frames.seal` does, but without allocating."""
+    _checksum(frame, _CRC_TABLE, end, 1)  # type: ignore[call-arg]
+    return end + 4
+
+
+def is_intact(frame: memoryview) -> object:
+    """Say whether a frame's checksum is right, as `frames.is_intact` does."""
+    end = len(frame) - 4
+    return end > 0 and _checksum(frame, _CRC_TABLE, end, 0)  # type: ignore[call-arg]
 
 
 def multiply(

@@ -3,6 +3,7 @@
 import struct
 from array import array
 
+from dotswarm_protocol.frames import is_intact as is_intact
 from dotswarm_protocol.frames import seal as seal
 
 NAME = "portable"

@@ -3,6 +3,7 @@
 import struct
 from array import array
 from binascii import crc32
+from hashlib import sha256
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _TIMED_CALLS = 4
 def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
     """Return the first kernels that give the right answers."""
     for kernels in _installed() if candidates is None else candidates:
-        if _passes(kernels, 1) and _passes(kernels, 2):
+        if _frames_pass(kernels) and _passes(kernels, 1) and _passes(kernels, 2):
             return kernels
         print("dotswarm:", kernels.NAME, "kernels failed the self-test")
     raise RuntimeError("no kernel passed the self-test")
@@ -67,16 +68,28 @@ def _passes(kernels: "Kernels", width: int) -> bool:
     vectors = array("i", range(1 + len(batch)))
     sums = array("i", range(_BATCH))
     body = struct.pack(f"<B{len(expected)}i", 0, *expected)
-    out = memoryview(bytearray(len(body) + 4))
+    out = memoryview(bytearray(len(body)))
     data = memoryview(struct.pack(f"<{len(batch)}h", *batch))
     kernels.widen(vectors, 0, data, len(batch))
     kernels.add_up(vectors, sums, _COLUMNS, _BATCH)
     kernels.widen(vectors, 1, data, len(batch))
     kernels.multiply(entries, vectors, out, sums, width, 1, 1, _ROWS, _COLUMNS, width, _BATCH)
-    if bytes(out[: kernels.seal(out, len(body))]) != body + struct.pack("<I", crc32(body)):
+    return bytes(out) == body
+
+
+def _frames_pass(kernels: "Kernels") -> bool:
+    if hasattr(kernels, "discard"):  # It gives no result, but must not crash.
+        hashed = sha256()
+        kernels.discard(hashed, hashed.digest())
+    out, body = memoryview(bytearray(struct.pack("<Biii", 0, -300, 2, 0))), b"\x0a\xd4\x0a\x00\xff"
+    if kernels.pack(out, 1, 2) != 4:
         return False
-    struct.pack_into("<ii", out, 1, -300, 2)
-    return bytes(out[: kernels.pack(out, 1, 2)]) == b"\x0a\xd4\x0a\x00"
+    out[4] = 0xFF
+    out = out[: kernels.seal(out, 5)]
+    if bytes(out) != body + struct.pack("<I", crc32(body)) or not kernels.is_intact(out):
+        return False
+    out[0] = 0
+    return not kernels.is_intact(out)
 
 
 def _sample(index: int, half: int) -> int:

@@ -10,6 +10,8 @@ from binascii import crc32
 
 import micropython
 
+from dotswarm_protocol.frames import is_intact as is_intact
+
 NAME = "viper"
 
 

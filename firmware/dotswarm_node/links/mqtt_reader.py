@@ -12,11 +12,17 @@ if TYPE_CHECKING:
 class PacketReader:
     """Reads MQTT packets from a non-blocking stream, and skips any that outgrow its buffer."""
 
-    def __init__(self, size: int) -> None:
-        self._buffer = memoryview(bytearray(size))
-        self._size = size
+    def __init__(self, size: int, shift: int = 0) -> None:
+        """Hold packets of up to `size` bytes, under 16 kB, from `shift` bytes past a word."""
+        # `_cut` may look two bytes beyond what has come.
+        self._padded = memoryview(bytearray(shift + size + 2))[shift:]
+        self._buffer = self._padded[:size]
         self.kind = 0  # The first byte of the last packet.
         self.reset()
+
+    def is_drained(self) -> bool:
+        """Say whether the last packet was all that the stream had."""
+        return not self._end
 
     def reset(self) -> None:
         """Forget what has been read, for a new connection."""
@@ -48,37 +54,39 @@ class PacketReader:
         return self._cut(start)
 
     def _cut(self, start: int) -> "memoryview | None":
-        """Take out the packet at `start`. If it is not whole, move it to the buffer's start."""
-        buffer, at, length = self._buffer, start + 1, 0
-        while at < self._end:
-            length |= (buffer[at] & 127) << 7 * (at - start - 1)
+        """Take out the packet at `start`, if it is whole."""
+        buffer, at = self._padded, start + 2
+        end = buffer[start + 1]
+        if end > 127:  # A length of over two bytes comes out too large for the buffer, as it is.
+            end += buffer[at] - 1 << 7
             at += 1
-            if buffer[at - 1] < 128:
-                break
-            if at - start > 4:
-                raise OSError(errno.EINVAL)
-        else:
-            self._keep(start, 0)
-            return None
-        end = at + length
-        if end > self._end:
-            self._keep(start, end)
-            return None
+        end += at
         if end == self._end:
             self.next_at = self._end = 0
-        else:
+        elif end < self._end:
             self.next_at = end
+        else:
+            self._keep(start)
+            return None
         self.kind = buffer[start]
-        if self.kind == PUBLISH and length >= 2:
-            at += 2 + (buffer[at] << 8 | buffer[at + 1])
+        if self.kind == PUBLISH and end - at >= 2:
+            at += (buffer[at] << 8 | buffer[at + 1]) + 2
         return buffer[at:end]
 
-    def _keep(self, start: int, end: int) -> None:
-        """Make room for the rest of a packet, or skip it. `end` is 0 until its length has come."""
-        held = self._end - start
-        if end - start > self._size:
-            self._skip, held = end - self._end, 0
-        elif start:
+    def _keep(self, start: int) -> None:
+        """Move the beginning of a packet to the buffer's start, or skip a packet too large."""
+        held, length = self._end - start, 0
+        for n in range(1, held):
+            length |= (self._buffer[start + n] & 127) << 7 * (n - 1)
+            if self._buffer[start + n] < 128:
+                if n + 1 + length > len(self._buffer):
+                    self._skip, held = n + 1 + length - held, 0
+                elif n > 2:  # A small length, spelt with needless bytes.
+                    raise OSError(errno.EINVAL)
+                break
+            if n == 4:
+                raise OSError(errno.EINVAL)
+        if start:
             # Assigning to a slice of the buffer itself makes MicroPython copy all that follows.
-            self._buffer[:held][:] = self._buffer[start : self._end]
+            self._buffer[:held][:] = self._buffer[start : start + held]
         self.next_at, self._end = 0, held

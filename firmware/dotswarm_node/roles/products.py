@@ -3,8 +3,8 @@
 This role owns the current job. The sparse, slices, gradients and faults roles work through it.
 """
 
-import struct
 from array import array
+from struct import pack_into
 
 from dotswarm_protocol import messages
 from dotswarm_protocol.frames import CHECKSUM_BYTES, HEADER_BYTES, is_newer
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..memory import Shard
     from ..node import Node
 
-_RESULT = messages.FIELDS[messages.RESULT]
+_RESULT = messages.FIELDS[messages.RESULT][:-1]  # The kernel `pack` writes the last field.
 
 
 class Products:
@@ -85,7 +85,7 @@ class Products:
         Kernels check no bounds, so this refuses spans beyond `rows`, and more `values` than fit a
         frame.
         """
-        words = messages.unpack_words(tail) or (0, rows)
+        words = messages.unpack_words(tail) if len(tail) >= 4 else (0, rows)
         at = len(words)
         room = len(self._node.outbox) - messages.RESULT_VALUES_AT - CHECKSUM_BYTES
         while at > 1 and words[at - 2] < words[at - 1] <= rows:
@@ -96,10 +96,9 @@ class Products:
 
     def result(self, shard: "Shard", row: int, count: int) -> int:
         """Make a RESULT of the `count` int32 values in the outbox, and return where it ends."""
-        node = self._node
-        node.begin(messages.RESULT)
-        struct.pack_into(_RESULT, node.outbox, HEADER_BYTES, self.job, row, shard.shuffle_id, 0)
-        return node.kernels.pack(node.outbox, messages.RESULT_VALUES_AT, count)
+        self._node.begin(messages.RESULT)
+        pack_into(_RESULT, self._node.outbox, HEADER_BYTES, self.job, row, shard.shuffle_id)
+        return self._node.kernels.pack(self._node.outbox, messages.RESULT_VALUES_AT, count)
 
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int, joins: bool

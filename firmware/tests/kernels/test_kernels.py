@@ -80,7 +80,7 @@ def others():
     yield ("seal", bytearray(body + bytes(4)), len(body)), [sealed.hex()]
 
 
-PRODUCTS, ANSWERS = map(list, zip(*products()))
+CRC_TABLE = array("I", [zlib.crc32(bytes([n])) for n in range(256)])
 CALLS, EXPECTED = map(list, zip(*products(), *others()))
 
 
@@ -96,15 +96,31 @@ def test_under_micropython(micropython, tmp_path, module):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_viper_on_each_chip(arch):
-    table = array("I", [zlib.crc32(bytes([n])) for n in range(256)])
     _, frame, end = CALLS[-1]
-    *found, (sealed, _) = on_chip(arch, "viper", [*CALLS[:-1], ("seal", frame, table, end)])
+    *found, (sealed, _) = on_chip(arch, "viper", [*CALLS[:-1], ("seal", frame, CRC_TABLE, end)])
     assert [*found, [sealed]] == EXPECTED
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_the_shipped_machine_code_on_each_chip(arch):
-    assert on_chip(arch, "machine_code", PRODUCTS) == ANSWERS
+    assert on_chip(arch, "machine_code", CALLS[:-1]) == EXPECTED[:-1]
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_the_shipped_checksum_writes_only_if_asked(arch):
+    rng, calls, expected = np.random.default_rng(2), [], []
+    for size, writes in product([*range(1, 10), 1388], (0, 1)):
+        body = rng.bytes(size)
+        calls.append(("checksum", bytearray(body + bytes(4)), CRC_TABLE, size, writes))
+        expected.append((body + (zlib.crc32(body) * writes).to_bytes(4, "little")).hex())
+    assert [frame for frame, _ in on_chip(arch, "machine_code", calls)] == expected
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_discarding_leaves_the_memory_itself_to_the_runtime(arch):
+    assert on_chip(arch, "machine_code", [("discard", b"hash", b"digest")]) == [
+        [b"hash".hex(), b"digest".hex()]
+    ]
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

@@ -122,8 +122,8 @@ def test_machine_code_reads_only_what_has_come(arch):
     if arch == "xtensawin" and not chips.QEMU:
         pytest.skip("qemu-xtensa is not installed")
     source = Path(chips.__file__).with_name("stream.c")
-    functions = build_kernels.build(source, arch), build_kernels.build(source, arch, "-DIOCTL")
-    code = machine_code(arch, READ_MODULE)
+    functions = [build_kernels.build(source, arch, ".text", *flags) for flags in ((), ["-DIOCTL"])]
+    code = machine_code(arch, READ_MODULE)["read"]
     streams = [chips.Stream(*functions, bytes([0, len(data)]) + data) for data, _ in READS]
     outcome = chips.run(arch, [(code, stream, bytes(4), 4) for stream in streams])
     found = [(data[0], chunk) for data, chunk in outcome.buffers]

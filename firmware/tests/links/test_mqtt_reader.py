@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from dotswarm_node.links.mqtt_reader import PacketReader
@@ -43,6 +45,27 @@ def test_a_stream_that_ends_mid_packet_gives_an_error_and_no_packet():
         reader.read(stream)
 
 
-def test_a_length_of_five_bytes_is_an_error():
+def test_seeded_streams_give_their_packets_and_skip_the_large():
+    rng = random.Random(0)
+    for _ in range(300):
+        sizes = rng.choices([0, 1, 127, 128, 136, 137, 138, 256, 16383, 16384], k=8)
+        bodies, data = [rng.randbytes(size) for size in sizes], b""
+        for size, body in zip(sizes, bodies):
+            digits = [size >> shift & 127 for shift in (0, 7, 14) if size >> shift or not shift]
+            data += bytes([0x90, *(digit | 128 for digit in digits[:-1]), digits[-1]]) + body
+        reader = PacketReader(140, rng.randrange(4))
+        found = drain(reader, Stream(data, rng.randrange(20, 150)))
+        assert found == [(0x90, body) for body in bodies if len(body) <= 137]
+        assert reader.is_drained()
+
+
+def test_the_reader_is_not_drained_while_it_holds_part_of_another_packet():
+    reader = PacketReader(140)
+    assert drain(reader, Stream(SHORT + LONG[:1], 100)) == [(0x30, b"abc")]
+    assert not reader.is_drained()
+
+
+@pytest.mark.parametrize("length", [b"\xff" * 5, b"\x81\x80\0"])
+def test_a_length_of_five_bytes_or_of_needless_ones_is_an_error(length):
     with pytest.raises(OSError):  # noqa: PT011
-        drain(PacketReader(140), Stream(b"\x30" + b"\xff" * 5, 100))
+        drain(PacketReader(140), Stream(b"\x30" + length, 100))

@@ -19,11 +19,11 @@ MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
 READ_MODULE = "dotswarm_node/kernels/machine_read.py"
 FEATURES_MODULE = "dotswarm_node/kernels/machine_features.py"
-# Each module's machine code, for each architecture.
+# The kernels that take the place of each module's stubs, in the source's order.
 _BINARIES = {
-    MACHINE_CODE_MODULE: "{}.bin",
-    READ_MODULE: "read_{}.bin",
-    FEATURES_MODULE: "features_{}.bin",
+    MACHINE_CODE_MODULE: ("multiply", "widen", "add_up", "pack", "checksum", "discard"),
+    READ_MODULE: ("read",),
+    FEATURES_MODULE: ("features",),
 }
 _HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
 _VIPER_MODULES = "dotswarm_node/kernels/viper"  # The prefix of their paths.
@@ -72,18 +72,19 @@ def compile_firmware(folder: Path, arch: str | None) -> None:
             compile_module(source, name, folder, arch)
 
 
-def machine_code(arch: str, module: str = MACHINE_CODE_MODULE) -> bytes | None:
-    """Return a module's precompiled kernel for an architecture, or None if none ships."""
-    path = sources()[module].with_name(_BINARIES[module].format(arch))
-    return path.read_bytes() if path.exists() else None
+def machine_code(arch: str, module: str = MACHINE_CODE_MODULE) -> dict[str, bytes]:
+    """Return a module's precompiled kernels for an architecture by name; none if none ship."""
+    folder = sources()[module].parent
+    files = {name: folder / f"{name}_{arch}.bin" for name in _BINARIES[module]}
+    return {name: path.read_bytes() for name, path in files.items() if path.exists()}
 
 
 def compile_machine_code(
-    folder: Path, arch: str, code: bytes, module: str = MACHINE_CODE_MODULE
+    folder: Path, arch: str, code: dict[str, bytes], module: str = MACHINE_CODE_MODULE
 ) -> None:
-    """Compile a machine-code kernel's module, and put `code` in place of its stub function."""
+    """Compile a machine-code kernel's module, and put `code` in place of its stub functions."""
     target = compile_module(sources()[module], module, folder, arch)
-    target.write_bytes(with_machine_code(target.read_bytes(), code))
+    target.write_bytes(with_machine_code(target.read_bytes(), list(code.values())))
 
 
 def compile_module(source: Path, name: str, folder: Path, arch: str | None) -> Path:

@@ -12,12 +12,14 @@ def viper_functions(data: bytes) -> list[bytes]:
     return [code for _, code in _read(data)[1]]
 
 
-def with_machine_code(data: bytes, code: bytes) -> bytes:
-    """Put `code` in place of a module's only viper function."""
-    constants, ((span, _),) = _read(data)
+def with_machine_code(data: bytes, codes: list[bytes]) -> bytes:
+    """Put machine code in place of each of a module's viper functions, in the source's order."""
+    constants, functions = _read(data)
     if constants[0] != _RUNTIME_TABLE:
         raise ValueError("machine code looks for the runtime in the module's first constant")
-    return data[: span.start] + _varint(len(code) << 3 | _VIPER) + code + data[span.stop :]
+    for (span, _), code in reversed(list(zip(functions, codes, strict=True))):
+        data = data[: span.start] + _varint(len(code) << 3 | _VIPER) + code + data[span.stop :]
+    return data
 
 
 def _read(data: bytes) -> tuple[list[int], list[tuple[slice, bytes]]]:

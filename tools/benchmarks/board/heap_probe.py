@@ -37,21 +37,28 @@ def load_code() -> None:
 
 def watch_job(board: "Board") -> None:
     """Serve the host, and count the bytes allocated by each turn that does a step of a job."""
-    step, steps, spent = board.node.step, [0], 0
+    step, receive = board.node.step, board.node.receive
+    steps, before, spent = [0], [0], 0
 
     def counted_step() -> int:
         size = step()
         steps[0] += size > 0
         return size
 
+    def uncounted_receive(frame: memoryview) -> int:
+        size = receive(frame)
+        before[0] = gc.mem_alloc()  # A job's first step may share the turn of its request.
+        return size
+
     board.node.step = counted_step  # type: ignore[method-assign]
+    board.node.receive = uncounted_receive  # type: ignore[method-assign]
     while not steps[0] or board.node.memory.shards:
         gc.collect()
-        before, count = gc.mem_alloc(), steps[0]
+        before[0], count = gc.mem_alloc(), steps[0]
         if not board.turn():
             board.link.wait()
         if steps[0] > count:
-            spent += gc.mem_alloc() - before
+            spent += gc.mem_alloc() - before[0]
     print("steps", steps[0])
     print("allocated", spent)
 

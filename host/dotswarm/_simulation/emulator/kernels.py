@@ -80,6 +80,10 @@ class NumpyKernels:
         entries = np.frombuffer(vectors, np.intc, batch * columns).reshape(batch, columns)
         np.frombuffer(sums, np.intc, batch)[:] = entries.sum(axis=1)
 
+    def is_intact(self, frame: memoryview) -> bool:
+        """Say whether a frame's checksum is right."""
+        return frames.is_intact(frame)
+
     def seal(self, frame: memoryview, end: int) -> int:
         """Append a frame's checksum, and return the frame's length."""
         return frames.seal(frame, end)
