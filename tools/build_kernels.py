@@ -28,7 +28,8 @@ PRODUCTS: dict[Path, tuple[Path, str, str, *tuple[str, ...]]] = {
     _SHIPPED / "features_rv32imc.bin": (SOURCES / "features.c", "rv32imc", ".text", *_SMALL),
     _SHIPPED / "features_xtensawin.bin": (SOURCES / "features.c", "xtensawin", ".text", *_SMALL),
     _RIG / "xtensa_driver.bin": (_RIG / "xtensa_driver.S", "xtensawin", ".text"),
-} | {
+}
+PRODUCTS |= {
     _SHIPPED / f"{name}_{arch}.bin": (SOURCES / "frame.c", arch, f".text.{name}")
     for arch in ("rv32imc", "xtensawin")
     for name in ("widen", "add_up", "pack", "checksum", "discard")
