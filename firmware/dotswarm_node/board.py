@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 CONFIG_FILE = "dotswarm.json"
 _RESTART_SECONDS = 3
+_PASSING_BYTES = 3072
 # An ESP32's wait ends on a 10 ms tick, not when a frame comes. So after work, it keeps looking.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
 
@@ -25,6 +26,7 @@ class Machine:
         words = sys.implementation._machine.split(" with ")
         self.chip = words[-1][:32] if len(words) > 1 else sys.platform
         self.runtime = "MicroPython {}.{}.{}".format(*sys.implementation.version)
+        self.heap_bytes = 0  # The heap's size after booting, which it should keep.
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
         self.micros: Callable[[], int] = time.ticks_us  # type: ignore[assignment]
 
@@ -35,6 +37,11 @@ class Machine:
     def collect(self) -> None:
         """Collect garbage."""
         gc.collect()
+
+    def is_short(self) -> bool:
+        """Collect garbage, and say whether the heap has only what passing objects need."""
+        gc.collect()
+        return self.heap_bytes - gc.mem_alloc() < _PASSING_BYTES
 
     def free_heap(self) -> int:
         """Return the heap's free bytes, after collecting garbage."""

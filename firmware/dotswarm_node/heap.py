@@ -40,7 +40,7 @@ def grow(size: int, pins: "list[Any]") -> None:
     """Grow Python's heap by at most `size` bytes, in one piece, which lasts as long as `pins`."""
     gc.collect()
     free, largest = system_memory()
-    size, doubled = min(size, largest), gc.mem_alloc() + _own_free()
+    size, doubled = min(size, largest), size_now()
     if size < _LEAST_GROWTH_BYTES:
         return
     locks: list[Any] = []
@@ -86,6 +86,11 @@ def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> 
         size -= max(256, size // 64)
     if size <= least:
         memory.arena = memoryview(bytearray(least & ~3))
+
+
+def size_now() -> int:
+    """Return the heap's size, used or free."""
+    return gc.mem_alloc() + _own_free()
 
 
 def _own_free() -> int:

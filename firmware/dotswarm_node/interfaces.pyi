@@ -167,6 +167,9 @@ class Platform(Protocol):
     def collect(self) -> None:
         """Collect garbage."""
 
+    def is_short(self) -> bool:
+        """Collect garbage, and say whether the heap has no room for another lasting object."""
+
     def free_heap(self) -> int:
         """Return the heap's free bytes."""
 

@@ -123,6 +123,8 @@ class Node:
             answer = self._nonce() if status == messages.STALE else True
         except frames.FrameError:
             status = messages.MALFORMED
+        except MemoryError:
+            status = messages.NO_MEMORY
         if destination == frames.EVERYONE:
             return 0  # The whole fleet would answer at once.
         ticket = struct.unpack_from("<I", body)[0] if len(body) >= 4 else 0

@@ -17,7 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .interfaces import Link, Platform, RoleClass
+    from .board import Machine
+    from .interfaces import Link, RoleClass
 
 DEFAULT_ROLES = ["store", "storage", "products", "pooling", "encoder"]
 # The native code that each role loads.
@@ -33,7 +34,7 @@ _ROLE_BYTES = 12288  # About the most that one role takes.
 _GARBAGE_BYTES = 8192  # Collecting this often while loading leaves few holes among what stays.
 
 
-def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any]]":
+def boot(config: "dict[str, Any]", platform: "Machine") -> "tuple[Link, Node, list[Any]]":
     """Return the link, the node, and a list that the caller must keep (see `heap.grow`)."""
     if config.get("version") != 1:
         raise ValueError("the configuration is not of version 1")
@@ -52,7 +53,8 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     link.set_will(bytes(link.outbox[: node.goodbye()]))
     memory.arena = memoryview(b"")
     _forget("dotswarm_node.kernels.selftest")
-    _forget_constructors(node, link, memory, platform)
+    _forget_constructors(node)
+    _forget_constructors(link)
 
     # All that comes out of the system's memory comes before the heap takes the rest.
     for role_name in role_names:
@@ -70,9 +72,11 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
         heap.ensure(_ROLE_BYTES, pins)
         node.add_role(load_roles([role_name])[0](node))
         _forget_constructors(node.roles[-1])
+        del node.roles[-1].handlers  # The node has a copy.
     gc.threshold(-1)
     if "store" in role_names:
         heap.grow_arena(memory, ram, reserve, pins)
+    platform.heap_bytes = heap.size_now()
     unload()
     return link, node, pins
 
@@ -100,7 +104,15 @@ def _forget(name: str) -> None:
         delattr(sys.modules[package], module)
 
 
-def _forget_constructors(*objects: object) -> None:
-    """Free the `__init__` of objects that are the only ones of their classes."""
-    for each in objects:
-        delattr(type(each), "__init__")
+def _forget_constructors(part: object) -> None:
+    """Free the `__init__` of a part of the firmware, and of all the parts that it holds.
+
+    So no class that has an instance at boot may get another later.
+    """
+    if getattr(type(part), "__module__", "").startswith("dotswarm_"):
+        try:
+            delattr(type(part), "__init__")
+        except AttributeError:
+            return  # It has been visited.
+        for inner in part.__dict__.values():
+            _forget_constructors(inner)

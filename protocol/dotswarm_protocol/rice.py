@@ -40,16 +40,6 @@ def read_varint(data: "bytes | memoryview", at: int) -> "tuple[int, int]":
     raise DamageError("bad number")
 
 
-def varint(number: int) -> bytes:
-    """Write a non-negative number seven bits to a byte, lowest first."""
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def fold(number: int) -> int:
-    """Map 0, -1, 1, -2 and so on to 0, 1, 2, 3."""
-    return 2 * number if number >= 0 else -2 * number - 1
-
-
 def read_period(data: "bytes | memoryview", at: int, count: int) -> "tuple[int, int, int]":
     """Return the period, the first number, and where the blocks start."""
     period, at = read_varint(data, at)

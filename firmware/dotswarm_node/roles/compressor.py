@@ -3,7 +3,7 @@
 import struct
 from array import array
 
-from dotswarm_protocol import floats, rice
+from dotswarm_protocol import floats, rice, varints
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,10 +36,10 @@ class Compressor:
             if apart <= most or multiplier == 1:
                 break
             # A power of two reaches larger values, as it needs no bits of its own.
-            multiplier, exponent = 1, exponent + floats.bit_length(multiplier) - 1
+            multiplier, exponent = 1, exponent + len(bin(multiplier)) - len("0b1")
         if apart <= most:
             struct.pack_into("<BBhB", out, 0, floats.RICE, multiplier, exponent, apart)
-            head, at = rice.varint(rice.fold(self._wholes[0])), _APART_AT + 8 * apart
+            head, at = varints.varint(varints.fold(self._wholes[0])), _APART_AT + 8 * apart
             memoryview(out)[at : at + len(head)] = head
             end = self._kernels.pack(self._wholes, out, count, at + len(head))
         if end > len(source):

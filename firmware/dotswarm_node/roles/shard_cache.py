@@ -1,4 +1,7 @@
-"""Keeps shards as files in flash, and evicts the least recently used when it is full."""
+"""Keeps shards as files in flash, and evicts the least recently used when it is full.
+
+The folder is read a name at a time, since a list of all its files would not fit a full heap.
+"""
 
 import errno
 import os
@@ -7,11 +10,13 @@ from dotswarm_protocol import storing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
 FOLDER = "dotswarm_shards"
 _PARTIAL = ".part"
-_ORDER = "order"
+_ORDER = "order"  # Has the names with spaces between, the least recently used first.
+_ENTRY_BYTES = 2 * storing.DIGEST_BYTES + 1
 SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 
 
@@ -22,9 +27,16 @@ class _Files:
         if FOLDER not in os.listdir():
             os.mkdir(FOLDER)
 
-    def sizes(self) -> "dict[str, int]":
-        """Return each file's length, by name."""
-        return {name: os.stat(f"{FOLDER}/{name}")[6] for name in os.listdir(FOLDER)}
+    def names(self) -> "Iterable[str]":
+        """Yield the files' names. The folder must not change meanwhile."""
+        return (entry[0] for entry in os.ilistdir(FOLDER))
+
+    def size(self, name: str) -> int:
+        """Return a file's length, or -1 if there is no such file."""
+        try:
+            return os.stat(f"{FOLDER}/{name}")[6]
+        except OSError:
+            return -1
 
     def free(self) -> int:
         """Return the bytes of flash that shards may still take."""
@@ -50,7 +62,7 @@ class ShardCache:
     def __init__(self, files: "Any", quota: int) -> None:
         try:
             self._files = files or _Files()
-            self.capacity = max(0, min(quota, self._files.free() + sum(self._sizes().values())))
+            self.capacity = max(0, min(quota, self._files.free() + self._usage("")[1]))
         except OSError:
             self.capacity = 0  # A board without a usable file system still computes.
 
@@ -60,53 +72,64 @@ class ShardCache:
         Return the file to append to (None if it is already whole), and the bytes that it has. Raise
         OSError if it cannot fit.
         """
-        if storing.footprint(length) > self.capacity:
+        files, partial = self._files, name + _PARTIAL
+        room = self.capacity - storing.footprint(length)
+        if room < 0:
             raise OSError(errno.ENOMEM)
-        lengths = self._files.sizes()
-        if lengths.get(name) == length:
+        if files.size(name) == length:
             return None, length
-        if name in lengths or lengths.get(name + _PARTIAL, 0) > length:
+        if files.size(name) >= 0 or files.size(partial) > length:
             self.remove(name)
-        sizes, order = self._sizes(), self._order()
-        sizes[name + _PARTIAL] = storing.footprint(length)
-        unused = [other for other in sizes if other not in in_use and other != name + _PARTIAL]
-        unused.sort(key=lambda other: order.index(other) if other in order else -1)
-        while sum(sizes.values()) > self.capacity or len(sizes) > storing.MAX_FILES:
-            if not unused:
+        order = self._order()
+        while True:
+            count, used = self._usage(partial)
+            if used <= room and count < storing.MAX_FILES:
+                written = max(0, files.size(partial))
+                return files.open(partial, "ab"), written
+            oldest, lowest = "", len(order)
+            for other in files.names():
+                rank = order.find(other.encode())
+                if rank < lowest and other not in in_use and other not in (partial, _ORDER):
+                    oldest, lowest = other, rank
+            if not oldest:
                 raise OSError(errno.ENOMEM)
-            self._files.remove(unused[0])
-            del sizes[unused.pop(0)]
-        written = self._files.sizes().get(name + _PARTIAL, 0)
-        return self._files.open(name + _PARTIAL, "ab"), written
+            files.remove(oldest)
 
     def open(self, name: str) -> "Any":
         """Open a file for reading, whether it is committed or partial."""
-        return self._files.open(name if name in self._files.sizes() else name + _PARTIAL, "rb")
+        return self._files.open(name if self._files.size(name) >= 0 else name + _PARTIAL, "rb")
 
     def commit(self, name: str) -> None:
         """Give a checked file its final name, and mark it as the most recently used."""
-        if name not in self._files.sizes():
+        if self._files.size(name) < 0:
             self._files.rename(name + _PARTIAL, name)
-        order, present = self._order(), self._files.sizes()
-        if order[-1:] != [name]:
-            order = [other for other in order if other in present and other != name] + [name]
+        order, entry = self._order(), name.encode()
+        if not order.endswith(entry):
+            at = order.find(entry)
+            if at < 0:  # A full list loses its oldest name instead.
+                at = 0 if len(order) > _ENTRY_BYTES * (storing.MAX_FILES - 1) else len(order)
             with self._files.open(_ORDER, "wb") as file:
-                file.write(" ".join(order).encode())
+                file.write(memoryview(order)[:at])
+                file.write(memoryview(order)[at + _ENTRY_BYTES :])
+                file.write(b" " + entry if order else entry)
 
     def remove(self, name: str) -> None:
         """Delete a file, whether it is committed or partial."""
-        for other in self._files.sizes():
-            if other in (name, name + _PARTIAL):
+        for other in (name, name + _PARTIAL):
+            if self._files.size(other) >= 0:
                 self._files.remove(other)
 
-    def _sizes(self) -> "dict[str, int]":
-        sizes = self._files.sizes()
-        return {name: storing.footprint(sizes[name]) for name in sizes if name != _ORDER}
+    def _usage(self, left_out: str) -> "tuple[int, int]":
+        """Return the count of shards' files, and the flash that they take."""
+        count = used = 0
+        for name in self._files.names():
+            if name not in (_ORDER, left_out):
+                count, used = count + 1, used + storing.footprint(self._files.size(name))
+        return count, used
 
-    def _order(self) -> "list[str]":
-        """Return the files' names, the least recently used first."""
+    def _order(self) -> bytes:
         try:
             with self._files.open(_ORDER, "rb") as file:
-                return file.read().decode().split()
-        except (OSError, ValueError):
-            return []  # It is only a hint.
+                return file.read(min(self._files.size(_ORDER), _ENTRY_BYTES * storing.MAX_FILES))
+        except OSError:
+            return b""  # It is only a hint.

@@ -21,7 +21,7 @@ class Store:
     def __init__(self, node: "Node") -> None:
         self._memory = node.memory
         self._room = messages.tail_room(messages.REPLY, len(node.outbox))
-        self._collect = node.platform.collect
+        self._is_short = node.platform.is_short
         self._released = 0  # No shard up to this number may be allocated again.
         self.handlers: dict[int, Handler] = {
             messages.RELEASE: self._release,
@@ -65,7 +65,9 @@ class Store:
             raise RefusalError(messages.MALFORMED, 0)
         if number in self._memory.shards:
             self._memory.drop(number)
-        self._collect()  # Or the shard's record lands among garbage, and splits the heap.
+        # This also collects garbage, among which the shard's record would split the heap.
+        if self._is_short():
+            raise RefusalError(messages.NO_MEMORY, 0)
 
     def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, shard, columns, narrow_rows, wide_rows = fields

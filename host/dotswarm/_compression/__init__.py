@@ -11,7 +11,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._numeric.arrays import Array, as_numbers
-from dotswarm_protocol import bitzip, floats, rice
+from dotswarm_protocol import bitzip, floats, rice, varints
 
 from . import grid
 
@@ -52,7 +52,7 @@ def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto
         bound = min(2 * bound * (float(finite.max()) / 2 - float(finite.min()) / 2), 1e308)
     transposed = _is_smoother_down(array)
     flags = array.ndim | _DOUBLE * (array.itemsize == 8) | _TRANSPOSED * transposed
-    blob = bytes([MAGIC, VERSION, flags]) + b"".join(map(rice.varint, array.shape))
+    blob = bytes([MAGIC, VERSION, flags]) + b"".join(map(varints.varint, array.shape))
     blob += payload_of((array.T if transposed else array).ravel(), bound, codec)
     return blob + zlib.crc32(blob).to_bytes(4, "little")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dotswarm._numeric.arrays import Array, Ints, Mask
-from dotswarm_protocol import rice
+from dotswarm_protocol import rice, varints
 from dotswarm_protocol.floats import DamageError
 from dotswarm_protocol.rice import BLOCK, ORDER_STEP, SPARSE
 
@@ -19,7 +19,7 @@ def pack(wholes: Ints) -> bytes:
     ends = np.cumsum(highs + 1, dtype=np.int64)
     unary = np.zeros(ends[-1] + 1 if len(ends) else 1, bool)
     unary[ends] = True
-    head = rice.varint(rice.fold(int(wholes[0])))
+    head = varints.varint(varints.fold(int(wholes[0])))
     return (
         head
         + modes.tobytes()

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from dotswarm._numeric.arrays import Array, Ints
-from dotswarm_protocol import floats, rice
+from dotswarm_protocol import floats, rice, varints
 
 from . import blocks, periods
 
@@ -94,9 +94,9 @@ def _payload(step: tuple[int, int], values: Array, wholes: Ints, off_grid: Ints)
     )
     packed, flag = blocks.pack(wholes), 0
     if period := periods.find(wholes):
-        other = rice.varint(period) + rice.varint(rice.fold(int(wholes[0])))
+        other = varints.varint(period) + varints.varint(varints.fold(int(wholes[0])))
         other += blocks.pack(periods.remove(wholes, period))
         if len(other) < len(packed):
             packed, flag = other, rice.PERIODIC
-    head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + rice.varint(len(off_grid))
+    head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + varints.varint(len(off_grid))
     return head + listed.tobytes() + packed

@@ -103,6 +103,10 @@ class VirtualBoard(SimulatedBoard):
         """Let this many microseconds of virtual time pass."""
         self._spend(micros * 1e-6 * self.speed)  # A slow board's clock is no slower.
 
+    def is_short(self) -> bool:
+        """Say that the heap has room, as the emulator has no model of it."""
+        return False
+
     def collect(self) -> None:
         """Do nothing, as the emulator has no model of the heap."""
         pass

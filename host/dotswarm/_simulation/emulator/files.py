@@ -22,6 +22,14 @@ class Files:
         """Return each file's size, by name."""
         return {name: len(data) for name, data in self.contents.items()}
 
+    def names(self) -> list[str]:
+        """Return the files' names."""
+        return list(self.contents)
+
+    def size(self, name: str) -> int:
+        """Return a file's size, or -1 if there is no such file."""
+        return len(self.contents[name]) if name in self.contents else -1
+
     def free(self) -> int:
         """Return the free bytes, counting the blocks that each file takes on a board."""
         return (
@@ -77,9 +85,9 @@ class _File:
         """Set the offset for `readinto`."""
         self._at = at
 
-    def read(self) -> bytes:
-        """Return the whole file."""
-        return bytes(self._data)
+    def read(self, size: int) -> bytes:
+        """Return the first `size` bytes of the file."""
+        return bytes(self._data[:size])
 
     def readinto(self, buffer: memoryview) -> int:
         """Fill a buffer from the current offset; return the number of bytes read."""

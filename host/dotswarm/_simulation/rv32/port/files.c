@@ -98,15 +98,30 @@ static mp_obj_t files_statvfs(mp_obj_t self, mp_obj_t path) {
 static MP_DEFINE_CONST_FUN_OBJ_2(files_statvfs_obj, files_statvfs);
 
 // Each entry has only its name, which is all that `os.listdir` takes.
-static mp_obj_t files_ilistdir(mp_obj_t self, mp_obj_t path) {
-    mp_obj_t entries = mp_obj_new_list(0, NULL);
+// As with littlefs, a listing holds one name at a time.
+typedef struct {
+    mp_obj_base_t base;
+    mp_fun_1_t next;
+    mp_obj_t path;
+    int index;
+} listing_t;
+
+static mp_obj_t next_entry(mp_obj_t self) {
+    listing_t *listing = MP_OBJ_TO_PTR(self);
     char name[NAME_BYTES];
-    int index = 0, size;
-    while ((size = checked(host_call(CALL_LIST, PATH(path), index++, (uintptr_t)name)))) {
-        mp_obj_t text = mp_obj_new_str(name, size);
-        mp_obj_list_append(entries, mp_obj_new_tuple(1, &text));
+    int size =
+        checked(host_call(CALL_LIST, PATH(listing->path), listing->index++, (uintptr_t)name));
+    if (!size) {
+        return MP_OBJ_STOP_ITERATION;
     }
-    return mp_getiter(entries, NULL);
+    mp_obj_t text = mp_obj_new_str(name, size);
+    return mp_obj_new_tuple(1, &text);
+}
+
+static mp_obj_t files_ilistdir(mp_obj_t self, mp_obj_t path) {
+    listing_t *listing = m_new_obj(listing_t);
+    *listing = (listing_t){{&mp_type_polymorph_iter}, next_entry, path, 0};
+    return MP_OBJ_FROM_PTR(listing);
 }
 static MP_DEFINE_CONST_FUN_OBJ_2(files_ilistdir_obj, files_ilistdir);
 
