@@ -17,10 +17,10 @@ class Shard:
     """
 
     most_rows = 0xFFFF  # The most rows that one call of `row_at` may ask for.
+    shuffle_id = 0  # The shuffle that its rows come from. Unset, it costs a record no heap.
 
     def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:
         self.at = 0
-        self.shuffle_id = 0  # The shuffle that its rows come from.
         self.columns = columns
         self.narrow_rows = narrow_rows
         self.wide_rows = wide_rows
