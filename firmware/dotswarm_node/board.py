@@ -55,7 +55,8 @@ class Board:
     def __init__(self, config: "dict[str, Any]") -> None:
         from .startup import boot  # Imported here, so that nothing keeps it once it has run.
 
-        self.link, self.node, self._pin = boot(config, Machine())
+        platform = Machine()
+        self.link, self.node, self._pins, platform.heap_bytes = boot(config, platform)
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._is_drained: Callable[[], bool] | None = getattr(self.link, "is_drained", None)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.

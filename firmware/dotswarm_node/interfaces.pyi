@@ -8,7 +8,7 @@ from .memory import Shard
 from .node import Node
 
 # Takes a message's fields and tail; returns whether success is acknowledged, or the reply's tail.
-Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes]
+Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes | memoryview]
 
 # Takes a RUN's shard, spans, vectors, rows a frame, order and slices. It returns the steps of the
 # work, or None for whole rows in order.

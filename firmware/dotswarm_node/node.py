@@ -110,7 +110,7 @@ class Node:
             if destination != frames.EVERYONE:
                 return 0
         status, detail, body = messages.OK, 0, frames.body_of(frame)
-        answer: bool | bytes = True
+        answer: bool | bytes | memoryview = True
         try:
             if kind == messages.DISCOVER:
                 return self._discover(run, body)
@@ -134,7 +134,7 @@ class Node:
             return self._finish(_REPLY_END, run)
         if status != messages.OK:
             self._refusals += 1
-        fields, tail = (ticket, kind, status, detail), answer if isinstance(answer, bytes) else b""
+        fields, tail = (ticket, kind, status, detail), b"" if isinstance(answer, bool) else answer
         return self._finish(self._frame(messages.REPLY, run, fields, tail), run)
 
     def step(self) -> int:
@@ -183,7 +183,7 @@ class Node:
         if destination:
             struct.pack_into("<I", self.outbox, frames.DESTINATION_AT, destination)
 
-    def write(self, kind: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+    def write(self, kind: int, fields: "tuple[int, ...]", tail: "bytes | memoryview" = b"") -> int:
         """Write a frame to the host, and return where its body ends, for a role's `step`."""
         return self._frame(kind, self._owner, fields, tail)
 
@@ -193,7 +193,9 @@ class Node:
         excused = self.address in messages.unpack_words(tail)
         return self.hello(run) if self.address & mask == bits and not excused else 0
 
-    def _serve(self, kind: int, run: int, boot: int, body: memoryview) -> "bool | bytes":
+    def _serve(
+        self, kind: int, run: int, boot: int, body: memoryview
+    ) -> "bool | bytes | memoryview":
         """Carry out a request, and return what a `Handler` does."""
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
@@ -248,6 +250,8 @@ class Node:
             end = self._authenticator.sign(self.buffer, end, run == self._owner)
         return self.kernels.seal(self.buffer, end)
 
-    def _frame(self, kind: int, run: int, fields: "tuple[int, ...]", tail: bytes = b"") -> int:
+    def _frame(
+        self, kind: int, run: int, fields: "tuple[int, ...]", tail: "bytes | memoryview" = b""
+    ) -> int:
         frames.begin(self.outbox, kind, self.address, frames.HOST, run, self.platform.boot)
         return messages.pack(self.outbox, kind, fields, tail)

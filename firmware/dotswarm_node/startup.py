@@ -17,8 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .board import Machine
-    from .interfaces import Link, RoleClass
+    from .interfaces import Link, Platform, RoleClass
 
 DEFAULT_ROLES = ["store", "storage", "products", "pooling", "encoder"]
 # The native code that each role loads.
@@ -34,8 +33,8 @@ _ROLE_BYTES = 12288  # About the most that one role takes.
 _GARBAGE_BYTES = 8192  # Collecting this often while loading leaves few holes among what stays.
 
 
-def boot(config: "dict[str, Any]", platform: "Machine") -> "tuple[Link, Node, list[Any]]":
-    """Return the link, the node, and a list that the caller must keep (see `heap.grow`)."""
+def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any], int]":
+    """Return the link, the node, a list to keep (see `heap.grow`), and the heap's size."""
     if config.get("version") != 1:
         raise ValueError("the configuration is not of version 1")
     name = config["name"]
@@ -76,9 +75,8 @@ def boot(config: "dict[str, Any]", platform: "Machine") -> "tuple[Link, Node, li
     gc.threshold(-1)
     if "store" in role_names:
         heap.grow_arena(memory, ram, reserve, pins)
-    platform.heap_bytes = heap.size_now()
     unload()
-    return link, node, pins
+    return link, node, pins, heap.size_now()
 
 
 def load_roles(names: "list[str]") -> "list[RoleClass]":

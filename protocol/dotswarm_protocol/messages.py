@@ -123,7 +123,10 @@ def tail_room(kind: int, frame_bytes: int) -> int:
 
 
 def pack(
-    frame: memoryview, kind: int, fields: "tuple[int, ...]", tail: "bytes | bytearray" = b""
+    frame: memoryview,
+    kind: int,
+    fields: "tuple[int, ...]",
+    tail: "bytes | bytearray | memoryview" = b"",
 ) -> int:
     """Write a body after the header, and return where it ends."""
     layout = FIELDS[kind]

@@ -175,7 +175,7 @@ class Sensors:
             if len(payload) > room:
                 count = count * room // len(payload) * 15 // 16
                 continue
-            yield self._node.write(sensing.SAMPLES, (self._data, first, count), bytes(payload))
+            yield self._node.write(sensing.SAMPLES, (self._data, first, count), payload)
             at, first, left = at + 4 * count, first + count, left - count
 
     def _begin(self, index: int) -> None:

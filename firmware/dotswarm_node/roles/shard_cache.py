@@ -1,6 +1,6 @@
 """Keeps shards as files in flash, and evicts the least recently used when it is full.
 
-The folder is read a name at a time, since a list of all its files would not fit a full heap.
+Names are read one at a time, since a list of them all would not fit a full heap.
 """
 
 import errno
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 FOLDER = "dotswarm_shards"
 _PARTIAL = ".part"
 _ORDER = "order"  # Has the names with spaces between, the least recently used first.
-_ENTRY_BYTES = 2 * storing.DIGEST_BYTES + 1
+_NAME_BYTES = 2 * storing.DIGEST_BYTES
 SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 
 
@@ -80,17 +80,12 @@ class ShardCache:
             return None, length
         if files.size(name) >= 0 or files.size(partial) > length:
             self.remove(name)
-        order = self._order()
         while True:
             count, used = self._usage(partial)
             if used <= room and count < storing.MAX_FILES:
                 written = max(0, files.size(partial))
                 return files.open(partial, "ab"), written
-            oldest, lowest = "", len(order)
-            for other in files.names():
-                rank = order.find(other.encode())
-                if rank < lowest and other not in in_use and other not in (partial, _ORDER):
-                    oldest, lowest = other, rank
+            oldest = self._oldest([partial, _ORDER] + in_use)
             if not oldest:
                 raise OSError(errno.ENOMEM)
             files.remove(oldest)
@@ -103,15 +98,16 @@ class ShardCache:
         """Give a checked file its final name, and mark it as the most recently used."""
         if self._files.size(name) < 0:
             self._files.rename(name + _PARTIAL, name)
-        order, entry = self._order(), name.encode()
-        if not order.endswith(entry):
-            at = order.find(entry)
-            if at < 0:  # A full list loses its oldest name instead.
-                at = 0 if len(order) > _ENTRY_BYTES * (storing.MAX_FILES - 1) else len(order)
-            with self._files.open(_ORDER, "wb") as file:
-                file.write(memoryview(order)[:at])
-                file.write(memoryview(order)[at + _ENTRY_BYTES :])
-                file.write(b" " + entry if order else entry)
+        last = ""
+        for other in self._order():
+            last = other
+        if last != name:
+            with self._files.open(_ORDER + _PARTIAL, "wb") as file:
+                for other in self._order():
+                    if other != name and self._files.size(other) >= 0:
+                        file.write(other.encode() + b" ")
+                file.write(name.encode())
+            self._files.rename(_ORDER + _PARTIAL, _ORDER)
 
     def remove(self, name: str) -> None:
         """Delete a file, whether it is committed or partial."""
@@ -127,9 +123,24 @@ class ShardCache:
                 count, used = count + 1, used + storing.footprint(self._files.size(name))
         return count, used
 
-    def _order(self) -> bytes:
+    def _oldest(self, kept: "list[str]") -> str:
+        """Return the file to evict, or "". Those that were never committed go first."""
+        oldest, lowest = "", storing.MAX_FILES
+        for name in self._files.names():
+            if name not in kept:
+                rank = -1
+                for index, other in enumerate(self._order()):  # To its end, which closes the file.
+                    if other == name:
+                        rank = index
+                if rank < lowest or not oldest:
+                    oldest, lowest = name, rank
+        return oldest
+
+    def _order(self) -> "Iterable[str]":
+        """Yield the files' names, the least recently used first."""
         try:
             with self._files.open(_ORDER, "rb") as file:
-                return file.read(min(self._files.size(_ORDER), _ENTRY_BYTES * storing.MAX_FILES))
-        except OSError:
-            return b""  # It is only a hint.
+                while entry := file.read(_NAME_BYTES + 1):
+                    yield entry[:_NAME_BYTES].decode()
+        except (OSError, ValueError):
+            pass  # It is only a hint.

@@ -96,12 +96,12 @@ class Store:
         stored.ready = True
         return True
 
-    def _read(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
+    def _read(self, fields: "tuple[int, ...]", tail: memoryview) -> memoryview:
         _, shard, offset, count = fields
         stored = self._find(shard)
         if not 0 < count <= min(self._room, stored.size - offset):
             raise RefusalError(messages.MALFORMED, 0)
-        return bytes(self._memory.arena[stored.at + offset : stored.at + offset + count])
+        return self._memory.arena[stored.at + offset : stored.at + offset + count]
 
     def _find(self, number: int) -> Shard:
         stored = self._memory.shards.get(number)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from benchmarks.chip_memory import measure
 
 import dotswarm
+from benchmarks.chip_memory import measure
 from dotswarm._fleet.fleet import session_of
 
 pytestmark = [pytest.mark.usefixtures("rv32"), pytest.mark.slow]
@@ -46,9 +46,10 @@ def test_a_board_that_is_short_boots_with_a_small_arena():
 def test_streams_are_refused_before_their_records_take_the_systems_memory():
     rng, loaded = np.random.default_rng(0), []
     with dotswarm.connect("rv32://?boards=1&free=70000") as fleet:
+        matrices = rng.integers(-128, 128, (49, 700, 4))
         with pytest.raises(dotswarm.Error, match=r"memory|Add boards"):
-            for X in rng.integers(-128, 128, (49, 700, 4)):
-                loaded.append((X, fleet.load(X, "uncoded")))
+            loaded.extend((X, fleet.load(X, "uncoded")) for X in matrices)
+        assert len(loaded) > 4
         for X, A in loaded:
             np.testing.assert_array_equal(A @ X[0], X @ X[0])
         assert system_keeps(fleet) >= 40_000

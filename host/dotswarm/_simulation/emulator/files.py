@@ -86,8 +86,9 @@ class _File:
         self._at = at
 
     def read(self, size: int) -> bytes:
-        """Return the first `size` bytes of the file."""
-        return bytes(self._data[:size])
+        """Return the next `size` bytes, or as many as are left."""
+        self._at += size
+        return bytes(self._data[self._at - size : self._at])
 
     def readinto(self, buffer: memoryview) -> int:
         """Fill a buffer from the current offset; return the number of bytes read."""
