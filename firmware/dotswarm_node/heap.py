@@ -116,7 +116,8 @@ def _hold(size: int) -> "Any":
 def _try(memory: Memory, size: int, reserve: int) -> bool:
     """Replace the arena with one of `size` bytes, if that leaves enough; say whether it did."""
     try:
-        arena, _headroom = bytearray(size), bytearray(_PIECE_BYTES)
+        # The headroom goes first, so that a search for free blocks seldom has to cross the arena.
+        _headroom, arena = bytearray(_PIECE_BYTES), bytearray(size)
     except MemoryError:
         return False
     if system_memory()[0] < reserve:

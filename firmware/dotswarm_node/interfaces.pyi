@@ -36,7 +36,7 @@ RoleClass: TypeAlias = Callable[[Node], Role]
 class Kernels(Protocol):
     """The inner loops of a dense product. `kernels/portable.py` defines what each must do.
 
-    Machine code also has `discard`, for `signing.Signer`.
+    Machine code also has `discard`, for `signing.Signer`, and `mark`, which sets its crash mark.
     """
 
     NAME: str

@@ -45,12 +45,11 @@ def discard() -> object:
     """Free a finished hash and its digest at once. Nothing may use either afterwards."""
 
 
-_mark = machine.RTC().memory
-if _mark() == NAME.encode():
+mark = machine.RTC().memory
+if mark() == NAME.encode():
     raise ImportError("it crashed")  # A longer text would be a constant, and displace the runtime.
 
 _CRC_TABLE = array("I", [crc32(bytes([byte])) for byte in range(256)])  # As viper's.
-_mark(NAME)  # The self-test runs each other kernel before `multiply`, which takes the mark away.
 
 
 def seal(frame: memoryview, end: int) -> int:
@@ -80,9 +79,9 @@ def multiply(
 ) -> None:
     """Multiply rows by vectors, as `portable.multiply` does, under the crash mark."""
     try:
-        _mark(NAME)
+        mark(NAME)
         _multiply(
             entries, vectors, out, sums, entries_at, vector_at, out_at, rows, columns, width, batch
         )  # type: ignore[call-arg]
     finally:
-        _mark("")
+        mark("")

@@ -22,8 +22,13 @@ _TIMED_CALLS = 4
 def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
     """Return the first kernels that give the right answers."""
     for kernels in _installed() if candidates is None else candidates:
-        if _frames_pass(kernels) and _passes(kernels, 1) and _passes(kernels, 2):
-            return kernels
+        mark = getattr(kernels, "mark", lambda text: None)  # Only machine code has a crash mark.
+        try:
+            mark(kernels.NAME)  # `multiply` takes it away, so each other kernel runs before that.
+            if _frames_pass(kernels) and _passes(kernels, 1) and _passes(kernels, 2):
+                return kernels
+        finally:
+            mark("")
         print("dotswarm:", kernels.NAME, "kernels failed the self-test")
     raise RuntimeError("no kernel passed the self-test")
 
