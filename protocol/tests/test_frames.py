@@ -1,8 +1,9 @@
+import hmac
 import zlib
 
 import pytest
 
-from dotswarm_protocol import frames, messages, topics
+from dotswarm_protocol import frames, messages, signing, topics
 
 
 def build(kind, fields, tail=b""):
@@ -68,3 +69,18 @@ def test_the_longest_lists_fit_the_smallest_frame():
         (messages.RESULT, 4 * messages.MAX_BATCH),
     ):
         assert tail <= messages.tail_room(kind, frames.MIN_FRAME_BYTES)
+
+
+def test_a_tag_is_an_hmac_and_every_bit_of_it_is_checked():
+    key, frame = bytes(range(16)), memoryview(bytearray(build(messages.STOP, (1,)) + bytes(16)))
+    discarded = []
+    signer = signing.Signer(key, lambda hashed, digest: discarded.append(hashed.digest() == digest))
+    signer.sign(frame, len(frame) - 16, 2**63 + 5)
+    assert frame[-12:-4] == hmac.digest(key, bytes(frame[:1]) + frame[2:-12], "sha256")[:8]
+    assert discarded == [True, True]
+    assert signer.check(frame) == 2**63 + 5
+    for bit in range(64):
+        forged = bytearray(frame)
+        forged[-12 + bit // 8] ^= 1 << bit % 8
+        with pytest.raises(signing.ForgeryError):
+            signer.check(memoryview(forged))
