@@ -13,7 +13,7 @@ from time import ticks_add, ticks_diff, ticks_ms
 
 from micropython import const
 
-from dotswarm_protocol.frames import EVERYONE, HEADER_BYTES, HOST
+from dotswarm_protocol.frames import EVERYONE, HOST
 from dotswarm_protocol.topics import FRAME_BYTES, topic
 
 from . import mqtt_packets as packets
@@ -67,9 +67,7 @@ class MqttLink:
         self._will = b""
         self._packet, self._payload_at = packets.publish_room(self._host_topic, FRAME_BYTES)
         self.outbox = memoryview(self._packet)[self._payload_at :]
-        frame_at = 5 + len(self._topics[0].encode())
-        # An upload's bytes then start on a word, and are copied four times as fast.
-        self._reader = PacketReader(frame_at + FRAME_BYTES, -(frame_at + HEADER_BYTES) & 3)
+        self._reader = PacketReader(5 + len(self._topics[0].encode()) + FRAME_BYTES)
         self.is_drained = self._reader.is_drained
         self._poller = select.poll()
         self._socket: Any = None

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 class PacketReader:
     """Reads MQTT packets from a non-blocking stream, and skips any that outgrow its buffer."""
 
-    def __init__(self, size: int, shift: int = 0) -> None:
-        """Hold packets of up to `size` bytes, under 16 kB, from `shift` bytes past a word."""
+    def __init__(self, size: int) -> None:
+        """Hold packets of up to `size` bytes, which must be under 16 kB."""
         # `_cut` may look two bytes beyond what has come.
-        self._padded = memoryview(bytearray(shift + size + 2))[shift:]
+        self._padded = memoryview(bytearray(size + 2))
         self._buffer = self._padded[:size]
         self.kind = 0  # The first byte of the last packet.
         self.reset()

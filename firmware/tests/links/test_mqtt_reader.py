@@ -53,7 +53,7 @@ def test_seeded_streams_give_their_packets_and_skip_the_large():
         for size, body in zip(sizes, bodies):
             digits = [size >> shift & 127 for shift in (0, 7, 14) if size >> shift or not shift]
             data += bytes([0x90, *(digit | 128 for digit in digits[:-1]), digits[-1]]) + body
-        reader = PacketReader(140, rng.randrange(4))
+        reader = PacketReader(140)
         found = drain(reader, Stream(data, rng.randrange(20, 150)))
         assert found == [(0x90, body) for body in bodies if len(body) <= 137]
         assert reader.is_drained()
