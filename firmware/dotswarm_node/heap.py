@@ -67,10 +67,10 @@ def grow(size: int, pins: "list[Any]") -> None:
 
 
 def ensure(size: int, pins: "list[Any]") -> None:
-    """Take no more than it needs of the system's reserve, if the heap has under `size` free."""
+    """If the heap has under `size` bytes free, take the rest from the system's reserve."""
     gc.collect()
-    if _own_free() < size:
-        grow(size + _GROWTH_OVERHEAD_BYTES + 64, pins)
+    if (missing := size - _own_free()) > 0:
+        grow(max(missing, LEAST_ARENA_BYTES + _PIECE_BYTES) + _GROWTH_OVERHEAD_BYTES, pins)
 
 
 def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> None:

@@ -30,7 +30,7 @@ _KERNEL_FAMILIES = {
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
 _ROLE_BYTES = 12288  # About the most that one role takes.
-_GARBAGE_BYTES = 8192  # Collecting this often while loading leaves few holes among what stays.
+_GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
 def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any], int]":

@@ -56,6 +56,8 @@ def _room(targets: Targets) -> None:
         verdict = targets.at_least(room, target)
         print(f"Room for a matrix at free={_FREE}, with {roles}: {room:.1f} kB {verdict}")
         print(f"  The system keeps {system:.1f} kB {targets.at_least(system, 40)}")
+        if system < 40:
+            raise SystemExit("The board's heap has grown into the system's memory.")
 
 
 def main() -> None:
