@@ -67,7 +67,7 @@ def grow(size: int, pins: "list[Any]") -> None:
 
 
 def ensure(size: int, pins: "list[Any]") -> None:
-    """If the heap has under `size` bytes free, take the rest from the system's reserve."""
+    """If the heap has under `size` bytes free, grow it a little, even out of the reserve."""
     gc.collect()
     if (missing := size - _own_free()) > 0:
         grow(max(missing, LEAST_ARENA_BYTES + _PIECE_BYTES) + _GROWTH_OVERHEAD_BYTES, pins)

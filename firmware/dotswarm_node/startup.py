@@ -29,7 +29,8 @@ _KERNEL_FAMILIES = {
     "gradients": ("gradients",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
-_ROLE_BYTES = 12288  # About the most that one role takes.
+# About the most heap that it takes to load the node with its kernels, a family, and a role.
+_NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 18432, 8192, 12288
 _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
@@ -46,6 +47,8 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     memory = Memory(min(ram, heap.LEAST_ARENA_BYTES))  # The kernels are timed on this arena.
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
     link = module.open_link(settings, frames.address_of(name))
+    pins: list[Any] = []
+    heap.ensure(_NODE_BYTES, pins)  # An original ESP32's first heap is too small.
     node = Node(config, platform, link.outbox, memory, None, [])
     if config["link"] == "serial":
         node.line_counts = link.start(node.kernels)
@@ -58,13 +61,13 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     # All that comes out of the system's memory comes before the heap takes the rest.
     for role_name in role_names:
         for kernels in _KERNEL_FAMILIES.get(role_name, ()):
+            heap.ensure(_FAMILY_BYTES, pins)
             family(node.kernels, kernels)
     if "gateway" in role_names:
         import network
 
         network.WLAN(network.WLAN.IF_STA).active(True)
     reserve = heap.SYSTEM_BYTES + (heap.TLS_BYTES if settings.get("authority") else 0)
-    pins: list[Any] = []
     heap.grow(min(heap.system_memory()[0] - reserve, ram + _CODE_BYTES), pins)
 
     for role_name in role_names:

@@ -6,6 +6,7 @@ import pytest
 import dotswarm
 from benchmarks.chip_memory import measure
 from dotswarm._fleet.fleet import session_of
+from dotswarm._simulation.rv32 import board, firmware
 
 pytestmark = [pytest.mark.usefixtures("rv32"), pytest.mark.slow]
 
@@ -33,6 +34,17 @@ def test_room_rises_by_what_the_system_has_more():
 def test_the_native_code_of_every_role_is_loaded_before_the_heap_is_sized(link):
     with dotswarm.connect(f"rv32://?boards=1&free=160000&roles=all&link={link}") as fleet:
         assert 40_000 <= system_keeps(fleet) < 42_000
+
+
+@pytest.mark.parametrize("link", ["wifi", "espnow"])
+def test_a_first_heap_as_small_as_an_original_esp32s_does_not_double(monkeypatch, link):
+    files = firmware.firmware()
+    main = b"taken = bytearray(8000)\n" + files["main.py"]
+    monkeypatch.setattr(board, "firmware", lambda: files | {"main.py": main})
+    monkeypatch.setattr(board, "_snapshots", {})
+    with dotswarm.connect(f"rv32://?boards=1&free=90000&link={link}") as fleet:
+        assert fleet.boards[0].capacity > 15_000
+        assert system_keeps(fleet) >= 40_000
 
 
 def test_a_board_that_is_short_boots_with_a_small_arena():
