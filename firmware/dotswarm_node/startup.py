@@ -36,6 +36,8 @@ _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes am
 
 def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any], int]":
     """Return the link, the node, a list to keep (see `heap.grow`), and the heap's size."""
+    import uctypes  # Not at the top, as the emulator imports this module.
+
     if config.get("version") != 1:
         raise ValueError("the configuration is not of version 1")
     name = config["name"]
@@ -44,7 +46,10 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     ram, settings = config.get("ram", 65536), config[config["link"]]
     role_names = config.get("roles", DEFAULT_ROLES)
     gc.threshold(_GARBAGE_BYTES)
-    memory = Memory(min(ram, heap.LEAST_ARENA_BYTES))  # The kernels are timed on this arena.
+    memory = Memory(0)
+    # The kernels are timed on the vectors' bytes. A stale pointer could keep a buffer alive.
+    timed_bytes = min(ram, heap.LEAST_ARENA_BYTES)
+    memory.arena = memoryview(uctypes.bytearray_at(uctypes.addressof(memory.vectors), timed_bytes))
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
     link = module.open_link(settings, frames.address_of(name))
     pins: list[Any] = []
