@@ -1,7 +1,8 @@
 """Authentication of frames, on a board that has a key.
 
-A claim must repeat a nonce that the board has just drawn, so no recorded run can start again.
-Within the run that owns the board, the host's counter must rise.
+Two rules stop replays. A CLAIM must repeat the nonce that the board drew last, so a recorded run
+cannot claim it again. And within the run that owns the board, each frame from the host must have a
+higher counter than the one before.
 """
 
 import os

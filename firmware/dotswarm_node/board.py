@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 CONFIG_FILE = "dotswarm.json"
 _RESTART_SECONDS = 3
-_PASSING_BYTES = 3072
-# An ESP32's wait ends on a 10 ms tick, not when a frame comes. So after work, it keeps looking.
+_PASSING_BYTES = 3072  # The heap that short-lived objects need.
+# An ESP32 wakes on a 10 ms tick, not when a frame comes. So after work, it polls for this long.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
 
 
@@ -39,7 +39,7 @@ class Machine:
         gc.collect()
 
     def is_short(self) -> bool:
-        """Collect garbage, and say whether the heap has only what passing objects need."""
+        """Collect garbage, and say whether too little heap is left for another lasting object."""
         gc.collect()
         return self.heap_bytes - gc.mem_alloc() < _PASSING_BYTES
 
@@ -62,12 +62,12 @@ class Board:
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
 
     def turn(self) -> bool:
-        """Handle one frame or do one step of work; say whether there was anything to do."""
+        """Run the main loop once: handle a frame or do a step. Say whether a frame came or went."""
         link, node = self.link, self.node
         frame = link.receive()
         if frame is not None:
             size = node.receive(frame)
-            # Frames that wait come first, as one may stop the job. If none does, save a turn.
+            # A waiting frame may stop the job, so it comes first. If none waits, work at once.
             if not size and self._is_drained is not None and self._is_drained():
                 size = node.step()
         elif not link.ready():
@@ -110,7 +110,7 @@ def main() -> None:
         time.sleep(_RESTART_SECONDS)
         machine.reset()
     finally:
-        machine.WDT(timeout=86_400_000)  # It cannot be stopped, but `flash` needs only a day.
+        machine.WDT(timeout=86_400_000)  # A watchdog cannot be stopped, so give the REPL a day.
 
 
 def read_config(path: str) -> "dict[str, Any]":

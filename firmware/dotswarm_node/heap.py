@@ -1,8 +1,10 @@
 """Sizes Python's heap and the arena of shards, at boot, to what the board can spare.
 
-On an ESP32, Python's heap grows out of the system's. It at least doubles each time, or takes the
-largest block that is left, and `gc.mem_free` counts that block as its own. So to grow it by less,
-this module has the rest of that block held meanwhile, as the stack of a waiting thread.
+On an ESP32, Python's heap grows by taking memory from the system's (ESP-IDF's) heap. It at least
+doubles each time, or takes the largest free block, and that can starve Wi-Fi. To grow it by less,
+this module first occupies the rest of that block with the stack of a waiting thread.
+
+MicroPython gives an added area back once it is empty, so `pins` keeps a small object in each.
 """
 
 import gc
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 SYSTEM_BYTES = 40_000  # For Wi-Fi's packets and a socket, which fail in odd ways without it.
 TLS_BYTES = 36864  # At the peak of a handshake, which has not happened yet.
 LEAST_ARENA_BYTES = 4096
-# For records and short-lived objects. The start-up code adds to it, once it is unloaded.
+# The heap left free for shards' records and short-lived objects. Unloading `startup` frees more.
 _HEADROOM_BYTES = 5120
 _PIECE_BYTES = 2048  # So much of the headroom is in one piece.
 _LEAST_GROWTH_BYTES = 6144
@@ -27,7 +29,7 @@ _MOST_TRIES = 32
 
 
 def system_memory() -> "tuple[int, int]":
-    """Return the system's free bytes, and its largest free block. Both are 0 if not an ESP32's."""
+    """Return the system's free bytes and its largest free block, or zeros if this is no ESP32."""
     try:
         import esp32
     except ImportError:
@@ -37,7 +39,7 @@ def system_memory() -> "tuple[int, int]":
 
 
 def grow(size: int, pins: "list[Any]") -> None:
-    """Grow Python's heap by at most `size` bytes, in one piece, which lasts as long as `pins`."""
+    """Add one area of at most `size` bytes to Python's heap. It stays while `pins` is kept."""
     gc.collect()
     free, largest = system_memory()
     size, doubled = min(size, largest), size_now()
@@ -58,7 +60,7 @@ def grow(size: int, pins: "list[Any]") -> None:
         pins.append(pieces[-1])
         for each in pieces:
             each.clear()
-        pins[-1].extend(range(8))  # The collector frees a part that uses only its first 16 bytes.
+        pins[-1].extend(range(8))  # The collector frees an area that uses only its first 16 bytes.
     except (MemoryError, OSError):
         pass  # The heap will grow by itself when it must.
     for lock in locks:
@@ -67,14 +69,14 @@ def grow(size: int, pins: "list[Any]") -> None:
 
 
 def ensure(size: int, pins: "list[Any]") -> None:
-    """If the heap has under `size` bytes free, grow it a little, even out of the reserve."""
+    """Grow the heap a little if it has under `size` bytes free, even if Wi-Fi then has less."""
     gc.collect()
     if (missing := size - _own_free()) > 0:
         grow(max(missing, LEAST_ARENA_BYTES + _PIECE_BYTES) + _GROWTH_OVERHEAD_BYTES, pins)
 
 
 def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> None:
-    """Give the board as much of `wanted` bytes as leaves the heap its headroom."""
+    """Allocate an arena of up to `wanted` bytes, leaving heap headroom and a system `reserve`."""
     least = min(wanted, LEAST_ARENA_BYTES)
     ensure(least + _HEADROOM_BYTES, pins)
     gc.collect()
@@ -94,7 +96,7 @@ def size_now() -> int:
 
 
 def _own_free() -> int:
-    """Return the free bytes of the heap as it is, without what it could grow by."""
+    """Return the heap's free bytes. `gc.mem_free` would add the system's largest free block."""
     free, largest = gc.mem_free(), system_memory()[1]
     return free - largest if free > largest else free
 

@@ -7,11 +7,12 @@ from typing import Protocol, TypeAlias
 from .memory import Shard
 from .node import Node
 
-# Takes a message's fields and tail; returns whether success is acknowledged, or the reply's tail.
+# Serves one kind of message, given its fields and its tail. It returns True for a plain REPLY,
+# bytes for a REPLY with that tail, or False for no REPLY. To refuse, it raises RefusalError.
 Handler: TypeAlias = Callable[[tuple[int, ...], memoryview], bool | bytes | memoryview]
 
-# Takes a RUN's shard, spans, vectors, rows a frame, order and slices. It returns the steps of the
-# work, or None for whole rows in order.
+# The slices role's hook. It takes a RUN's shard, spans, count of vectors, rows in a frame, order
+# and wanted slices. It returns the steps of the work, or None if whole rows are wanted in order.
 SlicedSteps: TypeAlias = Callable[
     [Shard, tuple[int, ...], int, int, int, int], Iterator[int] | None
 ]
@@ -34,9 +35,10 @@ class Role(Protocol):
 RoleClass: TypeAlias = Callable[[Node], Role]
 
 class Kernels(Protocol):
-    """The inner loops of a dense product. `kernels/portable.py` defines what each must do.
+    """The inner loops of a dense product and of a frame's checksum, which every board has.
 
-    Machine code also has `discard`, for `signing.Signer`, and `mark`, which sets its crash mark.
+    `kernels/portable.py` defines what each must do. Machine code also has `discard`, for
+    `signing.Signer`, and `mark`, which sets its crash mark.
     """
 
     NAME: str
@@ -183,7 +185,7 @@ class Link(Protocol):
     connections: int
 
     def set_will(self, frame: bytes) -> None:
-        """Name the frame that the host should get if this board vanishes."""
+        """Set the frame that the host should get if this board vanishes."""
 
     def receive(self) -> memoryview | None:
         """Keep the link going. Return a frame, valid until the next call, only if `ready`."""

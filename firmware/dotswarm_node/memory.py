@@ -17,7 +17,7 @@ class Shard:
     """
 
     most_rows = 0xFFFF  # The most rows that one call of `row_at` may ask for.
-    shuffle_id = 0  # The shuffle that its rows come from. Unset, it costs a record no heap.
+    shuffle_id = 0  # The shuffle that its rows come from. As a class default, it takes no heap.
 
     def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:
         self.at = 0

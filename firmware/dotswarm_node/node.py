@@ -35,13 +35,16 @@ class Node:
         candidates: "Iterable[Kernels] | None",
         role_classes: "list[RoleClass]",
     ) -> None:
-        """Use the first `candidates` to pass the self-test. None means the installed kernels."""
+        """Set the node up with the first kernels of `candidates` that pass the self-test.
+
+        With None, the candidates are the kernels that are installed on the board.
+        """
         from .kernels.selftest import choose, measure_speed  # A board unloads it afterwards.
 
         self.config = config
         self.name: str = config["name"]
         self.address = frames.address_of(self.name)
-        # A gateway or a relay sets this, to get each frame that other boards should hear.
+        # A gateway or a relay sets this. It is called with each frame for other boards, or for all.
         self.forward: Callable[[memoryview, int], None] | None = None
         self.buffer = self.outbox = outbox  # The outbox is the buffer, less any trailer's room.
         self.flash = 0  # The bytes of flash for shards. The storage role sets it.
@@ -64,7 +67,7 @@ class Node:
         self.reconnects = 0
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
         self.platform = platform
-        self._header = bytearray(frames.HEADER_BYTES)  # Of a frame to the owner.
+        self._header = bytearray(frames.HEADER_BYTES)  # Kept ready for frames to the owning run.
         self._set_owner(0)
         self._heard_at = self._claim_ms = 0
         self._bad_frames = 0
@@ -75,7 +78,7 @@ class Node:
             self.add_role(role_class(self))
 
     def add_role(self, role: "Role") -> None:
-        """Have a role serve its messages."""
+        """Add a role, and register its handlers for the kinds of message that it serves."""
         self.roles.append(role)
         self._handlers.update(role.handlers)
 
@@ -114,7 +117,7 @@ class Node:
         try:
             if kind == messages.DISCOVER:
                 return self._discover(run, body)
-            # Another board's frame carries that board's boot.
+            # Only the host's frames name this board's boot. Another board's frame has its own.
             answer = self._serve(kind, run, 0 if source else boot, body)
             if answer is False:
                 return 0
@@ -128,7 +131,7 @@ class Node:
         if destination == frames.EVERYONE:
             return 0  # The whole fleet would answer at once.
         ticket = struct.unpack_from("<I", body)[0] if len(body) >= 4 else 0
-        if answer is True and status == messages.OK:  # The usual reply, in a third of the time.
+        if answer is True and status == messages.OK:  # A fast path for the usual reply.
             self.begin(messages.REPLY)
             struct.pack_into(_REPLY, self.outbox, frames.HEADER_BYTES, ticket, kind, status, 0)
             return self._finish(_REPLY_END, run)
@@ -143,7 +146,7 @@ class Node:
         for role in self.roles:
             size = role.step()
             if size:
-                # A gateway's or a relay's frames are others', and go as they are.
+                # A gateway or a relay passes on frames that their senders have already signed.
                 return (
                     size if role.name in ("gateway", "relay") else self._finish(size, self._owner)
                 )
@@ -196,7 +199,7 @@ class Node:
     def _serve(
         self, kind: int, run: int, boot: int, body: memoryview
     ) -> "bool | bytes | memoryview":
-        """Carry out a request, and return what a `Handler` does."""
+        """Check a request's boot and run, and carry it out. The result is as a `Handler`'s."""
         if boot and boot != self.platform.boot:
             raise RefusalError(messages.REBOOTED, 0)
         if kind == messages.CLAIM:
@@ -221,7 +224,7 @@ class Node:
         """Give the board to a run, unless another run's claim is still live."""
         _, nonce = messages.unpack(messages.CLAIM, body)
         if run != self._owner:
-            # When the clock wraps, an expired claim seems to live once more, which only delays.
+            # Each time the clock wraps, an expired claim seems live again. The host just waits.
             now = self.platform.micros()
             left = self._claim_ms - (now - self._heard_at & frames.ID_MASK) // 1000
             if left > 0:

@@ -2,4 +2,4 @@
 
 
 class RefusalError(Exception):
-    """Ends a request; the node sends `args`, a status and a detail, in its REPLY."""
+    """A request is refused. `args` is a status and a detail, which the node puts in its REPLY."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .interfaces import Link, Platform, RoleClass
 
 DEFAULT_ROLES = ["store", "storage", "products", "pooling", "encoder"]
-# The native code that each role loads.
+# The families of kernels (see `kernels.families`) that each role loads.
 _KERNEL_FAMILIES = {
     "sparse": ("sparse",),
     "pooling": ("pooling",),
@@ -29,13 +29,13 @@ _KERNEL_FAMILIES = {
     "gradients": ("gradients",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
-# About the most heap that it takes to load the node with its kernels, a family, and a role.
+# The free heap needed to load the node with its kernels, one family of kernels, and one role.
 _NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 18432, 8192, 12288
 _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
 def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, list[Any], int]":
-    """Return the link, the node, a list to keep (see `heap.grow`), and the heap's size."""
+    """Set a board up. Return its link, its node, the heap's pins (see `heap`) and its size."""
     import uctypes  # Not at the top, as the emulator imports this module.
 
     if config.get("version") != 1:
@@ -47,7 +47,8 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     role_names = config.get("roles", DEFAULT_ROLES)
     gc.threshold(_GARBAGE_BYTES)
     memory = Memory(0)
-    # The kernels are timed on the vectors' bytes. A stale pointer could keep a buffer alive.
+    # Until the real arena exists, the vectors' memory stands in for it, to time the kernels on. A
+    # temporary buffer might never be freed, as a stale pointer on the stack would keep it alive.
     timed_bytes = min(ram, heap.LEAST_ARENA_BYTES)
     memory.arena = memoryview(uctypes.bytearray_at(uctypes.addressof(memory.vectors), timed_bytes))
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
@@ -63,7 +64,7 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     _forget_constructors(node)
     _forget_constructors(link)
 
-    # All that comes out of the system's memory comes before the heap takes the rest.
+    # Native code and the radio need the system's memory, so they load before the heap takes it.
     for role_name in role_names:
         for kernels in _KERNEL_FAMILIES.get(role_name, ()):
             heap.ensure(_FAMILY_BYTES, pins)
@@ -111,9 +112,9 @@ def _forget(name: str) -> None:
 
 
 def _forget_constructors(part: object) -> None:
-    """Free the `__init__` of a part of the firmware, and of all the parts that it holds.
+    """Delete `__init__` from the class of `part`, and of each firmware object that it holds.
 
-    So no class that has an instance at boot may get another later.
+    This saves heap. It also means that a class with an instance at boot can have no new one later.
     """
     if getattr(type(part), "__module__", "").startswith("dotswarm_"):
         try:

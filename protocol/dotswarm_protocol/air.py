@@ -5,7 +5,7 @@ from binascii import crc32
 
 TAG_BYTES = 4
 FRAME_BYTES = 1470 - TAG_BYTES
-GATEWAY_QUEUE_BYTES = 32768  # The radio outruns the gateway's USB, so results wait there.
+GATEWAY_QUEUE_BYTES = 32768  # The radio is faster than a gateway's USB, so results must queue.
 
 
 def tag(fleet: str) -> bytes:

@@ -1,15 +1,15 @@
 """The codec of Hu and Koibuchi: prediction, bit rounding and a bit mask, with its errata mended.
 
-A value less the least of all is predicted from decoded values if it can be, or else cut to the
-bits that the bound needs. Every value is checked against the bound as it will be decoded. One that
-fails, or is not finite, is kept whole.
+Each value is coded as its difference from the least value. That is predicted from the three before
+it if possible, and otherwise cut to the bits that the error bound needs. Every value is checked
+against the bound as it will be decoded. One that fails, or is not finite, keeps all its bits.
 """
 
 import struct
 
 from .floats import FIELD_BITS, DamageError, bit_length, from_bits, least_exponent, to_bits
 
-_HEADER = "<hB"  # the paper's x, negated, and its f; then the least value, and a stream of bits
+_HEADER = "<hB"  # unit (the paper's -x), flag bits (its f); then the least value, and the bits
 _MATCHED = (0, 2, 4, 8)  # Bits of the fraction, for each position of the mask.
 _ZERO, _WHOLE = 0, 1  # Exponents that stand for no difference, and for a value's own bits.
 

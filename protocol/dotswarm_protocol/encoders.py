@@ -1,5 +1,6 @@
 """The messages that run and train an encoder, and the encoder's layout in a shard.
 
+An encoder is a small neural network, which turns what one board sees of a sample into keys.
 The shard holds a count of layers, then each layer's header, weights and units. A unit's output is
 `(weights · inputs + bias) >> shift`, kept between 0 and the layer's top. The last layer's outputs
 are one-byte keys for pooling.
@@ -20,7 +21,7 @@ ENCODE = define(
     count="u16",
 )
 # As ENCODE, for a batch to learn from: `count` of the `held` samples, `stride` apart. The shard
-# `low_bytes` has the weights' fractions. The tail has a bit for each sample to leave out.
+# `low_bytes` has each weight's low byte. The tail has a bit for each sample to leave out.
 TRAIN = define(
     54,
     ticket="u32",

@@ -13,7 +13,7 @@ ONE = 1 << 15
 
 
 def draw(seed: int, index: int) -> int:
-    """Return a number below ONE that looks random. Every product fits a board's small integer."""
+    """Hash `seed` and `index` to a number below ONE, in arithmetic that allocates nothing."""
     low, high = (seed ^ index) & ONE - 1, (seed >> 15) + (index >> 15) & ONE - 1
     for factor in (25173, 13849, 31421, 19541):
         mixed = (low + 7919 & ONE - 1) * factor

@@ -25,7 +25,8 @@ EVERYONE = ID_MASK
 
 MAX_NAME_BYTES = 32
 
-# The CRC-32 of any bytes followed by their own. Unlike most checksums, it is a small integer.
+# Any bytes followed by their own CRC-32 have this CRC-32. It keeps to 30 bits, so checking a frame
+# against it costs a board no allocation.
 _RESIDUE = 0x2144DF1C
 
 
@@ -43,7 +44,7 @@ def address_of(name: str) -> int:
 
 
 def is_newer(number: int, last: int) -> bool:
-    """Say whether a job's or round's number, which wraps, follows `last`. Any follows -1."""
+    """Say whether a job's or round's number, which wraps, follows `last`. All follow -1."""
     return last < 0 or 0 < (number - last) & ID_MASK <= ID_MASK // 2
 
 
@@ -76,7 +77,7 @@ def is_intact(frame: memoryview) -> bool:
 def parse(frame: memoryview) -> "tuple[int, int, int, int, int, memoryview]":
     """Check a frame, and return its kind, source, destination, run, boot and body.
 
-    A trailer is passed over; `signing` checks that.
+    A trailer is skipped, not checked: `signing.Signer.check` does that.
     """
     if not is_intact(frame):
         raise FrameError("bad checksum")

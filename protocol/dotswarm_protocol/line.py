@@ -1,8 +1,8 @@
 """Frames on a serial line that is shared with the REPL, boot text and logs, and that may flip bits.
 
 A plain frame travels seven bits to a byte, with the top bit set, between two delimiters. The REPL
-runs nothing of that, and text cannot be taken for a frame, even inside one. A coded frame is
-Hamming words, six bits to a byte with the top two set, so no single flip makes a byte a control.
+runs none of that, and ASCII text is told from it even in mid-frame. A coded frame is Hamming
+words, six bits to a byte with the top two set, so that no single flip makes a control character.
 
 A board's input ring holds 259 bytes, and overflows silently. So the host ends each chunk of its
 stream with a marker, the board echoes each marker as it reads it, and at most `CHUNKS` are
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 BAUD = 115200
-FRAME_BYTES = 512  # 51 ms of the line, during which a board cannot stop.
+FRAME_BYTES = 512  # Sending so many takes 51 ms, during which a board hears no STOP.
 
 FLIP = 0x18  # From a board: it has met one flip, or a frame that it could not mend.
 DELIMITER = 0x19
@@ -40,10 +40,10 @@ class Unpacker:
     def __init__(self, frame_bytes: int) -> None:
         self.frame = memoryview(bytearray(frame_bytes + 8))
         self.was_coded = False  # Whether the last intact frame was coded.
-        self.counts = [0, 0]  # Flips that were corrected, and frames that were beyond that.
+        self.counts = [0, 0]  # Flipped bits that were corrected, and frames that were lost.
         self._word = bytearray(hamming.WORD_BYTES)
-        # Flips not yet in `counts`; whether this frame is coded; its bytes so far; the bits left
-        # over, and their count; and the bytes in the word.
+        # The kernel's state: 0 flips not yet in `counts`, 1 whether this frame is coded, 2 its
+        # length so far, 3 the bits left over, 4 their count, 5 the bytes in `_word`.
         self._state = array("i", [0] * 6)
 
     def add(self, unpack: "Callable[..., None]", data: "bytes | bytearray", count: int) -> None:
@@ -65,7 +65,7 @@ class Unpacker:
         state[2] = state[3] = state[4] = state[5] = 0
         if coded and size:
             size -= self.frame[size - 1]
-        if size <= frames.HEADER_BYTES:  # That is text that was not ASCII, or nothing.
+        if size <= frames.HEADER_BYTES:  # Not a damaged frame, but nothing, or text beyond ASCII.
             return 0
         if not frames.is_intact(self.frame[:size]):
             self.counts[1] += 1

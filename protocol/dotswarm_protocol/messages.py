@@ -15,7 +15,7 @@ from .kinds import FIELDS, define
 # addresses that need not answer, u32 each.
 DISCOVER = define(1, mask="u16", bits="u16")
 # A board describes itself. `speed` is in multiply-accumulates a millisecond, `roles` has a bit for
-# each of ROLES, and `corrected` and `resent` count the bits and frames that its serial line spoilt.
+# each of ROLES, and `corrected` and `resent` count its serial line's mended bits and lost frames.
 # The tail has its name, chip, runtime, firmware and kernel, each ended by a zero, then any nonce.
 HELLO = define(
     2,
@@ -54,9 +54,9 @@ COMMIT = define(19, ticket="u32", shard="u32", size="u32", checksum="u32")
 READ = define(20, ticket="u32", shard="u32", offset="u32", count="u16")
 # Carries one part of a job's vectors. The tail has the entries from `first` on, i16 each.
 VECTOR = define(32, job="u32", part="u8", first="u16")
-# Asks for the products of rows with `batch` vectors, `frame_rows` in a frame, or with 0 all. If
-# `parts` is 0, the tail starts with the vectors. It goes on with spans of rows, as pairs of a first
-# row and an end, u32 each. No span means all rows.
+# Asks for the products of rows with `batch` vectors, `frame_rows` rows in a frame. With one vector,
+# 0 asks for each span in one frame. If `parts` is 0, the tail starts with the vectors. It goes on
+# with spans of rows, as pairs of a first row and an end, u32 each. No span means all rows.
 RUN = define(
     33,
     job="u32",
@@ -112,7 +112,7 @@ MAX_EXCUSED = 50
 MAX_SHARDS = 48
 MAX_BATCH = 32
 MAX_SPANS = 24
-MAX_PARTS = 30  # The bits of a small integer.
+MAX_PARTS = 30  # A board keeps a bit for each part, in one small integer.
 
 RESULT_VALUES_AT = HEADER_BYTES + struct.calcsize(FIELDS[RESULT])
 
@@ -156,7 +156,7 @@ def pack_words(words: "list[int]") -> bytes:
 
 def unpack_words(tail: memoryview) -> "tuple[int, ...]":
     """Read the tail of a DISCOVER, a RELEASE or a RUN."""
-    # The format is bytes, as MicroPython looks each new string up among all its names.
+    # The format is bytes, since MicroPython would search its interned names for each new string.
     return struct.unpack_from(b"<%dI" % (len(tail) // 4), tail)
 
 

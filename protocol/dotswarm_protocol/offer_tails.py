@@ -1,4 +1,4 @@
-"""The tail of an OFFER, in the shortest of its three forms.
+"""Writes the tail of an OFFER in the shortest of its three forms, and reads any of them.
 
 Boards with viper kernels never load this module: `kernels/viper_pooling.py` does its work.
 """
@@ -34,7 +34,8 @@ def write(
 ) -> "tuple[int, int, int]":
     """Write the chosen keys from `first` on, as many as fit; return the end, form and size.
 
-    `keys` has `width` bytes for each feature, and `chosen` a bit.
+    `keys` has `width` bytes for each feature, and `chosen` a bit for each. The end is the first
+    feature that the tail does not cover.
     """
     features: list[int] = []
     end = first

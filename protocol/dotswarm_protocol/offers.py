@@ -31,7 +31,8 @@ POOL = define(
 )
 # A blocking signal for one bit of the keys, counted from the top. The tail has a bit a feature.
 BLOCK = define(50, round="u32", bit="u8")
-# A board's keys for the features from `first` to `end`, in the tail.
+# Reports a board's keys for features from `first` to `end`, in the tail. The board has heard those
+# that it leaves out beaten, except for `withheld` keys that it has sent before.
 OFFER = define(51, round="u32", rank="u16", first="u16", end="u16", withheld="u16", form="u8")
 # Asks a board to report again, from feature `first` on.
 POLL = define(52, round="u32", data="u32", first="u16")

@@ -1,7 +1,8 @@
 """The default codec: values on a grid, whose differences are Rice-coded in blocks.
 
-A value is `multiplier × 2^exponent` times a whole number, with no rounding. With a multiplier of 0,
-the whole number is its own bits, in the order of the values. Those off the grid are listed apart.
+Each value is a whole number times the grid's step, `multiplier × 2^exponent`. Values that miss the
+grid are listed apart, with all their bits. A multiplier of 0 means no grid: each whole number is
+then a float's own bits, mapped so that the numbers sort as the floats do.
 """
 
 import struct
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 HEADER = "<Bh"  # multiplier, exponent; then the count of values listed apart, as a varint
-PERIODIC = 0x10  # Beside the multiplier: each number is less the one a period before it.
+PERIODIC = 0x10  # A flag in the multiplier: each number is relative to the one a period before.
 HEADER_BYTES = struct.calcsize(HEADER)
 BLOCK = 32
 

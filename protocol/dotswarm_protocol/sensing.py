@@ -28,7 +28,7 @@ SENSE = define(
 )
 # Reports a window's state, and how many samples were late. The tail says what went wrong.
 WINDOW = define(66, data="u32", state="u8", late="u16")
-# Carries `count` floats from number `first` on. The tail is a payload of `floats`.
+# Carries `count` floats from number `first` on. The tail has them compressed: see `floats`.
 SAMPLES = define(67, data="u32", first="u32", count="u16")
 
 # What a board sends of a window by itself, compressed.
@@ -43,7 +43,7 @@ MISSED = 2
 ENDED = 3
 FAILED = 4
 
-# The scales: the board's rank, then for each feature its centre, and the steps in one of its units.
+# The scales: the board's rank, then for each feature its centre, and the factor to scale it by.
 RANK = "<I"
 SCALE = "<ff"
 

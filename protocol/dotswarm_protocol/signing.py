@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 KEY_BYTES = 16
 NONCE_BYTES = 8
-# The host's counter steps by this much. A board's runs on from the last that it has heard, so that
-# it never goes back, even across a restart.
+# The host's counter steps by this much. A board counts up by one from the host's last counter, so
+# its own never goes back, even after it restarts.
 STRIDE = 1 << 20
 _COUNTER_BYTES = 8
 _TAG_BYTES = frames.TRAILER_BYTES - _COUNTER_BYTES
@@ -31,9 +31,9 @@ class Signer:
     """Signs and checks frames with one fleet's key."""
 
     def __init__(self, key: bytes, discard: "Callable[[Any, bytes], object] | None" = None) -> None:
-        """Take a key, and perhaps a function that frees a finished hash and its digest.
+        """Make a signer for a key. `discard`, if given, frees a finished hash and its digest.
 
-        Those are most of a board's garbage, and a collection costs as much as several frames.
+        Those would be most of a board's garbage, and a collection costs as much as several frames.
         """
         self._discard = discard
         self._tag = bytearray(_TAG_BYTES)

@@ -1,8 +1,8 @@
-"""Partial sums. A row's columns are cut into slices, which a board may do in another order."""
+"""Partial sums: a row's columns are cut into slices, and a board can report a sum for each."""
 
 from .kinds import define
 
-# Carries i32 sums over the slices that have a bit in `finished`. `is_last` ends the RUN.
+# Carries i32 sums over the slices that have a bit in `finished`. `is_last` marks the last frame.
 PARTIAL = define(36, job="u32", first="u32", shuffle_id="u16", finished="u16", is_last="u8")
 
 # The order of a RUN.

@@ -1,4 +1,4 @@
-"""Writes integers as `rice` reads them. A board that only compresses loads no decoder."""
+"""Writes integers in the forms that `rice` reads: as varints, and with their sign folded in."""
 
 
 def varint(number: int) -> bytes:

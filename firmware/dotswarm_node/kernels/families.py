@@ -1,4 +1,4 @@
-"""Finds the kernels that only one role needs, so that other boards never load them."""
+"""Loads a family of kernels: those that only one role or link needs, and other boards do not."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,10 +8,10 @@ if TYPE_CHECKING:
 
 
 def family(kernels: "Kernels", name: str) -> "Any":
-    """Return the kernels called `name`, such as "sparse", in the version that suits `kernels`.
+    """Return the family called `name`, such as "sparse", in the version that suits `kernels`.
 
     That is the module `portable_NAME` or `viper_NAME`, unless `kernels` has an attribute of that
-    name, as the emulator's do. Only the features also have machine code.
+    name, as the emulator's do. The family "features" also has `machine_features`.
     """
     make = "portable_" if kernels.NAME == "portable" else "viper_"
     if kernels.NAME == "machine" and name == "features":

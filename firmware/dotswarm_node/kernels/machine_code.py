@@ -1,8 +1,8 @@
-"""The dense kernels in machine code, on the chips that have it.
+"""The kernels of `portable` in machine code, on the chips that have it.
 
-A fault in machine code restarts the chip. So a mark lies in the RTC's memory during the self-test
-and each product. That survives a restart, and a board that finds it uses viper until its power is
-cycled.
+A fault in machine code restarts the chip. So a crash mark is set in the RTC's memory during the
+self-test and each product. That memory survives a restart, and a board that boots and finds the
+mark uses viper until its power is cycled.
 """
 
 from array import array
@@ -47,9 +47,11 @@ def discard() -> object:
 
 mark = machine.RTC().memory
 if mark() == NAME.encode():
-    raise ImportError("it crashed")  # A longer text would be a constant, and displace the runtime.
+    # Machine code expects the runtime's table as this module's first constant. A text of over 10
+    # characters would become a constant too, and take that place.
+    raise ImportError("it crashed")
 
-_CRC_TABLE = array("I", [crc32(bytes([byte])) for byte in range(256)])  # As viper's.
+_CRC_TABLE = array("I", [crc32(bytes([byte])) for byte in range(256)])  # As in `viper`.
 
 
 def seal(frame: memoryview, end: int) -> int:

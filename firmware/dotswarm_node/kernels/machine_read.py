@@ -30,8 +30,8 @@ def _test() -> None:
             self.left -= 1
             return 1
 
-    # Only this call runs under the crash mark. An idle board polls all the time, so it would
-    # otherwise take many an ordinary reset for a crash.
+    # Only this call runs under the crash mark. An idle board calls `read` all the time, so with a
+    # mark on every call, an ordinary reset would often be taken for a crash.
     chunk, mark = bytearray(4), machine.RTC().memory
     try:
         mark(NAME)
@@ -39,7 +39,7 @@ def _test() -> None:
     finally:
         mark("")
     if count != 3 or list(chunk) != [3, 2, 1, 0]:
-        raise ImportError("self-test")  # Any constant would displace the runtime: see machine_code.
+        raise ImportError("self-test")  # The text must be short, as `machine_code` explains.
 
 
 _test()

@@ -1,4 +1,4 @@
-"""The kernels in plain Python: the definition that faster ones must match, and their fallback."""
+"""The kernels that every board has, in plain Python. Faster versions must give the same bits."""
 
 import struct
 from array import array
@@ -22,7 +22,7 @@ def multiply(
     width: int,
     batch: int,
 ) -> None:
-    """Write the product of each row and the first vector, then the next, as little-endian int32.
+    """Multiply rows by `batch` vectors, and write little-endian int32, a vector after another.
 
     An entry is `width` bytes. One byte holds its value plus 128, which suits viper's unsigned
     loads; two are signed, which Xtensa's MAC16 needs. The vectors' entries fit 16 bits.
@@ -47,8 +47,8 @@ def multiply(
 def pack(frame: memoryview, at: int, count: int) -> int:
     """Narrow `count` int32 values in place to the bits that the largest needs, 8 at least.
 
-    The lowest bits go first, and the width in the byte before `at`. Return where the values end.
-    What lies between there and the end of the int32 values may be overwritten.
+    The values start at `at`, lowest bit first, and their width goes in the byte before. Return
+    where they now end. The rest of the bytes that the int32 values took may be overwritten.
     """
     values, bits = struct.unpack_from(f"<{count}i", frame, at), 8
     while not -(1 << bits - 1) <= min(values) <= max(values) < 1 << bits - 1:

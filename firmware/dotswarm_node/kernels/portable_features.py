@@ -70,10 +70,10 @@ def taper(
 
 
 def transform(points: memoryview, hann: "array[int]", size: int) -> None:
-    """Replace 2 to 256 points by their discrete Fourier transform, over a power of two.
+    """Replace 2 to 256 points by their discrete Fourier transform, divided by 2^shift.
 
-    The parts must lie within ±2^29, and `size` be a power of two. Only the last stages halve their
-    results, as few as keep every sum from overflowing. Their count is written after the points.
+    The parts must lie within ±2^29, and `size` be a power of two. The last `shift` stages halve
+    their results, and are as few as keep every sum in range. `shift` is written after the points.
     """
     given = list(points[: 2 * size])
     bits = bit_length(size - 1)
@@ -98,8 +98,8 @@ def transform(points: memoryview, hann: "array[int]", size: int) -> None:
 def add_powers(points: memoryview, sums: memoryview, size: int, bands: int, keep: int) -> None:
     """Add up the squares of a transform of tapered points, in equal bands of frequency.
 
-    A band has both signs of its frequencies, and none has frequency 0. Its sum is a mantissa and an
-    exponent of two, which start from 0 unless `keep` is set. It has room for 128 calls.
+    A band includes its negative frequencies, and frequency 0 is left out. A band's sum is a
+    mantissa and a binary exponent. With `keep`, this adds to the sums so far, for up to 128 calls.
     """
     powers = [0] * bands
     for k in range(1, size):
@@ -142,7 +142,7 @@ def standardize(
 ) -> None:
     """Round each `(feature - centre) × steps` to an encoder's input, within ±MAX_INPUT.
 
-    The scales are pairs of a centre and its steps, whose sign is ignored.
+    The scales are pairs of float32: a centre, and the factor `steps`, whose sign is ignored.
     """
     for i in range(count):
         feature, feature_power = _split(arena, features_at + 4 * i)

@@ -24,7 +24,10 @@ def offer(
     last: int,
     width: int,
 ) -> None:
-    """Write an OFFER's tail at `at`, with the chosen keys that fit; find its end, form and size."""
+    """Write an OFFER's tail at `at`, with as many of the chosen keys as fit in `room` bytes.
+
+    `found` gets the feature at which the offer ends, its form, and the tail's size.
+    """
     found[0], found[1], found[2] = offer_tails.write(
         memoryview(out)[at : at + room], keys, width, chosen, first, last
     )
@@ -42,9 +45,10 @@ def overhear(
     width: int,
     wins_ties: int,
 ) -> None:
-    """Take the features that an OFFER's tail of `size` bytes wins out of `unbeaten`.
+    """Remove from `unbeaten` each feature in which another board's OFFER beats this board's key.
 
-    Find whether the tail is well formed, and its highest key. A malformed one wins nothing.
+    The tail has `size` bytes. `found` gets whether it is well formed, and its highest key. A
+    malformed tail removes nothing.
     """
     try:
         pairs = offer_tails.read(tail, width, first, end, form)
@@ -69,7 +73,7 @@ def scan(
     width: int,
     shift: int,
 ) -> None:
-    """Find the count of the chosen keys, the highest and the lowest.
+    """Put the count of the chosen keys in `found`, then the highest and the lowest of them.
 
     The chosen features whose key has bit `shift` set are added to `ones`.
     """

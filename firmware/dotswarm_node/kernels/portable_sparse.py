@@ -18,7 +18,7 @@ def multiply(
 ) -> None:
     """Write each row's product as int32. `dotswarm_protocol.sparse` has the layout.
 
-    The indexes are data, so an entry or a column that is out of range is skipped.
+    The indexes come from the shard unchecked, so an entry or a column out of range is skipped.
     """
     for row in range(rows):
         start, end = struct.unpack_from("<ii", arena, starts_at + 4 * row)

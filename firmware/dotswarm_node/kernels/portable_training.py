@@ -57,9 +57,10 @@ def descend(
     units: int,
     shift: int,
 ) -> None:
-    """Take `delta × input >> shift` from each 16-bit weight, whose high byte stays within ±127.
+    """Subtract `delta × input >> shift` from each 16-bit weight, whose high byte stays within ±127.
 
-    Unless the inputs are the sample's own, at 0, `back` gets the old weights times the deltas.
+    `back` gets the old weights times the deltas, for the layer below. The first layer, whose
+    `inputs_at` is 0, has none below it and skips that.
     """
     if inputs_at:
         for j in range(inputs):

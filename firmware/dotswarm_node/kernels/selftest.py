@@ -24,7 +24,7 @@ def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
     for kernels in _installed() if candidates is None else candidates:
         mark = getattr(kernels, "mark", lambda text: None)  # Only machine code has a crash mark.
         try:
-            mark(kernels.NAME)  # `multiply` takes it away, so each other kernel runs before that.
+            mark(kernels.NAME)  # `multiply` clears the mark, so the other kernels run before it.
             if _frames_pass(kernels) and _passes(kernels, 1) and _passes(kernels, 2):
                 return kernels
         finally:
@@ -34,7 +34,7 @@ def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
 
 
 def measure_speed(kernels: "Kernels", platform: "Platform", memory: "Memory") -> int:
-    """Return multiply-accumulates a millisecond. The arena must hold no shard yet."""
+    """Time `multiply`, in multiply-accumulates a millisecond. The arena must have no shard yet."""
     columns = min(_TIMED_COLUMNS, len(memory.arena))
     rows = min(_TIMED_ROWS, len(memory.arena) // columns)
     out, vectors = memoryview(bytearray(4 * rows)), memory.vectors

@@ -112,7 +112,8 @@ def multiply(
 def pack(p: ptr8, value: int, count: int) -> int:
     """Narrow int32 values in place, as `portable.pack` does.
 
-    For the registers' sake, `p` comes in as the frame, and `value` as the values' offset.
+    `p` comes in as the frame and `value` as the values' offset. Both are then reused as the loops'
+    variables, since only the first arguments live in registers.
     """
     at = value
     first = int(p) + at

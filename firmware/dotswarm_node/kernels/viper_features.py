@@ -106,7 +106,7 @@ def taper(
 
 @micropython.viper
 def transform(points: ptr32, hann: ptr32, size: int) -> object:
-    """The fast Fourier transform, radix 2 and in place, as `portable_features.transform` is."""
+    """Do a radix-2 fast Fourier transform in place, as `portable_features.transform` does."""
     sign = 1
     sign <<= 31
     start = int(points)
@@ -204,7 +204,7 @@ def add_powers(points: ptr32, sums: ptr32, size: int, bands: int, keep: int) -> 
     while at <= size:
         high = low = 0  # An exact sum, in two limbs of 30 bits.
         while position < size:
-            # The four numbers of a frequency and its mirror image. The highest is its own.
+            # Both parts of a frequency and of its mirror image. The top frequency has no image.
             i = at
             while True:
                 lower = points[i] & 0x7FFF

@@ -53,7 +53,8 @@ def quantize(
     return apart
 
 
-# A load is unsigned, so a number's sign comes from its upper half. `folded` has a row an order.
+# A load is unsigned, so each number is read as two halves, and takes its sign from the upper one.
+# `folded` is scratch: 32 folded differences for each of the three orders.
 @micropython.viper
 def _pack(halves: ptr16, out: ptr8, folded: ptr32, count: int, at: int) -> int:
     blocks = (count + 31) >> 5
@@ -106,7 +107,7 @@ def _pack(halves: ptr16, out: ptr8, folded: ptr32, count: int, at: int) -> int:
                         out[low_at] = i << 3 | folded[row + i] - 1
                         low_at += 1
                 continue
-            j = 5  # From the sum over 32 to the sum over the next power of two of the length.
+            j = 5  # `least` is the sum / 32. The mean divides by 2^j: the length, rounded up.
             while j > 0 and length <= 1 << j - 1:
                 j -= 1
             mean = least << 5 - j | rest >> j

@@ -1,6 +1,7 @@
 """The serial line's kernels in viper.
 
-One loop serves both plain and coded frames, since native code takes the system's memory for good.
+One loop serves both plain and coded frames, to keep the code small: native code lies in the
+system's memory, and is never freed.
 """
 
 import micropython

@@ -1,4 +1,4 @@
-"""The trainer's kernels in viper. Its loads are unsigned, so each sign is restored from 16 bits."""
+"""The trainer's kernels in viper. Loads are unsigned, so signs are restored from 16-bit halves."""
 
 import micropython
 

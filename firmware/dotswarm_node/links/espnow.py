@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_QUEUE_BYTES = 6000  # The four full packets that the host may have on their way.
+_QUEUE_BYTES = 6000  # Room for the four full packets that the host may have in flight.
 _WAIT_MS = 100
 
 
@@ -21,7 +21,7 @@ class EspNowLink:
         self._radio = Radio(settings, _QUEUE_BYTES)
         self.outbox = self._radio.outbox
         self.connections = 1
-        self._gateway = self._relay = BROADCAST  # Until they have spoken.
+        self._gateway = self._relay = BROADCAST  # Their MAC addresses, once they have been heard.
         self._poller = select.poll()
         self._poller.register(self._radio.driver, select.POLLIN)
 
@@ -42,7 +42,7 @@ class EspNowLink:
         self._radio.send(peer, size)
 
     def receive(self) -> "memoryview | None":
-        """Return the next frame that is for the node, and note who speaks for the host."""
+        """Return the next frame for the node, and learn the gateway's or relay's MAC address."""
         frame = self._radio.receive()
         if frame is None:
             self.connections = 1 + self._radio.restarts

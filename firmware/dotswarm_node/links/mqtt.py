@@ -1,9 +1,9 @@
 """A non-blocking MQTT client at QoS 0, with a last will, that reconnects by itself.
 
-`umqtt` blocks on a partial packet, never pings and does not resubscribe, so this stands in its
-address. One packet is written at a time, and none is read until it has gone: a reply always has
+`umqtt` blocks on a partial packet, never pings and does not resubscribe, so this takes its
+place. One packet is written at a time, and none is read until it has gone: a reply always has
 room, and a slow network holds the node back instead of filling the heap.
-Only the look-up of a broker's host name, or for TLS of the time, can block.
+Only two things can block: looking up the broker's host name, and setting the clock for TLS.
 """
 
 import errno
@@ -33,7 +33,7 @@ _ONLINE = const(3)
 _FIRST_RETRY_MS = const(100)
 _LAST_RETRY_MS = const(3200)
 _WAIT_MS = const(100)
-_PERIOD_BITS = const(7)  # An online link looks at its timers and its Wi-Fi once in 128 ms.
+_PERIOD_BITS = const(7)  # An online link checks its timers and Wi-Fi once a period, of 2^7 ms.
 _IPPROTO_TCP = const(6)
 _TCP_NODELAY = const(1)  # The unix port lacks the name.
 
@@ -73,13 +73,13 @@ class MqttLink:
         self._socket: Any = None
         self._state = _DOWN
         self._retry_ms = _FIRST_RETRY_MS
-        self._deadline = ticks_ms()  # When down, to dial; otherwise, to have heard the broker.
+        self._deadline = ticks_ms()  # When to dial if down, or else to give up on the broker.
         self._ping_at = self._deadline
         self._writing: bytes | bytearray = b""
         self._written = self._write_end = 0
         self._ready = False
         self._heard = False  # Whether a packet has come since the deadline was set.
-        self._period = -1  # The last in which `_advance` ran.
+        self._period = -1  # The period (see _PERIOD_BITS) in which `_advance` last ran.
 
     def set_will(self, frame: bytes) -> None:
         """Set the frame that the broker sends to the host if this board vanishes."""
@@ -94,7 +94,7 @@ class MqttLink:
         end = self._payload_at + size
         try:
             self._write(self._packet, packets.publish_header(self._packet, end), end)
-        except (OSError, ValueError) as error:  # A bad certificate is the latter.
+        except (OSError, ValueError) as error:  # A bad certificate raises ValueError.
             self._hang_up(error)
 
     def receive(self) -> "memoryview | None":
@@ -105,11 +105,11 @@ class MqttLink:
                 body = self._reader.read(self._socket)
                 if body is not None:
                     self._heard = True
-                    # A retained message has another first byte, so old commands are never replayed.
+                    # A retained message's first byte differs, so a stale command is never obeyed.
                     if self._reader.kind == packets.PUBLISH and self._ready:
                         return body
                     self._handle(self._reader.kind, body)
-        except (OSError, ValueError) as error:  # A bad certificate is the latter.
+        except (OSError, ValueError) as error:  # A bad certificate raises ValueError.
             self._hang_up(error)
         return None
 

@@ -13,7 +13,7 @@ class PacketReader:
     """Reads MQTT packets from a non-blocking stream, and skips any that outgrow its buffer."""
 
     def __init__(self, size: int) -> None:
-        """Hold packets of up to `size` bytes, which must be under 16 kB."""
+        """Make a reader for packets of up to `size` bytes, which must be under 16 kB."""
         # `_cut` may look two bytes beyond what has come.
         self._padded = memoryview(bytearray(size + 2))
         self._buffer = self._padded[:size]
@@ -21,7 +21,7 @@ class PacketReader:
         self.reset()
 
     def is_drained(self) -> bool:
-        """Say whether the last packet was all that the stream had."""
+        """Say whether the buffer is empty: no byte was read beyond the last packet."""
         return not self._end
 
     def reset(self) -> None:
@@ -54,10 +54,10 @@ class PacketReader:
         return self._cut(start)
 
     def _cut(self, start: int) -> "memoryview | None":
-        """Take out the packet at `start`, if it is whole."""
+        """Return the body of the packet at `start`, or None if some of it has yet to come."""
         buffer, at = self._padded, start + 2
         end = buffer[start + 1]
-        if end > 127:  # A length of over two bytes comes out too large for the buffer, as it is.
+        if end > 127:  # A length of three or four bytes is misread, but still as too large.
             end += buffer[at] - 1 << 7
             at += 1
         end += at

@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 BROADCAST = b"\xff" * 6
-# A dead peer can time a send out, and a race can spoil a receive, so a few of those mean nothing.
+# So many errors in a row restart the radio. A few are normal: a send to a dead peer can time out,
+# and a race in the driver can spoil a receive.
 _MOST_ERRORS = 8
 _COPY_US = 100
 _HEADERS_BYTES = air.TAG_BYTES + frames.HEADER_BYTES
 
 
 class Radio:
-    """Sends and receives one fleet's frames, within the peer limit, and restarts on failure."""
+    """Sends and receives one fleet's frames over ESP-NOW, and restarts the radio if it fails.
+
+    The driver sends only to peers that are registered with it, and has room for 20. So the radio
+    registers each when it is needed, in place of the least recently used.
+    """
 
     def __init__(self, settings: "dict[str, Any]", queue_bytes: int) -> None:
         # Builds on ESP-IDF before 5.4 carry 250 bytes, and later ones 1,470.
@@ -67,7 +72,7 @@ class Radio:
     def send(self, peer: bytes, size: int) -> None:
         """Send the first `size` bytes of the outbox, and wait until they have left."""
         size += air.TAG_BYTES
-        if len(self._sending) != size:  # Most of a job's frames are alike.
+        if len(self._sending) != size:  # A slice allocates, and most frames repeat a size.
             self._sending = self._packet[:size]
         try:
             if not self._peers or peer != self._peers[-1]:

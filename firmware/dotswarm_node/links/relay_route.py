@@ -2,7 +2,7 @@
 
 from dotswarm_protocol import frames
 
-_DIRECT_US = 3_000_000  # After so long without a frame from the gateway, a relay is heeded.
+_DIRECT_US = 3_000_000  # Relayed frames are ignored for this long after a direct one.
 
 
 class RelayRoute:
@@ -13,7 +13,7 @@ class RelayRoute:
         self._direct_at = -1
 
     def is_echo(self, frame: memoryview, now: int) -> bool:
-        """Say whether a frame of the host's is a relay's copy that this board has no need of."""
+        """Say whether a host's frame is a relay's copy, while this board hears the gateway too."""
         is_near = self._direct_at >= 0 and now - self._direct_at & frames.ID_MASK < _DIRECT_US
         return is_near and frame[1] & frames.FLAG_RELAYED > 0
 

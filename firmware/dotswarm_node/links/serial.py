@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from ..interfaces import Kernels
 
-_WAIT_MS = 5  # Short, as a gateway's radio cannot end the wait.
+_WAIT_MS = 5  # Short, since a packet on a gateway's radio does not end this wait.
 _FLIP = bytes([line.FLIP])
 
 
@@ -36,7 +36,7 @@ class SerialLink:
         self._poller.register(self._input, select.POLLIN)
 
     def start(self, kernels: "Kernels") -> "list[int]":
-        """Load the line's kernels. Return the live counts of bits corrected and frames lost."""
+        """Load the line's kernels. Return the list that counts bits corrected and frames lost."""
         self._kernels = family(kernels, "line")
         self._read = self._kernels.read
         if kernels.NAME == "machine":

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def fresh_interface() -> "network.WLAN":
-    """Return the station interface, on and idle: a soft reset leaves it as it was."""
+    """Restart the station interface, which a soft reset does not do, and return it unconnected."""
     interface = network.WLAN(network.WLAN.IF_STA)
     if interface.active():
         try:
@@ -38,7 +38,7 @@ class Station:
         self._join()
 
     def works(self) -> None:
-        """Note that traffic has passed."""
+        """Record that traffic has passed, which puts off the next restart."""
         self._restart_at = ticks_add(ticks_ms(), self._patience_ms)
 
     def is_up(self) -> bool:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_VALUES = 256
-_MOST_APART = 32
+_MOST_APART = 32  # The most values of a message that may miss the grid, and be listed apart.
 _APART_AT = 2 + rice.HEADER_BYTES
 
 
@@ -18,14 +18,15 @@ class Compressor:
     """Rice-codes up to MAX_VALUES float32 values at a time, in a buffer allocated once."""
 
     def __init__(self, kernels: "Any", wholes: "array[int]") -> None:
-        """`wholes` is room for MAX_VALUES integers, which it only borrows."""
+        """Make a compressor. `wholes` is scratch for MAX_VALUES integers, used only in `encode`."""
         self._kernels, self._wholes = kernels, wholes
         self._out = bytearray(_APART_AT + 8 * _MOST_APART + 5 + 5 * MAX_VALUES)
 
     def encode(self, source: memoryview, multiplier: int, exponent: int) -> memoryview:
-        """Compress floats on the grid `multiplier × 2^exponent`, into a payload of `floats`.
+        """Compress floats on the grid `multiplier × 2^exponent`, and return the payload.
 
-        The payload is valid until the next call. With a multiplier of 0 it is lossless.
+        `dotswarm_protocol.floats` describes a payload. This one is valid until the next call. With
+        a multiplier of 0, or if compressing would not help, it has the floats as they are.
         """
         out, count, end = self._out, len(source) // 4, len(self._out)
         most, apart = min(count // 4, _MOST_APART), count
@@ -35,7 +36,7 @@ class Compressor:
             )
             if apart <= most or multiplier == 1:
                 break
-            # A power of two reaches larger values, as it needs no bits of its own.
+            # Too many values missed the grid. One of a plain power of two reaches larger values.
             multiplier, exponent = 1, exponent + len(bin(multiplier)) - len("0b1")
         if apart <= most:
             struct.pack_into("<BBhB", out, 0, floats.RICE, multiplier, exponent, apart)

@@ -1,4 +1,4 @@
-"""The encoder role: turns stored samples into keys for pooling, in integers, a sample a step."""
+"""The encoder role: runs a small integer network on stored samples, to make keys for pooling."""
 
 from dotswarm_protocol import encoders, frames, messages
 
@@ -38,7 +38,7 @@ class Encoder:
         layers, samples = self._work
         current = self._data == self._pooling.data == self._node.memory.vectors_for
         if not (current and layers.shard.ready and samples.ready):
-            self._work = None  # The master has moved on.
+            self._work = None  # Newer work has taken the vectors, or a shard has been freed.
             return 0
         load_sample(self._node, samples, self._first + self._done, layers.inputs)
         layers.run(self._done)

@@ -1,4 +1,4 @@
-"""Computes the features of a window of samples, alike for recording and for inference."""
+"""Computes the features of a window of samples. Recording and inference both use this code."""
 
 from array import array
 from math import frexp, ldexp, sqrt
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from ..memory import Memory, Shard
 
 _PIECE = 1024  # The samples that are held as whole numbers at a time.
-# In units of 2^14: 8/3 undoes the window's loss, so that the bands add up to the RMS squared, and
-# 10^12 counts power from the -120 dB of silence.
+# The factor for a band's power, in units of 2^14. 8/3 makes up for what the Hann window takes, so
+# that the bands add up to the RMS squared. 10^12 makes power relative to silence, which is -120 dB.
 _SCALE = 8 * 10**12 // 3 >> 14
 
 
 def hann_table() -> "array[int]":
     """Return sin²(πk / 256) for k from 0 to 128, in units of 2^-28.
 
-    Chebyshev's recurrence in whole numbers gives the same bits on every port, as floats would not.
+    It uses Chebyshev's recurrence in integers, since floats would give other bits on other ports.
     """
     table, step = array("i", range(129)), 281390201710184  # cos(π / 128), in units of 2^-48.
     cosine, before = 1 << 48, step
@@ -61,7 +61,7 @@ class Features:
         # Samples are counted up from the least, in units of 2^exponent. The span has 28 bits of
         # those, so a small signal on a large offset loses nothing.
         exponent = frexp(span or least)[1] - 28
-        origin = int(ldexp(least, -exponent)) - 1  # So that rounding leaves none below it.
+        origin = int(ldexp(least, -exponent)) - 1  # No sample is below it, even after rounding.
         offset = origin & 0x1FFFFFFF
         upper = lower = squares = 0
         for first in range(0, window, _PIECE):

@@ -35,7 +35,7 @@ class Gateway:
         radio, routes = self._radio, self._routes
         while frame := radio.receive():
             source, size = frames.source_of(frame), len(frame)
-            # Not from another gateway's host, nor on its way to a relay.
+            # Skip the frames of any host (source 0), and those that a relay has yet to pass on.
             if source and not frame[1] & frames.FLAG_RELAYED and size <= len(self._outbox):
                 if source in routes or len(routes) < _MOST_ROUTES:
                     routes[source] = radio.sender

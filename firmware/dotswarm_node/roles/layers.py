@@ -1,4 +1,4 @@
-"""Runs an encoder's layers, which lie in a shard, in integers on a sample in the vectors."""
+"""Runs an encoder on one sample, in integers. The encoder, trainer and sensors roles use it."""
 
 import struct
 from array import array
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..node import Node
 
 UNIT_BYTES = struct.calcsize(encoders.UNIT)
-KEEP = -1  # A position for `Layers.run`, which keeps every layer's outputs for training.
+KEEP = -1  # As the position in `Layers.run`, it keeps every layer's outputs, for training.
 
 
 def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None:
@@ -27,7 +27,7 @@ class Layers:
     """The layers of an encoder in a shard. `dotswarm_protocol.encoders` has the layout."""
 
     def __init__(self, node: "Node", shard: "Shard") -> None:
-        """Refuse a malformed shard. Kernels check no bounds, so all that they index is checked."""
+        """Read the layers' shapes. Refuse a malformed shard, since kernels check no bounds."""
         memory = node.memory
         (count,) = struct.unpack_from(encoders.COUNT, memory.arena, shard.at)
         at = struct.calcsize(encoders.COUNT)

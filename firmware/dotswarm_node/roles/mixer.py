@@ -1,7 +1,7 @@
-"""The mixer role: coded shuffling. It adds multicast rows into a shard's wide rows, in place.
+"""The mixer role: changes a shard's parity rows in place, for a coded shuffle.
 
-A table says which of them each row takes, and with what weight. Until every part has come, the
-shard's shuffle id is TORN.
+The host multicasts some rows, in parts. A table, which is another shard, says which of them to add
+to which wide row, and with what weight. Until every part has come, the shard's shuffle id is TORN.
 """
 
 import struct

@@ -2,22 +2,23 @@
 
 A feature stays `unbeaten` until the board hears a better key, or an equal one from a lower rank.
 So the true winner never gives one up, whatever is lost, and a report of the unbeaten features is
-all that the host needs from this board. The modes only decide how little that can be.
+all that the host needs from this board. The modes differ only in how short they make that report.
 
 A round is a series of passes, and in each the board's turn comes by its rank:
 
 | Mode | Passes |
 |---|---|
 | gather | The report |
-| overhear | The report, in the first pass whose threshold its best unbeaten key reaches |
+| overhear | The report, once the best unbeaten key is near enough to the highest heard |
 | bitwise | A blocking signal for each bit, then the features that it won, then the report |
 
 `bitwise` is Algorithm 1 of FedOCS (Achituve and others), for all features at once.
 
-A set of features has a bit for each. It is bytes where a kernel reads it, and an integer where it
-is combined with others.
+A set of features is a bitmap. It is held as bytes where a kernel reads it, and as an integer where
+it is combined with other sets.
 
-Copies go to `view[a:b][:]`, since MicroPython moves all that follows a slice that is assigned to.
+Copies are written as `view[a:b][:] = data`. Without the `[:]`, MicroPython would also move every
+byte after the slice.
 """
 
 import struct
@@ -49,9 +50,9 @@ class Pooling:
         self._found = array("I", range(3))  # The results of the last kernel.
         self._all = b""  # The set of all features.
         self._unbeaten = bytearray()
-        # Not blocked in any bit so far. After a lost signal this can be wrong either way.
+        # In bitwise mode, the features that no signal has blocked. A lost signal can make it wrong.
         self._contending = 0
-        self._signalled = 0  # By others, in this pass.
+        self._signalled = 0  # The features that other boards have signalled in this pass.
         self._ones = self._ones_bit = 0  # The last result of `_with_bit`, and its argument.
         self.handlers: dict[int, Handler] = {
             offers.VALUES: self._values,
@@ -89,12 +90,12 @@ class Pooling:
         return self._offer() if self._next < self._features else 0
 
     def open(self, data: int, rank: int, features: int, width: int, frame_bytes: int) -> None:
-        """Make ready for new keys, unless `data` is the current ones or older."""
+        """Start a new set of keys, all zero, if its number `data` is newer than the current one."""
         if features > offers.MAX_FEATURES:
             raise RefusalError(messages.MALFORMED, 0)
         if frames.is_newer(data, self.data):
             self.data, self._rank, self._features, self._width = data, rank, features, width
-            frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # That all can hear.
+            frame_bytes = max(frame_bytes, frames.MIN_FRAME_BYTES)  # Every link carries that.
             frame_bytes = min(frame_bytes, len(self._node.outbox))
             self._room = frame_bytes - _OFFER_TAIL_AT - frames.CHECKSUM_BYTES
             self._boards = 0  # No round is open.
@@ -176,7 +177,7 @@ class Pooling:
 
     def _turn_at(self) -> int:
         """Return when this board's turn in the coming pass is, in µs from the round's start."""
-        signals, turn_us = 0, self._step_us  # The passes so far that had signals, and a turn now.
+        signals, turn_us = 0, self._step_us  # Signal passes so far, and a turn's length now.
         if self._mode == offers.BITWISE:
             signals = min(self._pass, 8 * self._width)
             if signals < 8 * self._width:
@@ -235,7 +236,7 @@ class Pooling:
         return messages.pack(outbox, offers.BLOCK, fields, self._as_bytes(signals))
 
     def _with_bit(self, bit: int) -> int:
-        """Return the contending features whose key has a bit set, counted from the top."""
+        """Return the contending features whose key has a 1 at `bit`, counted from the top."""
         if bit != self._ones_bit:  # Every signal of a pass asks for the same bit.
             ones = self._scan(self._as_bytes(self._contending), 8 * self._width - 1 - bit)
             self._ones, self._ones_bit = int.from_bytes(ones, "little"), bit
@@ -258,7 +259,7 @@ class Pooling:
     def _offer(self) -> int:
         """Write the series' next OFFER, and return where its body ends."""
         outbox, first, width, at = self._node.outbox, self._next, self._width, _OFFER_TAIL_AT
-        if self._chosen == self._all:  # As in every round of gathering. The keys go as they lie.
+        if self._chosen == self._all:  # Always so in gather mode. The keys need only be copied.
             end = min(first + self._room // width, self._features)
             form, size = offers.ALL, (end - first) * width
             outbox[at : at + size][:] = self.keys[first * width : end * width]

@@ -1,6 +1,7 @@
 """The relay role: repeats frames, on ESP-NOW, for boards that the gateway cannot reach.
 
-A frame on the far hop is flagged. Only frames from the other hop are repeated, so none goes round.
+A frame between the relay and such a far board has FLAG_RELAYED. The relay sets the flag on the
+host's frames and clears it on the far boards', so that no frame is repeated in a loop.
 """
 
 from dotswarm_protocol import frames, messages
@@ -31,7 +32,7 @@ class Relay:
         pass
 
     def step(self) -> int:
-        """Repeat the oldest queued frame, with its relay flag turned over."""
+        """Repeat the oldest queued frame, with FLAG_RELAYED inverted."""
         if not self._queue:
             return 0
         frame, buffer = self._queue.pop(0), self._node.buffer

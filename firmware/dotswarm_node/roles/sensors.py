@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from ..memory import Shard
     from ..node import Node
 
-_NEAR_US = 2000  # A sample that is due so soon is waited for: the main loop would make it late.
-_LONGEST_STEP_US = 500_000
+_NEAR_US = 2000  # A sample due this soon is waited for in place: the main loop would make it late.
+_LONGEST_STEP_US = 500_000  # Fast sampling still lets the main loop run this often.
 
 
 class Sensors:
-    """Serves PROBE and SENSE. The pooling and encoder roles must be listed before it."""
+    """Serves PROBE and SENSE. The pooling role must be listed before it."""
 
     name = "sensors"
 
@@ -61,7 +61,7 @@ class Sensors:
             return 0
         current = self._data == self._node.memory.vectors_for
         if not (current and all(shard.ready for shard in self._shards)):
-            self.reset()  # The master has moved on.
+            self.reset()  # Newer work has taken the vectors, or a shard has been freed.
             return 0
         self._node.wake_in = 1
         try:
@@ -87,7 +87,7 @@ class Sensors:
         return bytes([self._channels])
 
     def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
-        # A late copy must not take a sample from the middle of a window.
+        # A PROBE that comes late must not read a sample in the middle of a window.
         return self._try_source() if self._work is None else bytes([self._channels])
 
     def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
@@ -151,7 +151,7 @@ class Sensors:
         each = 4 * (sensing.STATISTICS + bands)
         samples_at = self._channels * each
         self._begin(number * window)
-        self._node.platform.collect()  # Or it would come in the middle of the window.
+        self._node.platform.collect()  # Now, so that no collection delays a sample.
         yield from self._sample(rate, window, samples_at)
         for channel in range(self._channels):
             at = samples_at + 4 * window * channel
@@ -165,7 +165,7 @@ class Sensors:
             self._encode(layers)
 
     def _send(self, at: int, first: int, left: int, grid: "tuple[int, int]") -> "Iterator[int]":
-        """Send floats of the buffer in messages that each stand alone."""
+        """Send `left` floats of the buffer, from byte `at`, in SAMPLES that each decode alone."""
         room, count = messages.tail_room(sensing.SAMPLES, self._frame_bytes), MAX_VALUES
         while left:
             count, start = min(count, left), self._shards[0].at + at
@@ -191,7 +191,7 @@ class Sensors:
         period, remainder = divmod(1_000_000_000, rate)
         half, near, longest, sequences = mask // 2, _NEAR_US, _LONGEST_STEP_US, (tuple, list)
         due = served_at = micros()
-        owed = 0  # Fractions of a µs, in parts of `rate`.
+        owed = 0  # The fraction of a µs that `due` lags by, in units of 1 / `rate`.
         for offset in range(samples_at, samples_at + stride, 4):
             now = micros()
             while True:
@@ -228,7 +228,7 @@ class Sensors:
         )
         (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
         self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
-        if self._pooling.data == self._data:  # Or newer keys have come meanwhile.
+        if self._pooling.data == self._data:  # False if newer keys have come meanwhile.
             layers.run(0)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 FOLDER = "dotswarm_shards"
 _PARTIAL = ".part"
-_ORDER = "order"  # Has the names with spaces between, the least recently used first.
+_ORDER = "order"  # A file of the names, separated by spaces, the least recently used first.
 _NAME_BYTES = 2 * storing.DIGEST_BYTES
 SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 
@@ -129,7 +129,7 @@ class ShardCache:
         for name in self._files.names():
             if name not in kept:
                 rank = -1
-                for index, other in enumerate(self._order()):  # To its end, which closes the file.
+                for index, other in enumerate(self._order()):  # No break: the end closes the file.
                     if other == name:
                         rank = index
                 if rank < lowest or not oldest:
@@ -143,4 +143,4 @@ class ShardCache:
                 while entry := file.read(_NAME_BYTES + 1):
                     yield entry[:_NAME_BYTES].decode()
         except (OSError, ValueError):
-            pass  # It is only a hint.
+            pass  # The order only guides eviction, so a missing or damaged file does no harm.

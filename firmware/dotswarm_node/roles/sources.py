@@ -24,7 +24,7 @@ def open_source(settings: "dict[str, Any]") -> "Any":
     """Return the sensor that the settings name: analogue pins, or the user's module."""
     if settings.get("adc"):
         return _Pins(settings["adc"])
-    # The emulator hands its source over as it is.
+    # Only the emulator sets "source", to a sensor object of its own.
     return settings.get("source") or __import__(settings["module"])
 
 

@@ -1,7 +1,7 @@
 """The storage role: keeps shards in flash, named by their content, and streams large ones.
 
-A file is appended to under a temporary name, and gets its own once its hash is right. That is
-checked again whenever it is attached, so a file that is torn or has rotted is never used.
+A file is written under a temporary name, and renamed once its hash is right. The hash is checked
+whenever the file is attached, which makes a shard of it, so a torn or corrupted file is never used.
 """
 
 import struct
@@ -58,7 +58,7 @@ class Storage:
         )
         node.flash = self._cache.capacity
         self._streams: list[tuple[StreamedShard, str]] = []
-        self._file: Any = None  # The one that is being written.
+        self._file: Any = None  # The file that is being written.
         self._work: Generator[int, None, None] | None = None
         self._ticket = self._length = self._written = 0
         self.handlers: dict[int, Handler] = {
@@ -92,7 +92,7 @@ class Storage:
             try:
                 file.close()
             except OSError:
-                pass  # What it lost is asked for again.
+                pass  # The hash at ATTACH shows whether anything was lost.
 
     def _open(self, fields: "tuple[int, ...]", digest: memoryview) -> bytes:
         _, shard, length = fields
@@ -126,7 +126,7 @@ class Storage:
             except OSError:
                 self.reset()
                 raise RefusalError(messages.NO_FLASH, 0) from None
-        return end <= self._written  # One that comes after a gap is sent again.
+        return end <= self._written  # An APPEND after a gap gets no REPLY, so the host resends it.
 
     def _attach(self, fields: "tuple[int, ...]", digest: memoryview) -> bool:
         ticket, shard, window, columns, narrow_rows, wide_rows = fields

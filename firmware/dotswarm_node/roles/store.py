@@ -1,4 +1,4 @@
-"""The store role: receives shards, gives parts back, and drops those no longer needed."""
+"""The store role: receives shards into RAM, lets the host read them, and frees them."""
 
 from binascii import crc32
 
@@ -51,7 +51,7 @@ class Store:
         return True
 
     def check_number(self, number: int) -> None:
-        """Refuse a shard number that has been released, as a late request may have."""
+        """Refuse a shard number that has been released. A request that comes late may name one."""
         if number <= self._released:
             raise RefusalError(messages.NO_SHARD, 0)
 
@@ -65,7 +65,7 @@ class Store:
             raise RefusalError(messages.MALFORMED, 0)
         if number in self._memory.shards:
             self._memory.drop(number)
-        # This also collects garbage, among which the shard's record would split the heap.
+        # This also collects garbage. A record allocated among garbage would fragment the heap.
         if self._is_short():
             raise RefusalError(messages.NO_MEMORY, 0)
 

@@ -1,7 +1,11 @@
-"""The trainer role: this board's encoder learns from the features that it wins, as in FedOCS.
+"""The trainer role: trains this board's encoder by gradient descent, as in FedOCS.
 
-A TRAIN first applies the gradient that has come for the last batch, and then encodes the next, a
-sample a step. A weight has 16 bits: the encoder's byte, and a low byte in a shard of the same size.
+Each batch takes three exchanges. TRAIN has the board encode the batch's samples into keys. A round
+of pooling finds each feature's maximum. GRADIENT brings those maxima with their gradients, and the
+board keeps the gradients of the features that it won. The next TRAIN first applies them.
+
+In training a weight has 16 bits. The high byte is the encoder's own weight, and the low byte lies
+at the same offset in a second shard, `low_bytes`.
 """
 
 from array import array
@@ -23,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class _Batch:
-    """One TRAIN's shards, and how its samples are drawn and perturbed."""
+    """The batch that one TRAIN describes: its shards, which samples it takes, and their noise.
+
+    Its sample n is the stored one at `(first + n × stride) % held`.
+    """
 
     def __init__(
         self,
@@ -60,6 +67,7 @@ class Trainer:
         self._pooling = node.role("pooling")
         self._kernels: TrainingKernels = family(node.kernels, "training")
         self._gradient = array("b", bytes(offers.MAX_FEATURES))  # Zero for features not won.
+        # The gradients of one layer's units: before their outputs are clipped, and after.
         self._deltas = array("i", range(encoders.MAX_UNITS))
         self._back = array("i", range(encoders.MAX_UNITS))
         self.handlers: dict[int, Handler] = {
@@ -81,7 +89,7 @@ class Trainer:
             return 0
         current = self._data == self._pooling.data == self._node.memory.vectors_for
         if not (current and self._batch.is_held()):
-            self.reset()  # The master has moved on.
+            self.reset()  # Newer work has taken the vectors, or a shard has been freed.
             return 0
         for _ in self._work:
             self._node.wake_in = 1
@@ -125,6 +133,7 @@ class Trainer:
         return False
 
     def _take_gradient(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        """Keep the gradient of each feature whose pooled key is this board's own, and not 0."""
         data, first, count, shift = fields
         if first + count > offers.MAX_FEATURES or 127 << shift > encoders.MAX_DELTA:
             raise RefusalError(messages.MALFORMED, 0)
@@ -139,14 +148,14 @@ class Trainer:
         return False
 
     def _clear(self, low: "Shard") -> None:
-        """Start each weight in the middle of its step, so that its high byte rounds to nearest."""
+        """Set every low byte to 128, so that a weight's high byte is its nearest 8-bit value."""
         for at in range(low.at, low.at + low.size, 256):
             piece = self._node.memory.arena[at : min(at + 256, low.at + low.size)]
             piece[:] = b"\x80" * len(piece)
         low.ready = True
 
     def _run(self, last: "_Batch | None", batch: _Batch, left_out: bytes) -> "Iterator[None]":
-        """Learn from the last batch's gradient, and then encode the new batch, a sample a step."""
+        """Apply the last batch's gradients, then encode the new batch. Yield after each sample."""
         if last is not None and last.low is batch.low:
             units = last.layers.units
             for position in range(last.count):
@@ -170,7 +179,7 @@ class Trainer:
         self._kernels.perturb(self._node.memory.vectors, inputs, seed, batch.noise)
 
     def _learn(self, batch: _Batch, gradient: "array[int]") -> None:
-        """Take one step of gradient descent on the sample that is loaded."""
+        """Run the loaded sample forwards, then backpropagate `gradient` and update each layer."""
         arena, vectors = self._node.memory.arena, self._node.memory.vectors
         layers, deltas, back = batch.layers, self._deltas, self._back
         outputs_at = layers.run(KEEP)
@@ -180,7 +189,7 @@ class Trainer:
         for start, inputs, units, top in reversed(layers.shapes):
             weights_at = layers.shard.at + start
             units_at = weights_at + units * inputs
-            # In training, all of a layer's weights count in steps of one power of two.
+            # In training all of a layer's units have one shift, so the first gives its scale.
             above, exponent = exponent, max(0, min(arena[units_at + UNIT_BYTES - 1] - coarser, 14))
             shift, coarser = encoders.DELTA_BITS - exponent, 0
             self._kernels.descend_biases(

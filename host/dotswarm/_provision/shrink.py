@@ -1,10 +1,10 @@
-"""Rewrites the firmware's source so that it takes less of a board's heap, and keeps its lines.
+"""Rewrites the firmware's source before it is compiled, so that it takes less of a board's heap.
 
 MicroPython keeps every name that it has loaded, at about 20 bytes each, and looks up a constant
 whenever it is used. So this puts each constant's value in its place, and has all modules share a
 few short names for their arguments and private attributes. Functions and classes keep their names,
-for tracebacks. A script on a board thus cannot pass the firmware's arguments by name, or read its
-small constants, other than those in `_KEPT`.
+and statements their line numbers, for tracebacks. A script on a board thus cannot pass the
+firmware's arguments by name, or read its small constants, other than those in `_KEPT`.
 """
 
 import ast
@@ -39,7 +39,7 @@ def shrink(texts: dict[str, str]) -> dict[str, str]:
 
 
 class _Folder:
-    """Replaces the constants of a set of modules by their values."""
+    """Does constant folding: replaces the constants of a set of modules by their values."""
 
     def __init__(self, trees: dict[str, ast.Module]) -> None:
         self._trees = trees
@@ -47,7 +47,7 @@ class _Folder:
         self.definitions: set[ast.AST] = set()  # Assignments and imports that may now be unused.
 
     def fold(self, path: str) -> dict[str, Any]:
-        """Rewrite a module, once. Return its constants, and those of its imports as dicts."""
+        """Rewrite a module, once. Return its constants by name; an imported module's are a dict."""
         if path not in self._scopes:
             scope = self._scopes[path] = {}
             tree = self._trees[path]
@@ -74,7 +74,7 @@ class _Folder:
                 value = self.fold(f"{source}.py").get(alias.name)
             else:
                 continue
-            if value is not None and alias.asname != alias.name:  # That would be an export.
+            if value is not None and alias.asname != alias.name:  # `x as x` is a re-export.
                 scope[alias.asname or alias.name] = value
                 # Importing a module of messages also registers their formats.
                 if not (isinstance(value, dict) and _FORMATS in value):
@@ -252,7 +252,7 @@ def _outer_functions(parent: ast.Module | ast.ClassDef) -> Iterator[ast.Function
 
 
 def _rename_arguments(function: ast.FunctionDef, keywords: set[str | None]) -> None:
-    """Number a function's arguments, but for those that a call may name."""
+    """Rename a function's arguments to `_0`, `_1` and so on, except those passed by name."""
     inside = [node for statement in function.body for node in ast.walk(statement)]
     kept = {"self", *keywords}
     for node in inside:  # These bind a name without an `ast.Name`.

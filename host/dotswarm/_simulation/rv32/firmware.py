@@ -11,7 +11,7 @@ from dotswarm._provision.deploy import MAIN, MAIN_FILE
 
 
 class Function(NamedTuple):
-    """A function of the firmware, or a C function, which has no file."""
+    """The name of a function in a profile: the firmware's, or with no file one of the port's C."""
 
     file: str
     name: str

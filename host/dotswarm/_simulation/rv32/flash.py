@@ -1,4 +1,4 @@
-"""A board's file system: the compiled firmware, and the emulator's flash for shards."""
+"""An rv32:// board's file system: the compiled firmware, and the emulator's flash for shards."""
 
 import errno
 import io

@@ -19,7 +19,7 @@ def image_folder() -> Path:
 
 
 class Image:
-    """The files that `tools/build_rv32.py` builds."""
+    """The build's code, data, symbols and counter library, as `tools/build_rv32.py` left them."""
 
     def __init__(self) -> None:
         folder = image_folder()

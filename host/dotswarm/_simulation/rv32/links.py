@@ -49,7 +49,7 @@ class LinkEnd(ABC):
 
 
 class Broker(LinkEnd):
-    """As much of an MQTT broker as one board needs. Each write must be one whole packet."""
+    """A minimal MQTT broker for one board, which must write one whole packet at a time."""
 
     settings = config.for_mqtt(Account("broker", 1883, _FLEET), "dotswarm", "stand-in")
     _CONNECT, _SUBSCRIBE, _PINGREQ, _PINGRESP = 0x10, 0x82, 0xC0, 0xD0
@@ -92,7 +92,7 @@ class Radio(LinkEnd):
 
 
 class SerialLine(LinkEnd):
-    """A serial line with the host's markers in it. It waits for a slow board, as they make it."""
+    """A serial line, with the host's flow-control markers. As with those, no byte is dropped."""
 
     settings = config.for_serial()
 

@@ -1,7 +1,8 @@
-"""The RISC-V processor under unicorn, and the chips that take turns on it.
+"""The RISC-V processor, emulated by unicorn, and the chips that take turns on it.
 
-A stopped chip is nothing but its RAM. So one processor serves every board of a process, and
-unicorn translates MicroPython and the kernels only once.
+A chip runs until it makes a call, which is a request to the host, such as to send or to sleep. It
+saves its registers on its stack first, so a stopped chip is nothing but its RAM. Thus one processor
+serves every board of a process, and unicorn translates MicroPython and the kernels only once.
 """
 
 import ctypes
@@ -29,7 +30,7 @@ _SPOT = np.dtype(
     [("size", "u2"), ("instructions", "u2"), ("symbol", "u2"), ("mark", "u1"), ("in_product", "u1")]
 )
 
-# The first two are the simulation's own, and a chip has hardware for the last.
+# Not counted: the first two belong to the simulation, and a real chip does SHA-256 in hardware.
 _UNCOUNTED_SYMBOLS = "host_call", "resume", "sha256_transform"
 COLLECTOR = Function("", "gc_collect")
 
@@ -98,7 +99,10 @@ class _Counter(ctypes.Structure):
 
 
 class Processor:
-    """Unicorn with the image loaded. Hold `lock` while you use it, or any chip."""
+    """The emulated processor, with MicroPython loaded. Hold `lock` to use it or any chip.
+
+    Its RAM holds that of one chip at a time, which is `resident`.
+    """
 
     def __init__(self) -> None:
         try:
@@ -156,7 +160,7 @@ class Processor:
             raise CrashError(f"processor exception {trap}" if trap else "the watchdog timed out")
 
     def load_native(self, code: bytes) -> int:
-        """Return the address of the one runnable copy of a native function."""
+        """Load a native function, once for all chips, and return the address where it can run."""
         if code not in self._native:
             start = self._code_end + 3 & -4
             if start + len(code) > CODE_AT + _CODE_BYTES:
@@ -201,7 +205,7 @@ class Chip:
     """One board's RAM, and the call at which it has stopped."""
 
     def __init__(self, processor: Processor, ram: bytes, uptime: float = 0) -> None:
-        """Take over `ram`, from `blank_ram` or from `save`, `uptime` seconds after power-on."""
+        """Make a chip from the RAM of `blank_ram` or `save`, `uptime` seconds after power-on."""
         self.processor = processor
         self.uptime = uptime
         self.product_speed = 1.0  # Below 1, the product kernels take longer.
@@ -209,7 +213,7 @@ class Chip:
 
     @staticmethod
     def blank_ram(processor: Processor, system_bytes: int, seed: int) -> bytes:
-        """Return the RAM at power-on, with this much free beyond the first heap."""
+        """Return the RAM at power-on, with `system_bytes` free beyond Python's first heap."""
         size = processor.image.addresses["system_heap"] - RAM_AT + system_bytes
         ram = bytearray(processor.image.data.ljust(size, b"\0"))
         mailbox = _Mailbox.from_buffer(ram)
@@ -254,7 +258,7 @@ class Chip:
         return int.from_bytes(self._least_free(), "little")
 
     def restart_least_free(self) -> None:
-        """Have `least_system_free` start again, from what port/system_heap.c has free now."""
+        """Reset `least_system_free` to the bytes that are free now in port/system_heap.c."""
         heap = self.memory(self.processor.image.addresses["system_heap"], self.mailbox.system_bytes)
         at = free = 0
         while at + 4 <= len(heap):

@@ -35,7 +35,7 @@ Stack: TypeAlias = tuple[Function, ...]  # The outermost call is first. The main
 
 @dataclass
 class Profile:
-    """The same instructions, counted in two ways."""
+    """Counts of instructions, by the stack of Python calls and by the C or native function."""
 
     by_stack: Counter[Stack] = field(default_factory=Counter)
     by_symbol: Counter[str] = field(default_factory=Counter)
@@ -52,7 +52,7 @@ class Profiler:
         self._functions: dict[tuple[int, int], Function] = {}
 
     def restart(self) -> None:
-        """Forget the calls and the names of a chip that is gone."""
+        """Forget the call stack and the cached names, since the board has booted again."""
         self._record.depth, self._record.event_count, self._stack, self._functions = 0, 0, (), {}
 
     def drain(self, chip: Chip, instructions: int, profile: Profile) -> None:

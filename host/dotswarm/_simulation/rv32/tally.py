@@ -26,7 +26,7 @@ class Turn:
 
 
 class Tally:
-    """The instructions of one board, across its restarts."""
+    """Counts the instructions of one board, across its restarts."""
 
     def __init__(self) -> None:
         self.turn = Turn()
@@ -40,7 +40,7 @@ class Tally:
         return self._finished + (self.turn.instructions if self.turn.did_io else 0)
 
     def record(self) -> list[Turn]:
-        """Start to profile, and return the list that gets each turn that is not idle as it ends."""
+        """Start to profile. Return a list, to which each turn that was not idle is then added."""
         self.profiler, self._recorded = Profiler(), []
         return self._recorded
 

@@ -1,4 +1,4 @@
-"""Makes a board's products wrong, by rewriting its frames as it would have sent them."""
+"""Simulates a board that miscalculates, by changing the products in the frames that it sends."""
 
 from dotswarm_protocol import frames, messages, signing, slices
 
