@@ -12,7 +12,7 @@ from dotswarm_node import startup
 from dotswarm_node.kernels import portable
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
-from dotswarm_protocol import frames
+from dotswarm_protocol import frames, sensing, storing
 from dotswarm_protocol import messages as m
 
 BOOT, RUN = 77, 5
@@ -23,7 +23,7 @@ VECTOR = np.array([3, -500, 7])
 class Bench:
     """A node, and a master's side of the wire."""
 
-    def __init__(self, role_names=startup.DEFAULT_ROLES, kernels=(portable,)):
+    def __init__(self, role_names=startup.DEFAULT_ROLES, kernels=(portable,), ram=256):
         platform = SimpleNamespace(
             chip="test",
             runtime="test",
@@ -41,7 +41,7 @@ class Bench:
             "sensors": {"source": SimpleNamespace(read=lambda: (1, 2))},
         }
         self.node = Node(
-            config, platform, outbox, Memory(256), kernels, startup.load_roles(role_names)
+            config, platform, outbox, Memory(ram), kernels, startup.load_roles(role_names)
         )
         self.send(m.CLAIM, 1)
 
@@ -156,6 +156,25 @@ def test_frames_for_an_earlier_boot_or_another_board_are_not_served(bench):
     assert bench.send(m.CLAIM, 1, run=6, boot=BOOT + 1) == m.REBOOTED
     assert bench.send(m.CLAIM, 1, run=6, to=123) is None
     assert bench.node.memory.used == MATRIX.size
+
+
+def test_a_board_without_a_file_system_refuses_to_store(monkeypatch):
+    def unmounted():
+        raise OSError("no file system")
+
+    monkeypatch.setattr("dotswarm_node.roles.shard_cache._Files", unmounted)
+    monkeypatch.setattr(f"{__name__}.Files", lambda _: None)
+    digest = bytes(storing.DIGEST_BYTES)
+    assert Bench().send(storing.OPEN, 1, 1, 100, tail=digest) == m.NO_FLASH
+
+
+@pytest.mark.parametrize(("bands", "is_served"), [(64, True), (65, False)])
+def test_a_window_with_too_many_bands_is_refused(bands, is_served):
+    bench = Bench((*startup.DEFAULT_ROLES, "sensors"), ram=8192)
+    bench.send(sensing.PROBE, 1)
+    assert bench.send(m.ALLOCATE, 1, 1, 2048, 4, 0) == m.OK
+    fields = 1, 0, 1000, 256, bands, 1, 250, 1, 0, 0, sensing.NOTHING, 0, 0
+    assert bench.send(sensing.SENSE, *fields) == (None if is_served else m.MALFORMED)
 
 
 def test_an_absent_role_is_refused():

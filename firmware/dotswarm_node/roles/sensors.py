@@ -118,7 +118,9 @@ class Sensors:
         valid = (
             inputs
             and sensing.MIN_RATE <= rate <= sensing.MAX_RATE
-            and window
+            and 0 < window <= sensing.MAX_WINDOW
+            and bands <= sensing.MAX_BANDS
+            and not (encoder and sending == sensing.ITS_SAMPLES)  # It would have no features.
             and (not multiplier or -149 <= exponent <= 124)
             and 2 * bands <= sensing.segment_of(window)
             and sensing.buffer_bytes(self._channels, window, bands) <= shards[0].size

@@ -72,10 +72,10 @@ class ShardCache:
         Return the file to append to (None if it is already whole), and the bytes that it has. Raise
         OSError if it cannot fit.
         """
-        files, partial = self._files, name + _PARTIAL
         room = self.capacity - storing.footprint(length)
-        if room < 0:
+        if room < 0 or not self.capacity:
             raise OSError(errno.ENOMEM)
+        files, partial = self._files, name + _PARTIAL
         if files.size(name) == length:
             return None, length
         if files.size(name) >= 0 or files.size(partial) > length:
