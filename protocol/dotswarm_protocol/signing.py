@@ -11,7 +11,6 @@ from . import frames
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
 KEY_BYTES = 16
 NONCE_BYTES = 8
@@ -30,7 +29,7 @@ class ForgeryError(frames.FrameError):
 class Signer:
     """Signs and checks frames with one fleet's key."""
 
-    def __init__(self, key: bytes, discard: "Callable[[Any, bytes], object] | None" = None) -> None:
+    def __init__(self, key: bytes, discard: "Callable[..., object] | None" = None) -> None:
         """Make a signer for a key. `discard`, if given, frees a finished hash and its digest.
 
         Those would be most of a board's garbage, and a collection costs as much as several frames.
