@@ -41,6 +41,7 @@ class Request:
         self.status: int | None = None
         self.answer = b""
         self.sent_at = 0.0
+        self.work_seconds = 0.0  # How long the board is expected to work before it answers.
         self.timer = ResendTimer()
 
 
@@ -181,7 +182,7 @@ class Requests(Task):
         queued = _MOST_IN_FLIGHT * self.master.link.sharers(len(self._queues))
         air = self.master.link.air_time(2 * queued, queued * len(request.tail))
         wait = max(self._mean + 4 * self._deviation, self.master.round_trip + air) + _MIN_WAIT
-        return request.sent_at + request.timer.stretch(wait)
+        return request.sent_at + request.timer.stretch(wait + request.work_seconds)
 
     def _note_round_trip(self, seconds: float) -> None:
         """Track the round trip and its spread, as TCP does."""

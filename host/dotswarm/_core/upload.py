@@ -20,6 +20,7 @@ from .shards import Shard, ShardHandle
 from .tasks import Message
 
 _LEAST_CACHED_BYTES = 1024  # A smaller shard is sent again sooner than it is looked for.
+_ATTACH_BYTES_A_SECOND = 1e6  # A board reads and hashes the whole file before it answers.
 _FLASH_FAULTS = messages.NO_FLASH, messages.NO_SHARD, messages.DAMAGED
 
 Shards: TypeAlias = Mapping[BoardState, Shard]
@@ -127,6 +128,7 @@ class Upload(Requests):
         attaching = Request(
             storing.ATTACH, name, excused, shard=number, window=shard.window, **shard.shape
         )
+        attaching.work_seconds = len(shard.data) / _ATTACH_BYTES_A_SECOND
         yield [attaching]
         return attaching.status == messages.OK
 
