@@ -1,8 +1,8 @@
 """Gradient coding: a board returns weighted sums of the gradients of the blocks that it holds.
 
-A shard's rows are samples, in equal blocks, each ending with its target as u16 plus 32,768. A
-second shard, the table, has the link function's curve, and then each sum's header and weights. The
-job's rows are the sums' values, end to end.
+A shard's rows are samples, in equal blocks, each ending with its target. The target, and any entry
+of 16 bits, is stored as u16 plus 32,768. A second shard, the table, has the link function's curve,
+and then each sum's header and weights. The job's rows are the sums' values, end to end.
 """
 
 from .kinds import define
@@ -29,5 +29,5 @@ CURVE_POINTS = 257
 CURVE_BYTES = 2 * CURVE_POINTS
 SUM_HEADER = "<HH"  # first feature, count; then a weight for each block, i16
 SUM_HEADER_BYTES = 4
-ENTRY_COST = 4  # The assumed cost of one entry in either pass, in multiply-accumulates.
+ENTRY_COST = 7  # The time of one entry in either pass, in multiply-accumulates of the viper kernel.
 ONE = 32767  # The target of the class that counts, and the largest residual.

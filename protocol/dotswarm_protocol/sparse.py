@@ -2,7 +2,7 @@
 
 A shard holds the header; where each row starts among the entries and where the last ends, u32; each
 entry's column, u16; each entry's value; and then room for the vector. Values and the vector's u16
-entries are unsigned, and stand for themselves less half their range.
+entries are unsigned: each is stored plus 128, or plus 32,768 if it has 16 bits.
 """
 
 import struct
@@ -20,7 +20,7 @@ MAX_COLUMNS = 65535
 MAX_PARTS = 1024  # Enough for MAX_COLUMNS, in the smallest frames.
 # NO_VECTOR's detail has the first missing part, then a bit for each of this many from there on.
 REPORTED_PARTS = 16
-ENTRY_COST = 5  # The time of one entry, roughly, in multiply-accumulates of a dense row.
+ENTRY_COST = 5  # The time of one entry, in multiply-accumulates of the dense viper kernel.
 
 
 def offsets(rows: int, entries: int, columns: int, width: int) -> "tuple[int, int, int, int]":

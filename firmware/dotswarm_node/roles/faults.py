@@ -1,4 +1,4 @@
-"""The faults role: straggles on request, by a seed, so that an experiment can be repeated.
+"""The faults role: slows the board, or leaves rows unfinished, by a seed so that it repeats.
 
 A request holds until the next one, or until another run claims the board.
 """
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..node import Node
 
 _LONGEST_WAIT_US = 100_000_000  # Well inside the clock's wrap.
+_MACHINE_CODE_GAIN = 3  # Over viper, as counted on RV32.
 
 
 class Faults:
@@ -54,12 +55,14 @@ class Faults:
             self._job, self._jobs, self._since = self._products.job, self._jobs + 1, -1
         return draw(self._seed, self._jobs) < self._chance
 
-    def _gate(self, work: int) -> bool:
+    def _gate(self, work: int, in_viper: bool) -> bool:
         """Say whether `work` multiply-accumulates may be done yet, at the reduced speed."""
         if not self._straggles() or self._speed >= ONE:
             return True
         if not self._speed:
             return False
+        if in_viper and self._node.kernels.NAME in ("machine", "numpy"):
+            work *= _MACHINE_CODE_GAIN  # The board's speed is that of its dense kernel.
         now = self._node.platform.micros()
         self._since = now if self._since < 0 else self._since
         delay = work * 1000 * (ONE - self._speed) // (self._speed * self._node.speed)

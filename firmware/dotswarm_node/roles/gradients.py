@@ -130,7 +130,7 @@ class Gradients:
                 continue
             taken = min(taken, shard.most_rows, _STEP_ENTRIES // features)
             gate = self._products.gate
-            if gate is None or gate(gradients.ENTRY_COST * taken * (features + count)):
+            if gate is None or gate(gradients.ENTRY_COST * taken * (features + count), True):
                 self._kernels.accumulate(
                     memory.arena,
                     memory.vectors,

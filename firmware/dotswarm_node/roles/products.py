@@ -1,4 +1,4 @@
-"""The products role: multiplies spans of a shard's rows by a job's vectors, a frame a step.
+"""The products role: multiplies spans of a shard's rows by a job's vectors, a RESULT in each step.
 
 This role owns the current job. The sparse, slices, gradients and faults roles work through it.
 """
@@ -31,7 +31,8 @@ class Products:
         self._node = node
         self._sums = array("i", range(messages.MAX_BATCH))  # The sum of each vector.
         # The faults role's hook: says whether so many multiply-accumulates may be done yet.
-        self.gate: Callable[[int], bool] | None = None
+        # Its second argument is True for work that runs as viper, even beside machine code.
+        self.gate: Callable[[int, bool], bool] | None = None
         self.sliced_steps: SlicedSteps | None = None  # The slices role's hook.
         self.handlers: dict[int, Handler] = {
             messages.VECTOR: self._vector,
@@ -103,7 +104,7 @@ class Products:
     def _rows(
         self, shard: "Shard", spans: "tuple[int, ...]", batch: int, frame_rows: int, joins: bool
     ) -> "Iterator[int]":
-        """Multiply the spans' rows, and yield each RESULT's end, or 0 while the gate is shut.
+        """Multiply the spans' rows, and yield each RESULT's end, or 0 while `gate` holds it back.
 
         With `joins`, a span's narrow and wide rows share one frame.
         """
@@ -120,7 +121,8 @@ class Products:
                     width = 1
                     if end > shard.narrow_rows:
                         end = shard.narrow_rows
-                while self.gate is not None and not self.gate((end - row) * columns * batch):
+                work = (end - row) * columns * batch
+                while self.gate is not None and not self.gate(work, False):
                     yield 0
                 node.kernels.multiply(
                     node.memory.arena,

@@ -75,6 +75,7 @@ class Slices:
         masks: "list[int]",
         finished: "Callable[[int, int], int] | None",
     ) -> "Iterator[int]":
+        """Work through the spans' slices in `order`, and yield the end of each PARTIAL, or 0."""
         node, count = self._node, slices.slice_count(shard.columns)
         starts = [slices.slice_start(shard.columns, count, n) for n in range(count + 1)]
         vectors = memoryview(node.memory.vectors)
@@ -97,7 +98,7 @@ class Slices:
             mask = masks[number] & finished(row, count) if finished else masks[number]
             chosen = [n for n in range(count) if mask >> n & 1]
             work = rows * batch * sum(starts[n + 1] - starts[n] for n in chosen)
-            while self._products.gate is not None and not self._products.gate(work):
+            while self._products.gate is not None and not self._products.gate(work, False):
                 yield 0
             node.begin(slices.PARTIAL)
             fields = self._products.job, row, shard.shuffle_id, mask, turn == total - 1

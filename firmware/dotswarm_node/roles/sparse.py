@@ -60,7 +60,7 @@ class Sparse:
     def _entries(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, shard, part, first = fields
         if shard not in self._node.memory.shards:
-            return False  # The request that follows is refused, once.
+            return False  # The RUN_SPARSE that follows gets the refusal.
         stored, header = self._open(shard)
         if part >= sparse.MAX_PARTS or 2 * first + len(tail) > 2 * header[2]:
             raise RefusalError(messages.MALFORMED, 0)
@@ -107,7 +107,7 @@ class Sparse:
             row = spans[span]
             while row < spans[span + 1]:
                 rows = min(frame_rows, spans[span + 1] - row)
-                while products.gate is not None and not products.gate(self._work(shard, row, rows)):
+                while products.gate and not products.gate(self._work(shard, row, rows), True):
                     yield 0
                 self.kernels.multiply(
                     node.memory.arena,
@@ -126,7 +126,7 @@ class Sparse:
                 row += rows
 
     def _work(self, shard: "Shard", row: int, rows: int) -> int:
-        """Return the cost of some rows, in multiply-accumulates of a dense product."""
+        """Return the cost of some rows, in multiply-accumulates of the dense viper kernel."""
         arena, at = self._node.memory.arena, shard.at + sparse.HEADER_BYTES + 4 * row
         first, end = (struct.unpack_from("<I", arena, at + 4 * n)[0] for n in (0, rows))
         return sparse.ENTRY_COST * (end - first + rows)
