@@ -60,9 +60,9 @@ def lateness(order: str) -> Array:
     late = []
     with dotswarm.connect("micropython://?boards=8") as fleet:
         A = fleet.load(X)
-        # Speeds measured at boot differ by chance. Even the fastest must miss every deadline.
         fleet.straggle(speed=3e6 / max(board.speed for board in fleet.boards) / 60)
-        for deadline in np.linspace(0.01, 0.2, 30):
+        full = A.compute(w, order=order).elapsed
+        for deadline in np.linspace(0.03, 0.6, 30) * full:
             start = time.perf_counter()
             if A.compute(w, deadline, order=order).exact.all():
                 raise AssertionError("the boards finished before the deadline")
