@@ -54,6 +54,7 @@ STEPS = {
         ["benchmarks.tails", "20"],
         ["benchmarks.deadlines"],
         ["benchmarks.workloads"],
+        ["benchmarks.agreement"],
         ["benchmarks.fuzz", "20000"],
         ["benchmarks.roll_call"],
         ["benchmarks.multitask"],

@@ -14,7 +14,7 @@ def measure(view: str, targets: Targets) -> None:
     """Print one table's relative error, and how much of its error bound it uses."""
     X = datasets.mfeat(view)
     w = np.random.default_rng(0).normal(size=(X.shape[1], VECTORS)) / X.std(axis=0)[:, None]
-    with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
+    with dotswarm.connect("emulator://?key=on&boards=8&dead=5") as fleet:
         result = fleet.load(X, bits=8).compute(w)
     errors = result.y - X @ w
     percent = 100 * np.mean(np.linalg.norm(errors, axis=0) / np.linalg.norm(X @ w, axis=0))

@@ -1,16 +1,15 @@
 """What the firmware's work costs on a 32-bit chip: `python -m benchmarks.chip [ROW ...]`.
 
 The figures are counts of instructions on rv32://, with a key. Collections are left out of all but
-the features, and have a row of their own. The targets are shown, but a miss does not fail.
+the features, and have a row of their own. Some rows still miss their targets. Each of
+those is held to a limit a little beyond today's figure, which varies with the heap's layout.
 """
 
 import argparse
-import os
 from collections.abc import Callable
 from functools import cache, partial
 
-import dotswarm
-from dotswarm._simulation.rv32.processor import shared_processor
+from rig.rv32 import require_rv32
 
 from . import chip_memory
 from .chip_work import WORKS, many_products, outside_collector
@@ -18,6 +17,7 @@ from .targets import Targets
 
 _SERIAL_FRAME_BYTES = 508
 _FREE = 100_000
+_LIMITS = {"product": 210, "upload": 165, "espnow": 170, "pool-32": 200}  # In thousands.
 
 
 @cache
@@ -27,7 +27,11 @@ def _instructions(name: str) -> float:
 
 def _work(name: str, target: float, targets: Targets) -> None:
     thousands = _instructions(name) / 1000
-    print(f"{WORKS[name].title}: {thousands:,.0f}k {targets.at_most(thousands, target)}")
+    if name in _LIMITS:
+        verdict = targets.short_of(thousands, target, _LIMITS[name])
+    else:
+        verdict = targets.at_most(thousands, target)
+    print(f"{WORKS[name].title}: {thousands:,.0f}k {verdict}")
 
 
 def _serial(targets: Targets) -> None:
@@ -45,19 +49,19 @@ def _collector(count: int, targets: Targets) -> None:
     by_stack = many_products(count).by_stack
     collecting = sum(n for stack, n in by_stack.items() if not outside_collector(stack))
     share = 100 * collecting / by_stack.total()
-    print(
-        f"The collector's share over {count:,} products: {share:.1f}% {targets.at_most(share, 5)}"
-    )
+    verdict = targets.short_of(share, 5, limit=11)
+    print(f"The collector's share over {count:,} products: {share:.1f}% {verdict}")
 
 
 def _room(targets: Targets) -> None:
-    for roles, sensors, target in (("default roles", False, 48), ("sensors", True, 32)):
+    for roles, sensors, target, limit in (
+        ("default roles", False, 48, 41),
+        ("sensors", True, 32, 24),
+    ):
         room, system = (count / 1000 for count in chip_memory.measure(_FREE, sensors))
-        verdict = targets.at_least(room, target)
+        verdict = targets.short_of(room, target, limit)
         print(f"Room for a matrix at free={_FREE}, with {roles}: {room:.1f} kB {verdict}")
         print(f"  The system keeps {system:.1f} kB {targets.at_least(system, 40)}")
-        if system < 40:
-            raise SystemExit("The board's heap has grown into the system's memory.")
 
 
 def main() -> None:
@@ -89,13 +93,11 @@ def main() -> None:
         parser.error(f"there is no row {unknown.pop()!r}; the rows are {', '.join(rows)}")
     if arguments.products < 1:
         parser.error("--products takes 1 or more")
-    try:
-        shared_processor()
-    except dotswarm.LinkError as error:
-        parser.exit(1 if os.environ.get("CI") else 0, f"Not measured: {error}\n")
+    require_rv32()
     print("Instructions on an emulated RV32IMC, with a key")
     for name in arguments.rows or rows:
         rows[name](targets)
+    targets.exit()
 
 
 if __name__ == "__main__":

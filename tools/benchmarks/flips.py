@@ -32,7 +32,7 @@ def goodput(rate: float, setting: tuple[bool, int] | None, seed: int) -> float:
             return setting[1] if setting else 0
 
     X = np.random.default_rng(0).integers(-128, 128, (480, 128))
-    url = f"emulator://?boards=1&link=uart&flash=0&ber={rate}&seed={seed}"
+    url = f"emulator://?key=on&boards=1&link=uart&flash=0&ber={rate}&seed={seed}"
     with (
         patch("dotswarm._simulation.emulator.noisy.Meter", Fixed) if setting else nullcontext(),
         dotswarm.connect(url, timeout=600) as fleet,

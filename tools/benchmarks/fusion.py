@@ -44,7 +44,7 @@ def errors(views: list[Array], labels: Array, embedding: int, seed: int) -> list
     model.fit([view[~test] for view in views], labels[~test])
     scores = [float_concatenation(views, labels, test, embedding, seed)]
     for dead in ("", *range(len(views))):
-        url = f"emulator://?link=espnow&boards={len(views)}&dead={dead}&seed={seed}"
+        url = f"emulator://?key=on&link=espnow&boards={len(views)}&dead={dead}&seed={seed}"
         with dotswarm.connect(url) as fleet, warnings.catch_warnings():
             warnings.simplefilter("error" if dead == "" else "ignore")
             scores.append(model.score([view[test] for view in views], labels[test], fleet))
@@ -57,7 +57,7 @@ def error_of_fleet_training(views: list[Array], labels: Array, seed: int) -> flo
     The boards get a megabyte for their samples, as those with PSRAM have.
     """
     test = np.random.default_rng(seed).permutation(len(labels)) < len(labels) // 5
-    url = f"emulator://?link=espnow&boards={len(views)}&ram=1000000&seed={seed}"
+    url = f"emulator://?key=on&link=espnow&boards={len(views)}&ram=1000000&seed={seed}"
     with dotswarm.connect(url) as fleet, warnings.catch_warnings(action="error"):
         model = dotswarm.FusionClassifier(seed=seed)
         model.fit([view[~test] for view in views], labels[~test], fleet)

@@ -17,7 +17,7 @@ def main() -> None:
     print(f"Emulated seconds: {BOARDS} boards, {ROWS}x{COLUMNS}, median of {PRODUCTS} products")
     print("link       load  product")
     for link in ("wifi", "uart", "espnow"):
-        with dotswarm.connect(f"emulator://?boards={BOARDS}&link={link}") as fleet:
+        with dotswarm.connect(f"emulator://?key=on&boards={BOARDS}&link={link}") as fleet:
             emulator = emulator_of(fleet)
             start = emulator.now()
             A = fleet.load(X, progress=False)

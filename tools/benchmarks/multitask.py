@@ -8,7 +8,7 @@ from dotswarm._experiments.reproduce.edge_multitask import objective
 from . import datasets
 from .targets import Targets
 
-ROUNDS, FLEET = 100, "emulator://?boards=8&dead=5&speeds=1,0.2&seed={}"
+ROUNDS, FLEET = 100, "emulator://?key=on&boards=8&dead=5&speeds=1,0.2&seed={}"
 
 
 def main() -> None:

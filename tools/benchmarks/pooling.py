@@ -27,7 +27,8 @@ def air_bytes(link: str, boards: int, features: int, confirm: bool) -> dict[str,
     totals = dict.fromkeys(MODES, 0.0)
     for seed in range(DRAWS):
         values = np.random.default_rng(seed).integers(-128, 128, (boards, features), np.int8)
-        url = f"emulator://?link={link}&boards={boards}&ram=256&seed={seed}"
+        key = "off" if link == "slotted" else "on"  # The paper's channel has no signatures.
+        url = f"emulator://?link={link}&key={key}&boards={boards}&ram=256&seed={seed}"
         for mode in MODES:
             with dotswarm.connect(url) as fleet:
                 pooled = fleet.pool(values, mode, confirm)

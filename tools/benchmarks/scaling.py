@@ -53,7 +53,7 @@ def measure(boards: int, rows: int, tracing: bool) -> list[float]:
     X = rng.integers(-128, 128, (rows, _COLUMNS))
     speeds = ",".join(map(str, 1 / (1 + rng.exponential(size=boards))))
     ram = 4 * X.size // boards
-    url = f"emulator://?boards={boards}&ram={ram}&flash=0&speeds={speeds}&dead=5"
+    url = f"emulator://?key=on&boards={boards}&ram={ram}&flash=0&speeds={speeds}&dead=5"
     with (
         patch.object(Clock, "step", watch.during(Clock.step, 0)),
         patch.object(Emulator, "_transmit", watch.during(Emulator._transmit, 0)),

@@ -37,7 +37,9 @@ def real_matrices(targets: Targets) -> None:
     print("16 boards, one dead, code=auto; each is within its bound")
     for number, name in enumerate(REAL):
         X = datasets.suitesparse(name)
-        A, error = checked(f"emulator://?boards=16&dead={number}", X, rng.normal(size=X.shape[1]))
+        A, error = checked(
+            f"emulator://?key=on&boards=16&dead={number}", X, rng.normal(size=X.shape[1])
+        )
         print(
             f"  {name:<9} error {error:.1e}, {A!r}, survives {A.survives}, {size(A.stored_bytes)}"
         )
@@ -46,7 +48,10 @@ def real_matrices(targets: Targets) -> None:
     X, fullest = datasets.suitesparse("bcspwr10"), {}
     for code, most in (("mds", 1), ("diagonal", 0.4), ("cross", 0.6), ("replication", None)):
         settings = "redundancy=3" if most is None else "blocks=12,stragglers=2"
-        url, w = "emulator://?boards=14&ram=131072&dead=0,5", rng.integers(-99, 99, X.shape[1])
+        url, w = (
+            "emulator://?key=on&boards=14&ram=131072&dead=0,5",
+            rng.integers(-99, 99, X.shape[1]),
+        )
         A, _ = checked(url, X, w, f"{code}:{settings}")
         fullest[code] = max(A.board_bytes.values())
         share = fullest[code] / fullest["mds"]
@@ -63,7 +68,7 @@ def banded(targets: Targets, rows: int = 100_000) -> None:
         rng.integers(-128, 128, rows),
     )
     tracemalloc.start()
-    A, error = checked("emulator://?boards=256&dead=100,101", X, w)
+    A, error = checked("emulator://?key=on&boards=256&dead=100,101", X, w)
     peak = tracemalloc.get_traced_memory()[1]
     print(f"{A!r} on 256 boards, two neighbours dead: error {error:g} {targets.at_most(error, 0)}")
     print(f"  peak memory with the boards' own {size(peak)}", end=", ")

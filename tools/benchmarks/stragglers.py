@@ -7,7 +7,7 @@ import numpy as np
 
 import dotswarm
 from dotswarm._numeric.arrays import Floats
-from dotswarm._simulation.emulator.kernels import PRODUCT_TIME
+from dotswarm._simulation.emulator import costs
 
 from .targets import Targets
 
@@ -29,7 +29,7 @@ def ratio(code: str, speeds: Floats, dead: int | None, seed: int, ram: int = 655
         if not np.array_equal(result.y, X @ w) or fleet.traffic.shard_bytes_sent != uploaded:
             raise AssertionError("a wrong answer, or an upload after the load")
     live = speeds.sum() - (0 if dead is None else speeds[dead])
-    return float(result.elapsed / (X.size * PRODUCT_TIME / live))
+    return float(result.elapsed / (X.size * costs.seconds_of(costs.ENTRY) / live))
 
 
 def bound(speeds: Floats, dead: int | None) -> float:

@@ -24,7 +24,7 @@ def times(code: str, seed: int) -> tuple[Floats, int]:
     rng = np.random.default_rng(seed)
     speeds = ",".join(map(str, 1 / (1 + rng.exponential(size=BOARDS))))
     X, found = rng.integers(-128, 128, (ROWS, COLUMNS)), []
-    url = f"emulator://?boards={BOARDS}&link=wifi&loss={LOSS}&speeds={speeds}&seed={seed}&flash=0"
+    url = f"emulator://?key=on&boards={BOARDS}&link=wifi&loss={LOSS}&speeds={speeds}&seed={seed}&flash=0"
     with dotswarm.connect(url) as fleet:
         A = fleet.load(X, code, repair=False)
         backend = emulator_of(fleet)

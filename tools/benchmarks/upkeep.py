@@ -30,7 +30,7 @@ def flash(targets: Targets) -> None:
     """Check a product that streams from flash, and that loading a matrix again sends little."""
     rng = np.random.default_rng(0)
     X, w = rng.integers(-128, 128, (4096, 1024), np.int8), rng.integers(-128, 128, 1024)
-    with dotswarm.connect("emulator://?boards=16") as fleet:
+    with dotswarm.connect("emulator://?key=on&boards=16") as fleet:
         result = fleet.load(X).compute(w)
         wrong = np.count_nonzero(result.y != X.astype(int) @ w)
         print(f"4096x1024 from flash on 16 boards: {result.elapsed:.2f} s, {wrong} wrong", end=" ")
@@ -47,7 +47,7 @@ def flash(targets: Targets) -> None:
 def shuffle(targets: Targets) -> None:
     """Check a shuffle's air bytes against those of uploading new parity rows."""
     X = np.random.default_rng(0).integers(-128, 128, (960, 128))
-    with dotswarm.connect("emulator://?boards=8&link=espnow&flash=0") as fleet:
+    with dotswarm.connect("emulator://?key=on&boards=8&link=espnow&flash=0") as fleet:
         A, costs = fleet.load(X), []
         for _ in range(2):
             before = air(fleet)

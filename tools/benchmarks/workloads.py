@@ -19,7 +19,7 @@ from .targets import Targets
 @contextmanager
 def troubled(boards: int = 8) -> Iterator[dotswarm.Fleet]:
     """Yield an emulated fleet with one dead board and one slow one."""
-    with dotswarm.connect(f"emulator://?boards={boards}&dead=5&speeds=1,0.2") as fleet:
+    with dotswarm.connect(f"emulator://?key=on&boards={boards}&dead=5&speeds=1,0.2") as fleet:
         yield fleet
 
 

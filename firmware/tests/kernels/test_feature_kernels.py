@@ -123,7 +123,7 @@ def test_features_are_scaled_as_the_host_scales_them():
 
 
 def test_the_numpy_twins():
-    assert under_cpython(NumpyKernels(lambda seconds: None).features, CALLS) == EXPECTED
+    assert under_cpython(NumpyKernels().features, CALLS) == EXPECTED
 
 
 def test_viper_under_micropython(micropython, tmp_path):

@@ -50,7 +50,7 @@ def test_portable_viper_and_numpy_agree(micropython, tmp_path):
     )
     for (data, words, numbers), line in zip(cases, output.splitlines(), strict=True):
         found = json.loads(line)
-        for kernels in (portable_gradients, NumpyKernels(lambda _: None).gradients):
+        for kernels in (portable_gradients, NumpyKernels().gradients):
             vectors = array("i", words)
             kernels.accumulate(memoryview(bytearray.fromhex(data)), vectors, *numbers)
             assert found == [list(vectors)] * 2

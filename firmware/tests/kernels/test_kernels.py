@@ -84,7 +84,7 @@ CRC_TABLE = array("I", [zlib.crc32(bytes([n])) for n in range(256)])
 CALLS, EXPECTED = map(list, zip(*products(), *others()))
 
 
-@pytest.mark.parametrize("kernels", [portable, NumpyKernels(lambda seconds: None)])
+@pytest.mark.parametrize("kernels", [portable, NumpyKernels()])
 def test_under_cpython(kernels):
     assert under_cpython(kernels, CALLS) == EXPECTED
 

@@ -37,7 +37,7 @@ def make_cases():
 CALLS, EXPECTED = map(list, zip(*make_cases()))
 
 
-@pytest.mark.parametrize("kernels", [portable_sparse, NumpyKernels(lambda seconds: None).sparse])
+@pytest.mark.parametrize("kernels", [portable_sparse, NumpyKernels().sparse])
 def test_under_cpython(kernels):
     assert under_cpython(kernels, CALLS) == EXPECTED
 

@@ -67,7 +67,7 @@ def test_the_noise_is_even_and_without_memory():
 
 
 def test_the_numpy_twin():
-    assert under_cpython(NumpyKernels(lambda seconds: None).training, CALLS) == EXPECTED
+    assert under_cpython(NumpyKernels().training, CALLS) == EXPECTED
 
 
 def test_viper_under_micropython(micropython, tmp_path):

@@ -20,7 +20,8 @@ from . import demo_pool
 from .options import AsJson, FleetUrl, Timeout, TraceFile
 
 _SLOW, _DEAD = 2, 5
-_ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1"
+# With this seed, both times are near their medians over seeds 0 to 14.
+_ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1&seed=1"
 _ONE_DEAD = f"{_ALL_ALIVE}&dead={_DEAD}"
 _ROWS_A_BOARD, _COLUMNS, _VECTORS = 60, 512, 4
 _TIMELINE_WIDTH = 50

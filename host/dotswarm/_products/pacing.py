@@ -14,6 +14,7 @@ from .feeds import Feed
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
 _MACHINE_CODE_GAIN = 4  # Over viper, for 8 bits: 3.2 on RV32, and 5 on Xtensa.
+_FAST_KERNELS = "machine", "numpy"  # The emulator's stand for machine code.
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
 _WEIGHT_OF_A_JOB = 0.3  # In a board's pace, since one job may be a fluke.
@@ -84,7 +85,7 @@ class Pacing:
     def _speed(self, board: BoardState) -> float:
         """Return a board's multiply-accumulates a second in this kind of job."""
         # A board times its dense product, but sparse rows and gradients always run as viper.
-        is_slower = board.info.kernel == "machine" and self._feed.kind != messages.RUN
+        is_slower = board.info.kernel in _FAST_KERNELS and self._feed.kind != messages.RUN
         return board.info.speed / (_MACHINE_CODE_GAIN if is_slower else 1)
 
 

@@ -86,17 +86,18 @@ def test_sparse_rows_are_estimated_from_their_own_sums(fleet):
 
 
 def test_columns_first_spreads_the_work_over_every_row(fleet):
-    A = fleet.load(X, "uncoded")
-    time = A.compute(W).elapsed * 0.3
-    rows, columns = (A.compute(W, time, order=order) for order in ("rows", "columns"))
+    A, w = fleet.load(X, "uncoded"), W[:, :3]  # Four vectors would be cheaper in whole rows.
+    time = A.compute(w).elapsed * 0.3
+    rows, columns = (A.compute(w, time, order=order) for order in ("rows", "columns"))
     assert not columns.exact.any()
     assert columns.stderr.max() < 0.8 * rows.stderr.max()
 
 
 def test_a_deadline_that_is_long_enough_for_all_its_jobs_is_met_exactly(fleet):
     A, w = fleet.load(X[:64]), RNG.integers(-9, 9, (40, 33))
-    A.compute(w)  # From here on, each product finds the boards finishing a frame of the last.
-    assert A.compute(w, 1.01 * A.compute(w).elapsed).exact.all()
+    # The time varies, as each product finds the boards finishing a frame of the last.
+    longest = max(A.compute(w).elapsed for _ in range(6))
+    assert A.compute(w, 1.01 * longest).exact.all()
 
 
 def test_rows_that_are_left_unfinished_on_request_are_not_waited_for(fleet):
@@ -165,16 +166,25 @@ def test_the_uniform_quantizer_keeps_within_its_bound(fleet, shift):
 def test_injected_stragglers_repeat_by_their_seed_and_end_on_request():
     def times(fleet, A, seed):
         fleet.straggle([1, 2], speed=[0.25, 0.5], chance=0.5, seed=seed)
-        return [round(A.compute(W).elapsed / full) for _ in range(30)]
+        return [round(A.compute(W[:, :3]).elapsed / full) for _ in range(30)]
 
     with dotswarm.connect("emulator://?link=ideal&boards=4") as fleet:
         A = fleet.load(X[:24], "uncoded")
-        full = A.compute(W).elapsed
+        full = A.compute(W[:, :3]).elapsed
         first = times(fleet, A, 1)
         assert set(first) == {1, 2, 4}
         assert times(fleet, A, 1) == first != times(fleet, A, 2)
         fleet.straggle([])
-        assert A.compute(W).elapsed == pytest.approx(full)
+        assert A.compute(W[:, :3]).elapsed == pytest.approx(full)
+
+
+@pytest.mark.parametrize("make", [np.asarray, scipy.sparse.csr_array])
+def test_an_injected_straggler_is_as_slow_as_asked_with_any_kernel(make):
+    with dotswarm.connect("emulator://?link=ideal&boards=1") as fleet:
+        A = fleet.load(make(X[:100]), "uncoded")
+        full = A.compute(W[:, 0]).elapsed
+        fleet.straggle([0], speed=0.2)
+        assert A.compute(W[:, 0]).elapsed / full == pytest.approx(5, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,8 @@ def test_inference_outlives_boards_that_come_back_wrong_or_die_again(model, monk
         next(predictions)
         with monkeypatch.context() as patch:
             patch.setattr(
-                "dotswarm._simulation.emulator.board.Replay", lambda _: Replay(np.ones((999, 2)))
+                "dotswarm._simulation.emulator.board.Replay",
+                lambda _, work: Replay(np.ones((999, 2)), work),
             )
             boards.faults.restart(1)
         assert [one.missing for one in islice(predictions, 3)] == [["b1"]] * 3

@@ -1,4 +1,6 @@
+import inspect
 from functools import partial
+from importlib import import_module
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import dotswarm
 from dotswarm._common import progress
 from dotswarm._core.rollcall import Discovery
+from dotswarm._simulation.emulator import costs, metering
 from dotswarm._simulation.emulator.backend import open_backend
 from rig.emulator import (
     emulator_of,
@@ -32,7 +35,36 @@ def test_a_seed_repeats_a_run():
 
 def test_a_product_costs_what_the_docs_say():
     elapsed, _ = run("boards=2&link=ideal&speeds=1,0.5", "uncoded")
-    assert elapsed == pytest.approx(320 * 100 * 8 * 11.5 / 160e6 / 0.5)
+    instructions = 320 * 100 * 8 * costs.INSTRUCTIONS[costs.BATCHED_ENTRY]
+    assert elapsed == pytest.approx(2 * instructions / 160e6 / 0.5)
+
+
+def test_a_slow_board_is_slow_only_in_its_arithmetic():
+    def seconds(speed):
+        with dotswarm.connect(f"emulator://?boards=1&speeds={speed}") as fleet:
+            fleet.load(X[:100], "uncoded")
+            return emulator_of(fleet).now()
+
+    assert seconds(0.001) == seconds(1)
+
+
+def test_signing_takes_time():
+    def seconds(key):
+        with dotswarm.connect(f"emulator://?boards=1&key={key}") as fleet:
+            (board,) = emulator_of(fleet).boards
+            board.work.units.clear()
+            fleet.survey()
+            return sum(costs.seconds_of(item) * n for item, n in board.work.units.items())
+
+    assert seconds("on") > seconds("off") + 1e-4
+
+
+def test_every_kernel_of_a_family_is_charged_for():
+    for family in metering.FAMILIES:
+        portable = import_module(f"dotswarm_node.kernels.portable_{family}")
+        for name, function in vars(portable).items():
+            if inspect.isfunction(function) and function.__module__ == portable.__name__:
+                assert name.startswith("_") or f"{family}.{name}" in metering.RULES
 
 
 def test_results_share_the_air():

@@ -121,7 +121,7 @@ def _messages(
 
 def _seconds(messages: list[bytes], rate: float, seed: int) -> float:
     # At a rate of 0, the emulator would take a short cut around the line's own bytes.
-    url = f"emulator://?boards=1&link=uart&flash=0&ber={rate or 1e-15}&seed={seed}"
+    url = f"emulator://?key=on&boards=1&link=uart&flash=0&ber={rate or 1e-15}&seed={seed}"
     with connect(url, timeout=600) as fleet:
         backend = session_of(fleet).backend
         start = backend.now()

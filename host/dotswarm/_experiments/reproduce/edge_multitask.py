@@ -15,7 +15,7 @@ from dotswarm._numeric.arrays import Array
 from .data import Data
 from .drawing import legend_below, panels
 from .experiment import Outcome, Row, Setting, column, tracked
-from .unfinished import BOARDS, DEADLINE, MDS, OURS, PAPERS, SCHEMES, STRAGGLERS, UNCODED
+from .unfinished import BOARDS, MDS, OURS, PAPERS, SCHEMES, STRAGGLERS, UNCODED
 
 TITLE = "Coded Edge Computing, Figure 4: multi-task learning at (15, 10) (emulated boards)"
 # Each case is a link and the solver's `doubt`. The paper does not discount estimates.
@@ -23,6 +23,7 @@ _CASES = ("wifi", 0), ("wifi", 1), ("ideal", 1)
 _CALM = "uncoded, no stragglers"
 _NAMES = PAPERS, OURS, MDS, UNCODED, _CALM
 _BLOCKS, _BITS, _CHANCE = 10, 5, 0.5
+_DEADLINE = 0.05  # Only a frame that Wi-Fi holds up misses it, and no board's own work.
 
 
 def prepare(data: Data) -> tuple[list[Array], list[Array]]:
@@ -80,7 +81,7 @@ def _fitted(
     scheme, rng = SCHEMES[UNCODED if name == _CALM else name], setting.rng()
     model = MultiTaskClassifier(
         **solver,
-        deadline=DEADLINE,
+        deadline=_DEADLINE,
         code=scheme.code_with(_BLOCKS),
         bits=_BITS,
         quantizer="uniform",
@@ -90,7 +91,7 @@ def _fitted(
     with ExitStack() as stack:
         fleets = []
         for seed in rng.integers(2**31, size=len(Xs)).tolist():
-            url = f"emulator://?boards={BOARDS}&link={link}&seed={seed}"
+            url = f"emulator://?key=on&boards={BOARDS}&link={link}&seed={seed}"
             fleets.append(fleet := stack.enter_context(connect(url)))
             if name != _CALM:
                 fleet.straggle(rng.permutation(BOARDS)[:STRAGGLERS], unfinished=_CHANCE, seed=seed)

@@ -45,7 +45,7 @@ def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
 
 def fleet_url(blocks: int, stragglers: int, link: str, seed: int) -> str:
     """Return the URL of an emulated fleet of `blocks + stragglers` boards with ample memory."""
-    return f"emulator://?boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
+    return f"emulator://?key=on&boards={blocks + stragglers}&link={link}&ram={_RAM}&seed={seed}"
 
 
 def draw_speeds(blocks: int, stragglers: int, rng: np.random.Generator) -> list[float]:

@@ -5,18 +5,33 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 
+from dotswarm._core.master import KINDS
 from dotswarm._core.profiles import ESPNOW
 from dotswarm._simulation.scenario import BoardSpec
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
 from dotswarm_node.startup import load_roles
-from dotswarm_protocol import frames
+from dotswarm_protocol import encoders, frames, messages, mixing, slices, sparse, storing
 
 from .channels import Channel
 from .clock import Clock
+from .costs import WorkLog
 from .files import Files
 from .kernels import NumpyKernels
+from .metering import metered
 from .replay import Replay
+
+_KIND_AT = 2  # In a frame's header.
+_MULTIPLY_CALL = "call of multiply"
+# The kinds of message whose tails a role works through itself, and not in a kernel.
+_KINDS_WITH_DATA = (
+    slices.PARTIAL,
+    messages.WRITE,
+    storing.APPEND,
+    mixing.MIX,
+    sparse.ENTRIES,
+    encoders.GRADIENT,
+)
 
 
 class SimulatedBoard(ABC):
@@ -65,18 +80,17 @@ class VirtualBoard(SimulatedBoard):
         self._clock = clock
         self._channel = channel
         self._to_host = to_host
-        self._worked = 0.0  # Seconds of work in this turn, at full speed.
+        self._has_key = bool(key)
+        self.work = WorkLog(only_arithmetic=channel.is_ideal)
         self._inbox: deque[bytes] = deque()
         self._alarm_at = 0.0
         self._awake = False
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
-        self.kernels = NumpyKernels(self._spend, lambda: self.error)
-        if channel.interpreter_time:
-            files.spend = self._spend
-        else:
-            self.kernels.packing_time = 0  # On this link, frames are free.
-        source = None if spec.signal is None else Replay(spec.signal)
+        kernels = metered(NumpyKernels(lambda: self.error), self.work)
+        if not channel.is_ideal:
+            files.spend = self.work.wait
+        source = None if spec.signal is None else Replay(spec.signal, self.work)
         self.node = Node(
             {
                 "name": spec.name,
@@ -89,7 +103,7 @@ class VirtualBoard(SimulatedBoard):
             self,
             self._outbox,
             Memory(spec.ram),
-            [self.kernels],
+            [kernels],
             load_roles(spec.roles),
         )
         self.node.line_counts = channel.counts(self.node.address)
@@ -97,22 +111,24 @@ class VirtualBoard(SimulatedBoard):
 
     def micros(self) -> int:
         """Return the board's clock in microseconds, which wraps as a real one does."""
-        return round((self._clock.now + self._worked) * 1e6) & frames.ID_MASK
+        return round((self._clock.now + self.work.seconds) * 1e6) & frames.ID_MASK
 
     def pause(self, micros: int) -> None:
         """Let this many microseconds of virtual time pass."""
-        self._spend(micros * 1e-6 * self.speed)  # A slow board's clock is no slower.
+        self.work.wait(micros * 1e-6)
 
     def is_short(self) -> bool:
-        """Say that the heap has room, as the emulator has no model of it."""
+        """Say that the heap has room, as the emulator has no model of it. A board would collect."""
+        self.collect()
         return False
 
     def collect(self) -> None:
-        """Do nothing, as the emulator has no model of the heap."""
-        pass
+        """Charge for a collection. Those that a board needs unasked are part of every cost."""
+        self.work.charge("collection")
 
     def free_heap(self) -> int:
-        """Return 0, as the emulator has no model of the heap."""
+        """Return 0, as the emulator has no model of the heap. A board would collect first."""
+        self.collect()
         return 0
 
     def announce(self) -> None:
@@ -138,9 +154,6 @@ class VirtualBoard(SimulatedBoard):
         self._paused = False
         self._wake()
 
-    def _spend(self, seconds: float) -> None:
-        self._worked += seconds
-
     def _wake(self) -> None:
         if not self._awake:
             self._awake = True
@@ -157,15 +170,36 @@ class VirtualBoard(SimulatedBoard):
         if self._paused or not self.alive:
             self._awake = False
             return
-        self._worked = 0
+        work = self.work
+        work.start_turn()
+        multiplied = work.units[_MULTIPLY_CALL]
         if self._inbox:
-            size = self.node.receive(memoryview(self._inbox.popleft()))
-        elif not (size := self.node.step()) and not self._worked:
+            frame = memoryview(self._inbox.popleft())
+            size = self.node.receive(frame)
+            self._charge_frame(frame, "in")
+        elif (size := self.node.step()) or work.is_busy:
+            work.charge("step")
+        else:
             self._awake = False
             self._set_alarm()
             return
-        cost = self._worked + self._channel.interpreter_time
-        self._clock.at(self._clock.now + cost / self.speed, self._finish_turn, size)
+        if size:
+            self._charge_frame(self._outbox[:size], "out")
+            if self._outbox[_KIND_AT] == slices.PARTIAL:  # Python loops over these kernel calls.
+                work.charge("slice summed", work.units[_MULTIPLY_CALL] - multiplied)
+        self._clock.at(self._clock.now + work.turn_seconds(self.speed), self._finish_turn, size)
+
+    def _charge_frame(self, frame: memoryview, way: str) -> None:
+        """Charge for a frame's way "in" or "out": the link, the key, and its own kind."""
+        kind = KINDS.get(frame[_KIND_AT]) if len(frame) > _KIND_AT else None
+        layers = [f"link: {self._channel.name_for(self.address)}", "any"]
+        for layer in [*layers, "signed"] if self._has_key else layers:
+            self.work.charge(f"{layer} frame {way}")
+            self.work.charge(f"{layer} byte {way}", len(frame))
+        if kind is not None:
+            self.work.charge(f"{kind.name} frame {way}")
+            if kind in _KINDS_WITH_DATA:
+                self.work.charge(f"{kind.name} byte {way}", len(frame))
 
     def _finish_turn(self, size: int) -> None:
         self._clock.at(self._send(size) if size and self.alive else self._clock.now, self._turn)

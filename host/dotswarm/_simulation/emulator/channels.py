@@ -43,7 +43,8 @@ class Channel(ABC):
     """
 
     link: LinkProfile
-    interpreter_time = 2e-4  # What a board spends in Python on each frame in or out.
+    name: str  # In a URL, and in the table of costs.
+    is_ideal = False  # If so, only a board's arithmetic takes time.
 
     def __init__(
         self, clock: Clock, rng: random.Random, loss: float = 0, jumble: float = 0
@@ -69,6 +70,10 @@ class Channel(ABC):
     def frame_bytes(self, address: int) -> int:
         """Return the largest frame that the host should send to a board."""
         return self.link.frame_bytes
+
+    def name_for(self, address: int) -> str:
+        """Return the name under which the table of costs has this board's frames now."""
+        return self.name
 
     def counts(self, address: int) -> list[int]:
         """Return how many flips a board has corrected, and how many frames it could not repair."""
@@ -104,7 +109,7 @@ class Channel(ABC):
 class Wifi(Channel):
     """Wi-Fi through a broker: all share the air, and each board gets its own copy of a frame."""
 
-    link = WIFI
+    name, link = "wifi", WIFI
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         self._count(frame)
@@ -119,10 +124,10 @@ class Wifi(Channel):
 
 
 class Ideal(Wifi):
-    """A link without delays, on which boards also spend no time in the interpreter."""
+    """A link without delays, on which only a board's arithmetic takes time."""
 
-    link = IDEAL
-    interpreter_time = 0
+    name, link = "ideal", IDEAL
+    is_ideal = True
 
     def _delay(self) -> float:
         return 0
@@ -131,7 +136,7 @@ class Ideal(Wifi):
 class Slotted(Ideal):
     """The channel of FedOCS: everyone hears everything at once, and blocking signals merge."""
 
-    link = SLOTTED
+    name, link = "slotted", SLOTTED
 
     def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
         super().__init__(clock, rng, *odds)
@@ -167,7 +172,7 @@ class Slotted(Ideal):
 class Uart(Channel):
     """A separate serial line to each board, and another back."""
 
-    link = UART
+    name, link = "uart", UART
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         return self._cross((source, frames.HOST), frame, deliver)  # A write blocks.
@@ -189,7 +194,7 @@ class Uart(Channel):
 class EspNow(Channel):
     """ESP-NOW: the gateway's serial line, then one radio channel on which a broadcast goes once."""
 
-    link = ESPNOW
+    name, link = "espnow", ESPNOW
 
     def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
         super().__init__(clock, rng, *odds)
@@ -233,9 +238,5 @@ class EspNow(Channel):
 
 # The first is the default.
 CHANNELS: dict[str, type[Channel]] = {
-    "wifi": Wifi,
-    "ideal": Ideal,
-    "espnow": EspNow,
-    "uart": Uart,
-    "slotted": Slotted,
+    channel.name: channel for channel in (Wifi, Ideal, EspNow, Uart, Slotted)
 }

@@ -1,4 +1,4 @@
-"""NumPy twins of the firmware's kernels: the same bits, and a board's cost in virtual time."""
+"""NumPy twins of the firmware's kernels, which give the same bits sooner under CPython."""
 
 from array import array
 from collections.abc import Callable
@@ -6,35 +6,27 @@ from collections.abc import Callable
 import numpy as np
 
 from dotswarm_node.kernels import portable_floats, portable_pooling, portable_training
-from dotswarm_protocol import encoders, frames, gradients, sparse
+from dotswarm_protocol import encoders, frames, gradients
 
 from . import feature_kernels
 
-# The viper kernel's instructions for one multiply-accumulate, each taken as a cycle at 160 MHz.
-PRODUCT_TIME = 11.5 / 160e6
-PACKING_TIME = 200 / 160e6  # For one result, counted in the same way.
-_UPDATE_TIME = 8 * PRODUCT_TIME  # For one weight in training: an assumption.
-_GRADIENT_TIME = gradients.ENTRY_COST * PRODUCT_TIME
-
 
 class NumpyKernels:
-    """The kernels of one virtual board, which report their time on a real board to `spend`.
+    """The kernels of one virtual board.
 
     Their arguments are those of the firmware's kernels, in `dotswarm_node.kernels`.
     """
 
     NAME = "numpy"
 
-    def __init__(self, spend: Callable[[float], None], error: Callable[[], int] = int) -> None:
-        self._spend = spend
+    def __init__(self, error: Callable[[], int] = int) -> None:
         self.error = error  # Gives what a faulty board adds to every product.
-        self.packing_time = PACKING_TIME
         self.features = feature_kernels
         self.floats = portable_floats
-        self.gradients = _Gradients(spend)
+        self.gradients = _Gradients()
         self.pooling = portable_pooling
-        self.sparse = _Sparse(spend, self)
-        self.training = _Training(spend)
+        self.sparse = _Sparse(self)
+        self.training = _Training()
 
     def multiply(
         self,
@@ -57,7 +49,6 @@ class NumpyKernels:
         if width == 1:
             totals -= np.frombuffer(sums, np.intc, batch)[:, None] * np.int64(0x80)
         out[out_at : out_at + 4 * totals.size] = totals.astype("<i4").tobytes()
-        self._spend(totals.size * columns * PRODUCT_TIME)
 
     def pack(self, frame: memoryview, at: int, count: int) -> int:
         """Pack `count` int32 results in place, at the fewest bits from 8; return where they end."""
@@ -66,7 +57,6 @@ class NumpyKernels:
         digits = np.unpackbits(values.view(np.uint8), bitorder="little").reshape(count, 32)
         data = np.packbits(digits[:, :bits], bitorder="little").tobytes()
         frame[at : at + len(data)] = data
-        self._spend(count * self.packing_time)
         return at + len(data)
 
     def widen(self, vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
@@ -92,9 +82,8 @@ class NumpyKernels:
 class _Sparse:
     """The twin of the sparse kernel."""
 
-    def __init__(self, spend: Callable[[float], None], dense: NumpyKernels) -> None:
+    def __init__(self, dense: NumpyKernels) -> None:
         self._dense = dense
-        self._spend = spend
 
     def multiply(self, arena: memoryview, out: memoryview, *numbers: int) -> None:
         """Multiply compressed sparse rows by one vector, into int32 in `out`."""
@@ -111,14 +100,10 @@ class _Sparse:
             + self._dense.error()
         )
         out[out_at : out_at + 4 * rows] = sums.astype("<i4").tobytes()
-        self._spend((len(used) + rows) * sparse.ENTRY_COST * PRODUCT_TIME)
 
 
 class _Gradients:
     """The twin of the gradient kernel."""
-
-    def __init__(self, spend: Callable[[float], None]) -> None:
-        self._spend = spend
 
     def accumulate(self, arena: memoryview, vectors: "array[int]", *numbers: int) -> None:
         """Add `weight` times some samples' gradient to the sums that follow the model."""
@@ -137,14 +122,12 @@ class _Gradients:
         residuals = np.clip(residuals, -gradients.ONE, gradients.ONE)
         terms = entries[:, first : first + count] * residuals[:, None] + (1 << drop >> 1) >> drop
         words[features + first :][:count] += (weight * terms.sum(axis=0)).astype(np.intc)
-        self._spend(rows * (features + count) * _GRADIENT_TIME)
 
 
 class _Training:
     """The twins of the kernels that train an encoder."""
 
-    def __init__(self, spend: Callable[[float], None]) -> None:
-        self._spend = spend
+    def __init__(self) -> None:
         self.descend_biases = portable_training.descend_biases
 
     def perturb(self, vectors: "array[int]", count: int, seed: int, noise: int) -> None:
@@ -154,7 +137,6 @@ class _Training:
         values = np.frombuffer(vectors, np.intc, count)
         noisy = values + ((2 * (mixed >> 8) - 255) * noise + 128 >> 8)
         values[:] = np.minimum(np.maximum(noisy, -encoders.MAX_INPUT), encoders.MAX_INPUT)
-        self._spend(count * _UPDATE_TIME)
 
     def descend(
         self,
@@ -182,4 +164,3 @@ class _Training:
         weights = (weights << 8 | low[rows]) - (change + (1 << shift >> 1) >> shift)
         weights = np.minimum(np.maximum(weights, 0x100), 0xFFFF)
         high[rows], low[rows] = weights >> 8, weights & 0xFF
-        self._spend(weights.size * _UPDATE_TIME)

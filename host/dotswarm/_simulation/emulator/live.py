@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.1
 class _RealAir(Channel):
     """A channel that delivers at once, since the real broker adds delays of its own."""
 
-    link = WIFI
+    name, link = "wifi", WIFI
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         deliver(frame)

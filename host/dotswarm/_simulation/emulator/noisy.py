@@ -38,6 +38,9 @@ class NoisyUart(Uart):
     def frame_bytes(self, address: int) -> int:
         return self.meters[address].frame_bytes()
 
+    def name_for(self, address: int) -> str:
+        return "coded uart" if self._ends[frames.HOST, address].was_coded else self.name
+
     def counts(self, address: int) -> list[int]:
         return self._ends[frames.HOST, address].counts
 

@@ -2,12 +2,15 @@
 
 from dotswarm._numeric.arrays import Array
 
+from .costs import WorkLog
+
 
 class Replay:
     """A sensor that plays back an array of samples × channels."""
 
-    def __init__(self, signal: Array) -> None:
+    def __init__(self, signal: Array, work: WorkLog) -> None:
         self._signal = signal
+        self._work = work
         self._next = 0
 
     def begin(self, index: int) -> None:
@@ -19,4 +22,6 @@ class Replay:
         if self._next >= len(self._signal):
             raise EOFError
         self._next += 1
+        self._work.charge("sample")
+        self._work.charge("sampled value", self._signal.shape[1])
         return list(self._signal[self._next - 1].tolist())

@@ -1,4 +1,4 @@
-"""The rv32:// fleet: the emulator's clock, channels and faults, with boards of another kind."""
+"""The rv32:// fleet: the emulator's clock, channels and faults, with MicroPython on each board."""
 
 import random
 from collections import defaultdict
@@ -9,6 +9,7 @@ from dotswarm._common.roles import DEFAULT_ROLES
 from dotswarm._common.url import Options
 from dotswarm._simulation import scenario
 from dotswarm._simulation.emulator.backend import OPTIONS, Emulator, read_channel
+from dotswarm._simulation.emulator.costs import CYCLES_PER_INSTRUCTION
 from dotswarm_protocol.signing import KEY_BYTES
 
 from . import links
@@ -66,7 +67,7 @@ def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
     link = _LINKS[options.choice("link", list(_LINKS))]
     channel, odds = read_channel(options)
     free = options.number("free", DEFAULT_FREE, 1000, MAX_FREE)
-    cpi = options.number("cpi", 2.0, 0.1, 100)
+    cpi = options.number("cpi", CYCLES_PER_INSTRUCTION, 0.1, 100)
     seed = options.number("seed", 0, 0, float("inf"))
     # The key comes from the seed, since a frame's bytes bear on what it costs.
     has_key = options.choice("key", ["on", "off"]) == "on"

@@ -15,6 +15,7 @@ from dotswarm._provision.deploy import CONFIG_FILE
 from dotswarm._simulation.emulator.board import SimulatedBoard
 from dotswarm._simulation.emulator.channels import Channel, Deliver
 from dotswarm._simulation.emulator.clock import Clock
+from dotswarm._simulation.emulator.costs import CLOCK_HERTZ
 from dotswarm._simulation.emulator.files import Files
 from dotswarm._simulation.emulator.noisy import NoisyUart
 from dotswarm._simulation.scenario import BoardSpec
@@ -27,7 +28,6 @@ from .processor import Call, Chip, CrashError, Processor
 from .tally import Tally
 from .wrong import with_error
 
-CLOCK_HERTZ = 160e6
 # A wait outlasts its timeout by up to this long, so that an idle board costs next to nothing.
 # It still wakes often enough to ping its broker.
 _IDLE_SECONDS = 1.0
@@ -55,12 +55,13 @@ class _Snapshot(NamedTuple):
     sent: list[bytes]
 
 
-# Of boards without shards, by everything else that a boot reads. The least recently used is first.
+# The memory of boards that have just booted with no shard in flash, so that a like board need not
+# boot again. The key is all else that a boot reads, and the least recently used comes first.
 _snapshots: dict[tuple[object, ...], _Snapshot] = {}
 
 
 class Rv32Board(SimulatedBoard):
-    """One board, from power-on to its death. It boots in no virtual time, and after a crash too."""
+    """One board, from power-on to its death. Booting, also after a crash, takes no time."""
 
     def __init__(
         self,

@@ -1,0 +1,84 @@
+"""The emulator's time over that of rv32://, for the same work on each link.
+
+None of these sizes is among the scenarios to which the emulator's costs were fitted.
+"""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import dotswarm
+from rig.emulator import emulator_of, rest
+from rig.rv32 import require_rv32
+
+from . import scenarios
+from .scenarios import Work
+from .targets import Targets
+
+_BOARDS, _CHANNELS, _WINDOW = 4, 2, 128
+_WINDOW_SECONDS = _WINDOW / 1000
+_TOLERANCE = 0.15
+
+
+def _load(fleet: dotswarm.Fleet) -> Work:
+    rng = np.random.default_rng(0)
+    return lambda: fleet.load(rng.integers(-128, 128, (200, 96))).close()
+
+
+def _multiply(batch: int, fleet: dotswarm.Fleet) -> Work:
+    rng = np.random.default_rng(0)
+    A = fleet.load(rng.integers(-128, 128, (400, 96)))
+    return partial(A.compute, rng.integers(-128, 128, (96, batch)))
+
+
+# Each kind of work, how often it runs, and the seconds of it in which the boards only wait.
+_WORKS: dict[str, tuple[Callable[[dotswarm.Fleet], Work], int, float]] = {
+    "load": (_load, 3, 0),
+    "product": (partial(_multiply, 1), 21, 0),
+    "batch of 16": (partial(_multiply, 16), 5, 0),
+    "pooling": (partial(scenarios.pool, 200, "int8", "auto"), 11, 0),
+    "prediction": (partial(scenarios.infer, _CHANNELS, _WINDOW, 12), 7, _WINDOW_SECONDS),
+}
+
+
+def seconds(url: str, name: str) -> float:
+    """Return the median virtual time of a kind of work. A prediction's is without its sampling."""
+    prepare, repeats, waiting = _WORKS[name]
+    with dotswarm.connect(url) as fleet:
+        work, now, times = prepare(fleet), emulator_of(fleet).now, []
+        for _ in range(repeats):
+            rest(fleet, 0.3)
+            start = now()
+            work()
+            times.append(now() - start - waiting)
+    return float(np.median(times))
+
+
+def main() -> None:
+    """Print both fleets' milliseconds and their ratio, and hold that within 15% of 1."""
+    require_rv32()
+    targets = Targets()
+    print(f"Virtual ms on {_BOARDS} boards with a key: the emulator, rv32://, and their ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        signal = Path(folder, "signal.npy")
+        np.save(signal, np.random.default_rng(0).normal(size=(10 * _WINDOW, _BOARDS * _CHANNELS)))
+        for link in ("wifi", "espnow", "uart"):
+            for name in _WORKS:
+                options: dict[str, object] = {"boards": _BOARDS, "link": link}
+                if name == "prediction":
+                    options["replay"] = signal
+                emulated, counted = (
+                    seconds(scenarios.fleet_url(scheme, options), name)
+                    for scheme in ("emulator", "rv32")
+                )
+                verdict = targets.between(emulated / counted, 1 - _TOLERANCE, 1 + _TOLERANCE)
+                print(f"{link:<7}{name:<12}{1000 * emulated:>9.1f}{1000 * counted:>9.1f}", end=" ")
+                print(f"{emulated / counted:>6.2f} {verdict}", flush=True)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()
