@@ -34,7 +34,7 @@ class Sparse:
         self.reset()
 
     def reset(self) -> None:
-        """Forget which job the vector's parts belong to."""
+        """Forget the current job, so that the ENTRIES with its vector must come again."""
         self._job = -1
 
     def step(self) -> int:

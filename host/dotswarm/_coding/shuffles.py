@@ -56,10 +56,11 @@ class BandShuffles:
         }
 
     def draw(self, shuffle_id: int, rng: np.random.Generator) -> None:
-        """Draw a shuffle's mixing rows: the combinations of source rows that it adds to parity.
+        """Draw a shuffle's mixing rows at random, and keep them in `mixes[shuffle_id]`.
 
-        The search is for a code that survives as many dead boards as the original, up to two.
-        Failing that the best draw is kept, unless it survives none where the original did.
+        Draws are repeated until the shuffled code survives as many dead boards as the original, or
+        two if that is fewer. If none does, the best is kept. If even that would not survive one
+        dead board, though the original does, the shuffle gives the original code.
         """
         wanted, best = min(2, self.base.survives), None
         old = list(self.mixes.values())

@@ -192,7 +192,10 @@ class Uart(Channel):
 
 
 class EspNow(Channel):
-    """ESP-NOW: the gateway's serial line, then one radio channel on which a broadcast goes once."""
+    """ESP-NOW: a serial line from the host to a gateway board, then a shared radio channel.
+
+    One transmission carries a frame to all the boards that it is for.
+    """
 
     name, link = "espnow", ESPNOW
 

@@ -1,7 +1,11 @@
-"""A stand-in for the ESP32 port's espnow, after ports/esp32/modespnow.c. Its air is loopback UDP.
+"""A stand-in for MicroPython's `espnow` module, which sends its packets over loopback UDP.
 
-Each active radio keeps a file in the world's `air` folder, named for its MAC address, with its
-port and channel. Faults: `deaf`, `no_memory`, `send_timeout` and `ring_error`.
+It is modelled on ports/esp32/modespnow.c. Radios find each other through a shared folder, in which
+each writes its UDP port and its channel to a file named for its MAC address.
+
+The board's world.json (see world.py) names that folder as `air`, and can set these faults: `deaf`
+drops incoming packets, `no_memory` and `send_timeout` make a send raise, and `ring_error` makes a
+receive discard the waiting packets and raise.
 """
 
 import errno
