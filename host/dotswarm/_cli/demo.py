@@ -20,9 +20,9 @@ from . import demo_pool
 from .options import AsJson, FleetUrl, Timeout, TraceFile
 
 _SLOW, _DEAD = 2, 5
-# With this seed, both times are near their medians over seeds 0 to 14.
-_ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1&seed=1"
+_ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1"
 _ONE_DEAD = f"{_ALL_ALIVE}&dead={_DEAD}"
+_TYPICAL_SEED = "&seed=1"  # With it, both times are near their medians over seeds 0 to 14.
 _ROWS_A_BOARD, _COLUMNS, _VECTORS = 60, 512, 4
 _TIMELINE_WIDTH = 50
 
@@ -55,9 +55,10 @@ def command(
         if pool:
             demo_pool.run(opener(demo_pool.FLEET if staged else fleet), as_json)
             return
+        fleet += _TYPICAL_SEED if staged else ""
         runs = {"coded": _run(opener(fleet), "layered"), "uncoded": _run(opener(fleet), "uncoded")}
         if staged:
-            runs["uncoded, none dead"] = _run(opener(_ALL_ALIVE), "uncoded")
+            runs["uncoded, none dead"] = _run(opener(_ALL_ALIVE + _TYPICAL_SEED), "uncoded")
     if as_json:
         print(json.dumps({label: asdict(run) for label, run in runs.items()}))
     else:
