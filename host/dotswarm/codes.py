@@ -1,5 +1,6 @@
 """The codes that `Fleet.load` takes, and the base classes for writing your own."""
 
+from ._coding.balanced import Balanced
 from ._coding.bernoulli import Bernoulli
 from ._coding.binary import Binary
 from ._coding.blocks import BlockCode, RandomCode
@@ -16,6 +17,7 @@ from ._coding.sparse_mds import SparseMds
 from ._coding.uncoded import Uncoded
 
 __all__ = [
+    "Balanced",
     "Bernoulli",
     "Binary",
     "BlockCode",

@@ -6,6 +6,7 @@ from typing import Any
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
 
+from .balanced import Balanced
 from .bernoulli import Bernoulli
 from .binary import Binary
 from .code import Code
@@ -25,6 +26,7 @@ CODES: dict[str, type[Code]] = {
     for code in (
         Layered,
         Uncoded,
+        Balanced,
         Replication,
         Mds,
         Binary,

@@ -29,7 +29,7 @@ class Room:
         coded_row: The bytes that a coded row takes; for a sparse matrix, the same as `plain_row`.
         band: The index of the band of columns that is being coded.
         weights: The bytes of each row of a sparse matrix, or None for a dense one.
-        paces: The boards' relative speeds as small whole numbers, or None to treat them as equal.
+        paces: The boards' relative speeds as whole numbers, or None to treat them as equal.
     """
 
     free: Ints
@@ -97,12 +97,15 @@ class Code(ABC):
             elimination.
         steals: Whether every group is copies of one row, so that an idle board can take over rows
             that a slower one has not reached.
+        needs_pilot: Whether a load times one product, and then codes the matrix anew with the
+            measured speeds in `Room.paces`.
     """
 
     name: ClassVar[str]
     gain: ClassVar[int] = MAX_COEFFICIENT
     peels: ClassVar[bool] = False
-    steals: ClassVar[bool] = False
+    steals: bool = False
+    needs_pilot: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)

@@ -27,7 +27,7 @@ class Uncoded(Code):
     def __post_init__(self) -> None:
         if self.redundancy not in (None, 1):
             raise InputError(
-                f"The uncoded code stores each row once, so it cannot have redundancy "
+                f"The {self.name} code stores each row once, so it cannot have redundancy "
                 f"{self.redundancy}. Leave the redundancy out, or choose the layered code."
             )
 

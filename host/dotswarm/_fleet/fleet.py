@@ -7,15 +7,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 from dotswarm._coding.code import Code
+from dotswarm._common.arguments import check_number
 from dotswarm._common.board import Board
+from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
 from dotswarm._core.backend import Backend, Faults
 from dotswarm._core.master import Traffic
+from dotswarm._core.pause import Pause
 from dotswarm._core.rollcall import Discovery, RollCall
 from dotswarm._core.session import Session
 from dotswarm._pooling.pooler import Pooled, Pooler
 from dotswarm._products.matrix import CodedMatrix, load_matrix
 from dotswarm._products.stragglers import straggle
+
+_LONGEST_REST = 86_400
 
 
 @public
@@ -92,6 +97,7 @@ class Fleet:
         quantizer: str = "scaled",
         repair: bool = True,
         progress: bool = True,
+        seed: int = 0,
     ) -> CodedMatrix:
         """Quantize and code a matrix, and put it on the boards that are online.
 
@@ -105,6 +111,7 @@ class Fleet:
             quantizer: `"scaled"`, or `"uniform"` for that of the paper Coded Edge Computing.
             repair: Whether rows are placed anew as boards come and go.
             progress: Whether work that lasts over a second shows a bar on a terminal.
+            seed: The seed for a random code's draw. The same seed gives the same code.
 
         Returns:
             The loaded matrix, which multiplies as `A @ w`.
@@ -116,7 +123,7 @@ class Fleet:
         """
         with self._session.turn():
             return load_matrix(
-                self._session, X, code, bits, redundancy, quantizer, repair, progress
+                self._session, X, code, bits, redundancy, quantizer, repair, progress, seed
             )
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
@@ -163,6 +170,18 @@ class Fleet:
         """
         with self._session.turn():
             straggle(self._session, boards, seed, chance=chance, speed=speed, unfinished=unfinished)
+
+    def rest(self, seconds: float) -> None:
+        """Let time pass on the fleet's clock, real or virtual, so that late frames clear the link.
+
+        Args:
+            seconds: How long to rest, up to a day.
+        """
+        check_number("seconds", seconds)
+        if seconds > _LONGEST_REST:
+            raise InputError(f"A rest lasts {_LONGEST_REST:,} s at most; got {seconds!r}.")
+        self._session.check_open()
+        self._session.run(Pause(self._session.master, seconds))
 
     def close(self) -> None:
         """Free the boards' memory, and end the fleet's connection and processes."""

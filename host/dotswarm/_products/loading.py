@@ -1,7 +1,7 @@
 """Loads a matrix: finds the boards, checks that it fits, and uploads it, again if one fails."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from dotswarm._coding import make_code
 from dotswarm._coding.code import Code, NoRoomError, Room
 from dotswarm._coding.replication import Replication
+from dotswarm._common.arguments import check_whole
 from dotswarm._common.errors import BoardError, CapacityError
 from dotswarm._common.wording import counted, duration, listed, size
 from dotswarm._core import refusals
@@ -31,6 +32,8 @@ from .placement import Placement, ShardAssignment
 MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
 _MOST_RESTARTS = 2  # Of one board in one load, before it is left out.
 _WINDOW_BYTES = 8192  # Of RAM, for a shard that streams from flash.
+_ROUND_TRIPS_TO_STEAL = 4  # In a shorter product, mirrors are faster than work stealing.
+_PILOT_STEPS = 1000  # The weight of the fastest board in a pilot product.
 
 FreeRam = dict[BoardState, int]  # The bytes left on each board that can take rows.
 
@@ -52,7 +55,11 @@ class Loader:
         code: str | Code | type[Code],
         redundancy: float | None,
         progress: bool,
+        seed: int = 0,
     ) -> None:
+        check_whole("seed", seed, 0)
+        self._seed = seed
+        self.pilot_speeds: dict[BoardState, float] = {}  # If any, rows are shared by these.
         self.leaves_room_to_shuffle = False  # If so, parity rows stay in RAM and can grow.
         self._session = session
         self.is_auto = isinstance(code, str) and code == "auto"
@@ -185,7 +192,8 @@ class Loader:
         if not (sparse or self.leaves_room_to_shuffle) and (_with_flash(free, own) > ram).any():
             rooms.append(_with_flash(free, own))
         failures = []
-        for code in [chosen] if chosen else self._candidates(sparse):
+        codes = [chosen] if chosen else self._candidates(sparse)
+        for code in self._with_mirrors(codes, quantized, list(free)):
             for room in rooms:
                 try:
                     layout, shards = self._try(quantized, code, list(free), room, ram)
@@ -212,8 +220,9 @@ class Loader:
     def _try(
         self, quantized: Quantized, code: Code, boards: list[BoardState], free: Ints, ram: Ints
     ) -> tuple[Layout, dict[int, Shard]]:
-        # The same matrix on the same boards always gets the same code, so flash can keep it.
-        rng, room = np.random.default_rng(0), Room(free, 0, 0, paces=_paces(boards))
+        # The same matrix, boards and seed always give the same code, so flash can keep it.
+        rng = np.random.default_rng(self._seed)
+        room = Room(free, 0, 0, paces=_paces(boards, self.pilot_speeds))
         if is_sparse(quantized.entries):
             from .layout import sparse  # SciPy is slow to import.
 
@@ -235,12 +244,30 @@ class Loader:
             return [Replication(3), Replication(2), self.code]
         return [self.code if 1 < self._redundancy < 2 else Replication(self._redundancy)]
 
+    def _with_mirrors(
+        self, codes: list[Code], quantized: Quantized, boards: list[BoardState]
+    ) -> Iterator[Code]:
+        """Yield the codes, each replication preceded by its mirrored form where that is faster."""
+        work = quantized.entries.size / sum(board.info.speed for board in boards)
+        longest = _ROUND_TRIPS_TO_STEAL * self._session.master.link.round_trip
+        for code in codes:
+            if isinstance(code, Replication) and code.mirrored is None and not self.is_auto:
+                is_short = work * (code.redundancy or 2) < longest
+                if is_short:
+                    yield replace(code, mirrored=True)
+            yield code
 
-def _paces(boards: list[BoardState]) -> Ints:
+
+def _paces(boards: list[BoardState], pilot_speeds: dict[BoardState, float]) -> Ints:
     """Return each board's weight in the sharing of rows: 4 if it is fast, or else 2 or 1.
 
-    The steps are coarse, so that noise in the measured speeds does not change the layout.
+    The steps are coarse, so that noise in the measured speeds does not change the layout. After a
+    pilot product they are fine, and a board that has come since counts as an average one.
     """
+    if pilot_speeds:
+        usual = np.mean(list(pilot_speeds.values()))
+        speeds = np.array([pilot_speeds.get(board, usual) for board in boards])
+        return np.asarray(np.ceil(_PILOT_STEPS * speeds / speeds.max()), np.int64)
     fastest = max(board.info.speed for board in boards)
     # The timing at boot is rough, and only tells a board that has fallen back to plain Python.
     paces = np.array([b.pace or (1 if 8 * b.info.speed > fastest else 0.125) for b in boards])

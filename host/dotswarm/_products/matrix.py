@@ -19,6 +19,7 @@ from dotswarm._numeric.rounding import Rounding
 from .job import Arrival
 from .loading import Loader
 from .options import ProductOptions
+from .pilot import measure_speeds
 from .product import Product, Result, Timing
 from .repair import PlacementRepairer
 
@@ -265,6 +266,7 @@ class CodedMatrix:
                 # The boards stop early, to leave time for decoding.
                 timing.stop_at = now() + deadline - min(self._decoding_time, deadline / 2)
             self._repairer.is_enabled = self.repair
+            timing.air_bytes_before = self._session.backend.air_use()[1]
             yield from self._repairer.run(attempt, repair_first=deadline is None)
             if deadline is not None and timing.began_at is not None and options.steps == 1:
                 self._decoding_time = now() - timing.ended_at
@@ -279,13 +281,17 @@ def load_matrix(
     quantizer: str = "scaled",
     repair: bool = True,
     progress: bool = True,
+    seed: int = 0,
 ) -> CodedMatrix:
     """Do the work of `Fleet.load`, for a caller that has the session's turn."""
     matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
-    loader = Loader(session, code, redundancy, progress)
+    loader = Loader(session, code, redundancy, progress, seed)
     repairer = PlacementRepairer(session, loader, loader.load(matrix, rounding))
+    if loader.code.needs_pilot:
+        loader.pilot_speeds = measure_speeds(session, repairer)
+        repairer.rebalance()
     # A copy, since the caller may change the matrix before its transpose is used.
-    options = code, bits, redundancy, quantizer, repair, progress
+    options = code, bits, redundancy, quantizer, repair, progress, seed
     load_transpose = partial(load_matrix, session, matrix.T.copy(), *options)
     names = getattr(X, "columns", None)
     return CodedMatrix(session, repairer, bool(repair), progress, load_transpose, names)

@@ -40,6 +40,8 @@ class Result:
         bound: The most that quantization can have moved each value.
         elapsed: Seconds from the first request to the last result that was needed. In the emulator
             they are virtual.
+        air_bytes: The bytes on the link during the call, with its headers and any repair. Frames
+            that stragglers send after the call are not among them.
     """
 
     y: Array
@@ -47,6 +49,7 @@ class Result:
     stderr: Floats
     bound: Floats
     elapsed: float
+    air_bytes: int = 0
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Timing:
     began_at: float | None = None
     ended_at: float = 0.0
     results: int = 0  # How many results the caller has been given.
+    air_bytes_before: int = 0  # What the link had carried when the call began.
 
     @property
     def elapsed(self) -> float:
@@ -244,4 +248,5 @@ class Product:
         y, exact, stderr, bound = (field.reshape(self._shape) for field in fields)
         steps = int(jobs_done / len(self._jobs) * self._options.steps + 1e-6)
         self._timing.results = max(self._timing.results + 1, steps)
-        return Result(y, exact, stderr, bound, self._timing.elapsed)
+        air_bytes = self._session.backend.air_use()[1] - self._timing.air_bytes_before
+        return Result(y, exact, stderr, bound, self._timing.elapsed, air_bytes)

@@ -10,8 +10,8 @@ from dotswarm._core.upload import Upload
 class FaultStager(Listener):
     """A listener that starts a URL's faults once the first data are on the boards.
 
-    A board that is dead from the start would only be left out. So `dead=`, `speeds=` and `wrong=`
-    wait for the end of the first turn with an upload, or for the first values to be handed out.
+    A board that is dead from the start would only be left out. So `dead=` and `wrong=` wait
+    for the end of the first turn with an upload, or for the first values to be handed out.
     """
 
     def __init__(self, master: Master, start_faults: Callable[[], None]) -> None:

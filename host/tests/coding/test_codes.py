@@ -15,6 +15,7 @@ from dotswarm._coding.tolerance import tolerance
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (37, 9)), RNG.integers(-999, 999, (9, 2))
+WITHOUT_REDUNDANCY = "uncoded", "balanced"
 
 
 def generator(code, blocks, stragglers):
@@ -32,7 +33,7 @@ def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code
     with dotswarm.connect(f"emulator://?boards={boards}&link=ideal", timeout=0.001) as fleet:
         A = fleet.load(X, code, repair=False)
         uploaded, refused = fleet.traffic.shard_bytes_sent, []
-        assert A.survives >= (code != "uncoded")
+        assert A.survives >= (code not in WITHOUT_REDUNDANCY)
         for count in range(A.survives + 2):
             for dead in combinations(range(boards), count):
                 for board in dead:
@@ -59,7 +60,7 @@ def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code
 def test_any_shape_on_any_fleet_survives_a_death(code, shape, boards, half, seed):
     rng = np.random.default_rng(seed)
     matrix, w = rng.choice([-half, half - 1, 0], shape), rng.integers(-9999, 9999, shape[1])
-    dead = seed % boards if boards > 1 and code != "uncoded" else ""
+    dead = seed % boards if boards > 1 and code not in WITHOUT_REDUNDANCY else ""
     with dotswarm.connect(f"emulator://?boards={boards}&dead={dead}&link=ideal") as fleet:
         np.testing.assert_array_equal(fleet.load(matrix, code) @ w, matrix @ w)
 

@@ -21,6 +21,7 @@ EXPORTS = """
     load_model lu pagerank telemetry
 """
 CODE_EXPORTS = """
+    Balanced
     Bernoulli Binary BlockCode Code Cross Diagonal Group Layered Lt Mds NoRoomError Polynomial
     RandomCode Replication Room ShortDot SparseMds Uncoded
 """

@@ -63,4 +63,4 @@ def _is_adjustable(code: Given) -> bool:
     if isinstance(code, Code) or (isinstance(code, str) and ":" in code):
         return False
     kind = type(make_code("layered" if code == "auto" else code, None))
-    return kind is not Uncoded and "redundancy" in inspect.signature(kind).parameters
+    return not issubclass(kind, Uncoded) and "redundancy" in inspect.signature(kind).parameters

@@ -63,6 +63,8 @@ class Emulator(Backend):
         self._closed = False
         self.files = [Files(spec.flash) for spec in specs]  # Each board's flash.
         self.boards = [self._boot(n, self._rng.randint(1, 0xFFFF)) for n in range(len(specs))]
+        for board, spec in zip(self.boards, specs, strict=True):
+            board.speed = spec.speed  # Only now, so that the speed timed at boot does not show it.
         self._channel.far = {frames.address_of(spec.name) for spec in specs if spec.far}
         self._numbers = {board.address: n for n, board in enumerate(self.boards)}
 
@@ -141,7 +143,7 @@ class Emulator(Backend):
 
     def _start_faults(self) -> None:
         for board, spec in zip(self.boards, self._specs, strict=True):
-            board.speed, board.error = spec.speed, int(spec.wrong)
+            board.error = int(spec.wrong)
             board.alive &= not spec.dies
 
     def _boot(self, number: int, boot: int) -> SimulatedBoard:
