@@ -6,6 +6,11 @@ import os
 import sys
 import time
 
+try:
+    from esp32 import idf_heap_info
+except ImportError:
+    idf_heap_info = None  # type: ignore[assignment]
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -16,6 +21,8 @@ _RESTART_SECONDS = 3
 _PASSING_BYTES = 3072  # The heap that short-lived objects need.
 # An ESP32 wakes on a 10 ms tick, not when a frame comes. So after work, it polls for this long.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
+_INTERNAL_DATA = 0x804  # ESP-IDF's MALLOC_CAP_INTERNAL and MALLOC_CAP_8BIT: what Wi-Fi can use.
+_LOOK_BITS = 8  # A busy board looks at the system's heap once in 2^8 ms.
 
 
 class Machine:
@@ -29,6 +36,8 @@ class Machine:
         self.heap_bytes = 0  # The heap's size after booting, which it should keep.
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
         self.micros: Callable[[], int] = time.ticks_us  # type: ignore[assignment]
+        self.link: Any = None
+        self._least_system_free = -1
 
     def pause(self, micros: int) -> None:
         """Sleep, without serving the link."""
@@ -48,6 +57,23 @@ class Machine:
         gc.collect()
         return gc.mem_free()
 
+    def look_at_system(self) -> None:
+        """Note the system's free bytes, if they are the fewest so far.
+
+        ESP-IDF keeps such a mark too, but sizing the heap at boot has taken it to nearly zero.
+        """
+        if idf_heap_info is not None:
+            free = 0
+            for region in idf_heap_info(_INTERNAL_DATA):
+                free += region[1]
+            if not 0 <= self._least_system_free < free:
+                self._least_system_free = free
+
+    def health(self) -> "tuple[int, int]":
+        """Return the signal in dBm or 0, and the system's fewest free bytes or -1."""
+        self.look_at_system()
+        return self.link.signal() if hasattr(self.link, "signal") else 0, self._least_system_free
+
 
 class Board:
     """A node and its link, built from a configuration (docs/boards.md lists the keys)."""
@@ -55,8 +81,9 @@ class Board:
     def __init__(self, config: "dict[str, Any]") -> None:
         from .startup import boot  # Imported here, so that nothing keeps it once it has run.
 
-        platform = Machine()
+        platform = self._machine = Machine()
         self.link, self.node, self._pins, platform.heap_bytes = boot(config, platform)
+        platform.link = self.link
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._is_drained: Callable[[], bool] | None = getattr(self.link, "is_drained", None)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
@@ -85,12 +112,16 @@ class Board:
 
     def serve(self, watchdog: "Any" = None) -> None:
         """Run the main loop for ever, feeding the watchdog and sleeping when idle."""
-        worked_at = time.ticks_ms()
+        worked_at: Any = time.ticks_ms()
+        period = -1
         while True:
             if watchdog:
                 watchdog.feed()
             if self.turn():
                 worked_at = time.ticks_ms()
+                if worked_at >> _LOOK_BITS != period:
+                    period = worked_at >> _LOOK_BITS
+                    self._machine.look_at_system()
             elif self.node.wake_in:
                 time.sleep_us(min(self.node.wake_in, 1000))
             elif not 0 <= time.ticks_diff(time.ticks_ms(), worked_at) < self._spin_ms:

@@ -175,10 +175,14 @@ class Platform(Protocol):
     def free_heap(self) -> int:
         """Return the heap's free bytes."""
 
+    def health(self) -> tuple[int, int]:
+        """Return the fields of `messages.HEALTH_TAIL`."""
+
 class Link(Protocol):
     """A board's connection to the host. It owns both frame buffers, and blocks only in `wait`.
 
     A link that can tell cheaply that no other frame has come also has a method `is_drained`.
+    One over a radio has `signal`, which returns the strength of what it hears in dBm, or 0.
     """
 
     outbox: memoryview

@@ -166,7 +166,8 @@ class Node:
             self._bad_frames,
             self._refusals,
             self.reconnects,
-            sum(1 << messages.ROLES.index(role.name) for role in self.roles),
+            sum(1 << messages.ROLES.index(role.name) for role in self.roles)
+            | messages.ANSWERS_HEALTH,
             self.flash,
             self.line_counts[0],
             self.line_counts[1],
@@ -205,6 +206,9 @@ class Node:
         if kind == messages.CLAIM:
             self._claim(run, body)
             return True
+        if kind == messages.HEALTH:
+            _, _ = messages.unpack(messages.HEALTH, body)
+            return struct.pack(messages.HEALTH_TAIL, *self.platform.health())
         if kind != messages.KEEP and kind not in self._handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:

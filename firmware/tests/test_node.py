@@ -30,6 +30,7 @@ class Bench:
             boot=BOOT,
             micros=lambda: 0,
             free_heap=lambda: 0,
+            health=lambda: (-60, 1000),
             is_short=lambda: False,
             collect=lambda: None,
             pause=lambda micros: None,

@@ -42,6 +42,8 @@ CLAIM = define(4, ticket="u32")
 REPLY = define(5, ticket="u32", answers="u8", status="u8", detail="u32")
 # Renews this run's claims, or with 0 ends them.
 KEEP = define(6, wanted="u8")
+# Asks a board, claimed or not, for its signal and its system's memory. See HEALTH_TAIL.
+HEALTH = define(7, ticket="u32")
 # Frees every shard up to number `newest`, except those that the tail lists, u32 each.
 RELEASE = define(16, ticket="u32", newest="u32")
 # Makes room for a shard with so many rows of 8-bit entries, and so many of 16-bit ones.
@@ -106,6 +108,12 @@ ROLES = (
     "gradients",
     "gateway",
 )
+
+# The bit of HELLO's `roles` by which a board says that it answers HEALTH.
+ANSWERS_HEALTH = 1 << 29
+# The tail of that REPLY: the signal in dBm, or 0 if unknown, and the fewest bytes that the system's
+# heap has had free, or -1. Later fields go at the end.
+HEALTH_TAIL = "<bi"
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
 MAX_EXCUSED = 50

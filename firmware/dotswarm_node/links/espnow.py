@@ -56,6 +56,10 @@ class EspNowLink:
             self._gateway = self._radio.sender
         return frame
 
+    def signal(self) -> int:
+        """Return the strength in dBm of the last frame: a request, from the gateway or a relay."""
+        return self._radio.driver.peers_table[self._radio.sender][0]
+
     def wait(self) -> None:
         """Sleep until the link may have something to do, or for a short while."""
         self._poller.ipoll(_WAIT_MS)  # Unlike `poll`, this allocates nothing.

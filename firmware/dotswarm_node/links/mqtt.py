@@ -122,6 +122,13 @@ class MqttLink:
             self._poller.modify(self._socket, select.POLLOUT if writing else select.POLLIN)
         self._poller.poll(_WAIT_MS)
 
+    def signal(self) -> int:
+        """Return the strength of the access point's signal in dBm, or 0 if there is none."""
+        try:
+            return self._station.interface.status("rssi") if self._station else 0
+        except OSError:
+            return 0
+
     def close(self) -> None:
         """Close the socket, if one is open."""
         if self._socket is not None:

@@ -17,6 +17,8 @@ import pytest
 import scipy.sparse
 
 import dotswarm
+from dotswarm._core.health import read_health
+from dotswarm._fleet.fleet import session_of
 from dotswarm._provision.compiler import PACKAGES, compile_firmware, compile_module
 from dotswarm._simulation.processes import boards
 
@@ -152,3 +154,9 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     assert (home / "lib/dotswarm_node/roles/store.mpy").is_file()
     assert not list(home.glob("main_old*"))
     assert computes() == "old"
+
+
+def test_a_released_board_is_not_asked_for_its_health(connect):
+    fleet = connect(old=(0,))
+    assert [one.signal for one in read_health(session_of(fleet)).values()] == [None, -50, -50]
+    assert fleet.survey()[0].refusals == 0

@@ -26,6 +26,7 @@ class BoardState:
     streamed: dict[int, int] = field(default_factory=dict)  # The flash of each streamed shard.
     nonce: bytes = b""  # What a claim must repeat, if the fleet has a key.
     claimed_boot: int = -1  # Its boot when we last claimed it.
+    answers_health: bool = False  # Whether its firmware knows the request HEALTH.
     heard_at: float = -math.inf
     pace: float | None = None  # Its speed in recent jobs, as a share of the fastest board's.
 
@@ -135,6 +136,7 @@ class Roster:
         else:
             info = replace(info, trusted=board.trusted)
         board.boot, board.info = boot, info
+        board.answers_health = bool(hello.roles & messages.ANSWERS_HEALTH)
         board.nonce = bytes(tail).split(b"\0", _TEXTS)[-1]
         return board
 

@@ -131,6 +131,10 @@ class VirtualBoard(SimulatedBoard):
         self.collect()
         return 0
 
+    def health(self) -> tuple[int, int]:
+        """Say that neither is known: the emulator has no model of signals or of the system."""
+        return 0, -1
+
     def announce(self) -> None:
         """Send the node's HELLO."""
         self._send(self.node.hello())

@@ -49,6 +49,7 @@ class _Driver(io.IOBase):
         self._ring: list[bytes] = []
         self._peers: set[bytes] = set()
         self._counts = [0] * 5
+        self.peers_table: dict[bytes, list[int]] = {}  # Each sender's last dBm, and its time.
         self._data: list[Any] = [None, bytearray()]
         self._mac = bytes.fromhex(world.get("mac"))
         self._socket: Any = usocket.socket(usocket.AF_INET, usocket.SOCK_DGRAM)
@@ -143,6 +144,7 @@ class _Driver(io.IOBase):
             raise ValueError("ESPNow.recv(): buffer error")
         # The real one reuses its list and buffer too, so whoever keeps a message loses it.
         self._data[0], self._data[1][:] = packet[:6], packet[6:]
+        self.peers_table[self._data[0]] = [-50, ticks_ms()]
         return self._data
 
     def any(self) -> bool:

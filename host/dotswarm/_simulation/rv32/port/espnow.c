@@ -81,6 +81,12 @@ static mp_uint_t radio_ioctl(mp_obj_t self, mp_uint_t request, uintptr_t wanted,
     return has_packet ? wanted & MP_STREAM_POLL_RD : 0;
 }
 
+// For each sender, the strength and the time of its last packet.
+static const mp_rom_obj_tuple_t last_heard =
+    {{&mp_type_tuple}, 2, {MP_ROM_INT(SIGNAL_DBM), MP_ROM_INT(0)}};
+static const mp_rom_map_elem_t peers[] = {{MP_ROM_PTR(&sender), MP_ROM_PTR(&last_heard)}};
+static MP_DEFINE_CONST_DICT(peers_table, peers);
+
 static const mp_rom_map_elem_t radio_methods[] = {
     {MP_ROM_QSTR(MP_QSTR_any), MP_ROM_PTR(&radio_any_obj)},
     {MP_ROM_QSTR(MP_QSTR_irecv), MP_ROM_PTR(&radio_irecv_obj)},
@@ -89,6 +95,7 @@ static const mp_rom_map_elem_t radio_methods[] = {
     {MP_ROM_QSTR(MP_QSTR_active), MP_ROM_PTR(&radio_active_obj)},
     {MP_ROM_QSTR(MP_QSTR_add_peer), MP_ROM_PTR(&radio_change_peer_obj)},
     {MP_ROM_QSTR(MP_QSTR_del_peer), MP_ROM_PTR(&radio_change_peer_obj)},
+    {MP_ROM_QSTR(MP_QSTR_peers_table), MP_ROM_PTR(&peers_table)},
 };
 static MP_DEFINE_CONST_DICT(radio_dict, radio_methods);
 static const mp_stream_p_t radio_protocol = {.ioctl = radio_ioctl};

@@ -4,6 +4,8 @@
 
 #include "mailbox.h"
 
+enum { SIGNAL_DBM = -50 };  // The strength of all that the radio hears.
+
 extern volatile struct mailbox mailbox;
 
 // Stops the processor until the host has served the call, and returns the host's answer.

@@ -44,7 +44,17 @@ static mp_obj_t wlan_isconnected(mp_obj_t self) {
 }
 static MP_DEFINE_CONST_FUN_OBJ_1(wlan_isconnected_obj, wlan_isconnected);
 
+// Takes only "rssi".
+static mp_obj_t wlan_status(mp_obj_t self, mp_obj_t name) {
+    if (!joined) {
+        mp_raise_OSError(MP_ENOTCONN);
+    }
+    return MP_OBJ_NEW_SMALL_INT(SIGNAL_DBM);
+}
+static MP_DEFINE_CONST_FUN_OBJ_2(wlan_status_obj, wlan_status);
+
 static const mp_rom_map_elem_t wlan_methods[] = {
+    {MP_ROM_QSTR(MP_QSTR_status), MP_ROM_PTR(&wlan_status_obj)},
     {MP_ROM_QSTR(MP_QSTR_isconnected), MP_ROM_PTR(&wlan_isconnected_obj)},
     {MP_ROM_QSTR(MP_QSTR_active), MP_ROM_PTR(&wlan_active_obj)},
     {MP_ROM_QSTR(MP_QSTR_connect), MP_ROM_PTR(&wlan_connect_obj)},
