@@ -220,7 +220,7 @@ class Rv32Board(SimulatedBoard):
         match call:
             case Call.POLL:
                 return len(link.unread)
-            case Call.RECEIVE:
+            case Call.RECEIVE | Call.INPUT:
                 data = link.read(b)
                 chip.memory(a, len(data))[:] = data
                 turn.received += data

@@ -43,6 +43,8 @@ class Call(IntEnum):
     SLEEP = auto()
     WAIT = auto()
     PRINT = auto()
+    INPUT = auto()
+    BAUD = auto()
     CONNECT = auto()
     POLL = auto()
     RECEIVE = auto()

@@ -45,7 +45,7 @@ void wait_for_input(void) {
 static __attribute__((noinline)) void fill_ring(void) {
     if (ringbuf_peek(&ring) == -1) {
         uint8_t bytes[sizeof(ring_bytes) - 1];
-        int count = host_call(CALL_RECEIVE, (uintptr_t)bytes, sizeof(bytes), 0);
+        int count = host_call(CALL_INPUT, (uintptr_t)bytes, sizeof(bytes), 0);
         for (int i = 0; i < count; i++) {
             ringbuf_put(&ring, bytes[i]);
         }

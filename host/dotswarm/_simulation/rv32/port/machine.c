@@ -65,7 +65,15 @@ static MP_DEFINE_CONST_DICT(rtc_dict, rtc_methods);
 static MP_DEFINE_CONST_OBJ_TYPE(rtc_type, MP_QSTR_RTC, MP_TYPE_FLAG_NONE,
     make_new, rtc_new, locals_dict, &rtc_dict);
 
+// The console's UART. As on a chip, it takes the new rate, and then fails for lack of a driver.
+static mp_obj_t machine_uart(mp_obj_t number, mp_obj_t baud) {
+    host_call(CALL_BAUD, mp_obj_get_int(baud), 0, 0);
+    mp_raise_OSError(-0x103);  // ESP_ERR_INVALID_STATE
+}
+static MP_DEFINE_CONST_FUN_OBJ_2(machine_uart_obj, machine_uart);
+
 static const mp_rom_map_elem_t machine_globals[] = {
+    {MP_ROM_QSTR(MP_QSTR_UART), MP_ROM_PTR(&machine_uart_obj)},
     {MP_ROM_QSTR(MP_QSTR_reset), MP_ROM_PTR(&machine_reset_obj)},
     {MP_ROM_QSTR(MP_QSTR_WDT), MP_ROM_PTR(&watchdog_type)},
     {MP_ROM_QSTR(MP_QSTR_RTC), MP_ROM_PTR(&rtc_type)},

@@ -10,9 +10,11 @@ enum call {
     CALL_SLEEP,      // Microseconds.
     CALL_WAIT,       // Until input comes. It may end sooner.
     CALL_PRINT,      // Bytes and their count, for the console, which is also the serial line.
+    CALL_INPUT,      // A buffer and its size, for the console's bytes. Answers their count, or 0.
+    CALL_BAUD,       // The new rate of the console's UART.
     CALL_CONNECT,    // Starts the socket afresh, or the radio with a queue of so many bytes.
     CALL_POLL,       // Answers whether input is waiting.
-    CALL_RECEIVE,    // A buffer and its size. Answers the count of bytes, or 0.
+    CALL_RECEIVE,    // As CALL_INPUT, for the socket or the radio.
     CALL_SEND,       // Bytes and their count, for the socket or the radio.
     CALL_LOAD_CODE,  // Machine code and its size. Answers where it can be run.
     CALL_SAMPLE,     // A buffer for floats, and a sample's index. Answers their count, or 0.

@@ -11,6 +11,10 @@ extern volatile struct mailbox mailbox;
 // Stops the processor until the host has served the call, and returns the host's answer.
 int32_t host_call(enum call call, uintptr_t a, uintptr_t b, uintptr_t c);
 
+// There is no REPL, so no byte interrupts.
+static inline void mp_hal_set_interrupt_char(int byte) {
+}
+
 // Defines a module whose globals are the table `name##_globals`.
 #define DEFINE_MODULE(name) \
     static MP_DEFINE_CONST_DICT(name##_dict, name##_globals); \
