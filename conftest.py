@@ -2,10 +2,12 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -110,10 +112,21 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def usb_board(group):
-    """Plug in a board with MicroPython and no dotswarm. Keywords are facts of its world."""
+def usb_board(group, monkeypatch):
+    """Plug in a board with MicroPython and no dotswarm. Keywords are facts of its world.
+
+    The test and its child processes see these boards' ports on USB, and none of the computer's.
+    """
+    from rig import ports
     from rig.usb import UsbBoard
 
+    ports.attach(group.folder, monkeypatch.setattr)
+    monkeypatch.setattr("dotswarm._links.ports.comports", ports.list_ports.comports)
+    monkeypatch.setenv(ports.FOLDER_VARIABLE, str(group.folder))
+    rig = Path(ports.__file__).parent
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(rig / "site"), str(rig.parent), *sys.path])
+    )
     numbers = count()
 
     def plug(chip="ESP32-C3", blank=False, **facts):

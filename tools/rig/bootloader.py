@@ -7,10 +7,10 @@ import hashlib
 import struct
 import zlib
 
-SYNC_START = b"\xc0\x00\x08\x24\x00"
 FLASH_BYTES = 4 * 2**20
 
 _SYNC, _READ_REG, _BEGIN, _DATA, _MD5, _SECURITY, _ERASE = 0x08, 0x0A, 0x10, 0x11, 0x13, 0x14, 0xD0
+_WRITE_REG = 0x09
 _FLASH_ID = 0x1640EF  # A Winbond part of 4 MB.
 
 # By chip: its id in images (the first ESP32 reports none), and the registers that esptool reads.
@@ -21,29 +21,44 @@ _CHIPS: dict[str, tuple[int | None, dict[int, int]]] = {
     "ESP32-C6": (13, {0x60003058: _FLASH_ID}),
     "ESP32-H2": (16, {0x60003058: _FLASH_ID}),
 }
+# The registers that hold the low four and the high two bytes of the MAC address.
+_MAC_AT = {
+    "ESP32": (0x3FF5A004, 0x3FF5A008),
+    "ESP32-S3": (0x60007044, 0x60007048),
+    "ESP32-C3": (0x60008844, 0x60008848),
+    "ESP32-C6": (0x600B0844, 0x600B0848),
+    "ESP32-H2": (0x600B0844, 0x600B0848),
+}
+_WATCHDOG_AT = {"ESP32-S3": 0x60008098, "ESP32-C3": 0x60008090}  # Its top bit starts it.
+_FORCE_DOWNLOAD_AT = 0x6000812C  # On an S3, in the lowest bit.
 
 
 class Bootloader:
     """A simulated chip's bootloader, with the flash that esptool writes to."""
 
-    def __init__(self, chip: str) -> None:
+    def __init__(self, chip: str, mac: str) -> None:
         self.flash = bytearray(b"\xff" * FLASH_BYTES)
         self.erasures = 0
         self._chip_id, registers = _CHIPS[chip]
         self.registers = dict(registers)
+        self.registers.update(zip(_MAC_AT[chip], (int(mac[4:], 16), int(mac[:4], 16)), strict=True))
+        self.is_forced = False  # Whether every reset leads here, until the power is cut.
+        self.watchdog_runs = False
+        self._watchdog_at = _WATCHDOG_AT.get(chip)
+        self._last_write = (0, 0)
         self._packet: bytearray | None = None
         self._at = 0
         self._inflater = zlib.decompressobj()
 
-    def in_packet(self) -> bool:
-        """Say whether a packet has begun and not yet ended."""
-        return self._packet is not None
+    def start(self) -> None:
+        """Begin afresh, as after a reset."""
+        self._packet, self.watchdog_runs = None, False
 
     def feed(self, data: bytes) -> bytes:
         """Take SLIP from the host, and return the answers."""
         answers = b""
         for number, piece in enumerate(data.split(b"\xc0")):
-            if number and self._packet:
+            if number and self._packet and len(self._packet) >= 8:
                 packet = self._packet.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb")
                 answers += self._answer(packet[1], bytes(packet[8:]))
                 self._packet = None
@@ -53,11 +68,20 @@ class Bootloader:
                 self._packet += piece
         return answers
 
+    def _write_register(self, address: int, value: int, mask: int) -> None:
+        if address == _FORCE_DOWNLOAD_AT and mask & 1:
+            self.is_forced = bool(value & 1)
+        # The watchdog leaves time for one more write, which locks its registers.
+        self.watchdog_runs |= self._last_write == (self._watchdog_at, 1)
+        self._last_write = address, value >> 31
+
     def _answer(self, command: int, body: bytes) -> bytes:
         words = struct.unpack_from(f"<{min(4, len(body) // 4)}I", body)
         value, data, status = 0, b"", b"\0\0"
         if command == _READ_REG:
             value = self.registers.get(words[0], 0)
+        elif command == _WRITE_REG:
+            self._write_register(*words[:3])
         elif command == _SECURITY and self._chip_id is None:
             status = b"\1\xff"
         elif command == _SECURITY:

@@ -2,11 +2,13 @@
 
 The line has the 259-byte input ring that overflows silently, turns Ctrl-C into an interrupt, holds
 back a write that ends on a 64-byte boundary, and prints boot text. A soft or hard reset starts
-the interpreter again on the same files.
+the interpreter again on the same files. DTR and RTS reset the chip, or start its bootloader, in any
+process that `ports.attach` has prepared.
 """
 
 import fcntl
 import os
+import re
 import select
 import shutil
 import signal
@@ -14,77 +16,95 @@ import socket
 import struct
 import termios
 import threading
+import time
 import tty
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from dotswarm._provision import programs
 from dotswarm._provision.process_group import Child, ProcessGroup
-from dotswarm._simulation.processes.boards import World, compile_stand_ins
+from dotswarm._simulation.processes.boards import World, compile_stand_ins, mac_of
 
-from .bootloader import SYNC_START, Bootloader
+from .bootloader import Bootloader
+from .ports import DTR, OPENED, RTS, Identity, Port
 
 RING_BYTES = 259
 _BOOT_TEXT = b"\xfe\x8c\x19\xe0\x1d\x00ets Jul 29 2019\r\nrst:0x1 (POWERON_RESET),boot:0x13\r\n"
 _LOCAL_FLAGS = 3  # In the list from tcgetattr.
+_BRIDGE = Identity(0x1A86, 0x7523, None)  # A CH340, which has no serial number.
+_ESPRESSIF, _SERIAL_JTAG, _TINY_USB = 0x303A, 0x1001, 0x4001
+_ABSENT_SECONDS = 0.3  # How long a chip's own USB port is gone when it starts anew.
+_OWN_MACHINE = re.compile(rb"'(linux|darwin) \[[^']*'")
 
 
 class UsbBoard:
-    """A simulated ESP32 on the serial port `port`. A `blank` one has no MicroPython yet."""
+    """A simulated ESP32 on the serial port `port`. A `blank` one has no MicroPython yet.
+
+    It is behind a UART bridge, or with `own_usb` on the chip's own USB. That port vanishes at a
+    full reset, and on an S3 whenever MicroPython starts or ends. It comes back under another name,
+    unless `keeps_name` is set.
+    """
 
     def __init__(
-        self, group: ProcessGroup, number: int, chip: str, blank: bool, **facts: Any
+        self,
+        group: ProcessGroup,
+        number: int,
+        chip: str,
+        blank: bool,
+        own_usb: bool = False,
+        **facts: Any,
     ) -> None:
-        self.world = World(group.folder / f"usb{number}", 0xABC000 + number, **facts)
+        self.mac = mac_of(0xABC000 + number)
+        self.world = World(group.folder / f"usb{number}", 0xABC000 + number, chip=chip, **facts)
         self.port = str(group.folder / f"ttyUSB{number}")
-        self.bootloader = Bootloader(chip)
+        self.bootloader = Bootloader(chip, self.mac)
         self.child: Child | None = None
         self.heard = bytearray()  # All that the board has sent.
         self.overflowed = bytearray()  # What the ring had no room for.
         self.held_back = 0  # Frames that ended on a 64-byte boundary.
         self.version: bytes | None = None  # To show in place of its own.
         self.unplug_after: int | None = None  # Bytes from the host.
-        self._group = group
+        self.resets_when_opened = False  # As with a driver that raises RTS before DTR.
+        self.keeps_name = not own_usb
+        self.boot_seconds = 0.0  # From a hard reset until MicroPython runs.
+        self.in_bootloader = False
+        self._group, self._number, self._chip, self._own_usb = group, number, chip, own_usb
         self._has_micropython = not blank
-        self._in_bootloader = self._in_raw_repl = self._closing = False
+        self._in_raw_repl = self._closing = False
+        self._boot_held = False  # Whether BOOT was down at the last full reset.
+        self._download_asked = False  # The USB-Serial/JTAG controller's own flag.
+        self._lines = self._appearances = self._erasures = 0
         self._held = b""
-        self._erasures = 0
+        self._next: tuple[float, Callable[[], None]] | None = None  # What happens next, and when.
         self._lock = threading.RLock()
         self._keyboard, self._stdin = os.openpty()
         # Datagrams keep the length of each of the board's writes.
         self._screen, self._stdout = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._cable: tuple[int, int] | None = None
+        self._cable: Port | None = None
         compile_stand_ins(group.folder / "stand-ins")
         self.plug()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def plug(self) -> None:
-        """Plug the board in: its port appears, and it boots."""
+    def plug(self, hold_boot: bool = False) -> None:
+        """Plug the board in: its port appears, and it boots, or with BOOT held starts its ROM."""
         with self._lock:
-            self._cable = os.openpty()
-            tty.setraw(self._cable[1])
-            os.set_blocking(self._cable[0], False)
-            os.symlink(os.ttyname(self._cable[1]), self.port)
-            self.reset()
+            self.bootloader.is_forced, self._boot_held = False, hold_boot and self._own_usb
+            self._choose_program(hold_boot)
+            self._appear()
 
     def unplug(self) -> None:
         """Unplug the board: it loses power, and its port disappears."""
         with self._lock:
             self._power_off()
-            if self._cable is not None:
-                os.remove(self.port)
-                for end in self._cable:
-                    os.close(end)
-            self._cable = None
+            self._vanish()
 
     def reset(self) -> None:
         """Restart the board, as its reset button does."""
         with self._lock:
-            self._power_off()
-            self._in_bootloader = self._in_raw_repl = False
-            self._show(_BOOT_TEXT)
-            self._boot()
+            self.bootloader.is_forced = False
+            self._reset_fully()
 
     def close(self) -> None:
         """Unplug the board for good, and free its thread and descriptors."""
@@ -99,7 +119,89 @@ class UsbBoard:
     def _power_off(self) -> None:
         if self.child is not None:
             self.child.kill()
-        self.child = None
+        self.child = self._next = None
+        self.in_bootloader = self._in_raw_repl = False
+
+    def _after(self, seconds: float, action: Callable[[], None]) -> None:
+        self._next = time.monotonic() + seconds, action
+
+    def _identity(self) -> Identity:
+        if not self._own_usb:
+            return _BRIDGE
+        if self._chip == "ESP32-S3" and self._has_micropython and not self.in_bootloader:
+            return Identity(_ESPRESSIF, _TINY_USB, self.mac + "0000")
+        return Identity(_ESPRESSIF, _SERIAL_JTAG, bytes.fromhex(self.mac).hex(":").upper())
+
+    def _vanish(self) -> None:
+        if self._cable is not None:
+            self._cable.remove()
+        self._cable, self._lines, self._download_asked = None, 0, False
+
+    def _appear(self) -> None:
+        if self._appearances and not self.keeps_name:
+            self.port = str(self._group.folder / f"ttyUSB{self._number}-{self._appearances}")
+        self._appearances += 1
+        self._cable = Port(self.port, self._identity(), f"1-{self._number + 1}:1.0")
+        self._run_program()
+
+    def _reset_fully(self) -> None:
+        """Reset the whole chip, so that it samples BOOT again and its own USB starts anew."""
+        self._boot_held = False
+        if self._own_usb:
+            self._vanish()
+        self._reset_core()
+
+    def _reset_core(self, download: bool = False) -> None:
+        self._choose_program(download)
+        if self._cable is not None and self._cable.identity == self._identity():
+            self._run_program()
+        else:
+            self._vanish()
+            self._after(_ABSENT_SECONDS, self._appear)
+
+    def _choose_program(self, download: bool) -> None:
+        """Stop the chip, and decide between the bootloader and what is in flash."""
+        self._power_off()
+        self.bootloader.start()
+        self.in_bootloader = download or self._boot_held or self.bootloader.is_forced
+        if self.bootloader.erasures > self._erasures:
+            self._erasures = self.bootloader.erasures
+            self._has_micropython, self.version = b"MicroPython" in self.bootloader.flash, None
+            shutil.rmtree(self.world.folder)
+            self.world.folder.mkdir()
+            self.world.change()
+
+    def _run_program(self) -> None:
+        if self.in_bootloader:
+            self._show(b"rst:0x1 (POWERON_RESET),boot:0x3\r\nwaiting for download\r\n")
+            return
+        self._show(_BOOT_TEXT)
+        if self.boot_seconds:
+            self._after(self.boot_seconds, self._boot)
+        else:
+            self._boot()
+
+    def _set_lines(self, cable: Port, state: int) -> None:
+        """Do what the chip does when DTR and RTS change to `state`."""
+        old, new = self._lines, state & ~OPENED
+        self._lines = new
+        if state & OPENED and self.resets_when_opened:
+            self._reset_core()
+        elif old == new:
+            return
+        elif cable.identity.pid == _TINY_USB:  # By shared/tinyusb/mp_usbd_cdc.c.
+            if (old, new) == (RTS, DTR):
+                self.bootloader.is_forced = True
+                self._after(0.25, self._reset_core)
+        elif cable.identity.pid == _SERIAL_JTAG:  # It resets the core, which does not sample BOOT.
+            if new == RTS:
+                self._reset_core(self._download_asked)
+            elif new != DTR | RTS:
+                self._download_asked = new == DTR
+        elif new == RTS:  # Behind a bridge, RTS alone holds EN low, and DTR alone holds BOOT.
+            self._power_off()
+        elif old == RTS:
+            self._reset_core(new == DTR)
 
     def _boot(self) -> None:
         if not self._has_micropython:
@@ -125,37 +227,54 @@ class UsbBoard:
 
     def _serve(self) -> None:
         while not self._closing:
-            cable = self._cable
+            ends = [self._screen.fileno(), *([cable.board_end] if (cable := self._cable) else [])]
             with suppress(OSError):  # Another thread may unplug it meanwhile.
-                select.select([self._screen.fileno(), *(cable[:1] if cable else ())], [], [], 0.005)
+                select.select(ends, [], [], 0.005)
             with self._lock:
                 ended = self.child.process.poll() if self.child else None
                 self._relay_output()
                 if ended is not None and ended < 0:
-                    self.reset()
+                    self._reset_core()
                 elif ended is not None:
                     self._show(b"MPY: soft reboot\r\n")
                     self._boot()
+                if self._next is not None and time.monotonic() >= self._next[0]:
+                    (_, action), self._next = self._next, None
+                    action()
                 if self._cable is not None:
-                    with suppress(BlockingIOError):
-                        self._take(os.read(self._cable[0], 65536))
+                    self._listen(self._cable)
+
+    def _listen(self, cable: Port) -> None:
+        data = b""
+        with suppress(BlockingIOError):  # First, so that no data overtake a change of the lines.
+            data = os.read(cable.board_end, 65536)
+        for state in cable.line_changes():
+            if self._cable is cable:
+                self._set_lines(cable, state)
+        if data and self._cable is cable:
+            self._take(data)
 
     def _relay_output(self) -> None:
         with suppress(BlockingIOError):
             while True:
                 written = self._screen.recv(65536, socket.MSG_DONTWAIT)
-                self._held += written.replace(b"(1, 29, 0)", self.version or b"(1, 29, 0)")
+                self._held += self._disguise(written)
                 if len(written) % 64:
                     self._show(self._held)
                     self._held = b""
                 elif not written.isascii():
                     self.held_back += 1
 
+    def _disguise(self, written: bytes) -> bytes:
+        """Put the board's version and chip into what the interpreter says about itself."""
+        written = written.replace(b"(1, 29, 0)", self.version or b"(1, 29, 0)")
+        return _OWN_MACHINE.sub(f"'Generic module with {self._chip}'".encode(), written)
+
     def _show(self, data: bytes) -> None:
         self.heard += data
         if self._cable is not None:
             with suppress(BlockingIOError):
-                os.write(self._cable[0], data)
+                os.write(self._cable.board_end, data)
 
     def _take(self, data: bytes) -> None:
         if self.unplug_after is not None:
@@ -164,26 +283,12 @@ class UsbBoard:
                 self.unplug_after = None
                 self.unplug()
                 return
-        # A pty has no DTR or RTS, so the bootloader is entered and left by what is sent.
-        if SYNC_START in data:
-            self._power_off()
-            self._in_bootloader = True
-        elif self._in_bootloader and data.startswith(b"\r\3") and not self.bootloader.in_packet():
-            self._leave_bootloader()
-            return
-        if self._in_bootloader:
+        if self.in_bootloader:
             self._show(self.bootloader.feed(data))
+            if self.bootloader.watchdog_runs:
+                self._after(0.2, self._reset_fully)
         elif self.child is not None:
             self._type(self.child, data)
-
-    def _leave_bootloader(self) -> None:
-        if self.bootloader.erasures > self._erasures:
-            self._erasures = self.bootloader.erasures
-            self._has_micropython, self.version = b"MicroPython" in self.bootloader.flash, None
-            shutil.rmtree(self.world.folder)
-            self.world.folder.mkdir()
-            self.world.change()
-        self.reset()
 
     def _type(self, child: Child, data: bytes) -> None:
         if b"\3" in data and termios.tcgetattr(self._stdin)[_LOCAL_FLAGS]:

@@ -6,30 +6,17 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import serial
 
 import dotswarm
-from dotswarm._links import ports
 from dotswarm._provision import esptool, images, repl
 from rig.images import CHIPS, make_image
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9
 HOME = {"home": {"password": "wifi-secret"}}
-
-
-@pytest.fixture(autouse=True)
-def usb(monkeypatch):
-    """The ports that this computer seems to have on USB. Its real ones are never touched."""
-    present = []
-    monkeypatch.setattr(ports, "usb_ports", lambda: present)
-    return lambda *boards: present.extend(
-        SimpleNamespace(device=board.port, vid=0x303A, pid=1, serial_number=None)
-        for board in boards
-    )
 
 
 @pytest.fixture
@@ -61,14 +48,13 @@ def refusal(cli, *options):
     return notes.splitlines()[-1]
 
 
-def test_one_command_puts_a_new_board_in_the_list_and_it_computes(cli, usb_board, usb):
+def test_one_command_puts_a_new_board_in_the_list_and_it_computes(cli, usb_board):
     board = usb_board()
-    usb(board)
     status, output, _ = cli("flash")
     assert status == 0
-    assert output == f"linux-abc000 on {board.port} is ready: dotswarm boards --fleet serial://\n"
-    assert "linux-abc000" in cli("boards")[1]
-    assert computes("serial://") == ["linux-abc000"]
+    assert output == f"esp32c3-abc000 on {board.port} is ready: dotswarm boards --fleet serial://\n"
+    assert "esp32c3-abc000" in cli("boards")[1]
+    assert computes("serial://") == ["esp32c3-abc000"]
     assert not board.overflowed
 
 
@@ -143,18 +129,19 @@ def test_a_board_that_crashes_at_every_boot_can_be_flashed_again(cli, usb_board,
     assert files(board)["dotswarm_old1.json"] == b"{broken"
 
 
-def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board, usb):
-    first, second, gateway = usb_board(), usb_board(), usb_board()
-    usb(first, SimpleNamespace(port="/no/such/port"), second)
+def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board):
+    _, busy, _ = usb_board(), usb_board(), usb_board()
     assert "choose with --port, or use --all" in refusal(cli)
     radio = "--channel", 6, "--fleet-name", "lab"
-    assert "1 board failed" in refusal(cli, "--all", "--link", "espnow", "--name", "node", *radio)
-    usb(gateway)
+    with serial.Serial(busy.port, exclusive=True):
+        message = refusal(cli, "--all", "--link", "espnow", "--name", "node", *radio)
+    assert "1 board failed" in message
+    gateway = usb_board()
     flash(cli, gateway, "--link", "gateway")
     with pytest.raises(dotswarm.BoardError, match=r"heard no board.*fleet name and channel"):
         dotswarm.connect("espnow://", timeout=2)
     flash(cli, gateway, *radio)
-    assert computes("espnow://?boards=2") == ["node-abc000", "node-abc001"]
+    assert computes("espnow://?boards=2") == ["node-abc000", "node-abc002"]
 
 
 @pytest.mark.parametrize("chip", CHIPS)
