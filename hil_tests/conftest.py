@@ -17,6 +17,9 @@ DEFAULT_FLEETS = [
     *(f"micropython://?link={link}" for link in ("mqtt", "serial", "espnow")),
     *(f"rv32://?link={link}&roles=all&free=250000" for link in ("wifi", "espnow", "uart")),
 ]
+LINKS = {"mqtt": "wifi", "mqtts": "wifi", "serial": "uart", "espnow": "espnow"}
+FAULTS = "dead", "wrong"  # The suite stages its own.
+BY_BOARD = "speeds", "far", "replay", "case"  # They do not carry over to another number of boards.
 BOARDS = pytest.StashKey[dict]()
 
 
@@ -58,24 +61,53 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 @pytest.fixture
-def open_fleet(url, request):
-    """Connect to the fleet under test. A test that sets options needs a simulated one."""
+def link(url):
+    """The kind of link, by the emulator's name for it."""
+    parts = urlsplit(url)
+    name = dict(parse_qsl(parts.query)).get("link", "") if parts.scheme in SIMULATED else ""
+    return LINKS.get(name or parts.scheme, name or "wifi")
+
+
+@pytest.fixture
+def is_simulated(url):
+    return urlsplit(url).scheme in SIMULATED
+
+
+@pytest.fixture
+def url_with(url, is_simulated, request):
+    """The URL of the fleet under test, with options replaced. That needs a simulated fleet."""
     parts = urlsplit(url)
     if parts.scheme in ("micropython", "rv32"):
         request.getfixturevalue(parts.scheme)
 
-    def connect(timeout=10, **options):
-        target = url
-        if options:
-            if parts.scheme not in SIMULATED:
+    def replaced(**options):
+        if not is_simulated:
+            if options:
                 pytest.skip(f"{parts.scheme}:// cannot inject faults, or choose its boards")
-            target = f"{parts.scheme}://?{urlencode({**dict(parse_qsl(parts.query)), **options})}"
+            return url
+        dropped = {*options, *FAULTS, *(BY_BOARD if "boards" in options else ())}
+        kept = [pair for pair in parse_qsl(parts.query) if pair[0] not in dropped]
+        if "boards" in options:  # One size of RAM suits any number of boards.
+            kept = [(name, text.split(",")[0] if name == "ram" else text) for name, text in kept]
+        return Url(f"{parts.scheme}://?{urlencode([*kept, *options.items()])}")
+
+    return replaced
+
+
+@pytest.fixture
+def open_fleet(url, url_with, request):
+    """Connect to the fleet under test. A test that `needs` roles skips if a board lacks one."""
+
+    def connect(timeout=10, needs=(), **options):
+        target = url_with(**options)
         try:
             fleet = stack.enter_context(dotswarm.connect(target, timeout=timeout))
         except dotswarm.Error as error:
             problem = str(error)
         else:
             request.config.stash.setdefault(BOARDS, {})[url] = fleet.boards
+            if not all(set(needs) <= set(board.roles) for board in fleet.boards):
+                pytest.skip(f"the boards need the roles {', '.join(needs)}")
             return fleet
         # Without a traceback, whose frames would show the URL's password.
         pytest.fail(f"E   {problem}", pytrace=False)

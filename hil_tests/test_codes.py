@@ -8,15 +8,8 @@ from dotswarm._coding import CODES
 
 
 @pytest.fixture
-def fleet(open_fleet, url):
-    fleet = (
-        open_fleet(boards=6)
-        if url.startswith(("emulator", "micropython", "rv32"))
-        else open_fleet()
-    )
-    if not all({"sparse", "faults"} <= set(board.roles) for board in fleet.boards):
-        pytest.skip("the boards were not flashed with the sparse and faults roles")
-    return fleet
+def fleet(open_fleet, is_simulated):
+    return open_fleet(needs=("sparse", "faults"), **({"boards": 6} if is_simulated else {}))
 
 
 def test_every_code_is_exact_with_as_many_silent_boards_as_it_survives(fleet, rng):
@@ -57,3 +50,12 @@ def test_the_iterator_gives_results_while_slow_boards_work(fleet, rng):
     shares = [result.exact.mean() for result in A.refine(w, steps=4)]
     assert shares == sorted(shares)
     assert 0 < shares[0] < shares[-1] == 1
+
+
+def test_a_delayed_board_starts_its_job_late(fleet, rng):
+    X, w = rng.integers(-128, 128, (60, 8)), rng.integers(-128, 128, 8)
+    A, first = fleet.load(X, "uncoded"), {}
+    fleet.straggle([0], delay="exp:0.01:0.3")
+    result = A.compute(w, on_rows=lambda arrival: first.setdefault(arrival.board, arrival.time))
+    np.testing.assert_array_equal(result.y, X @ w)
+    assert first[0] >= 0.3

@@ -5,8 +5,8 @@ MODES = ["gather", "overhear", "bitwise", "auto"]
 
 
 @pytest.fixture(params=MODES)
-def mode(request, url):
-    if request.param in ("overhear", "bitwise") and ("serial" in url or "uart" in url):
+def mode(request, link):
+    if request.param in ("overhear", "bitwise") and link == "uart":
         pytest.skip("boards on USB cannot hear each other")
     return request.param
 

@@ -1,7 +1,6 @@
 """Boards that play a file back. The features' expected values are SciPy's and NumPy's."""
 
 import json
-from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pytest
@@ -13,15 +12,10 @@ RATE, WINDOW = 4000, 384
 
 
 @pytest.fixture
-def replaying(url, request, tmp_path):
-    if urlsplit(url).scheme not in ("emulator", "micropython", "rv32"):
-        pytest.skip("only simulated boards play files back")
-    if not url.startswith("emulator"):
-        request.getfixturevalue(urlsplit(url).scheme)
-
+def replaying(url_with, tmp_path):
     def fleet_url(name, signal):
         np.save(tmp_path / f"{name}.npy", signal)
-        return f"{url.partition('?')[0]}?{urlsplit(url).query}&boards=2&replay={quote(name)}.npy"
+        return url_with(boards=2, replay=f"{name}.npy")
 
     return fleet_url
 

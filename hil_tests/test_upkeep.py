@@ -40,8 +40,8 @@ def test_a_matrix_larger_than_ram_streams_from_flash(open_fleet, problem):
     assert min(A.board_bytes.values()) > 4 * 2000
 
 
-def test_a_board_that_joins_gets_work(open_fleet, problem, url):
-    if "link=serial" in url:
+def test_a_board_that_joins_gets_work(open_fleet, problem, url, link):
+    if url.startswith("micropython") and link == "uart":
         pytest.skip("no board can join on serial lines")
     (X, w), fleet = problem, open_fleet(boards=2)
     A = fleet.load(X, "uncoded")
@@ -63,10 +63,10 @@ def test_shuffled_parity_stands_in_for_a_silent_board(fleet, problem):
         np.testing.assert_array_equal(A @ w, X @ w)
 
 
-def test_a_board_two_hops_away_is_loaded_shuffled_and_heard(open_fleet, problem, url):
-    if "link=espnow" not in url:
+def test_a_board_two_hops_away_is_loaded_shuffled_and_heard(open_fleet, problem, link):
+    if link != "espnow":
         pytest.skip("relays are for the radio")
-    (X, w), fleet = problem, open_fleet(boards=3, far=2, key="on", timeout=2)
+    (X, w), fleet = problem, open_fleet(needs=["mixer"], boards=3, far=2, key="on", timeout=2)
     A = fleet.load(X, repair=False)
     A.shuffle()
     fleet.faults.kill(1)

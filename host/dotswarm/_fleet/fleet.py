@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self
 
 from dotswarm._coding.code import Code
@@ -16,6 +17,7 @@ from dotswarm._core.master import Traffic
 from dotswarm._core.pause import Pause
 from dotswarm._core.rollcall import Discovery, RollCall
 from dotswarm._core.session import Session
+from dotswarm._files.delays import read_delays
 from dotswarm._pooling.pooler import Pooled, Pooler
 from dotswarm._products.matrix import CodedMatrix, load_matrix
 from dotswarm._products.stragglers import straggle
@@ -152,6 +154,7 @@ class Fleet:
         speed: Any = 1,
         chance: Any = 1,
         unfinished: Any = 0,
+        delay: str | PathLike[str] | None = None,
         seed: int = 0,
     ) -> None:
         """Have boards straggle on purpose, on any kind of fleet, until the next call of this.
@@ -163,13 +166,17 @@ class Fleet:
             speed: A straggler's share of its usual speed. At 0 it is silent.
             chance: The chance that a board straggles in a job.
             unfinished: The share of its rows that a straggler leaves unfinished.
+            delay: The law of a straggler's added delay in each job, in seconds: `"exp:MEAN"`,
+                `"exp:MEAN:SHIFT"`, `"pareto:SCALE:SHAPE"`, or a CSV file of measured times.
             seed: The seed for the boards' random draws.
 
         Raises:
             BoardError: A board lacks the `faults` role, or did not answer.
         """
+        delays = [] if delay is None else read_delays(delay)
+        shares = {"chance": chance, "speed": speed, "unfinished": unfinished}
         with self._session.turn():
-            straggle(self._session, boards, seed, chance=chance, speed=speed, unfinished=unfinished)
+            straggle(self._session, boards, seed, delays, **shares)
 
     def rest(self, seconds: float) -> None:
         """Let time pass on the fleet's clock, real or virtual, so that late frames clear the link.

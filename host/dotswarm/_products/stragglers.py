@@ -13,13 +13,15 @@ from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import as_finite
 from dotswarm_protocol import faults, frames, messages
 
-_NO_FAULTS = {"seed": 0, "chance": 0, "speed": 0, "unfinished": 0}
+_IF_OLD = (messages.UNSUPPORTED,)
+_NO_FAULTS = {"chance": 0, "speed": 0, "unfinished": 0}
 
 
-def straggle(session: Session, boards: Any, seed: int, **shares: Any) -> None:
+def straggle(session: Session, boards: Any, seed: int, delays: list[int], **shares: Any) -> None:
     """Do the work of `Fleet.straggle`: tell some boards how to straggle, and the rest not to.
 
-    `shares` are the user's `chance`, `speed` and `unfinished`.
+    `delays` is a table for DELAY, or empty. `shares` are the user's `chance`, `speed` and
+    `unfinished`.
     """
     known = session.master.roster.boards
     if boards is None:
@@ -31,17 +33,24 @@ def straggle(session: Session, boards: Any, seed: int, **shares: Any) -> None:
     orders = {board: _NO_FAULTS for board in known if board.online and "faults" in board.roles}
     for index, number in enumerate(numbers):
         check_role(known[number], "faults")
-        own = {name: column[index] for name, column in columns.items()}
-        orders[known[number]] = {"seed": seeds[number], **own}
+        orders[known[number]] = {name: column[index] for name, column in columns.items()}
     serial = session.master.serial()
-    task = Ask(
-        session.master,
-        {
-            board: [Request(messages.CLAIM), Request(faults.STRAGGLE, request=serial, **order)]
-            for board, order in orders.items()
-        },
-    )
+    requests = {
+        board: [
+            Request(messages.CLAIM),
+            Request(faults.STRAGGLE, request=serial, seed=seeds[board.number], **order),
+        ]
+        for board, order in orders.items()
+    }
+    for number in numbers if delays else []:
+        requests[known[number]].append(
+            Request(faults.DELAY, messages.pack_words(delays), _IF_OLD, request=serial)
+        )
+    task = Ask(session.master, requests)
     session.run(task)
+    for board, own in requests.items():
+        if own[-1].status == messages.UNSUPPORTED:
+            raise BoardError(f"Board {board} has a firmware without delays; flash it again.")
     if failed := [
         f"board {b} {cause}" for b, cause in task.failures.items() if b.number in numbers
     ]:

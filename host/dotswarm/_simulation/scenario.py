@@ -12,6 +12,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.roles import ROLES, roles_for
 from dotswarm._common.url import Options
 from dotswarm._common.wording import counted
+from dotswarm._files.delays import read_delays
 from dotswarm._files.signals import read_signal
 from dotswarm._numeric.arrays import Array
 from dotswarm_protocol import sensing, storing
@@ -21,6 +22,7 @@ from .noise import Noise
 OPTIONS = (
     "boards",
     "speeds",
+    "delay",
     "dead",
     "wrong",
     "far",
@@ -54,6 +56,14 @@ class BoardSpec:
     far: bool = False  # It is out of the gateway's reach.
     relays: bool = False
     wanted_roles: tuple[str, ...] = tuple(ROLES)
+    delays: tuple[int, ...] = ()  # The table from which it draws each job's delay, if any.
+    seed: int = 0  # The fleet's.
+
+    @property
+    def delay_settings(self) -> dict[str, object]:
+        """The settings with which the board's faults role delays every job."""
+        seed = random.Random(f"{self.seed} {self.name}").getrandbits(29)
+        return {"delays": list(self.delays), "delay_seed": seed} if self.delays else {}
 
     @property
     def roles(self) -> list[str]:
@@ -99,6 +109,10 @@ def read_boards(
     speeds += [1.0] * (count - len(speeds))
     signals = _read_signals(files, next(iter(options.texts("case")), None), count)
     wanted_roles = _read_roles(options) or tuple(roles)
+    delays = tuple(point for law in options.texts("delay") for point in read_delays(law))
+    if delays:
+        wanted_roles += ("faults",)
+    seed = options.number("seed", 0, 0, float("inf"))
     return [
         BoardSpec(
             f"b{n}",
@@ -111,6 +125,8 @@ def read_boards(
             n in far,
             n == relay,
             wanted_roles,
+            delays,
+            seed,
         )
         for n in range(count)
     ]

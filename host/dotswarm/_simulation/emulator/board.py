@@ -98,6 +98,7 @@ class VirtualBoard(SimulatedBoard):
                 "sensors": {"source": source},
                 "files": files,
                 "flash": spec.flash,
+                **spec.delay_settings,
             }
             | ({"espnow": {}} if channel.link is ESPNOW else {}),
             self,

@@ -63,7 +63,7 @@ class _Starter:
     ) -> BoardProcess:
         """Start one board on a link. `facts` describe its surroundings, as for `World`."""
         settings = {"roles": spec.roles, **config.complete(spec.name, spec.ram, link)}
-        settings |= {"key": self._key, "flash": spec.flash}
+        settings |= {"key": self._key, "flash": spec.flash, **spec.delay_settings}
         files = {}
         if spec.signal is not None:
             settings["sensors"] = {"module": "replay"}

@@ -118,6 +118,7 @@ class Rv32Board(SimulatedBoard):
         spec = self._spec
         # The spin only shortens a chip's wake-up, and here a frame ends a wait at once.
         settings = {"roles": spec.roles, "key": self._key, "flash": spec.flash, "spin_ms": 0}
+        settings |= spec.delay_settings
         if spec.signal is not None:
             settings["sensors"] = {"module": "replay"}
         return config.complete(spec.name, spec.ram, self._model.link.settings) | settings
