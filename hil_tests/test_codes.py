@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from dotswarm import codes
 from dotswarm._coding import CODES
 
 
@@ -21,8 +22,21 @@ def test_every_code_is_exact_with_as_many_silent_boards_as_it_survives(fleet, rn
                 fleet.straggle(silent, speed=0)
                 result = A.compute(w, on_rows=lambda arrival, heard=heard: heard.add(arrival.board))
             np.testing.assert_array_equal(result.y, X @ w)
-            assert A.sparse == (X is not dense)
+            assert A.sparse == (X is not dense and not CODES[code].private)
             assert not heard & set(silent)
+
+
+def test_a_generator_past_16_bits_is_exact_with_two_silent_boards(fleet, rng):
+    class Wide(codes.Polynomial):
+        def generator(self, blocks, stragglers, rng):
+            points = range(10**6, 10**6 + blocks + stragglers)
+            return [[point**power for power in range(blocks)] for point in points]
+
+    dense, w = rng.integers(-(2**15), 2**15, (30, 60)), rng.integers(-999, 999, 60)
+    for X in (dense, scipy.sparse.csr_array(dense * (rng.random(dense.shape) < 0.05))):
+        with fleet.load(X, Wide(stragglers=2), repair=False) as A:
+            fleet.straggle(rng.permutation(len(fleet.boards))[: A.survives], speed=0)
+            np.testing.assert_array_equal(A @ w, X @ w)
 
 
 @pytest.mark.parametrize("order", ["columns", "random"])

@@ -7,6 +7,7 @@ from ._coding.blocks import BlockCode, RandomCode
 from ._coding.code import Code, Group, NoRoomError, Room
 from ._coding.cross import Cross
 from ._coding.diagonal import Diagonal
+from ._coding.lagrange import Lagrange
 from ._coding.layered import Layered
 from ._coding.lt import Lt
 from ._coding.mds import Mds
@@ -25,6 +26,7 @@ __all__ = [
     "Cross",
     "Diagonal",
     "Group",
+    "Lagrange",
     "Layered",
     "Lt",
     "Mds",

@@ -12,6 +12,7 @@ from .binary import Binary
 from .code import Code
 from .cross import Cross
 from .diagonal import Diagonal
+from .lagrange import Lagrange
 from .layered import Layered
 from .lt import Lt
 from .mds import Mds
@@ -34,6 +35,7 @@ CODES: dict[str, type[Code]] = {
         Cross,
         Bernoulli,
         Polynomial,
+        Lagrange,
         ShortDot,
         SparseMds,
         Lt,
@@ -58,6 +60,16 @@ def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
             "or a subclass of dotswarm.codes.Code, which a command takes as FILE.py:NAME."
         )
     return with_settings(kind, settings, redundancy)
+
+
+def stand_ins(code: Code) -> list[Code]:
+    """Return lighter codes, best first, for when too few boards are left to hold `code`.
+
+    They hide the matrix from as many boards as it does.
+    """
+    if code.private:
+        return [Lagrange(private=code.private), Lagrange(stragglers=0, private=code.private)]
+    return [Layered(), Uncoded()]
 
 
 def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> Code:

@@ -76,7 +76,7 @@ class BlockCode(Code):
 
         Returns:
             An array-like with a row for each of the `blocks + stragglers` boards and a column for
-                each block. It must have full column rank, and whole entries within ±32,767.
+                each block. It must have full column rank, and whole entries of any size.
         """
 
     def blocks_for(self, boards: int) -> int:
@@ -92,7 +92,7 @@ class BlockCode(Code):
         groups, row, board = [], 0, 0
         for blocks, stragglers in shapes:
             count, spare = layers * blocks + min(spare, blocks), max(0, spare - blocks)
-            boards = np.arange(board, board + blocks + stragglers)
+            boards = np.arange(board, board + blocks + stragglers + self.private)
             groups += self._spread(
                 np.arange(row, row + count), generators[blocks, stragglers], boards
             )
@@ -101,17 +101,20 @@ class BlockCode(Code):
 
     def _clusters(self, boards: int) -> list[tuple[int, int]]:
         """Return the blocks and stragglers of each cluster."""
-        if self.blocks is None and self.stragglers is None:
-            parts = np.array_split(np.arange(boards), math.ceil(boards / self.cluster))
-            return [self._split(len(part)) for part in parts]
-        blocks = self.blocks or max(1, boards - (self.stragglers or 0))
-        stragglers = max(0, boards - blocks) if self.stragglers is None else self.stragglers
-        if (size := blocks + stragglers) > min(boards, MAX_BOARDS):
+        masks = self.private  # Each takes one more board in every cluster.
+        if self.blocks is None and self.stragglers is None and boards > masks:
+            count = math.ceil(boards / max(self.cluster, 4 * masks + 4))
+            parts = np.array_split(np.arange(boards), count)
+            return [self._split(len(part) - masks) for part in parts]
+        blocks = self.blocks or max(1, boards - masks - (self.stragglers or 0))
+        stragglers = max(0, boards - masks - blocks) if self.stragglers is None else self.stragglers
+        if (size := blocks + masks + stragglers) > min(boards, MAX_BOARDS):
             limit = f"{boards:,} {'is' if boards == 1 else 'are'} online"
             if size <= boards:
                 limit = f"a cluster has {MAX_BOARDS} at most"
+            hidden = f", private={masks}" if masks else ""
             raise InputError(
-                f"The {self.name} code with {counted(blocks, 'block')} and "
+                f"The {self.name} code with {counted(blocks, 'block')}{hidden} and "
                 f"{counted(stragglers, 'straggler')} takes {size:,} boards, and {limit}. "
                 "Give it fewer."
             )
@@ -126,18 +129,19 @@ class BlockCode(Code):
 
     def _shaped(self, given: Any, blocks: int, stragglers: int) -> Ints:
         generator = as_generator(given, self)
-        if generator.shape != (blocks + stragglers, blocks):
+        shape = blocks + self.private + stragglers, blocks + self.private
+        if generator.shape != shape:
             raise InputError(
                 f"The {self.name} code's generator has the shape {generator.shape}. "
-                f"Give it {(blocks + stragglers, blocks)}: a row a board, and a column a block."
+                f"Give it {shape}: a row a board, and a column a block."
             )
         return generator
 
     def _spread(self, sources: Ints, generator: Ints, boards: Ints) -> list[Group]:
         """Return the groups that code these source rows on one cluster's boards."""
-        blocks = generator.shape[1]
+        blocks = generator.shape[1] - self.private
         layers, rest = divmod(len(sources), blocks)
-        survives = len(boards) - blocks if self.is_mds else None
+        survives = len(boards) - generator.shape[1] if self.is_mds else None
         groups = []
         if layers:
             # Each board starts at another row, so that a slow one still helps with some groups.
@@ -147,11 +151,10 @@ class BlockCode(Code):
             whole = sources[: layers * blocks].reshape(layers, blocks)
             groups.append(Group(whole, generator, boards, turns, survives))
         if rest:
-            used = generator[:, :rest].any(axis=1)
+            shorter = np.delete(generator, slice(rest, blocks), axis=1)
+            used = shorter.any(axis=1)
             turns = np.full(used.sum(), layers)
-            groups.append(
-                Group(sources[-rest:], generator[used, :rest], boards[used], turns, survives)
-            )
+            groups.append(Group(sources[-rest:], shorter[used], boards[used], turns, survives))
         return groups
 
 

@@ -16,9 +16,13 @@ _ROWS_AT_ONCE = 4096
 class Checker:
     """Checks the products of one band against a secret random projection of its rows."""
 
-    def __init__(self, entries: Any) -> None:
-        """Draw the secret projection of `entries`, a dense or sparse band of at most 17 bits."""
+    def __init__(self, entries: Any, stored: Any = None) -> None:
+        """Draw the secret projection of `entries`, a dense or sparse band of at most 17 bits.
+
+        A plan over the field also gives its `stored` rows, which are not linear in the entries.
+        """
         self.entries = entries
+        self._stored = stored
         # From the system's entropy: boards must not be able to predict the secret.
         self._secret = np.random.default_rng().integers(PRIME, size=entries.shape[0])
         self._projection = np.zeros(entries.shape[1], np.int64)
@@ -42,10 +46,12 @@ class Checker:
         """
         done, slices = evidence.coarsest(slices)
         expected = np.zeros_like(evidence.values)
+        rows = self.entries if self._stored is None else self._stored
         for number in range(slices * bool(done.any())):
             cut = slice(*(slice_start(len(vectors), slices, n) for n in (number, number + 1)))
-            part = self.entries[:, cut] if slices > 1 else self.entries
+            part = rows[:, cut] if slices > 1 else rows
             is_dense = isinstance(part, np.ndarray)
             sums = np.einsum("ij,jv->iv", part, vectors[cut]) if is_dense else part @ vectors
-            expected += evidence.plan.encode(sums) * (done[:, None] >> number & 1)
+            coded = evidence.plan.encode(sums) if self._stored is None else sums
+            expected += coded * (done[:, None] >> number & 1)
         return np.asarray((expected != evidence.values).any(axis=1))

@@ -13,7 +13,7 @@ from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 DEFAULT_REDUNDANCY, MAX_REDUNDANCY = 1.5, 16
-MAX_COEFFICIENT = 2**15 - 1
+MAX_COEFFICIENT = 2**15 - 1  # A generator with a larger one is applied over a finite field.
 
 
 @public_in_codes
@@ -51,7 +51,7 @@ class Group:
 
     Attributes:
         sources: The indices of the matrix's rows in the group.
-        generator: Coded rows × sources, with full column rank and whole entries within ±32,767.
+        generator: Coded rows × sources, with full column rank and whole entries of any size.
         boards: For each coded row, its board, as an index into `Room.free`.
         turns: For each coded row, a sort key: a board computes its rows in increasing order of it.
         survives: How many dead boards the group is proved to survive, or None to find out by trial.
@@ -97,6 +97,8 @@ class Code(ABC):
             elimination.
         steals: Whether every group is copies of one row, so that an idle board can take over rows
             that a slower one has not reached.
+        private: How many columns each generator has after those of its sources. They multiply
+            random masks, which `Lagrange` uses to hide the matrix.
         needs_pilot: Whether a load times one product, and then codes the matrix anew with the
             measured speeds in `Room.paces`.
     """
@@ -104,6 +106,7 @@ class Code(ABC):
     name: ClassVar[str]
     gain: ClassVar[int] = MAX_COEFFICIENT
     peels: ClassVar[bool] = False
+    private: int = 0
     steals: bool = False
     needs_pilot: ClassVar[bool] = False
 
@@ -174,8 +177,8 @@ def check_count(name: str, value: int | None, least: int) -> None:
 
 
 def too_wide(code: Code) -> InputError:
-    """Return the error for a code whose coded entries do not fit 16 bits."""
+    """Return the error for a code whose coded entries leave a shuffle no room in 16 bits."""
     return InputError(
-        f"The {code.name} code widens entries past the 16 bits that a board stores. "
+        f"A shuffle adds to rows of 16 bits, and the {code.name} code widens entries past them. "
         "Choose fewer blocks or stragglers, fewer bits, or another code."
     )

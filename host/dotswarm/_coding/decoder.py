@@ -68,7 +68,7 @@ class Decoder:
         # Elimination costs more than counting, so a group is tested only when it has enough rows
         # and someone asks. A group that fails the test needs at least one more row.
         self._short_of = plan.sizes.copy()
-        self._short = int(self._short_of.sum())
+        self._short = self._needed = int(self._short_of.sum())
         self._solved = np.zeros(len(plan.sizes), bool)
         self._uncounted: list[Ints] = []  # Complete rows, counted later in one go.
         self._uncounted_rows = 0
@@ -83,7 +83,7 @@ class Decoder:
     def progress(self) -> float:
         """The fraction of the work that has arrived, counting partial sums."""
         pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
-        return max(1 - self.short / self.plan.source_rows, pieces)
+        return max(1 - self.short / self._needed, pieces)
 
     def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
         """Record the sums of distinct coded rows; return how many were new.

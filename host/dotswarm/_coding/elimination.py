@@ -10,7 +10,8 @@ from . import modular
 class Elimination:
     """Solves for a group's sources by Gaussian elimination, given which coded rows arrived."""
 
-    def __init__(self, generator: Ints, is_plain: Mask, arrived: Mask) -> None:
+    def __init__(self, generator: Ints, is_plain: Mask, arrived: Mask, is_wide: bool) -> None:
+        self._multiply = modular.multiply if is_wide else np.matmul  # Slower, but never overflows.
         plain = np.flatnonzero(arrived & is_plain)
         self._given, first = np.unique(generator[plain].argmax(axis=1), return_index=True)
         self._plain, self._parity = plain[first], np.flatnonzero(arrived & ~is_plain)
@@ -31,6 +32,6 @@ class Elimination:
         solved = np.zeros((len(values), len(self.known), values.shape[2]), np.int64)
         given = solved[:, self._given] = values[:, self._plain]
         if len(self._found):
-            rest = values[:, self._parity] - self._weights @ given
+            rest = values[:, self._parity] - self._multiply(self._weights, given)
             solved[:, self._found] = modular.multiply(self._inverse, rest)
         return solved

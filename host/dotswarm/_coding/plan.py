@@ -1,8 +1,9 @@
 """Checks a code's groups, and flattens them into arrays for encoding, placing and decoding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +36,21 @@ class Plan:
     """A code applied to a number of rows and boards: each coded row's group, board and turn.
 
     Groups are numbered through all group batches in order, and coded rows through all groups.
-    `holders` has each coded row's slot, and `sizes` each group's count of sources. Groups that
-    break the rules of docs/codes.md raise InputError.
+    `holders` has each coded row's slot, and `sizes` the fewest rows that can decode each group.
+    Groups that break the rules of docs/codes.md raise InputError.
     """
 
-    def __init__(self, code: Code, groups: list[Group], rows: int, boards: int) -> None:
+    is_over_field: ClassVar[bool] = False  # If so, its rows are limbs of residues.
+
+    def __init__(
+        self,
+        code: Code,
+        groups: list[Group],
+        rows: int,
+        boards: int,
+        solvers: Sequence[GeneratorSolver] = (),
+    ) -> None:
+        """Flatten a code's groups. Those with the generator of one of `solvers` are given it."""
         self.code = code
         self.source_rows = rows
         self.group_batches: list[GroupBatch] = []
@@ -48,7 +59,8 @@ class Plan:
         by_generator: dict[int, list[Group]] = {}
         for group in groups:
             by_generator.setdefault(id(group.generator), []).append(group)
-        placements = [self._add(shared) for shared in by_generator.values()]
+        given = {id(solver.generator): solver for solver in solvers}
+        placements = [self._add(shared, given.get(key)) for key, shared in by_generator.items()]
         self._require(bool(placements), "gives no groups")
         self.holders, turns = (np.concatenate(column) for column in zip(*placements, strict=True))
         self._require(0 <= self.holders.min() <= self.holders.max() < boards, "names no such board")
@@ -59,7 +71,7 @@ class Plan:
         self.coded_rows = len(self.holders)
         self.batch_of: Ints = np.repeat(np.arange(len(counts)), counts)
         self.sizes: Ints = np.repeat(
-            [batch.sources.shape[1] for batch in self.group_batches], counts
+            [batch.solver.least_rows for batch in self.group_batches], counts
         )
         lengths = np.repeat([batch.coded.shape[1] for batch in self.group_batches], counts)
         self.group_of: Ints = np.repeat(np.arange(len(lengths)), lengths)
@@ -90,10 +102,23 @@ class Plan:
     def load(self) -> float:
         """The mean number of coded rows in which a source row takes part."""
         terms = (
-            np.count_nonzero(batch.solver.generator) * len(batch.sources)
+            np.count_nonzero(batch.solver.generator[:, : batch.sources.shape[1]])
+            * len(batch.sources)
             for batch in self.group_batches
         )
         return float(sum(terms) / self.source_rows)
+
+    @property
+    def needs_field(self) -> bool:
+        """Whether the code has masks or wide coefficients, which only a `FieldPlan` can encode."""
+        is_wide = any(batch.solver.is_wide for batch in self.group_batches)
+        return (is_wide or self.code.private > 0) and not self.is_over_field
+
+    def turns(self) -> Ints:
+        """Return a turn for each coded row that keeps every board's rows in their order."""
+        turns = np.empty(self.coded_rows, np.int64)
+        turns[np.concatenate(self.orders)] = np.arange(self.coded_rows)
+        return turns
 
     def is_plain(self) -> Mask:
         """Return a mask of the coded rows that are plain copies of a source row."""
@@ -141,10 +166,13 @@ class Plan:
         values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
         return values, (rows, columns)
 
-    def _add(self, groups: list[Group]) -> tuple[Ints, Ints]:
+    def _add(self, groups: list[Group], solver: GeneratorSolver | None) -> tuple[Ints, Ints]:
         """Add groups of one generator; return the boards and turns of their coded rows."""
-        solver = GeneratorSolver(as_generator(groups[0].generator, self.code), self.code.peels)
-        length, size = solver.generator.shape
+        masks = 0
+        if solver is None:
+            solver = GeneratorSolver(as_generator(groups[0].generator, self.code), self.code.peels)
+            masks = self.code.private
+        length, size = len(solver.generator), solver.generator.shape[1] - masks
         self._require(solver.decodes(np.ones(length, bool)), "has a generator without full rank")
         self._require(size == 1 or not self.code.steals, "can steal only groups of one row")
         try:

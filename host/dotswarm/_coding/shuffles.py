@@ -81,8 +81,7 @@ class BandShuffles:
         Rows keep their order.
         """
         base, groups = self.base, []
-        turns = np.empty(base.coded_rows, np.int64)
-        turns[np.concatenate(base.orders)] = np.arange(base.coded_rows)
+        turns = base.turns()
         for number, (batch, uses) in enumerate(zip(base.group_batches, self._uses, strict=True)):
             patterns = shuffle_ids[base.holders[batch.coded]] * (uses.weights != 0)
             firsts, which = distinct(patterns)

@@ -7,7 +7,8 @@ import numpy as np
 from dotswarm._common.errors import InputError
 from dotswarm._numeric.arrays import Ints, Mask
 
-from .code import MAX_COEFFICIENT, Code, too_wide
+from . import modular
+from .code import MAX_COEFFICIENT, Code
 from .elimination import Elimination
 from .peeling import Peeling
 
@@ -32,6 +33,9 @@ class GeneratorSolver:
     def __init__(self, generator: Ints, peels: bool = False) -> None:
         self.generator = generator
         self.is_plain = (np.abs(generator).sum(axis=1) == 1) & (generator.sum(axis=1) == 1)
+        self.is_wide = bool(np.abs(generator).max(initial=0) > MAX_COEFFICIENT)
+        self.least_rows: int = generator.shape[1]  # Fewer coded rows can never decode.
+        peels = peels and not self.is_wide  # Peeling's sums would pass 64 bits.
         self._terms = [(np.flatnonzero(row), row[row != 0]) for row in generator] if peels else None
         self._solutions: dict[bytes, Solution] = {}
 
@@ -42,7 +46,7 @@ class GeneratorSolver:
             if len(self._solutions) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
                 self._solutions.clear()
             if self._terms is None:
-                solution = Elimination(self.generator, self.is_plain, arrived)
+                solution = Elimination(self.generator, self.is_plain, arrived, self.is_wide)
             else:
                 solution = Peeling(self._terms, self.generator.shape[1], arrived)
             self._solutions[pattern] = solution
@@ -55,15 +59,30 @@ class GeneratorSolver:
 
 
 def as_generator(given: Any, code: Code) -> Ints:
-    """Return a code's generator as an integer matrix, or raise InputError."""
+    """Return a code's generator as an integer matrix, or raise InputError.
+
+    Entries past ±2^30 are reduced modulo the prime with which all codes are decoded.
+    """
     try:
         values = np.array(given, np.float64)
     except OverflowError:
-        raise too_wide(code) from None
+        values = np.array([np.inf])
     except (TypeError, ValueError):
         values = np.empty(0)
+    if not (np.abs(values) <= modular.PRIME // 2).all():
+        values = _reduced(np.array(given, object))  # Floats may have rounded such entries.
     if values.ndim != 2 or not values.size or (values != np.rint(values)).any():
         raise InputError(f"The {code.name} code's generator must be a matrix of whole numbers.")
-    if np.abs(values).max() > MAX_COEFFICIENT:
-        raise too_wide(code)
     return values.astype(np.int64)
+
+
+def _reduced(entries: Any) -> Any:
+    """Reduce an array of Python's numbers exactly, with NaN for any that is not a whole number."""
+    half = modular.PRIME // 2
+    residues = [
+        (int(one) + half) % modular.PRIME - half
+        if isinstance(one, int | float | np.integer | np.floating) and one % 1 == 0
+        else np.nan
+        for one in entries.flat
+    ]
+    return np.array(residues, np.float64).reshape(entries.shape)

@@ -33,7 +33,7 @@ def is_proved(solver: GeneratorSolver, boards: Ints, dead: int) -> bool:
     sets = combinations(range(len(holders)), dead)
     while chunk := list(islice(sets, _SETS_AT_ONCE)):
         alive = ~holders[np.array(chunk, int)].any(axis=1)
-        if size <= _MOST_SOURCES_FOR_FLOATS:
+        if size <= _MOST_SOURCES_FOR_FLOATS and not solver.is_wide:
             # Floats settle the clear cases quickly.
             rows = solver.generator * alive[:, :, None].astype(float)
             powers = np.linalg.eigvalsh(rows.swapaxes(1, 2) @ rows)

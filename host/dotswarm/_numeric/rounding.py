@@ -6,6 +6,7 @@ from typing import Any
 from dotswarm._common.errors import InputError
 
 from .arrays import as_finite
+from .private import PrivateQuantized
 from .quantize import MAX_BITS, WHOLE_BITS, Quantized, check_bits
 from .uniform import UniformQuantized
 
@@ -16,6 +17,7 @@ class Rounding:
 
     quantizer: str
     bits: Any  # For the uniform quantizer, also a pair: the matrix's, and the vector's.
+    is_private: bool = False  # If so, no board may learn of the matrix from how it is rounded.
 
     def __post_init__(self) -> None:
         if not isinstance(self.quantizer, str) or self.quantizer not in ("scaled", "uniform"):
@@ -26,14 +28,14 @@ class Rounding:
     @property
     def keeps_zeros(self) -> bool:
         """Whether the quantizer can keep a sparse matrix sparse."""
-        return self.quantizer == "scaled"
+        return self.quantizer == "scaled" and not self.is_private
 
     def dense(self, matrix: Any) -> Quantized:
         """Quantize a matrix into dense entries."""
         matrix = as_finite(matrix, "matrix")
         if self.quantizer == "uniform":
             return UniformQuantized(matrix, *self._pair())
-        return Quantized(matrix, self.bits)
+        return (PrivateQuantized if self.is_private else Quantized)(matrix, self.bits)
 
     def sparse(self, matrix: Any) -> Quantized:
         """Quantize a matrix into sparse entries."""

@@ -133,6 +133,7 @@ class Loader:
     def _quantize(self, matrix: Any, rounding: Rounding, free: FreeRam) -> Quantized:
         """Quantize a matrix. Sizes are checked first, so that a hopeless one is never copied."""
         (rows, columns), room = matrix.shape, sum(free.values())
+        rounding = replace(rounding, is_private=self.code.private > 0)
         least, stays_sparse = rows * columns, False
         if is_sparse(matrix) and rounding.keeps_zeros and 3 * matrix.nnz + 4 * rows < least:
             if least > room // 2:  # A smaller one can go dense to boards without the role.

@@ -43,5 +43,7 @@ class ProductOptions:
             for board in placement.boards:
                 check_role(board, "slices")
         if self.decoder == "multistage":
+            if placement.layout.bands[0].plan.is_over_field:
+                raise InputError("The multistage decoder needs code='binary', and 8-bit data.")
             for batch in placement.layout.bands[0].plan.group_batches:
                 multistage.check(batch.solver.generator)

@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 
+from dotswarm._coding import stand_ins
 from dotswarm._coding.code import Code
-from dotswarm._coding.layered import Layered
-from dotswarm._coding.uncoded import Uncoded
 from dotswarm._common.errors import (
     BoardError,
     BoardsLostError,
@@ -92,7 +91,7 @@ class PlacementRepairer(Repairer):
             if not self._empty_slots(free):
                 return False
             self._restore(free, any_code=True)
-        except CapacityError as error:
+        except (CapacityError, InputError) as error:
             cause = str(failure).partition(". ")[0]
             raise BoardError(f"{cause}. The others cannot hold their rows. {error}") from None
         except BoardError:
@@ -187,7 +186,7 @@ class PlacementRepairer(Repairer):
         if self._refill(free):
             return
         free = self._loader.claim_boards()
-        codes: list[Code | None] = [None, Layered(), Uncoded()] if any_code else [None]
+        codes: list[Code | None] = [None, *stand_ins(self._loader.code)] if any_code else [None]
         for code in codes:
             try:
                 self._recode(free, code)
@@ -205,6 +204,9 @@ class PlacementRepairer(Repairer):
         new = [b for b in free if b not in placement.boards and b not in placement.idle]
         orphans = [slot for slot, own in empty.items() if own.board not in free]
         if len(new) != len(orphans):
+            return False
+        # A new board may once have held another slot, and two under the same masks count double.
+        if orphans and self._loader.code.private:
             return False
         takers = {slot: own.board for slot, own in empty.items()}
         takers |= dict(zip(orphans, new, strict=True))

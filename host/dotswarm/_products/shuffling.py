@@ -49,7 +49,15 @@ class Shuffler:
     @staticmethod
     def check(placement: Placement) -> None:
         """Raise if this matrix, or one of its boards, cannot shuffle."""
-        group_batches = placement.layout.bands[0].plan.group_batches
+        plan = placement.layout.bands[0].plan
+        if plan.code.private:
+            raise InputError(
+                "A shuffle would send every board unmasked sums of the matrix's rows. "
+                "Call `rebalance()`, which gives each board new rows under new masks."
+            )
+        if plan.is_over_field:
+            raise too_wide(plan.code)
+        group_batches = plan.group_batches
         if placement.layout.is_sparse or all(
             batch.solver.is_plain.all() for batch in group_batches
         ):

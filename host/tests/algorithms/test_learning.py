@@ -65,7 +65,7 @@ def test_pagerank_follows_weights_and_preferences_past_dangling_nodes(fleet):
     assert np.abs(ours.scores - list(theirs.values())).sum() < 1e-7
 
 
-@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("code", [name for name, code in CODES.items() if not code.private])
 def test_every_code_gives_the_least_squares_fit(code):
     with dotswarm.connect("emulator://?loss=0.05" + "&dead=5" * (code != "uncoded")) as fleet:
         ours = dotswarm.LinearRegression(code=code).fit(X, Y, fleet)

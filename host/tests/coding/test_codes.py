@@ -30,6 +30,7 @@ def full_rank(matrix, dead):
 @pytest.mark.parametrize("code", CODES)
 @pytest.mark.slow
 def test_every_set_of_survivors_is_exact_up_to_the_tolerance_and_no_further(code, boards):
+    boards += CODES[code].private  # A mask takes a board.
     with dotswarm.connect(f"emulator://?boards={boards}&link=ideal", timeout=0.001) as fleet:
         A = fleet.load(X, code, repair=False)
         uploaded, refused = fleet.traffic.shard_bytes_sent, []
@@ -61,6 +62,7 @@ def test_any_shape_on_any_fleet_survives_a_death(code, shape, boards, half, seed
     rng = np.random.default_rng(seed)
     matrix, w = rng.choice([-half, half - 1, 0], shape), rng.integers(-9999, 9999, shape[1])
     dead = seed % boards if boards > 1 and code not in WITHOUT_REDUNDANCY else ""
+    boards += CODES[code].private  # A mask takes a board.
     with dotswarm.connect(f"emulator://?boards={boards}&dead={dead}&link=ideal") as fleet:
         np.testing.assert_array_equal(fleet.load(matrix, code) @ w, matrix @ w)
 
@@ -154,7 +156,8 @@ class Faulty(codes.BlockCode):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("polynomial:stragglers=1", "past the 16 bits"),
+        ("lagrange:private=12", "private=12 and 0 stragglers takes 13 boards"),
+        ("lagrange:private=0.5", "whole number from 0"),
         ("mds:blocks=11,stragglers=2", "takes 13 boards, and 12 are online"),
         ("mds:blocks=0", "whole number from 1"),
         ("mds:blocks=4,redundancy=2", "not both"),
@@ -165,6 +168,7 @@ class Faulty(codes.BlockCode):
         (7, "no code 7"),
         (lambda *shape: np.ones(shape), "without full rank"),
         (lambda *shape: np.eye(*shape) / 2, "whole numbers"),
+        (lambda *shape: np.full(shape, np.inf), "whole numbers"),
         (lambda *shape: np.eye(3), r"Give it \(12, 8\)"),
     ],
 )

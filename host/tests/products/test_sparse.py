@@ -17,7 +17,7 @@ from dotswarm._coding import CODES
     shape=st.tuples(st.integers(1, 120), st.integers(40, 5000)),
     density=st.sampled_from([0, 0.002, 0.05]),
     values=st.sampled_from([(1,), (-128, 127), (-32768, 32767, 1), (65535, 1), (1e-9, 0.3, -7e8)]),
-    code=st.sampled_from(["auto", *CODES]),
+    code=st.sampled_from(["auto", *(name for name, code in CODES.items() if not code.private)]),
     link=st.sampled_from(["ideal", "espnow&loss=0.1"]),
     seed=st.integers(0, 2**16),
 )

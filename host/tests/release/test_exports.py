@@ -22,7 +22,8 @@ EXPORTS = """
 """
 CODE_EXPORTS = """
     Balanced
-    Bernoulli Binary BlockCode Code Cross Diagonal Group Layered Lt Mds NoRoomError Polynomial
+    Bernoulli Binary BlockCode Code Cross Diagonal Group Lagrange
+    Layered Lt Mds NoRoomError Polynomial
     RandomCode Replication Room ShortDot SparseMds Uncoded
 """
 # Only a command can raise these, and it prints their message instead.

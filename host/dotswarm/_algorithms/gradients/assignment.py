@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dotswarm._coding.code import Code, Group, Room, bands_of, too_wide
+from dotswarm._coding.code import Code, Group, Room, bands_of
+from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
+from dotswarm._common.errors import InputError
 from dotswarm._numeric.arrays import Ints
 from dotswarm._products.layout import Share
 from dotswarm_protocol import gradients
@@ -33,29 +35,42 @@ class GradientPlan:
     """
 
     def __init__(self, code: Code, boards: int, samples: int, features: int) -> None:
+        if code.private:
+            raise InputError(
+                f"Boards hold a gradient's samples as they are, so the {code.name} code would hide "
+                "nothing. Choose another code, or load the matrix and run SciPy's lsqr."
+            )
         self.blocks = blocks = code.blocks_for(boards)
         self._block_rows, self._features = math.ceil(samples / blocks), features
         rng, room = np.random.default_rng(0), Room(np.full(boards, 1 << 30), 1, 1)
         self._sums: list[list[tuple[Ints, Ints]]] = [[] for _ in range(boards)]
-        groups = []
+        groups, solvers = [], []
         bands = np.array_split(np.arange(features), min(features, bands_of(code, boards)))
         for band, band_features in enumerate(bands):
             base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
+            if base.needs_field or self._drop(_weights(base)) > _MOST_DROP:
+                base = FieldPlan(base, peak=1, bits=8)  # Each byte of the weights makes a sum.
             groups += self._for_features(base, band_features)
-        self.plan = Plan(code, groups, blocks * features, boards)
+            solvers += [batch.solver for batch in base.group_batches]
+        self.plan = Plan(code, groups, blocks * features, boards, solvers)
         self.shares = {slot: self._share(slot) for slot in range(boards) if self._sums[slot]}
-        # No sum may pass 30 bits, and a term has 30 before its shift.
-        gain = max(int(np.abs(weights).sum()) for sums in self._sums for weights, _ in sums)
-        self.drop = (gain * self._block_rows).bit_length()
+        self.drop = self._drop(np.array([weights for sums in self._sums for weights, _ in sums]))
         if self.drop > _MOST_DROP:
-            raise too_wide(code)
+            raise InputError(
+                f"The {code.name} code's sums of {samples:,} samples pass a board's 30 bits. "
+                "Choose a code with smaller weights, such as diagonal, or use fewer samples."
+            )
+
+    def _drop(self, weights: Ints) -> int:
+        """Return the shift that keeps sums with these rows of weights in 30 bits, as a term is."""
+        return (int(np.abs(weights).sum(axis=1).max()) * self._block_rows).bit_length()
 
     def _for_features(self, base: Plan, features: Ints) -> list[Group]:
         """Return groups that apply the code `base` to each of these features of the gradient.
 
         They are ordered so that a board computes all the features of one coded sum together.
         """
-        generator = base.encode(np.eye(self.blocks, dtype=np.int64)).astype(np.int64)
+        generator = _weights(base)
         sum_indices = np.zeros(base.coded_rows, np.int64)
         for sums, rows in zip(self._sums, base.orders, strict=True):
             sum_indices[rows] = len(sums) + np.arange(len(rows))
@@ -88,3 +103,8 @@ class GradientPlan:
         return GradientShare(
             blocks if len(blocks) else np.zeros(1, np.int64), sum_specs, share, max(works)
         )
+
+
+def _weights(plan: Plan) -> Ints:
+    """Return the weight of each block in each of a plan's coded sums."""
+    return plan.encode(np.eye(plan.source_rows, dtype=np.int64)).astype(np.int64)

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from dotswarm._coding.checker import Checker
 from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide
 from dotswarm._coding.estimates.priors import DensePrior
+from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
 from dotswarm._core.shards import Shard
 from dotswarm._numeric import limbs
 from dotswarm._numeric.arrays import Mask
+from dotswarm._numeric.private import ENTRY_PEAK
 
 from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Share
 
@@ -32,6 +34,9 @@ def lay_out(
     """Code a dense matrix; return its layout and the shard for each slot, or raise NoRoomError.
 
     If `mixable`, parity rows are stored in 16 bits, so that shuffles have room to change them.
+
+    Coded entries that pass 16 bits are first narrowed by splitting the matrix into bytes. Failing
+    that, the code is applied over a finite field. A private code's layout depends on no entry.
     """
     free = room.free
     # Rows must fit more than one board, or no code could do without the largest.
@@ -40,6 +45,7 @@ def lay_out(
     )
     bands = bands_of(code, len(free))
     count, kinds = bands * math.ceil(entries.shape[1] / max_width / bands), 1
+    unsplit, over_field = entries, code.private > 0
     if mixable and not _fits_a_byte(entries).all():
         entries, kinds = limbs.split_matrix(entries), 2
     while True:
@@ -48,28 +54,38 @@ def lay_out(
             np.pad(entries, ((0, 0), (0, -entries.shape[1] % width))),
             math.ceil(entries.shape[1] / width),
         )
-        coded = _encode(parts, code, room, rng, mixable)
+        coded = _encode(parts, code, room, rng, mixable, over_field)
         if coded is None:
-            if _fits_a_byte(entries).all():
+            if not _fits_a_byte(entries).all():
+                entries, kinds = limbs.split_matrix(entries), 2
+            elif mixable:
                 raise too_wide(code)
-            entries, kinds = limbs.split_matrix(entries), 2
+            else:
+                entries, kinds, over_field = unsplit, 1, True
             continue
         # Boards sum coded rows, and the decoder finds source rows: both must stay in range.
         reach = max(1, *map(_reach, parts + [rows for _, rows, _ in coded]))
+        if code.private:  # Boards see the bands' width and the vectors' digits.
+            reach = ENTRY_PEAK * width
         if reach <= _MAX_REACH:
             break
         count = math.ceil(count * reach / _MAX_REACH)
     shares, shards = _stack(coded, len(free))
     laid = [
-        Band(plan, own, DensePrior(part, kinds), Checker(part))
-        for (plan, *_), own, part in zip(coded, shares, parts, strict=True)
+        Band(plan, own, DensePrior(part, kinds), Checker(part, rows if over_field else None))
+        for (plan, rows, _), own, part in zip(coded, shares, parts, strict=True)
     ]
     offset = limbs.OFFSET if kinds == 2 else None
     return Layout(laid, width, False, offset, reach), shards
 
 
 def _encode(
-    parts: list[NDArray[np.int16]], code: Code, room: Room, rng: np.random.Generator, mixable: bool
+    parts: list[NDArray[np.int16]],
+    code: Code,
+    room: Room,
+    rng: np.random.Generator,
+    mixable: bool,
+    over_field: bool,
 ) -> _Coded | None:
     """Code each band. Return None if that takes an entry past 16 bits."""
     (rows, width), free = parts[0].shape, room.free
@@ -78,6 +94,10 @@ def _encode(
     coded_row = (
         width * (1 if peak * code.gain < 128 and not mixable else 2) if code.gain > 1 else plain_row
     )
+    if code.private:
+        peak, plain_row = ENTRY_PEAK, 4 * width
+    if over_field:
+        coded_row = 4 * width
     coded, used = [], np.zeros_like(free)
     for band, part in enumerate(parts):
         # A band may go one row over its even part, so that rounding wastes no memory.
@@ -90,10 +110,14 @@ def _encode(
         except NoRoomError as error:
             raise NoRoomError(error.needed * len(parts), error.redundancy) from None
         plan = Plan(code, groups, rows, len(free))
+        if over_field:
+            plan = FieldPlan(plan, peak)
+        elif plan.needs_field:
+            return None
         mixed = plan.encode(part)
         if mixed.min() < -ENTRY_LIMIT - 1 or mixed.max() > ENTRY_LIMIT:
             return None
-        fits = _fits_a_byte(mixed) & (plan.is_plain() if mixable else True)
+        fits = _fits_a_byte(mixed) & (plan.is_plain() if mixable else not code.private)
         used += [width * (2 * len(order) - _leading(fits[order])) for order in plan.orders]
         coded.append((plan, mixed, fits))
     if (used > free // 4 * 4).any():

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from dotswarm._coding.checker import Checker
-from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide
+from dotswarm._coding.code import Code, NoRoomError, Room, bands_of
 from dotswarm._coding.estimates.priors import SparsePrior
+from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
 from dotswarm._common.errors import CapacityError
 from dotswarm._core.shards import Shard
@@ -24,20 +25,30 @@ def lay_out(
     """Code a sparse matrix; return its layout and the shard for each slot, or raise NoRoomError."""
     free = room.free
     width, offset = math.ceil(entries.shape[1] / bands_of(code, len(free))), None
+    unsplit, over_field = entries, False
     while True:
         parts = [entries[:, first : first + width] for first in range(0, entries.shape[1], width)]
         plans = [_plan(part, band, code, room, rng) for band, part in enumerate(parts)]
         coded = [_encode(plan, part) for plan, part in zip(plans, parts, strict=True)]
+        if over_field:
+            peak = int(abs(entries).max())
+            in_field = [FieldPlan(plan, peak) for plan in plans]
+            coded = [plan.sparse_limbs(rows) for plan, rows in zip(in_field, coded, strict=True)]
+            plans = list(in_field)
         reach = max(1, *(int(abs(rows).sum(axis=1).max()) for rows in parts + coded))
-        if reach <= SUM_LIMIT and all(_fits(rows, ENTRY_LIMIT) for rows in coded):
+        fits = all(_fits(rows, ENTRY_LIMIT) for rows in coded)
+        if reach <= SUM_LIMIT and fits and not any(plan.needs_field for plan in plans):
             break
-        if offset is not None or _fits(entries, 127):
-            raise too_wide(code)
-        entries, offset = _split(entries), 0
+        if over_field:
+            width = math.ceil(width / 2)  # Only the rows' sums can still be too large.
+        elif offset is None and not _fits(entries, 127):
+            entries, offset = _split(entries), 0
+        else:
+            entries, offset, over_field = unsplit, None, True
 
     bands = [
-        Band(plan, {}, SparsePrior(part), Checker(part))
-        for plan, part in zip(plans, parts, strict=True)
+        Band(plan, {}, SparsePrior(part), Checker(part, rows if over_field else None))
+        for plan, part, rows in zip(plans, parts, coded, strict=True)
     ]
     shards = {}
     for board in range(len(free)):
