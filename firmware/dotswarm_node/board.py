@@ -91,7 +91,8 @@ class Board:
     def turn(self) -> bool:
         """Run the main loop once: handle a frame or do a step. Say whether a frame came or went."""
         link, node = self.link, self.node
-        frame = link.receive()
+        is_deaf = node.steps_first and (link.ready() or link.flush())  # type: ignore[attr-defined]
+        frame = None if is_deaf else link.receive()
         if frame is not None:
             size = node.receive(frame)
             # A waiting frame may stop the job, so it comes first. If none waits, work at once.

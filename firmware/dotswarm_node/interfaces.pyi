@@ -59,8 +59,10 @@ class Kernels(Protocol):
         /,
     ) -> None:
         """Write the products of rows and vectors as int32."""
-    def widen(self, vectors: array[int], first: int, data: memoryview, count: int, /) -> None:
-        """Copy int16 values into the vectors."""
+    def widen(
+        self, vectors: array[int], first: int, data: memoryview, count: int, width: int, /
+    ) -> None:
+        """Copy signed values of `width` bytes, 1 or 2, into the vectors."""
     def add_up(
         self, vectors: array[int] | memoryview, sums: array[int], columns: int, batch: int, /
     ) -> None:
@@ -195,7 +197,7 @@ class Link(Protocol):
         """Keep the link going. Return a frame, valid until the next call, only if `ready`."""
 
     def ready(self) -> bool:
-        """Say whether the outbox may be written."""
+        """Say whether the outbox may be written. A link that may say no also has `flush`."""
 
     def send(self, size: int) -> None:
         """Send the first `size` bytes of the outbox."""

@@ -66,6 +66,7 @@ class Node:
             self.outbox = outbox[: -frames.TRAILER_BYTES]
         self.reconnects = 0
         self.wake_in = 0  # After an idle step: the µs until a role has work, or 0 for never.
+        self.steps_first = False  # While this is set, the caller should leave frames waiting.
         self.platform = platform
         self._header = bytearray(frames.HEADER_BYTES)  # Kept ready for frames to the owning run.
         self._set_owner(0)
@@ -167,6 +168,7 @@ class Node:
             self._refusals,
             self.reconnects,
             sum(1 << messages.ROLES.index(role.name) for role in self.roles)
+            | messages.KNOWS_JOB_FLAGS
             | messages.ANSWERS_HEALTH,
             self.flash,
             self.line_counts[0],

@@ -19,7 +19,13 @@ static inline uint32_t load(const uint8_t *p) {
 KERNEL(widen) {
     int32_t *out = (int32_t *)POINTER(0) + INTEGER(1);
     const uint8_t *p = POINTER(2);
-    for (const uint8_t *end = p + 2 * INTEGER(3); p != end; p += 2) {
+    const uint8_t *end = p + INTEGER(3) * INTEGER(4);
+    if (INTEGER(4) == 1) {
+        for (; p != end; p++) {
+            *out++ = (int8_t)*p;
+        }
+    }
+    for (; p != end; p += 2) {
         *out++ = (int8_t)p[1] * 256 | p[0];
     }
     return SMALL_ZERO;

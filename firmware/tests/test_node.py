@@ -93,6 +93,28 @@ def test_spans_come_in_the_order_asked(bench):
     assert bench.results() == (MATRIX @ VECTOR)[[2, 3, 0]].tolist()
 
 
+@pytest.mark.parametrize("in_request", [False, True])
+def test_vectors_may_come_as_bytes(bench, in_request):
+    vector = np.array([-128, 127, -1], "i1")
+    if in_request:
+        bench.send(m.RUN, 1, 1, 1, m.AS_BYTES, 4, 0, 0, tail=vector.tobytes())
+    else:
+        bench.send(m.VECTOR, 1, 1 | m.AS_BYTES, 1, tail=vector[1:].tobytes())
+        bench.send(m.VECTOR, 1, m.AS_BYTES, 0, tail=vector[:1].tobytes())
+        bench.send(m.RUN, 1, 1, 1, 2, 4, 0, 0)
+    assert bench.results() == (MATRIX.astype(int) @ vector).tolist()
+
+
+@pytest.mark.parametrize(("gate", "steps"), [(None, 5), (lambda work, in_viper: False, 1)])
+def test_an_unbroken_job_puts_steps_first_until_it_ends_or_is_stuck(bench, gate, steps):
+    bench.node.role("products").gate = gate
+    bench.send(m.RUN, 1, 1, 1, m.UNBROKEN, 1, 0, 0, tail=VECTOR.astype("<i2").tobytes())
+    for _ in range(steps):
+        assert bench.node.steps_first
+        bench.node.step()
+    assert not bench.node.steps_first
+
+
 def test_stop_takes_effect_at_the_next_step_and_a_late_run_cannot_undo_it(bench):
     bench.start(1)
     assert bench.node.step()

@@ -55,10 +55,12 @@ COMMIT = define(19, ticket="u32", shard="u32", size="u32", checksum="u32")
 # Asks for bytes of a shard, which come in the tail of the REPLY.
 READ = define(20, ticket="u32", shard="u32", offset="u32", count="u16")
 # Carries one part of a job's vectors. The tail has the entries from `first` on, i16 each.
+# `part` may have the flag AS_BYTES.
 VECTOR = define(32, job="u32", part="u8", first="u16")
 # Asks for the products of rows with `batch` vectors, `frame_rows` rows in a frame. With one vector,
 # 0 asks for each span in one frame. If `parts` is 0, the tail starts with the vectors. It goes on
 # with spans of rows, as pairs of a first row and an end, u32 each. No span means all rows.
+# `parts` may have the flags AS_BYTES and UNBROKEN.
 RUN = define(
     33,
     job="u32",
@@ -121,6 +123,13 @@ MAX_SHARDS = 48
 MAX_BATCH = 32
 MAX_SPANS = 24
 MAX_PARTS = 30  # A board keeps a bit for each part, in one small integer.
+
+# Flags in the top bits of VECTOR's `part` and RUN's `parts`.
+AS_BYTES = 0x80  # The vectors' entries in this frame are i8.
+UNBROKEN = 0x40  # The board sends all these rows before it reads another frame.
+PART_MASK = 0x3F
+# The bit of HELLO's `roles` by which a board says that it knows those flags.
+KNOWS_JOB_FLAGS = 1 << 28
 
 RESULT_VALUES_AT = HEADER_BYTES + struct.calcsize(FIELDS[RESULT])
 

@@ -22,7 +22,7 @@ def _multiply() -> object:
 
 @micropython.viper
 def widen() -> object:
-    """Copy int16 values into the vectors, as `portable.widen` does."""
+    """Copy int8 or int16 values into the vectors, as `portable.widen` does."""
 
 
 @micropython.viper

@@ -63,10 +63,11 @@ def pack(frame: memoryview, at: int, count: int) -> int:
     return at + (held > 0)
 
 
-def widen(vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
-    """Copy `count` little-endian int16 values into `vectors`, from entry `first`."""
+def widen(vectors: "array[int]", first: int, data: memoryview, count: int, width: int) -> None:
+    """Copy `count` signed little-endian values of `width` bytes into `vectors`, from `first` on."""
     for i in range(count):
-        vectors[first + i] = ((data[2 * i] | data[2 * i + 1] << 8) ^ 0x8000) - 0x8000
+        top = (data[width * i + width - 1] ^ 0x80) - 0x80
+        vectors[first + i] = top if width == 1 else top << 8 | data[2 * i]
 
 
 def add_up(

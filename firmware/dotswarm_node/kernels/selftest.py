@@ -58,9 +58,9 @@ def _installed() -> "Iterable[Kernels]":
 
 def _passes(kernels: "Kernels", width: int) -> bool:
     half = 1 << 8 * width - 1
-    limit = 0x8000 if width == 1 else 0x400
+    size = 3 - width  # Of a vector's entry, so that each width of `widen` runs too.
     matrix = [_sample(i, half) for i in range(_ROWS * _COLUMNS)]
-    batch = [_sample(3 * i, limit) for i in range(_BATCH * _COLUMNS)]
+    batch = [_sample(3 * i, 1 << 8 * size - 1) for i in range(_BATCH * _COLUMNS)]
     starts = range(0, len(batch), _COLUMNS)
     expected = [
         sum(matrix[row + i] * batch[first + i] for i in range(_COLUMNS))
@@ -74,10 +74,10 @@ def _passes(kernels: "Kernels", width: int) -> bool:
     sums = array("i", range(_BATCH))
     body = struct.pack(f"<B{len(expected)}i", 0, *expected)
     out = memoryview(bytearray(len(body)))
-    data = memoryview(struct.pack(f"<{len(batch)}h", *batch))
-    kernels.widen(vectors, 0, data, len(batch))
+    data = memoryview(struct.pack(f"<{len(batch)}{'b' if size == 1 else 'h'}", *batch))
+    kernels.widen(vectors, 0, data, len(batch), size)
     kernels.add_up(vectors, sums, _COLUMNS, _BATCH)
-    kernels.widen(vectors, 1, data, len(batch))
+    kernels.widen(vectors, 1, data, len(batch), size)
     kernels.multiply(entries, vectors, out, sums, width, 1, 1, _ROWS, _COLUMNS, width, _BATCH)
     return bytes(out) == body
 

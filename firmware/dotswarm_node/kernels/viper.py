@@ -153,11 +153,16 @@ def pack(p: ptr8, value: int, count: int) -> int:
 
 
 @micropython.viper
-def widen(vectors: ptr32, at: int, data: ptr8, count: int) -> object:
-    """Copy int16 values into the vectors, as `portable.widen` does."""
+def widen(vectors: ptr32, at: int, data: ptr8, count: int, width: int) -> object:
+    """Copy int8 or int16 values into the vectors, as `portable.widen` does."""
     vectors = ptr32(int(vectors) + 4 * at)
     at = int(data)  # This argument has a register, and `data` has none.
-    end = at + 2 * count
+    end = at + width * count
+    if width == 1:
+        while at != end:
+            vectors[0] = (ptr8(at)[0] ^ 0x80) - 0x80
+            vectors = ptr32(int(vectors) + 4)
+            at += 1
     while at != end:
         vectors[0] = ((ptr8(at)[1] ^ 0x80) - 0x80) << 8 | ptr8(at)[0]
         vectors = ptr32(int(vectors) + 4)

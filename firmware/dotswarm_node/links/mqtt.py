@@ -113,6 +113,14 @@ class MqttLink:
             self._hang_up(error)
         return None
 
+    def flush(self) -> bool:
+        """Write more of the last packet, without reading. Say whether the link is online."""
+        try:
+            self._advance()
+        except (OSError, ValueError) as error:
+            self._hang_up(error)
+        return self._state == _ONLINE
+
     def wait(self) -> None:
         """Sleep until the link may have something to do, or for a short while."""
         if self._socket is not None:

@@ -20,7 +20,7 @@ KEEP = -1  # As the position in `Layers.run`, it keeps every layer's outputs, fo
 def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None:
     """Copy one stored sample into the start of the board's vectors."""
     at = samples.at + 2 * inputs * index
-    node.kernels.widen(node.memory.vectors, 0, node.memory.arena[at : at + 2 * inputs], inputs)
+    node.kernels.widen(node.memory.vectors, 0, node.memory.arena[at : at + 2 * inputs], inputs, 2)
 
 
 class Layers:

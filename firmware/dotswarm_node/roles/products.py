@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..node import Node
 
 _RESULT = messages.FIELDS[messages.RESULT][:-1]  # The kernel `pack` writes the last field.
+_LONGEST_DEAF_US = 50_000  # An unbroken job that waits longer at the gate lets frames in again.
 
 
 class Products:
@@ -51,12 +52,15 @@ class Products:
 
     def step(self) -> int:
         """Advance the job by one step; return where the frame written ends, or 0."""
-        work = self.work
+        work, node = self.work, self._node
         if work is not None:
             if work[0].ready:
                 for end in work[1]:
+                    if not (end or 0 < node.wake_in < _LONGEST_DEAF_US):
+                        node.steps_first = False
                     return end
             self.work = None
+        node.steps_first = False
         return 0
 
     def enter(self, job: int) -> bool:
@@ -145,22 +149,24 @@ class Products:
 
     def _vector(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, part, first = fields
-        vectors, count = self._node.memory.vectors, len(tail) // 2
+        width, part = 1 if part & messages.AS_BYTES else 2, part & messages.PART_MASK
+        vectors, count = self._node.memory.vectors, len(tail) // width
         if part >= messages.MAX_PARTS or first + count > len(vectors):
             raise RefusalError(messages.MALFORMED, 0)
         if self.enter(job) and not self._parts >> part & 1:
-            self._node.kernels.widen(vectors, first, tail, count)
+            self._node.kernels.widen(vectors, first, tail, count, width)
             self._parts |= 1 << part
         return False
 
     def _run(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         job, shard, batch, parts, frame_rows, order, wanted_slices = fields
         memory, kernels = self._node.memory, self._node.kernels
-        stored = memory.ready_shard(shard)
+        stored, is_unbroken = memory.ready_shard(shard), parts & messages.UNBROKEN > 0
+        width, parts = 1 if parts & messages.AS_BYTES else 2, parts & messages.PART_MASK
         rows, joins = stored.narrow_rows + stored.wide_rows, not frame_rows and batch == 1
         frame_rows = rows if joins else frame_rows
         entries = batch * stored.columns
-        given = 0 if parts else 2 * entries
+        given = 0 if parts else width * entries
         spans = self.spans(tail[given:], rows, batch * frame_rows)
         if batch > messages.MAX_BATCH or entries > len(memory.vectors) or given > len(tail):
             raise RefusalError(messages.MALFORMED, 0)
@@ -170,7 +176,7 @@ class Products:
             return False
         if not parts:  # The tail has the vectors, as their only part.
             if not self._parts & 1:
-                kernels.widen(memory.vectors, 0, tail, entries)
+                kernels.widen(memory.vectors, 0, tail, entries, width)
                 self._parts |= 1
             if self._parts != 1:
                 raise RefusalError(messages.NO_VECTOR, self._parts)
@@ -181,6 +187,7 @@ class Products:
             stored, spans, batch, frame_rows, order, wanted_slices
         )
         self.work = stored, steps or self._rows(stored, spans, batch, frame_rows, joins)
+        self._node.steps_first = is_unbroken
         return False
 
     def _stop(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

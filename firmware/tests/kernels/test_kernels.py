@@ -55,9 +55,12 @@ class Packed:
 
 
 def others():
-    entries = np.array([-32768, 32767, -1, 0, 255, 256], "<i2")
-    call = "widen", array("i", range(8)), 1, bytearray(entries), len(entries)
-    yield call, [np.array([0, *entries, 7], "<i4").tobytes().hex(), entries.tobytes().hex()]
+    for entries in (
+        np.array([-32768, 32767, -1, 0, 255, 256], "<i2"),
+        np.array([-128, 127, -1, 0, 1, -2], "i1"),
+    ):
+        call = "widen", array("i", range(8)), 1, bytearray(entries), len(entries), entries.itemsize
+        yield call, [np.array([0, *entries, 7], "<i4").tobytes().hex(), entries.tobytes().hex()]
     rng = np.random.default_rng(1)
     for batch, columns in (1, 1), (3, 7), (1, VECTOR_ENTRIES), (32, 64):
         vectors = rng.choice([-32768, 32767, -1, 5], (batch, columns)).astype("<i4")

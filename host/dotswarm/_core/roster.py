@@ -27,6 +27,7 @@ class BoardState:
     nonce: bytes = b""  # What a claim must repeat, if the fleet has a key.
     claimed_boot: int = -1  # Its boot when we last claimed it.
     answers_health: bool = False  # Whether its firmware knows the request HEALTH.
+    knows_job_flags: bool = False  # Whether it takes vectors as bytes, and unbroken jobs.
     heard_at: float = -math.inf
     pace: float | None = None  # Its speed in recent jobs, as a share of the fastest board's.
 
@@ -137,6 +138,7 @@ class Roster:
             info = replace(info, trusted=board.trusted)
         board.boot, board.info = boot, info
         board.answers_health = bool(hello.roles & messages.ANSWERS_HEALTH)
+        board.knows_job_flags = bool(hello.roles & messages.KNOWS_JOB_FLAGS)
         board.nonce = bytes(tail).split(b"\0", _TEXTS)[-1]
         return board
 

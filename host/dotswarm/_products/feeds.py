@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dotswarm._core.master import Master
 from dotswarm._core.roster import BoardState
-from dotswarm._numeric.arrays import Ints
+from dotswarm._numeric.arrays import Array, Ints
 from dotswarm_protocol import messages, slices, sparse
 from dotswarm_protocol.kinds import Kind
 
@@ -19,6 +19,7 @@ class RowRequest(NamedTuple):
     order: int
     wanted_slices: int  # A bit for each.
     spans: bytes
+    is_unbroken: bool = False  # The board should finish these rows before it reads on.
 
 
 class Feed(ABC):
@@ -33,6 +34,10 @@ class Feed(ABC):
         self.batch: int = vectors.shape[1]
         self.frame_bytes = master.frame_bytes([own.board for own in assignments])
         self._master = master
+        # A broker copies a frame for every board, even those that have no part in the job.
+        self._has_all_boards = master.link.broadcasts or len(assignments) == len(
+            master.roster.boards
+        )
         self._cut(vectors)
 
     @abstractmethod
@@ -43,7 +48,7 @@ class Feed(ABC):
         """Send to all boards at once any vectors that they have in common."""
 
     def ask_all(self, job: int, frame_rows: int) -> bool:
-        """Send the vectors and a request for all rows in one frame, if possible; say if it was."""
+        """Send the vectors and a request for all rows as one frame, if possible; say if it was."""
         return False
 
     def ask(
@@ -54,6 +59,11 @@ class Feed(ABC):
         self._master.send(
             assignment.board, self.kind, request.spans, job=job, shard=assignment.shard, **fields
         )
+
+    def stop(self, job: int, boards: list[BoardState]) -> None:
+        """End a job on the `boards` that are still at work."""
+        for board in [None] if self._has_all_boards else boards:
+            self._master.send(board, messages.STOP, job=job)
 
     @abstractmethod
     def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
@@ -73,28 +83,40 @@ class Feed(ABC):
 
 
 class BroadcastFeed(Feed):
-    """The base of feeds that give all boards the same vectors."""
+    """The base of feeds that give all their boards the same vectors.
+
+    Where the link cannot broadcast, one board gets all parts before the next gets any, so that it
+    can start. Entries go as bytes if they fit, and all the boards know that form.
+    """
 
     def air_time(self) -> float:
-        link = self._master.link
-        copies = link.copies(len(self._master.roster.boards))
-        return copies * link.air_time(len(self._parts), 2 * self.columns * self.batch)
+        return self._master.link.copies(len(self.assignments)) * self.copy_time()
+
+    def copy_time(self) -> float:
+        """Return the air time of one copy of the vectors."""
+        return self._master.link.air_time(len(self._parts), self._size)
 
     def broadcast(self, job: int) -> None:
-        self._send(job, None, 0)
+        if self._master.link.broadcasts:
+            self._send(job, None, 0)
 
     def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
-        if detail is not None:
-            self._send(job, assignment.board, detail)
+        if detail is not None or not self._master.link.broadcasts:
+            self._send(job, assignment.board, detail or 0)
 
     def _cut(self, vectors: Ints) -> None:
-        self._parts = _parts(vectors.T.astype("<i2").tobytes(), messages.VECTOR, self.frame_bytes)
+        fits = vectors.min() >= -128 and vectors.max() < 128
+        as_bytes = fits and all(own.board.knows_job_flags for own in self.assignments)
+        entries = vectors.T.astype("i1" if as_bytes else "<i2")
+        self._flags, self._size = messages.AS_BYTES if as_bytes else 0, entries.nbytes
+        self._parts = _parts(entries, messages.VECTOR, self.frame_bytes)
 
     def _send(self, job: int, board: BoardState | None, received: int) -> None:
         """Send each part of the vectors whose bit is clear in the mask `received`."""
         for part, (first, data) in enumerate(self._parts):
             if not received >> part & 1:
-                self._master.send(board, messages.VECTOR, data, job=job, part=part, first=first)
+                flagged = part | self._flags
+                self._master.send(board, messages.VECTOR, data, job=job, part=flagged, first=first)
 
 
 class DenseFeed(BroadcastFeed):
@@ -109,12 +131,18 @@ class DenseFeed(BroadcastFeed):
         shard, *others = {own.shard for own in self.assignments}
         if others or not self._fits(0) or not all(own.is_whole_shard for own in self.assignments):
             return False
-        self._ask_with_vectors(job, None, shard, RowRequest(frame_rows, slices.BY_ROWS, 0, b""))
+        request = RowRequest(frame_rows, slices.BY_ROWS, 0, b"")
+        for board in [None] if self._has_all_boards else [own.board for own in self.assignments]:
+            self._ask_with_vectors(job, board, shard, request)
         return True
 
     def broadcast(self, job: int) -> None:
         if not self._vectors_go_in_requests():
             super().broadcast(job)
+
+    def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
+        if detail is not None or not self._vectors_go_in_requests():
+            super().send(job, assignment, detail)
 
     def ask(
         self, job: int, assignment: BandAssignment, request: RowRequest, has_vectors: bool
@@ -137,7 +165,7 @@ class DenseFeed(BroadcastFeed):
     def _run_fields(self, request: RowRequest, parts: int) -> dict[str, int]:
         return {
             "batch": self.batch,
-            "parts": parts,
+            "parts": parts | self._flags | (messages.UNBROKEN if request.is_unbroken else 0),
             "frame_rows": request.frame_rows,
             "order": request.order,
             "wanted_slices": request.wanted_slices,
@@ -148,7 +176,7 @@ class DenseFeed(BroadcastFeed):
 
     def _fits(self, span_bytes: int) -> bool:
         room = messages.tail_room(self.kind, self.frame_bytes)
-        return 2 * self.columns * self.batch + span_bytes <= room
+        return self._size + span_bytes <= room
 
 
 class SparseFeed(Feed):
@@ -188,7 +216,7 @@ class SparseFeed(Feed):
     def _cut(self, vectors: Ints) -> None:
         entries = (vectors[:, 0] + 0x8000).astype("<u2")
         self._parts = {
-            own: _parts(entries[own.share.columns].tobytes(), sparse.ENTRIES, self.frame_bytes)
+            own: _parts(entries[own.share.columns], sparse.ENTRIES, self.frame_bytes)
             for own in self.assignments
         }
 
@@ -199,7 +227,7 @@ def vector_entries(master: Master, boards: list[BoardState]) -> int:
     return min(part * messages.MAX_PARTS, *(board.info.vector_entries for board in boards))
 
 
-def _parts(data: bytes, kind: int, frame_bytes: int) -> list[tuple[int, bytes]]:
-    """Cut 16-bit entries to fit frames. Return each part with the index of its first entry."""
-    room = messages.tail_room(kind, frame_bytes) & ~1
-    return [(at // 2, data[at : at + room]) for at in range(0, len(data), room)]
+def _parts(entries: Array, kind: int, frame_bytes: int) -> list[tuple[int, bytes]]:
+    """Cut entries to fit frames. Return each part with the index of its first entry."""
+    flat, room = entries.ravel(), messages.tail_room(kind, frame_bytes) // entries.itemsize
+    return [(at, flat[at : at + room].tobytes()) for at in range(0, len(flat), room)]

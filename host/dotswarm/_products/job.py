@@ -148,7 +148,8 @@ class Job(Task):
     def end(self) -> None:
         # A short job is over before a stop could arrive, and the next job stops it anyway.
         if self._awaited and not (self.done and self._pacing.spares_are_cheap):
-            self.master.send(None, messages.STOP, job=self._id)
+            boards = [own.board for own in self._feed.assignments if own in self._awaited]
+            self._feed.stop(self._id, boards)
         is_long = self.ended_at - self.started_at > _LEAST_ROUND_TRIPS * self.master.round_trip
         if self.done and is_long:
             note_paces(self._feed.assignments, self.started_at)

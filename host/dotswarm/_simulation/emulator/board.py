@@ -177,14 +177,14 @@ class VirtualBoard(SimulatedBoard):
             return
         work = self.work
         work.start_turn()
-        multiplied = work.units[_MULTIPLY_CALL]
-        if self._inbox:
+        multiplied, was_deaf = work.units[_MULTIPLY_CALL], self.node.steps_first
+        if self._inbox and not was_deaf:
             frame = memoryview(self._inbox.popleft())
             size = self.node.receive(frame)
             self._charge_frame(frame, "in")
         elif (size := self.node.step()) or work.is_busy:
             work.charge("step")
-        else:
+        elif was_deaf == self.node.steps_first:  # Otherwise the next turn may find a frame.
             self._awake = False
             self._set_alarm()
             return

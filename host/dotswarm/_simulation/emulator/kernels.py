@@ -59,9 +59,12 @@ class NumpyKernels:
         frame[at : at + len(data)] = data
         return at + len(data)
 
-    def widen(self, vectors: "array[int]", first: int, data: memoryview, count: int) -> None:
-        """Copy `count` int16 values into the int32 vectors, from index `first`."""
-        np.frombuffer(vectors, np.intc, count, 4 * first)[:] = np.frombuffer(data, "<i2", count)
+    def widen(
+        self, vectors: "array[int]", first: int, data: memoryview, count: int, width: int
+    ) -> None:
+        """Copy `count` signed values of `width` bytes into the int32 vectors, from `first` on."""
+        values = np.frombuffer(data, f"<i{width}", count)
+        np.frombuffer(vectors, np.intc, count, 4 * first)[:] = values
 
     def add_up(
         self, vectors: "array[int] | memoryview", sums: "array[int]", columns: int, batch: int
