@@ -13,7 +13,8 @@ from dotswarm._files import writing
 from dotswarm._files.reading import read_dense, read_file
 from dotswarm._files.tables import Hints
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
-from dotswarm._numeric.arrays import Array, as_matrix, as_vectors, by_name
+from dotswarm._numeric.arrays import Array, as_matrix, as_vectors
+from dotswarm._numeric.names import by_name
 from dotswarm._products.product import Result
 
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Timeout, TraceFile, wants_json
@@ -88,7 +89,8 @@ def _read_vectors(path: Path, length: int, columns: list[str] | None, decimal: s
     table = read_dense(path, Hints(decimal=decimal, length=length))
     note_skipped(path, table.skipped)
     if table.values.shape == (1, length):
-        return by_name(as_vectors(table.values.ravel(), length), table.names, columns)
+        vector = as_vectors(table.values.ravel(), length)
+        return by_name(vector, table.names or None, columns or None, str(path), "the matrix")
     is_column = table.values.shape == (length, 1)
     return as_vectors(table.values.ravel() if is_column else table.values, length)
 

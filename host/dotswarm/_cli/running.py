@@ -15,6 +15,8 @@ from dotswarm._common.errors import (
     Error,
     InputError,
     MissingBoardsWarning,
+    OutlierWarning,
+    RoundingWarning,
     UnfinishedWarning,
     WrongAnswerWarning,
 )
@@ -49,7 +51,13 @@ def _check_distinct_outputs(options: dict[str, Any]) -> None:
 @contextmanager
 def _notes_from_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
-        for kind in (MissingBoardsWarning, UnfinishedWarning, WrongAnswerWarning):
+        for kind in (
+            MissingBoardsWarning,
+            OutlierWarning,
+            RoundingWarning,
+            UnfinishedWarning,
+            WrongAnswerWarning,
+        ):
             warnings.simplefilter("default", kind)
         warnings.showwarning = lambda message, *_, **__: note(str(message))
         yield

@@ -14,6 +14,10 @@ class InputError(Error, ValueError):
     """An argument, a URL or a file cannot be used as it is. This is also a `ValueError`."""
 
 
+class InputTypeError(InputError, TypeError):
+    """An `InputError` in a place where NumPy, pickle or scikit-learn raise a `TypeError`."""
+
+
 @public
 class CapacityError(Error):
     """The data do not fit the boards' memory, or exceed another of their limits."""
@@ -60,6 +64,16 @@ class MissingBoardsWarning(UserWarning):
 
     def __str__(self) -> str:
         return f"Went on without these boards: {self.boards}. Check their names and power."
+
+
+@public
+class OutlierWarning(UserWarning):
+    """A column's extreme values may have spoilt a model. The message names the column."""
+
+
+@public
+class RoundingWarning(UserWarning):
+    """Whole numbers, or a solver's matrix, were rounded although nobody asked for that."""
 
 
 @public

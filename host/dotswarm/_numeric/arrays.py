@@ -53,18 +53,6 @@ def as_vectors(value: Any, columns: int) -> Array:
     return vectors
 
 
-def by_name(vectors: Array, own: Any, columns: Any) -> Array:
-    """Reorder a vector whose labels are `own` to match the matrix's column names, `columns`.
-
-    Unless both have the same names, the vector is returned as it is.
-    """
-    if not (np.iterable(own) and np.iterable(columns)):
-        return vectors
-    indices, columns = {name: index for index, name in enumerate(own)}, list(columns)
-    is_same = len(indices) == len(vectors) and indices.keys() == set(columns)
-    return vectors[[indices[name] for name in columns]] if is_same else vectors
-
-
 def as_finite(value: Any, what: str) -> Array:
     """Return a dense array of integers or of float64, with every entry in range."""
     array = as_numbers(value.toarray() if is_sparse(value) else value, what)
@@ -103,6 +91,8 @@ def as_numbers(value: Any, what: str) -> Array:
             # Mixed pandas columns arrive as objects; NumPy can tell their common type.
             with warnings.catch_warnings(action="error"):
                 array = np.array(array.tolist())
+    except InputError:
+        raise
     except (ValueError, TypeError, Warning):
         raise InputError(
             f"The {what} is not rectangular. Give every row the same number of entries."

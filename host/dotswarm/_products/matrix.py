@@ -1,5 +1,6 @@
 """`CodedMatrix`: a matrix on the boards, as users see it."""
 
+import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -10,39 +11,45 @@ import numpy as np
 
 from dotswarm._coding.code import Code
 from dotswarm._common.arguments import check_whole
-from dotswarm._common.errors import Error
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import Error, RoundingWarning
 from dotswarm._common.exports import public
 from dotswarm._core.session import Session
-from dotswarm._numeric.arrays import Array, as_finite, as_matrix, as_vectors, by_name
+from dotswarm._numeric.arrays import Array, as_finite, as_matrix, as_vectors, is_sparse, is_whole
+from dotswarm._numeric.names import Names, by_name, column_names, row_names
+from dotswarm._numeric.quantize import or_one
 from dotswarm._numeric.rounding import Rounding
 
 from .job import Arrival
 from .loading import Loader
+from .operators import Operators
 from .options import ProductOptions
 from .pilot import measure_speeds
 from .product import Product, Result, Timing
 from .repair import PlacementRepairer
 
 _CLOSED = "The matrix is closed. Load it again."
+_SOLVER_STEPS = 2**32  # From zero to the peak of a solver's vector, if the matrix is exact.
 
 
 @public
-class CodedMatrix:
+class CodedMatrix(Operators):
     """A matrix that is coded across a fleet's boards. `Fleet.load` makes one.
 
     `A @ w` multiplies it by a vector, or by a matrix whose columns are vectors, and `v @ A` uses
-    its transpose. Closing it, leaving its `with` block or dropping it frees the boards' memory.
+    its transpose. `np.dot` and `np.matmul` do the same, and each returns a NumPy array. Closing it,
+    leaving its `with` block or dropping it frees the boards' memory.
 
     Attributes:
         shape: Its rows and columns.
+        ndim: Always 2.
         dtype: The type of its entries.
         bits: The bits of a rounded entry, or None if the entries are stored exactly.
         sparse: Whether the boards hold it as sparse rows.
         repair: Whether its rows are placed anew as boards come and go. It may be changed.
     """
 
-    # Without this, NumPy would answer `w @ A` by treating A as a scalar.
-    __array_ufunc__ = None
+    ndim = 2
 
     def __init__(
         self,
@@ -51,11 +58,15 @@ class CodedMatrix:
         repair: bool,
         progress: bool,
         load_transpose: Callable[[], "CodedMatrix"],
-        column_names: Any,
+        names: tuple[Names, Names],
+        has_default_bits: bool,
     ) -> None:
+        super().__init__()
         self._session = session  # This keeps the fleet open for as long as the matrix lives.
         self._repairer = repairer
-        self._column_names = column_names
+        self._row_names, self._column_names = names
+        self._has_default_bits = has_default_bits
+        self._has_warned = False  # Of rounding.
         self._closed = False
         self._progress = progress
         self._load_transpose = load_transpose
@@ -88,7 +99,9 @@ class CodedMatrix:
 
     def __rmatmul__(self, v: Any) -> Array:
         """Return `v @ A`, which loads the transpose on first use."""
-        return (self.T @ as_finite(v, "vector").T).T
+        vectors = as_finite(v, "vector").T
+        names = row_names(v) if vectors.ndim == 1 else column_names(v)
+        return (self.T @ by_name(vectors, names, self._row_names, "the vector", "the matrix")).T
 
     @property
     def T(self) -> "CodedMatrix":  # noqa: N802
@@ -129,9 +142,27 @@ class CodedMatrix:
         """The mean number of coded rows in which a row of the matrix takes part."""
         return float(np.mean([band.plan.load for band in self._repairer.placement.layout.bands]))
 
-    def matvec(self, w: Any) -> Array:
-        """Return `A @ w`. With this method, SciPy's iterative solvers accept the matrix."""
+    def dot(self, w: Any) -> Array:
+        """Return `A @ w`."""
         return self.compute(w).y
+
+    def matvec(self, w: Any) -> Array:
+        """Return `A @ w`. With this method, SciPy's iterative solvers accept the matrix.
+
+        A solver gets no closer than the rounding allows. So a matrix that was rounded by default
+        gives one `RoundingWarning`, and for an exact one the vector keeps 32 bits.
+        """
+        vectors = self._as_vectors(w)
+        if self._has_default_bits and self.bits is not None:
+            self._warn_once(
+                f"The matrix was rounded to {self.bits} bits, so a solver's answer is only that "
+                "close, whatever its tolerance. Load it with bits=32."
+            )
+        elif self._has_default_bits and not is_whole(vectors):
+            peaks = or_one(np.abs(vectors).max(axis=0))
+            wide: Array = self @ np.rint(vectors / peaks * _SOLVER_STEPS) / _SOLVER_STEPS * peaks
+            return wide
+        return self.compute(vectors).y
 
     def rmatvec(self, v: Any) -> Array:
         """Return `A.T @ v`, which loads the transpose on first use."""
@@ -151,8 +182,8 @@ class CodedMatrix:
         """Multiply by one vector or several, and say how good each value is.
 
         Args:
-            w: A vector, or a matrix whose columns are vectors. A pandas Series is matched by name
-                to the columns of a loaded DataFrame, if both have the same names.
+            w: A vector, or a matrix whose columns are vectors. The index of a pandas Series or
+                DataFrame is matched by name to the columns of a loaded DataFrame.
             deadline: Seconds after which the call returns with what has come. Values that are not
                 exact by then are estimated.
             order: The order of the boards' work: `"rows"`, `"columns"` or `"random"`.
@@ -163,11 +194,18 @@ class CodedMatrix:
             The product, with each value's error bound and uncertainty.
 
         Raises:
-            InputError: `w` has the wrong shape or is not finite, or an option is unknown.
+            InputError: `w` has the wrong shape or names or is not finite, or an option is unknown.
             BoardError: There is no deadline, too few boards answer, and no repair can mend that.
         """
         options = ProductOptions(deadline, order, decoder, on_rows=on_rows)
-        (result,) = self._results(self._checked(w, options), options)
+        vectors = self._checked(w, options)
+        (result,) = self._results(vectors, options)
+        are_integers = "f" not in (self.dtype.kind, vectors.dtype.kind)
+        if self._has_default_bits and are_integers and result.bound.any():
+            self._warn_once(
+                "The product of these integers could pass 63 bits, so the vector was rounded, and "
+                "the result is in floats. Split the vector into smaller parts for an exact one."
+            )
         return result
 
     def refine(
@@ -247,8 +285,19 @@ class CodedMatrix:
 
     def _checked(self, w: Any, options: ProductOptions) -> Array:
         options.check(self._repairer.placement)
-        names = getattr(w, "index", None)  # Of a pandas Series.
-        return by_name(as_vectors(w, self.shape[1]), names, self._column_names)
+        return self._as_vectors(w)
+
+    def _as_vectors(self, w: Any) -> Array:
+        vectors = as_finite(w, "vector")
+        vectors = by_name(vectors, row_names(w), self._column_names, "the vector", "the matrix")
+        return as_vectors(vectors, self.shape[1])
+
+    def _warn_once(self, text: str) -> None:
+        """Give a RoundingWarning, unless this matrix or its transpose has given one."""
+        loaded = self._origin() or self
+        if not loaded._has_warned:
+            loaded._has_warned = True
+            warnings.warn(RoundingWarning(text), stacklevel=outside_level())
 
     def _results(self, vectors: Array, options: ProductOptions) -> Generator[Result, None, None]:
         now, timing, deadline = self._session.backend.now, Timing(), options.deadline
@@ -282,16 +331,35 @@ def load_matrix(
     repair: bool = True,
     progress: bool = True,
     seed: int = 0,
+    names: tuple[Names, Names] | None = None,
 ) -> CodedMatrix:
-    """Do the work of `Fleet.load`, for a caller that has the session's turn."""
+    """Do the work of `Fleet.load`, for a caller that has the session's turn.
+
+    `names` has those of the rows and of the columns, if `X` is the transpose of a loaded matrix.
+    """
     matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
     loader = Loader(session, code, redundancy, progress, seed)
     repairer = PlacementRepairer(session, loader, loader.load(matrix, rounding))
     if loader.code.needs_pilot:
         loader.pilot_speeds = measure_speeds(session, repairer)
         repairer.rebalance()
+    is_transpose, names = names is not None, names or (row_names(X), column_names(X))
     # A copy, since the caller may change the matrix before its transpose is used.
-    options = code, bits, redundancy, quantizer, repair, progress, seed
+    options = code, bits, redundancy, quantizer, repair, progress, seed, (names[1], names[0])
     load_transpose = partial(load_matrix, session, matrix.T.copy(), *options)
-    names = getattr(X, "columns", None)
-    return CodedMatrix(session, repairer, bool(repair), progress, load_transpose, names)
+    is_default = bits is None and quantizer == "scaled"
+    loaded = CodedMatrix(
+        session, repairer, bool(repair), progress, load_transpose, names, is_default
+    )
+    if is_default and loaded.bits is not None and not is_transpose and _holds_integers(matrix):
+        loaded._warn_once(
+            f"The matrix's whole numbers span over 16 bits, so they were rounded to {loaded.bits} "
+            "bits, and products are not exact. Give bits=32 for closer ones."
+        )
+    return loaded
+
+
+def _holds_integers(matrix: Any) -> bool:
+    """Say whether a matrix's entries are integers, and not just floats too large for a fraction."""
+    entries = matrix.tocoo().data if is_sparse(matrix) else matrix
+    return entries.dtype.kind != "f" or (is_whole(entries) and float(abs(entries).max()) < 2**53)

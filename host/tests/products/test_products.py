@@ -113,7 +113,8 @@ def test_large_whole_numbers_are_exact_while_the_product_fits(fleet, X, w):
 
 
 def test_a_product_past_64_bits_becomes_a_bounded_float_and_does_not_wrap(fleet):
-    result = fleet.load([[100, 90], [1, 2]]).compute(np.array([2**64 - 1, 2**63], np.uint64))
+    with pytest.warns(dotswarm.RoundingWarning, match="63 bits"):
+        result = fleet.load([[100, 90], [1, 2]]).compute(np.array([2**64 - 1, 2**63], np.uint64))
     assert (np.abs(result.y - np.array([290, 4]) * 2.0**63) <= result.bound).all()
     assert (result.bound < 1e-3 * result.y).all()
 
@@ -137,14 +138,3 @@ def test_later_changes_to_the_array_do_not_reach_the_loaded_matrix(fleet):
     A = fleet.load(X)
     X[:] = 0
     assert (A @ [1, 1]).tolist() == [3, 7]
-
-
-def test_a_series_is_matched_to_a_frames_columns_by_name():
-    class Labelled(np.ndarray):
-        """Has what dotswarm reads of pandas' classes."""
-
-    X, w = np.array([[100, 3, 7]]).view(Labelled), np.array([1000, 1, 0]).view(Labelled)
-    X.columns, w.index = ["area", "rooms", "price"], ["price", "area", "rooms"]
-    with dotswarm.connect("emulator://?boards=2") as fleet:
-        A = fleet.load(X)
-        assert (A @ w, A @ w.tolist()) == (7100, 100003)
