@@ -142,11 +142,12 @@ def test_a_wrong_board_spoils_no_value_at_a_deadline(order):
 @pytest.mark.parametrize("code", [Powers(4, 2), codes.Lagrange(3, 2)])
 @pytest.mark.parametrize("decoder", ["lmmse", "minimum-norm"])
 def test_a_deadline_gives_the_groups_that_are_whole_and_honest_errors_for_the_rest(code, decoder):
+    w = W[:, 0] // 8
     with connect(6) as fleet:
         A = fleet.load(X, code)
-        result = A.compute(W[:, 0], 0.82 * A.compute(W[:, 0]).elapsed, decoder=decoder)
-        shares = [step.exact.mean() for step in A.refine(W[:, 0], steps=4)]
-    errors = np.abs(result.y - X @ W[:, 0])
+        result = A.compute(w, 0.82 * A.compute(w).elapsed, decoder=decoder)
+        shares = [step.exact.mean() for step in A.refine(w, steps=4)]
+    errors = np.abs(result.y - X @ w)
     assert 0 < result.exact.mean() < 1
     assert not errors[result.exact].any()
     assert 0.6 < np.mean(np.square(errors[~result.exact] / result.stderr[~result.exact])) < 1.4
