@@ -67,6 +67,16 @@ def rv32():
         pytest.skip(str(error))
 
 
+@pytest.fixture(scope="session")
+def mpiexec():
+    """A function that runs a script on several MPI ranks. In CI, MPI's absence is a failure."""
+    from rig import mpi
+
+    if not (mpi.is_installed() or (os.environ.get("CI") and sys.platform == "linux")):
+        pytest.skip("there is no mpiexec; install Debian's openmpi-bin")
+    return mpi.run
+
+
 @pytest.fixture
 def group(micropython):
     with closing(ProcessGroup()) as group:

@@ -36,6 +36,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("url", urls, ids=[repr(url) for url in urls])
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Skip a test that needs a role which the boards of --fleet were not given."""
+    try:
+        return (yield)
+    except dotswarm.BoardError as error:
+        if item.config.getoption("--fleet") and re.search(r"lacks the [\w ]*role", str(error)):
+            pytest.skip(str(error))
+        raise
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if not config.getoption("--fleet"):
         return
@@ -87,8 +98,8 @@ def url_with(url, is_simulated, request):
             return url
         dropped = {*options, *FAULTS, *(BY_BOARD if "boards" in options else ())}
         kept = [pair for pair in parse_qsl(parts.query) if pair[0] not in dropped]
-        if "boards" in options:  # One size of RAM suits any number of boards.
-            kept = [(name, text.split(",")[0] if name == "ram" else text) for name, text in kept]
+        if "boards" in options:  # Only one size of RAM suits any number of boards.
+            kept = [(name, text) for name, text in kept if name != "ram" or "," not in text]
         return Url(f"{parts.scheme}://?{urlencode([*kept, *options.items()])}")
 
     return replaced
@@ -96,7 +107,7 @@ def url_with(url, is_simulated, request):
 
 @pytest.fixture
 def open_fleet(url, url_with, request):
-    """Connect to the fleet under test. A test that `needs` roles skips if a board lacks one."""
+    """Connect to the fleet under test, or skip if a board lacks a role that the test `needs`."""
 
     def connect(timeout=10, needs=(), **options):
         target = url_with(**options)

@@ -10,7 +10,7 @@ from dotswarm._coding import CODES
 
 @pytest.fixture
 def fleet(open_fleet, is_simulated):
-    return open_fleet(needs=("sparse", "faults"), **({"boards": 6} if is_simulated else {}))
+    return open_fleet(needs=["sparse", "faults"], **({"boards": 6} if is_simulated else {}))
 
 
 def test_every_code_is_exact_with_as_many_silent_boards_as_it_survives(fleet, rng):

@@ -22,8 +22,9 @@ def test_encoders_on_the_boards_give_the_hosts_very_bits(fleet, rng, pooling):
 
 def test_a_prediction_goes_on_without_a_dead_board_and_says_so(open_fleet, rng):
     model, views = fitted(rng, 3)
+    fleet = open_fleet(needs=["encoder"], boards=3, dead=1, timeout=3)
     with pytest.warns(dotswarm.MissingBoardsWarning) as caught:
-        probabilities = model.predict_proba(views, open_fleet(boards=3, dead=1, timeout=3))
+        probabilities = model.predict_proba(views, fleet)
     assert caught[0].message.boards == [1]
     np.testing.assert_array_equal(probabilities, model.predict_proba([views[0], None, views[2]]))
 

@@ -25,7 +25,7 @@ def test_a_wrong_board_and_a_dead_one_do_not_change_the_answer(open_fleet, probl
 
 
 def test_a_restarted_board_gets_its_rows_back_from_its_flash(open_fleet, problem):
-    (X, w), fleet = problem, open_fleet(boards=3)
+    (X, w), fleet = problem, open_fleet(needs=["storage"], boards=3, flash=2**20)
     A = fleet.load(X, "uncoded")
     uploaded = fleet.traffic.shard_bytes_sent
     fleet.faults.restart(1)
@@ -35,7 +35,7 @@ def test_a_restarted_board_gets_its_rows_back_from_its_flash(open_fleet, problem
 
 def test_a_matrix_larger_than_ram_streams_from_flash(open_fleet, problem):
     X, w = problem
-    A = open_fleet(boards=3, ram=2000, dead=0).load(X)
+    A = open_fleet(needs=["storage"], boards=3, ram=2000, flash=2**20, dead=0).load(X)
     np.testing.assert_array_equal(A @ w, X @ w)
     assert min(A.board_bytes.values()) > 4 * 2000
 
@@ -66,7 +66,7 @@ def test_shuffled_parity_stands_in_for_a_silent_board(fleet, problem):
 def test_a_board_two_hops_away_is_loaded_shuffled_and_heard(open_fleet, problem, link):
     if link != "espnow":
         pytest.skip("relays are for the radio")
-    (X, w), fleet = problem, open_fleet(needs=["mixer"], boards=3, far=2, key="on", timeout=2)
+    (X, w), fleet = problem, open_fleet(boards=3, far=2, key="on", timeout=2)
     A = fleet.load(X, repair=False)
     A.shuffle()
     fleet.faults.kill(1)

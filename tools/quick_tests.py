@@ -1,11 +1,11 @@
 """A pytest plugin, `-p quick_tests`, that leaves the slow tests out of `check.py quick`.
 
-A test is slow if it has the `slow` mark, or needs MicroPython or public data.
+A test is slow if it has the `slow` mark, or needs MicroPython, MPI or public data.
 """
 
 import pytest
 
-_SLOW_FIXTURES = {"micropython", "rv32", "dataset"}
+_SLOW_FIXTURES = {"micropython", "rv32", "dataset", "mpiexec"}
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
@@ -20,5 +20,5 @@ def _is_slow(item: pytest.Function) -> bool:
     return bool(
         item.get_closest_marker("slow")
         or _SLOW_FIXTURES.intersection(item.fixturenames)
-        or ("open_fleet" in item.fixturenames and str(url).startswith(("micropython:", "rv32:")))
+        or ("url_with" in item.fixturenames and str(url).startswith(("micropython:", "rv32:")))
     )

@@ -3,8 +3,8 @@
     with dotswarm.connect("emulator://?boards=8&dead=5") as fleet:
         y = fleet.load(X) @ w
 
-This module and `dotswarm.codes` are the public API. Every module whose name starts with an
-underscore is internal, and may change in any release.
+This module, `dotswarm.codes` and `dotswarm.mpi` are the public API. Every module whose name starts
+with an underscore is internal, and may change in any release.
 """
 
 import importlib as _importlib
@@ -13,7 +13,7 @@ import typing as _typing
 from . import _moved
 
 if _typing.TYPE_CHECKING:
-    from . import codes
+    from . import codes, mpi
     from ._algorithms.factoring import lu
     from ._algorithms.kmeans import KMeans
     from ._algorithms.linear import LinearRegression, LogisticRegression, Ridge
@@ -86,6 +86,7 @@ __all__ = [
     "decompress",
     "load_model",
     "lu",
+    "mpi",
     "pagerank",
     "telemetry",
 ]
@@ -134,7 +135,7 @@ def _load(name: str) -> object:
     """Import an export, or a module of an earlier release, on first use."""
     if name == "__version__":
         return _importlib.import_module("importlib.metadata").version("dotswarm")
-    if name == "codes" or name in _moved.MOVED:
+    if name in ("codes", "mpi") or name in _moved.MOVED:
         return _importlib.import_module(f".{name}", __name__)
     for module, names in _EXPORTS.items():
         if name in names:

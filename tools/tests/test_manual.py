@@ -61,7 +61,8 @@ def reference(tmp_path_factory):
 
 @pytest.mark.slow
 def test_each_export_has_its_own_entry_in_the_built_reference(reference):
-    names = [f"dotswarm.{name}" for name in dotswarm.__all__ if name != "codes"]
+    names = [f"dotswarm.{name}" for name in dotswarm.__all__ if name not in ("codes", "mpi")]
+    names.append("dotswarm.mpi.CompressedComm")
     names += [f"dotswarm.codes.{name}" for name in dotswarm.codes.__all__]
     assert [name for name in names if name not in reference] == []
     assert {"dotswarm.Fleet.load", "dotswarm.Ridge.fit"} <= reference.keys()

@@ -19,7 +19,7 @@ EXPORTS = """
     MissingBoardsWarning MultiTaskClassifier NotFittedError Pooled Prediction Ranking Result Ridge
     OutlierWarning RoundingWarning
     Samples Traffic UnfinishedWarning WrongAnswerWarning codes compress connect decompress
-    load_model lu pagerank telemetry
+    load_model lu mpi pagerank telemetry
 """
 CODE_EXPORTS = """
     Balanced
@@ -44,23 +44,23 @@ def test_the_exports_are_exactly_these():
 
 
 def test_each_export_reports_its_public_module_and_name():
-    named = {name: export for name, export in exports().items() if export is not dotswarm.codes}
+    named = {name: export for name, export in exports().items() if callable(export)}
     assert [f"{one.__module__}.{one.__qualname__}" for one in named.values()] == list(named)
 
 
 def test_the_lazy_exports_and_the_imports_for_type_checkers_agree_with_all():
     lazy = [(module, name) for module, names in dotswarm._EXPORTS.items() for name in names]
-    assert sorted(["codes", *(name for _, name in lazy)]) == sorted(dotswarm.__all__)
+    assert sorted(["codes", "mpi", *(name for _, name in lazy)]) == sorted(dotswarm.__all__)
     tree = ast.parse((PACKAGE / "__init__.py").read_text(encoding="utf-8"))
     block = next(node for node in tree.body if isinstance(node, ast.If))
     imports = [node for node in block.body if isinstance(node, ast.ImportFrom)]
     typed = {(node.module, alias.name) for node in imports for alias in node.names}
-    assert typed == {(None, "codes"), *lazy}
+    assert typed == {(None, "codes"), (None, "mpi"), *lazy}
 
 
-def test_codes_is_the_only_public_module():
+def test_codes_and_mpi_are_the_only_public_modules():
     parts = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
-    assert [part for part in parts if not part.startswith("_")] == ["codes.py"]
+    assert {part for part in parts if not part.startswith("_")} == {"codes.py", "mpi.py"}
 
 
 def descendants(kind):
