@@ -39,6 +39,14 @@ def test_a_generator_past_16_bits_is_exact_with_two_silent_boards(fleet, rng):
             np.testing.assert_array_equal(A @ w, X @ w)
 
 
+def test_both_matrices_are_coded_and_a_silent_board_is_not_waited_for(fleet, rng):
+    fleet.straggle(range(len(fleet.boards))[1:2], speed=0)
+    for code in ("polynomial", "matdot"):
+        for half in (128, 2**15):
+            X, Y = rng.integers(-half, half, (21, 50)), rng.integers(-half, half, (50, 7))
+            np.testing.assert_array_equal(fleet.matmul(X, Y, code), X @ Y)
+
+
 @pytest.mark.parametrize("order", ["columns", "random"])
 def test_partial_sums_add_up_to_the_product(fleet, rng, order):
     X, w = rng.integers(-128, 128, (60, 21)), rng.integers(-999, 999, (21, 2))

@@ -1,7 +1,7 @@
 """Codes and their decoders: pure NumPy, with no knowledge of frames or links."""
 
 import inspect
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
@@ -43,6 +43,15 @@ CODES: dict[str, type[Code]] = {
 }
 
 
+class _Named(Protocol):
+    """A `Code`, or a code for two matrices."""
+
+    name: ClassVar[str]
+
+
+_Kind = TypeVar("_Kind", bound=_Named)
+
+
 def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
     """Return the code that a user asked for.
 
@@ -72,10 +81,12 @@ def stand_ins(code: Code) -> list[Code]:
     return [Layered(), Uncoded()]
 
 
-def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> Code:
+def with_settings(kind: type[_Kind], settings: str, redundancy: float | None) -> _Kind:
     """Build a code of the class `kind` from settings such as "blocks=4,stragglers=2"."""
     if inspect.isabstract(kind):
-        raise InputError(f"The code {kind.name} must define {listed(kind.__abstractmethods__)}.")
+        raise InputError(
+            f"The code {kind.name} must define {listed(vars(kind)['__abstractmethods__'])}."
+        )
     parameters = dict(_setting(text) for text in settings.split(",") if text.strip())
     if redundancy is not None:
         parameters["redundancy"] = redundancy
@@ -92,7 +103,7 @@ def with_settings(kind: type[Code], settings: str, redundancy: float | None) -> 
     return _checked(kind(**parameters))
 
 
-def _checked(code: Code) -> Code:
+def _checked(code: _Kind) -> _Kind:
     """Check the signatures of a user's methods, so that a mistake fails here and not in a load."""
     for base in type(code).__mro__:
         for name in getattr(base, "__abstractmethods__", ()):

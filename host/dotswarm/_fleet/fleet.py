@@ -18,7 +18,9 @@ from dotswarm._core.pause import Pause
 from dotswarm._core.rollcall import Discovery, RollCall
 from dotswarm._core.session import Session
 from dotswarm._files.delays import read_delays
+from dotswarm._numeric.arrays import Array
 from dotswarm._pooling.pooler import Pooled, Pooler
+from dotswarm._products.matmul import matmul
 from dotswarm._products.matrix import CodedMatrix, load_matrix
 from dotswarm._products.stragglers import straggle
 
@@ -127,6 +129,39 @@ class Fleet:
             return load_matrix(
                 self._session, X, code, bits, redundancy, quantizer, repair, progress, seed
             )
+
+    def matmul(
+        self,
+        X: Any,
+        Y: Any,
+        code: str = "polynomial",
+        bits: int | None = None,
+        *,
+        progress: bool = True,
+    ) -> Array:
+        """Multiply two matrices once, giving each board only a coded part of each.
+
+        `load(X) @ Y` codes X alone, and is often faster: docs/fields.md compares them.
+
+        Args:
+            X: The left matrix, in any form that `load` takes. A sparse one is made dense.
+            Y: The right matrix, or a vector.
+            code: `"polynomial"` or `"matdot"`, with any parameters, as in `"polynomial:m=3,n=2"`,
+                `"matdot:p=3"` or `"matdot:stragglers=2"`. Any m·n boards give the first code's
+                answer, and any 2p - 1 the second's. By default, that is at most two in three.
+            bits: To how many bits X is rounded, as for `load`.
+            progress: Whether work that lasts over a second shows a bar on a terminal.
+
+        Returns:
+            `X @ Y`, which is exact just where `load(X) @ Y` would be.
+
+        Raises:
+            InputError: The shapes do not match, an entry is not finite, or the code is unknown or
+                needs more boards.
+            CapacityError: A board cannot hold its part of X.
+            BoardError: Too few boards answer. Nothing is repaired, but a new call codes anew.
+        """
+        return matmul(self._session, X, Y, code, bits, progress)
 
     def pool(self, values: Any, mode: str = "auto", confirm: bool = True) -> Pooled:
         """Give each board a row of values, and have the boards find each feature's maximum.

@@ -158,7 +158,9 @@ class CodedMatrix(Operators):
                 f"The matrix was rounded to {self.bits} bits, so a solver's answer is only that "
                 "close, whatever its tolerance. Load it with bits=32."
             )
-        elif self._has_default_bits and not is_whole(vectors):
+        # A private matrix's boards must not see from the vectors whether it is exact.
+        is_private = self._repairer.placement.layout.bands[0].plan.code.private > 0
+        if self._has_default_bits and (self.bits is None or is_private) and not is_whole(vectors):
             peaks = or_one(np.abs(vectors).max(axis=0))
             wide: Array = self @ np.rint(vectors / peaks * _SOLVER_STEPS) / _SOLVER_STEPS * peaks
             return wide

@@ -103,9 +103,11 @@ def told(matrix, vectors, **options):
             result, floats = A.compute(w), w.astype(float)
             slack = 1e-12 * (abs(matrix) @ abs(floats))  # NumPy's own rounding.
             assert (np.abs(result.y - matrix @ floats) <= result.bound + slack).all()
+        A.matvec(vectors[-1])
     return log
 
 
+@pytest.mark.filterwarnings("ignore::dotswarm.RoundingWarning")
 @pytest.mark.parametrize("options", [{}, {"bits": 8}, {"bits": 20}, {"quantizer": "uniform"}])
 def test_all_else_that_boards_are_told_is_the_same_for_any_matrix_of_one_shape(options):
     shape = 7, 300

@@ -1,0 +1,202 @@
+"""`Fleet.matmul`: one product of two matrices, of which each board gets only coded parts."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dotswarm._coding.checker import Checker
+from dotswarm._coding.decoder import Decoder
+from dotswarm._coding.matmul import MatmulCode, make_matmul_code
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import (
+    BoardsLostError,
+    CapacityError,
+    Error,
+    RoundingWarning,
+    WrongAnswerWarning,
+)
+from dotswarm._common.progress import progress
+from dotswarm._common.wording import size
+from dotswarm._core.master import Master
+from dotswarm._core.roster import BoardState
+from dotswarm._core.session import Session
+from dotswarm._core.upload import Shards
+from dotswarm._numeric import limbs
+from dotswarm._numeric.arrays import Array, Ints, as_finite, as_matrix, as_vectors
+from dotswarm._numeric.names import by_name, column_names, row_names
+from dotswarm._numeric.rounding import Rounding
+
+from .band_assignment import BandAssignment
+from .feeds import DenseFeed, RowRequest, vector_entries
+from .job import Job, JobOptions
+from .layout import ENTRY_LIMIT, SUM_LIMIT
+from .layout.matmul import MatmulLayout
+from .loading import FreeRam, Loader, window_for
+
+MAX_INNER = SUM_LIMIT // 128  # So that a row of bytes times a vector of ±1 can be decoded.
+
+
+def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: bool) -> Array:
+    """Do the work of `Fleet.matmul`. The upload and the jobs each take a turn."""
+    chosen, rounding, matrix = make_matmul_code(code), Rounding("scaled", bits), as_matrix(X)
+    rows, inner = matrix.shape
+    if inner > MAX_INNER:
+        raise CapacityError(
+            f"X has {inner:,} columns, and matmul takes {MAX_INNER:,}. Add up products of parts."
+        )
+    vectors = as_vectors(
+        by_name(as_finite(Y, "matrix Y"), row_names(Y), column_names(X), "Y", "X"), inner
+    )
+    shape, columns = (rows, *vectors.shape[1:]), math.prod(vectors.shape[1:])
+    if not columns:
+        return np.zeros(shape, np.result_type(matrix.dtype, vectors.dtype))
+    loader = Loader(session, "auto", None, show)
+    with session.turn():
+        free = loader.claim_boards()
+        split = chosen.split(len(free), (rows, inner, columns))
+        for board in list(free)[: split.boards]:  # So that a hopeless matrix is never copied.
+            _check_room(board, free[board], 2 * rows * inner // (split.m * split.p), chosen)
+        quantized = rounding.dense(matrix)
+        # With a limit of 1, Y is rounded to little more than the bits that are asked for.
+        operand = quantized.operand(vectors.reshape(inner, columns), 1)
+        product = _CodedProduct(session, chosen, quantized.entries, operand.integers)
+        (handle,) = loader.upload(free, product.lay_out)
+    try:
+        with session.turn():
+            integers = product.run(handle.shard, show)
+    finally:
+        handle.close()
+    y, bound, _ = operand.restore(quantized.merge(integers))
+    if bits is None and bound.any() and "f" not in (matrix.dtype.kind, vectors.dtype.kind):
+        cause = (
+            "The product could pass 63 bits" if quantized.bits is None else "X spans over 16 bits"
+        )
+        text = f"{cause}, so the integers were rounded. Give bits=32 for a closer result."
+        warnings.warn(RoundingWarning(text), stacklevel=outside_level())
+    return y.reshape(shape)
+
+
+class _CodedProduct:
+    """The exact product of two integer matrices, of which the left has at most 16 bits.
+
+    Decoding finds values within ±2^30. So before they are coded, the left is split into bytes, and
+    the right into digits, if they are too wide for that.
+    """
+
+    def __init__(self, session: Session, code: MatmulCode, left: Array, right: Ints) -> None:
+        self._session, self._code = session, code
+        self._has_limbs = bool(left.min() < -128 or left.max() > 127)
+        self._left = limbs.split_matrix(left) if self._has_limbs else left
+        reach = int(np.abs(self._left).sum(axis=1).max())
+        self._limit, self._columns = min(ENTRY_LIMIT, SUM_LIMIT // max(1, reach)), right.shape[1]
+        self._right = limbs.split_vectors(right, self._limit)
+
+    def lay_out(self, free: FreeRam) -> list[Shards]:
+        """Code the left matrix for these boards, and return the shards to upload."""
+        split = self._code.split(len(free), (*self._left.shape, self._right.shape[1]))
+        self._boards = boards = list(free)[: split.boards]
+        peak, entries = int(np.abs(self._right).max()), vector_entries(self._session.master, boards)
+        layout = MatmulLayout(split, self._left, peak, entries, entries)
+        ram, needed = min(free[board] for board in boards), layout.shard(0).size
+        for board in boards:
+            _check_room(board, free[board], needed, self._code)
+        if needed > ram and 2 * layout.width > window_for(ram):  # A row must fit the window.
+            layout = MatmulLayout(split, self._left, peak, entries, window_for(ram) // 2)
+        self._layout, shards = layout, {}
+        for slot, board in enumerate(boards):
+            shard = layout.shard(slot)
+            _check_room(board, free[board], shard.size, self._code)
+            window = window_for(free[board]) if shard.size > free[board] else 0
+            shards[board] = replace(shard, window=window)
+        return [shards]
+
+    def run(self, shard: int, show: bool) -> Ints:
+        """Run every job on the uploaded shards, and return the product."""
+        layout, right = self._layout, self._right
+        product = np.zeros((len(self._left), right.shape[1]), np.int64)
+        firsts = range(0, right.shape[1], layout.job_columns)
+        with progress("Multiplying", layout.band_count * len(firsts), show) as advance:
+            for band in range(layout.band_count):
+                checker = Checker(self._left[:, layout.inner(band)])
+                for first in firsts:
+                    columns = slice(first, first + layout.job_columns)
+                    part = right[layout.inner(band), columns]
+                    product[:, columns] += self._multiply(shard, band, part, checker)
+                    advance(1)
+        if self._has_limbs:
+            product = limbs.join_matrix(product) + limbs.OFFSET * right.sum(axis=0)
+        return limbs.join_vectors(product, self._columns, self._limit)
+
+    def _multiply(self, shard: int, band: int, right: Ints, checker: Checker) -> Ints:
+        """Return a band's checked product with part of Y, without any board that gets it wrong."""
+        layout, vectors = self._layout, self._layout.vectors(right)
+        decoder = Decoder(layout.plan, vectors.shape[2])
+        while True:
+            self._run_job(shard, band, vectors, decoder)
+            evidence = decoder.evidence()
+            values = layout.decode(evidence)[: len(self._left), : right.shape[1]]
+            if checker.passes(values, right):
+                return values
+            if not (slots := layout.wrong_slots(evidence, band, vectors)):
+                raise Error("Right results were decoded wrongly. Please report this.")
+            for board in (self._boards[slot] for slot in slots):
+                self._session.backend.call(board.distrust)
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
+            decoder = Decoder(layout.plan, vectors.shape[2])
+            decoder.add_evidence(evidence.of_rows(~np.isin(layout.plan.holders, slots)))
+
+    def _run_job(self, shard: int, band: int, vectors: Ints, decoder: Decoder) -> None:
+        master, split = self._session.master, self._layout.split
+        assignments = [
+            BandAssignment(board, slot, self._layout.share(slot, band), shard)
+            for slot, board in enumerate(self._boards)
+        ]
+        feed = _OwnVectorsFeed(master, assignments, vectors)
+        try:
+            self._session.run(Job(master, decoder, feed, JobOptions()))
+        except BoardsLostError as error:
+            raise BoardsLostError(
+                f"{str(error).partition('. ')[0]}. The {self._code.name} code needs "
+                f"{split.threshold} of its {split.boards} boards. Check their power and link, or "
+                "call matmul again, which codes for those that answer."
+            ) from None
+
+
+class _OwnVectorsFeed(DenseFeed):
+    """The feed of dense rows where each board has vectors of its own."""
+
+    def __init__(self, master: Master, assignments: list[BandAssignment], vectors: Ints) -> None:
+        super().__init__(master, assignments, vectors[0])
+        self._feeds = {own: DenseFeed(master, [own], vectors[own.slot]) for own in assignments}
+
+    def air_time(self) -> float:
+        longest = max(feed.copy_time() for feed in self._feeds.values())
+        return self._master.link.sharers(len(self._feeds)) * longest
+
+    def broadcast(self, job: int) -> None:
+        pass
+
+    def ask_all(self, job: int, frame_rows: int) -> bool:
+        return False
+
+    def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
+        self._feeds[assignment].send(job, assignment, detail or 0)
+
+    def ask(
+        self, job: int, assignment: BandAssignment, request: RowRequest, has_vectors: bool
+    ) -> None:
+        self._feeds[assignment].ask(job, assignment, request, True)
+
+
+def _check_room(board: BoardState, ram: int, needed: int, code: MatmulCode) -> None:
+    """Raise CapacityError unless a board can hold `needed` bytes, in RAM or from flash."""
+    room = max(ram, board.free_flash() if ram >= 256 else 0)
+    if needed > room:
+        raise CapacityError(
+            f"The {code.name} code puts {size(needed)} of X or more on each board, and board "
+            f"{board} has room for {size(room)}. Add boards, give the code more blocks of X, or "
+            "multiply X in blocks of rows."
+        )
