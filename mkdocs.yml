@@ -21,6 +21,7 @@ nav:
   - Guide:
       - docs/products.md
       - docs/codes.md
+      - docs/sweeps.md
       - docs/deadlines.md
       - docs/fusion.md
       - docs/sensors.md

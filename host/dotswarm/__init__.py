@@ -37,6 +37,7 @@ if _typing.TYPE_CHECKING:
     from ._compression import compress, decompress
     from ._core.backend import Faults
     from ._core.master import Traffic
+    from ._experiments.bench.sweep import sweep
     from ._fleet.connection import connect
     from ._fleet.fleet import Fleet
     from ._fusion.models import FusionClassifier, FusionRegressor, load_model
@@ -88,6 +89,7 @@ __all__ = [
     "lu",
     "mpi",
     "pagerank",
+    "sweep",
     "telemetry",
 ]
 
@@ -117,6 +119,7 @@ _EXPORTS = {
     "_compression": ["compress", "decompress"],
     "_core.backend": ["Faults"],
     "_core.master": ["Traffic"],
+    "_experiments.bench.sweep": ["sweep"],
     "_fleet.connection": ["connect"],
     "_fleet.fleet": ["Fleet"],
     "_fusion.models": ["FusionClassifier", "FusionRegressor", "load_model"],

@@ -30,7 +30,7 @@ COMMANDS = {
     "infer": "Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C.",
     "compress": "Compress a file's numbers, each within an error bound.",
     "decompress": "Restore the numbers that `compress` wrote.",
-    "bench": "Compare codes on one fleet, at equal stored bytes and under the same stragglers.",
+    "bench": "Compare codes on fleets, at equal stored bytes and under the same stragglers.",
     "reproduce": "Run the four papers' experiments, and draw their figures.",
 }
 

@@ -63,4 +63,5 @@ def _run(path: Path) -> ModuleType:
     module.__file__ = str(path)
     sys.path.append(str(path.absolute().parent))  # So that it can import the files beside it.
     exec(program, vars(module))
+    del sys.modules[_MODULE]  # So that other processes are sent its classes, and not their names.
     return module

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -69,6 +70,7 @@ class Master:
         self.renew_at = math.inf  # When `renew_claims` is due.
         # From an address to the largest frame that its line should carry now.
         self.line_limit: Callable[[int], int] = lambda address: link.frame_bytes
+        self.task_seconds = 0.0  # The real time that tasks have taken, for benchmarks to report.
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
         self._run = run
@@ -197,10 +199,12 @@ class Master:
         """Call one of a task's methods. An error ends that task, and no other."""
         if task.is_over:
             return
+        began_at = time.perf_counter()
         try:
             method(*arguments)
         except Exception as error:
             self.finish(task, error)
+        self.task_seconds += time.perf_counter() - began_at
         if task.done:
             self.finish(task)
 

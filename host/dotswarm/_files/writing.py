@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -44,6 +44,15 @@ def as_named_csv(header: list[str], names: list[str], array: Array) -> str:
     writer.writerow(map(_as_text, header))
     for name, row in zip(names, array.reshape(len(names), -1).tolist(), strict=True):
         writer.writerow([_as_text(name), *row])
+    return stream.getvalue()
+
+
+def as_csv_of_records(records: Sequence[Mapping[str, object]]) -> str:
+    """Format dictionaries with the same keys as CSV, with an empty cell for None."""
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    for cells in [*records[:1], *(record.values() for record in records)]:
+        writer.writerow(_as_text(cell) if isinstance(cell, str) else cell for cell in cells)
     return stream.getvalue()
 
 

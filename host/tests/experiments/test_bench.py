@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import dotswarm
-from dotswarm._experiments.bench import race
+from dotswarm._experiments.bench import race, sample
 from dotswarm._experiments.bench.budget import Scheme
+from dotswarm._experiments.bench.entrants import load_all
 from rig.emulator import (
     later,
 )
@@ -71,16 +72,16 @@ def test_a_dead_board_is_dead_for_every_code(cli):
 def test_a_board_that_dies_between_draws_does_not_end_the_race():
     rng = np.random.default_rng(0)
     with dotswarm.connect("emulator://?boards=4", timeout=1) as fleet:
-        records = race.load_all(fleet, rng.integers(-99, 99, (32, 8)), [Scheme("", "mds")], 2)
+        entrants = load_all(fleet, rng.integers(-99, 99, (32, 8)), [Scheme("", "mds")], 2, 0)
         later(fleet, 0.2, lambda: fleet.faults.kill(3))
-        race.race(fleet, records, 4, True, rng)
+        race.race(entrants, 4, race.Draws(0, True, []), lambda _: None)
         assert [board.online for board in fleet.boards] == [True, True, True, False]
-    assert np.isfinite(records[0].seconds).tolist() == [True] * 4
+    assert np.isfinite(entrants[0].record.seconds).tolist() == [True] * 4
 
 
 def test_what_a_dead_program_left_on_the_boards_does_not_shrink_the_matrix():
-    fleets = (SimpleNamespace(boards=[SimpleNamespace(capacity=65536, used=n)]) for n in (0, 65000))
-    empty, full = (race.sample_rows(fleet, 3, 2) for fleet in fleets)
+    fleets = ([SimpleNamespace(capacity=65536, used=n)] for n in (0, 65000))
+    empty, full = (sample.sample_rows(boards, 3, 2) for boards in fleets)
     assert full == empty
 
 
@@ -98,7 +99,7 @@ def test_ones_own_code_and_matrix_give_a_table_a_csv_and_a_plot(cli):
 
 
 def test_the_sample_matrix_shrinks_to_suit_a_code_that_is_over_its_budget(cli):
-    found = figures(cli, "--code", "mds:stragglers=6", "--code", "auto")
+    found = figures(cli, "--code", "mds:stragglers=6", "--code", "auto", "--trace", "one.json")
     assert found["mds:stragglers=6"]["storage"] > 4
 
 
@@ -113,6 +114,15 @@ def test_ctrl_c_keeps_the_rounds_that_are_done(cli, monkeypatch):
     monkeypatch.setattr(race, "_run", interrupted)
     status, output, _ = cli("bench", "--json")
     assert (status, [len(row["seconds"]) for row in json.loads(output)]) == (130, [2, 2, 2])
+
+
+@pytest.mark.slow
+def test_several_fleets_and_ones_own_code_run_in_other_processes(cli):
+    fleets = "--fleet", "emulator://?boards=3", "--also", "emulator://?boards=5"
+    arguments = "bench", "--json", "--repeat", 3, "--code", "mine.py:Sum", *fleets
+    serial, parallel = (json.loads(cli(*arguments, "--jobs", jobs)[1]) for jobs in (1, 2))
+    assert [row["boards"] for row in parallel] == [3, 5]
+    assert [row["seconds"] for row in parallel] == [row["seconds"] for row in serial]
 
 
 def test_it_runs_on_real_micropython(cli, micropython):
@@ -134,7 +144,7 @@ def test_it_runs_on_real_micropython(cli, micropython):
         (["--code", "mine.py:Sum", "-o", "mine.py"], "also an input"),
         (["-o", "out.png", "--plot", "./out.png"], "Two outputs name one file"),
         (["--plot", "out.gif"], "End its name in"),
-        (["--matrix", "large.npy"], "must lie in RAM together"),
+        (["--matrix", "large.npy", "--trace", "one.json"], "must lie in RAM together"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, arguments, cause):

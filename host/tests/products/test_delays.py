@@ -84,3 +84,20 @@ def test_an_unclear_file_is_refused(tmp_path, text, cause):
     (path := tmp_path / "trips.csv").write_text(text)
     with pytest.raises(dotswarm.InputError, match=cause):
         read_delays(path)
+
+
+@pytest.mark.parametrize("link", ["ideal", "wifi", "espnow", "uart"])
+def test_latency_is_paid_once_each_way(link):
+    def elapsed(latency):
+        with dotswarm.connect(f"emulator://?boards=1&link={link}&latency={latency}") as fleet:
+            return fleet.load(X).compute(W).elapsed
+
+    assert elapsed(0.3) - elapsed(0.1) == pytest.approx(0.4, abs=0.003)
+
+
+def test_bandwidth_gives_the_bytes_their_time():
+    with dotswarm.connect("emulator://?boards=1&link=ideal&bandwidth=2e5") as fleet:
+        result = fleet.load(X).compute(W)
+    assert result.elapsed == pytest.approx(8 * result.air_bytes / 2e5, rel=0.01)
+    with pytest.raises(dotswarm.InputError, match="takes baud="):
+        dotswarm.connect("emulator://?link=uart&bandwidth=2e5")

@@ -19,7 +19,7 @@ EXPORTS = """
     MissingBoardsWarning MultiTaskClassifier NotFittedError Pooled Prediction Ranking Result Ridge
     OutlierWarning RoundingWarning
     Samples Traffic UnfinishedWarning WrongAnswerWarning codes compress connect decompress
-    load_model lu mpi pagerank telemetry
+    load_model lu mpi pagerank sweep telemetry
 """
 CODE_EXPORTS = """
     Balanced

@@ -1,1 +1,1 @@
-"""`dotswarm bench`: codes compared on one fleet, on equal terms."""
+"""`dotswarm.sweep` and `dotswarm bench`: codes compared on fleets, on equal terms."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from urllib.parse import SplitResult
 
-from dotswarm._common.errors import Error
+from dotswarm._common.errors import Error, InputError
 from dotswarm._common.url import Options
 from dotswarm._core.backend import CLOSED_DURING_CALL, Backend, Faults
 from dotswarm._core.fair_lock import FairLock
@@ -20,14 +20,14 @@ from dotswarm._simulation.staging import FaultStager
 from dotswarm_protocol import frames
 
 from .board import SimulatedBoard, VirtualBoard
-from .channels import CHANNELS, Channel
+from .channels import CHANNELS, Channel, Wifi
 from .clock import Clock
 from .files import Files
 from .interrupts import InterruptGate
 from .noisy import NoisyUart
 
 MAX_BOARDS = 4096
-OPTIONS = (*scenario.OPTIONS, "link", "loss", "jumble", "seed")
+OPTIONS = (*scenario.OPTIONS, "link", "loss", "jumble", "seed", "latency", "bandwidth")
 
 
 class Emulator(Backend):
@@ -189,7 +189,28 @@ def read_channel(options: Options) -> tuple[Callable[..., Channel], tuple[float,
     channel: Callable[..., Channel] = CHANNELS[options.choice("link", list(CHANNELS))]
     if noise := scenario.read_noise(options, "uart"):
         channel = partial(NoisyUart, noise())
+    channel = _with_speeds(channel, options)
     return channel, (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1))
+
+
+def _with_speeds(make: Callable[..., Channel], options: Options) -> Callable[..., Channel]:
+    """Return a maker of channels that also applies a URL's `latency` and `bandwidth`."""
+    latency = options.number("latency", -1.0, 0, 10)
+    bandwidth = options.number("bandwidth", 0.0, 1000, 10**12)
+
+    def make_with_speeds(*arguments: object) -> Channel:
+        channel = make(*arguments)
+        if latency >= 0:
+            if channel.name == "slotted":
+                raise InputError("link=slotted takes no latency=, as its signals meet at once.")
+            channel.set_latency(latency)
+        if bandwidth:
+            if not isinstance(channel, Wifi) or channel.name == "slotted":
+                raise InputError("bandwidth= needs link=wifi or ideal. A serial line takes baud=.")
+            channel.set_bandwidth(bandwidth)
+        return channel
+
+    return make_with_speeds
 
 
 def open_backend(url: SplitResult, timeout: float) -> Emulator:

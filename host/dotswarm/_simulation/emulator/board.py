@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 
 from dotswarm._core.master import KINDS
-from dotswarm._core.profiles import ESPNOW
 from dotswarm._simulation.scenario import BoardSpec
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
@@ -100,7 +99,7 @@ class VirtualBoard(SimulatedBoard):
                 "flash": spec.flash,
                 **spec.delay_settings,
             }
-            | ({"espnow": {}} if channel.link is ESPNOW else {}),
+            | ({"espnow": {}} if channel.name == "espnow" else {}),
             self,
             self._outbox,
             Memory(spec.ram),

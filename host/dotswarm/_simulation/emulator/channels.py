@@ -4,6 +4,7 @@ import random
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import TypeAlias
@@ -45,6 +46,8 @@ class Channel(ABC):
     link: LinkProfile
     name: str  # In a URL, and in the table of costs.
     is_ideal = False  # If so, only a board's arithmetic takes time.
+    _usual_delay = 0.006  # The part of each way in `link.round_trip` that `_delay` stands for.
+    _latency: float | None = None  # If set, it replaces `_delay`.
 
     def __init__(
         self, clock: Clock, rng: random.Random, loss: float = 0, jumble: float = 0
@@ -66,6 +69,11 @@ class Channel(ABC):
     @abstractmethod
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
         """Carry one frame from the host to these boards, which are keyed by address."""
+
+    def set_latency(self, seconds: float) -> None:
+        """Give every frame this delay after its air time, in place of the link's random one."""
+        self._latency, change = seconds, 2 * (seconds - self._usual_delay)
+        self.link = replace(self.link, round_trip=self.link.round_trip + change)
 
     def frame_bytes(self, address: int) -> int:
         """Return the largest frame that the host should send to a board."""
@@ -101,7 +109,8 @@ class Channel(ABC):
             if self._rng.random() < 0.5:
                 return  # It is late, and not repeated.
         if not self._loss or self._rng.random() >= self._loss:
-            arrival = max(sent + self._delay(), self._last_arrival.get(pair, 0.0))
+            delay = self._delay() if self._latency is None else self._latency
+            arrival = max(sent + delay, self._last_arrival.get(pair, 0.0))
             self._last_arrival[pair] = arrival
             self._clock.at(arrival, deliver, frame)
 
@@ -110,6 +119,12 @@ class Wifi(Channel):
     """Wi-Fi through a broker: all share the air, and each board gets its own copy of a frame."""
 
     name, link = "wifi", WIFI
+
+    def set_bandwidth(self, bits_a_second: float) -> None:
+        """Change the shared medium's rate. A frame's fixed time stays, but for its headers'."""
+        byte_time, link = 8 / bits_a_second, self.link
+        frame_time = link.frame_time + link.header_bytes * (byte_time - link.byte_time)
+        self.link = replace(link, frame_time=frame_time, byte_time=byte_time)
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         self._count(frame)
@@ -128,6 +143,7 @@ class Ideal(Wifi):
 
     name, link = "ideal", IDEAL
     is_ideal = True
+    _usual_delay = 0
 
     def _delay(self) -> float:
         return 0
@@ -173,6 +189,7 @@ class Uart(Channel):
     """A separate serial line to each board, and another back."""
 
     name, link = "uart", UART
+    _usual_delay = 0.0055
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
         return self._cross((source, frames.HOST), frame, deliver)  # A write blocks.
