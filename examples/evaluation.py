@@ -8,7 +8,7 @@ import numpy as np
 
 import dotswarm
 
-REPEAT = 30
+REPEAT = 20
 X = np.random.default_rng(0).integers(-128, 128, (480, 64))
 CODES = {"layered": "auto", "MDS": "mds", "two copies": "replication", "uncoded": "uncoded"}
 LINK = "emulator://?latency=0.002&bandwidth=1e7"

@@ -187,12 +187,12 @@ def _cells(row: Row) -> dict[str, str]:
     median, p99 = (
         duration(t) if t < math.inf else "never" for t in (row["median_s"], row["p99_s"])
     )
-    margin = row["ratio_high"] - row["ratio"]
+    ratio = "{ratio:.2f} ({ratio_low:.2f} to {ratio_high:.2f})".format(**row)
     return {
         "code": row["code"],
         "median": median,
         "p99": p99,
-        "mean over first": "" if math.isnan(margin) else f"{row['ratio']:.2f} +-{margin:.2f}",
+        "mean over first": "" if math.isnan(row["ratio_low"]) else ratio,
         "air": "" if math.isnan(row["air_bytes"]) else size(row["air_bytes"]),
         "stored": f"{size(row['stored_bytes'])} ({row['storage']:.2f}x)",
         "survives": str(row["survives"]),

@@ -61,8 +61,10 @@ def _draw_one_fleet(
     tails.set_ylim(0.7 / len(records[0].seconds), 1.3)
     tails.set_xlim(left=0)
     tails.grid(alpha=0.3)
-    for axes, label in ((air, "Air (kB a product)"), (stored, "Storage (× the matrix)")):
-        axes.set(ylabel=label, xticks=[], xlabel="As in the legend")
+    for axes, label in ((air, "Air (kB)"), (stored, "Storage (× plain)")):
+        names = [literal(record.code) for record in records]
+        axes.set_xticks(range(len(names)), names, rotation=40, ha="right", fontsize="small")
+        axes.set_ylabel(label)
 
 
 def _draw_trends(
@@ -73,14 +75,17 @@ def _draw_trends(
     for index, (code, style) in enumerate(styles.items()):
         own = [row for row in rows if row["code"] == code]
         # Side by side, so that one code's intervals do not hide another's.
-        x = np.array([fleets.index(row["fleet"]) for row in own]) + (index - len(styles) / 2) / 20
+        x = (
+            np.array([fleets.index(row["fleet"]) for row in own])
+            + (index - (len(styles) - 1) / 2) / 20
+        )
         for axes, name in ((median, "median"), (p99, "p99")):
             times = [[row[f"{name}{part}_s"] for part in ("", "_low", "_high")] for row in own]
             middle, low, high = 1000 * np.where(np.isfinite(times), times, np.nan).T
             margins = np.nan_to_num([middle - low, high - middle])
             axes.errorbar(x, middle, margins, markersize=4, elinewidth=0.8, **style)
         air.plot(x, [row["air_bytes"] / 1000 for row in own], markersize=4, **style)
-    labels = "Median time (ms)", "99th percentile (ms)", "Air (kB a product)"
+    labels = "Median time (ms)", "99th percentile (ms)", "Air (kB)"
     slant = {"rotation": 30, "ha": "right"} if sum(map(len, ticks)) > 20 else {}
     for axes, label in zip(panels, labels, strict=True):
         axes.set(xlabel=literal(title), ylabel=label, ylim=(0, None))

@@ -55,8 +55,8 @@ def _ratio(times: Any, others: Any) -> tuple[float, float, float]:
     """Return the ratio of two paired samples' means, and its interval by the delta method."""
     with np.errstate(invalid="ignore", divide="ignore"):
         ratio = float(times.mean() / others.mean())
-    if len(times) < 2 or not (math.isfinite(ratio) and np.isfinite(others).all()):
+    if len(times) < 2 or not (0 < ratio < math.inf):
         return ratio, math.nan, math.nan
-    error = stats.sem(times - ratio * others) / others.mean()
-    margin = float(error * stats.t.ppf((1 + _CONFIDENCE) / 2, len(times) - 1))
-    return ratio, ratio - margin, ratio + margin
+    error = stats.sem(times - ratio * others) / times.mean()  # Of the ratio's logarithm.
+    factor = math.exp(error * stats.t.ppf((1 + _CONFIDENCE) / 2, len(times) - 1))
+    return ratio, ratio / factor, ratio * factor
