@@ -89,6 +89,15 @@ def broker(group):
 
 
 @pytest.fixture
+def time_server():
+    """An NTP server on loopback. A board reaches it if its world's `time_servers` has its port."""
+    from rig.ntp import TimeServer
+
+    with closing(TimeServer()) as server:
+        yield server
+
+
+@pytest.fixture
 def processes(group):
     return BoardProcesses(group)
 

@@ -5,8 +5,10 @@ A board's buffer holds a window's features, then its samples, as float32 and cha
 
 from .kinds import define
 
-# Tries a board's sensor. The REPLY's tail has its channels, u8, or 0 and what went wrong.
+# Tries a board's sensor. The REPLY's tail is PROBED, or a byte of 0 and what went wrong.
 PROBE = define(64, ticket="u32")
+# The sensor's channels, and the µs that reading them takes, or 0. Firmware 0.1.0 sends the first.
+PROBED = "<BI"
 # Starts window `number`, or with `start` 0 asks for its state. `rate` is in mHz. `buffer` is a
 # shard, and so are `encoder` and `scales` for inference; otherwise they are 0. `sending` says what
 # the board sends unasked, on the grid that `multiplier` and `exponent` give.

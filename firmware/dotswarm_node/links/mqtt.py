@@ -13,7 +13,7 @@ from time import ticks_add, ticks_diff, ticks_ms
 
 from micropython import const
 
-from dotswarm_protocol.frames import EVERYONE, HOST
+from dotswarm_protocol.frames import EVERYONE, HOST, address_of
 from dotswarm_protocol.topics import FRAME_BYTES, topic
 
 from . import mqtt_packets as packets
@@ -59,9 +59,10 @@ class MqttLink:
         if settings.get("authority"):
             from . import tls
 
-            self._tls = tls
+            self._tls = tls.Tls(settings)
         self._keepalive_s: int = settings.get("keepalive_s", 10)
-        self._client = f"{fleet}-{address:08x}"
+        # A broker need take no id but one of up to 23 letters and digits (MQTT 3.1.1, 3.1.3.1).
+        self._client = f"ds{address_of(fleet):08x}{address:08x}"
         self._host_topic = topic(fleet, HOST)
         self._topics = [topic(fleet, address), topic(fleet, EVERYONE)]
         self._will = b""
@@ -164,7 +165,7 @@ class MqttLink:
         if self._state == _DIALLING and self._poller.poll(0):
             self._state = _GREETING
             if self._tls is not None:
-                plain, self._socket = self._socket, self._tls.wrap(self._socket, self._settings)
+                plain, self._socket = self._socket, self._tls.wrap(self._socket)
                 self._poller.unregister(plain)
                 self._poller.register(self._socket, select.POLLOUT)
         if self._state < _GREETING:
@@ -194,6 +195,8 @@ class MqttLink:
 
     def _dial(self) -> None:
         settings = self._settings
+        if self._tls is not None:
+            self._tls.check_clock(self.error)
         family, _, _, _, address = socket.getaddrinfo(
             settings["host"], settings.get("port", 1883), socket.AF_INET, socket.SOCK_STREAM
         )[0]

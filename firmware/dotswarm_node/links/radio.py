@@ -34,7 +34,7 @@ class Radio:
         self.sender = BROADCAST  # The MAC address from which the last frame came.
         self.restarts = 0
         self.driver: Any = espnow.ESPNow()  # Its stubs refuse a memoryview, which it takes.
-        self._channel: int = settings["channel"]
+        self._settings = settings
         self._patience_ms = int(1000 * settings.get("patience_s", 30))
         self._tag = air.tag(settings["fleet"])
         self._packet = memoryview(bytearray(self._tag + bytes(packet_bytes - air.TAG_BYTES)))
@@ -105,5 +105,5 @@ class Radio:
         self._send_errors = self._receive_errors = 0
         self._peers.clear()
         self.driver.active(False)
-        fresh_interface().config(channel=self._channel)
+        fresh_interface(self._settings).config(channel=self._settings["channel"])
         self.driver.active(True)

@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def fresh_interface() -> "network.WLAN":
-    """Restart the station interface, which a soft reset does not do, and return it unconnected."""
+def fresh_interface(settings: "dict[str, Any]") -> "network.WLAN":
+    """Restart the station interface, which a soft reset does not do, and return it unconnected.
+
+    It transmits at the `txpower` in `settings`, in dBm, or else at full power.
+    """
     interface = network.WLAN(network.WLAN.IF_STA)
     if interface.active():
         try:
@@ -20,7 +23,7 @@ def fresh_interface() -> "network.WLAN":
         interface.active(False)
     interface.active(True)
     # Asleep between beacons, a board gets frames late, and on ESP-NOW never.
-    interface.config(pm=network.WLAN.PM_NONE)
+    interface.config(pm=network.WLAN.PM_NONE, txpower=settings.get("txpower", 20))
     return interface
 
 
@@ -48,8 +51,9 @@ class Station:
         return self.interface.isconnected()
 
     def _join(self) -> None:
+        settings = self._settings
         try:
-            fresh_interface().connect(self._settings["ssid"], self._settings["password"])
+            fresh_interface(settings).connect(settings["ssid"], settings["password"])
         except (OSError, RuntimeError) as error:  # The port raises both.
             print("wifi:", error)
         self.works()

@@ -44,7 +44,7 @@ class Sensors:
         self._error_text = b""
         self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
         self.reset()
-        self._try_source()  # Now, so that its drivers get their memory before the arena does.
+        self._try_source(False)  # Now, so that its drivers get their memory before the arena does.
 
     def reset(self) -> None:
         """Abandon the current window."""
@@ -75,20 +75,26 @@ class Sensors:
         self._work, self._asked = None, self._data
         return 0
 
-    def _try_source(self) -> bytes:
-        """Read one sample. Return PROBE's answer: the count of channels, or 0 and the error."""
-        self._channels = 0
+    def _try_source(self, timed: bool) -> bytes:
+        """Read a sample, and if `timed`, time some more. Return the tail of PROBE's answer."""
+        self._channels = micros = 0
         try:
             self._source = self._source or sources.open_source(self._node.config["sensors"])
             self._begin(0)
-            self._channels = len(sources.first_sample(self._source))
+            channels = len(sources.first_sample(self._source))
+            # A source with `begin` may play a recording, whose samples are right however late.
+            if timed and not hasattr(self._source, "begin"):
+                micros = sources.time_read(self._source, self._node.platform.micros)
         except Exception as error:
             return b"\0" + _describe(error)
-        return bytes([self._channels])
+        self._channels = channels
+        return struct.pack(sensing.PROBED, channels, micros)
 
     def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
         # A PROBE that comes late must not read a sample in the middle of a window.
-        return self._try_source() if self._work is None else bytes([self._channels])
+        if self._work is not None:
+            return bytes([self._channels])
+        return self._try_source(True)
 
     def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         (

@@ -5,8 +5,10 @@ GitHub: `micropython`, `micropython-lib`, `mqtt_as` (peterhinch/micropython-mqtt
 (fizista/micropython-umqtt.robust2).
 """
 
+import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import paho.mqtt.publish
@@ -151,6 +153,29 @@ def test_a_broker_that_stalls_mid_packet_is_dialled_again(start_mqtt_board):
                     client.sendall(b"\x30\x64 10 of 100")
                     # It goes on pinging, and then hangs up.
                     assert b"".join(iter(lambda: client.recv(999), b"")).startswith(b"\xc0\0")
+
+
+def test_client_ids_are_such_as_every_broker_must_take(start_mqtt_board):
+    """MQTT 3.1.1, section 3.1.3.1. Two fleets on one broker may each have a board of one name."""
+
+    def client_id():
+        with server.accept()[0] as client:
+            client.settimeout(20)
+            fields = client.recv(999).partition(b"\0\4MQTT")[2][4:]
+            return fields[2 : 2 + int.from_bytes(fields[:2])].decode()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        port, ids = server.getsockname()[1], set()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(dotswarm.connect, f"mqtt://127.0.0.1:{port}", timeout=0.5)
+            ids.add(client_id())
+        for fleet in ("a-long_name-" * 2 + "1", "a-long_name-" * 2 + "2"):
+            start_mqtt_board(settings={"port": port, "fleet": fleet})
+        for _ in range(20):
+            if len(ids) < 3:
+                ids.add(client_id())
+    assert [bool(re.fullmatch("[0-9a-zA-Z]{1,23}", one)) for one in ids] == [True] * 3
 
 
 def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):

@@ -46,11 +46,18 @@ def command(
         str | None, typer.Option(help="For ESP-NOW: tells fleets on one channel apart.")
     ] = None,
     channel: Annotated[int | None, typer.Option(min=1, max=13, help="For ESP-NOW (1).")] = None,
+    txpower: Annotated[
+        float | None,
+        typer.Option(metavar="DBM", help="The radio's power, 2 to 20. Some C3 boards need 8.5."),
+    ] = None,
+    ntp: Annotated[
+        str | None, typer.Option(metavar="HOST", help="The time server, for TLS (pool.ntp.org).")
+    ] = None,
     ram: Annotated[
         int | None, typer.Option(min=MIN_RAM, max=MAX_RAM, help="The most bytes of matrix (65536).")
     ] = None,
     adc: Annotated[
-        str | None, typer.Option(metavar="PINS", help="Sample these analog pins, as 0,1,2.")
+        str | None, typer.Option(metavar="PINS", help="Sample these analog pins, as 2,3.")
     ] = None,
     sensor: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Sample the read() of this Python file.")
@@ -79,7 +86,7 @@ def command(
 ) -> None:
     """Set boards up over USB. Settings that you do not give stay as they are on the board."""
     sensor_settings = _sensor_settings(adc, sensor)
-    files = {f"{sensors.MODULE}.py": sensors.read_source(sensor)} if sensor else {}
+    files = {sensors.FILE: sensors.read_source(sensor)} if sensor else {}
     role_names = None if roles is None else roles.replace(",", " ").split()
     names = _choose_ports(port or [], every)
     if link == "gateway" and len(names) > 1:
@@ -97,6 +104,8 @@ def command(
         sensor_settings,
         key,
         flash,
+        txpower,
+        ntp,
     )
     flasher = Flasher(
         setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout, files

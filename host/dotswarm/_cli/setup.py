@@ -16,8 +16,9 @@ from dotswarm._common.wording import listed
 from dotswarm._links.account import DEFAULT_FLEET, PASSWORD_VARIABLE, Account, check_fleet_name
 from dotswarm._provision import config
 from dotswarm._provision.config import Config
-from dotswarm._provision.network import WIFI_PASSWORD_VARIABLE
+from dotswarm._provision.network import FULL_TXPOWER, LEAST_TXPOWER, WIFI_PASSWORD_VARIABLE
 from dotswarm._provision.repl import Interpreter
+from dotswarm._provision.sensors import check_pins
 from dotswarm._settings import keys, records
 from dotswarm._simulation.scenario import DEFAULT_RAM
 from dotswarm_protocol import frames
@@ -42,6 +43,8 @@ class Setup:
     sensors: Config | None
     key: str | None  # "new" or "none".
     flash: int | None
+    txpower: float | None
+    ntp: str | None
     _typed: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by prompt.
 
     def __post_init__(self) -> None:
@@ -54,6 +57,10 @@ class Setup:
             raise InputError(f"--name takes 1 to {room} bytes of printable text.")
         if self.ssid is not None and not _fits(self.ssid, 1, 32):
             raise InputError("--ssid takes the name of a Wi-Fi network, of 1 to 32 bytes.")
+        if self.txpower is not None and not LEAST_TXPOWER <= self.txpower <= FULL_TXPOWER:
+            raise InputError(f"--txpower takes {LEAST_TXPOWER} to {FULL_TXPOWER} dBm.")
+        if self.ntp is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,253}", self.ntp):
+            raise InputError("--ntp takes a time server's name or IPv4 address, without a port.")
         if self.key not in (None, "new", "none"):
             raise InputError(
                 f"--key takes new or none. For a key of your own, set {keys.VARIABLE}."
@@ -77,6 +84,8 @@ class Setup:
             raise InputError(f"--ssid and --fleet are for --link mqtt, not {link}.")
         if (self.channel or self.fleet_name) and link not in ("espnow", "gateway"):
             raise InputError("--channel and --fleet-name are for --link espnow or gateway.")
+        if self.txpower and link == "serial":
+            raise InputError("--txpower is for --link mqtt, espnow or gateway.")
         if link == "mqtt":
             settings = self._mqtt(old.get("mqtt", {}), found)
         elif link == "serial":
@@ -92,7 +101,25 @@ class Setup:
         new["key"] = self._key(old, config.key_name(new))
         if self.flash is not None:
             new["flash"] = self.flash
-        return self._add_roles(new) if self.roles or self.sensors else new
+        if txpower := self.txpower or config.txpower_of(old):
+            new = config.with_txpower(new, txpower)
+        if self.ntp:
+            new["mqtt"] = self._add_time_server(new, self.ntp, found)
+        if self.roles or self.sensors:
+            new = self._add_roles(new)
+        check_pins(new, found.chip)
+        return new
+
+    def _add_time_server(self, new: Config, host: str, found: Interpreter) -> Config:
+        """Return the configuration's `mqtt` section with this time server in it."""
+        if new["link"] != "mqtt" or not new["mqtt"].get("authority"):
+            raise InputError("--ntp is for a broker with TLS (mqtts://); nothing else needs it.")
+        if found.platform == "esp32" and _is_out_of_reach(host):
+            raise InputError(
+                f"A board cannot reach a time server at {host}; give --ntp with its IPv4 address "
+                "on the network."
+            )
+        return {**new["mqtt"], "ntp": host}
 
     def _key(self, old: Config, fleet: str) -> str:
         """Choose a board's secret key: by --key, or else the fleet's, the board's, or a new one."""

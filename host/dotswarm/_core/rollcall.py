@@ -125,7 +125,8 @@ class Discovery(_Call):
         if not self._answered and (gateway := self.master.roster.gateway):
             return (
                 f"The gateway {gateway.name} heard no board on {waited}. Check that the boards "
-                "have power, and were flashed with its fleet name and channel."
+                "have power, and were flashed with its fleet name and channel. Some C3 boards are "
+                "heard only if flashed with --txpower 8.5."
             )
         if not self._answered:
             return (

@@ -46,7 +46,8 @@ class MqttLink:
             ]
         self._answered = threading.Event()
         self._refusal: str | None = None
-        self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm-{secrets.token_hex(6)}")
+        # A broker need take no id but one of up to 23 letters and digits (MQTT 3.1.1, 3.1.3.1).
+        self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm{secrets.token_hex(6)}")
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
         """Connect and subscribe, or raise LinkError.

@@ -12,8 +12,11 @@ from dotswarm._common.errors import LinkError
 from dotswarm._common.wording import listed
 from dotswarm_protocol import line
 
+ESPRESSIF = 0x303A
 # Espressif's own USB, and the bridges on ESP32 boards: Silicon Labs, WCH and FTDI.
-_VENDORS = {0x303A, 0x10C4, 0x1A86, 0x0403}
+_VENDORS = {ESPRESSIF, 0x10C4, 0x1A86, 0x0403}
+# A maker's factory firmware shows the maker's own id: Seeed, Adafruit, Arduino and SparkFun.
+_VENDORS |= {0x2886, 0x239A, 0x2341, 0x1B4F}
 
 
 def usb_ports() -> list[ListPortInfo]:

@@ -1,6 +1,7 @@
 """The chips that dotswarm can flash, and which MicroPython image suits each."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dotswarm._common.errors import BoardError
@@ -15,15 +16,20 @@ class Family:
     image_id: int  # In the header of an image.
     offset: int  # The flash address of the bootloader, with which an image starts.
     board: str  # MicroPython's name for its generic build.
+    adc_pins: range  # Those of ADC block 1, by ports/esp32/machine_adc.c.
+    shared_adc_pins: Sequence[int] = ()  # Those of block 2, which the radio takes while it is on.
 
+
+_ESP32_BLOCK_2 = 0, 2, 4, 12, 13, 14, 15, 25, 26, 27
 
 FAMILIES = {
     family.name: family
     for family in (
-        Family("ESP32", 0, 0x1000, "ESP32_GENERIC"),
-        Family("ESP32-S3", 9, 0, "ESP32_GENERIC_S3"),
-        Family("ESP32-C3", 5, 0, "ESP32_GENERIC_C3"),
-        Family("ESP32-C6", 13, 0, "ESP32_GENERIC_C6"),
+        Family("ESP32", 0, 0x1000, "ESP32_GENERIC", range(32, 40), _ESP32_BLOCK_2),
+        Family("ESP32-S3", 9, 0, "ESP32_GENERIC_S3", range(1, 11), range(11, 21)),
+        # ESP-IDF refuses a C3's block 2, which is GPIO 5, because of an erratum.
+        Family("ESP32-C3", 5, 0, "ESP32_GENERIC_C3", range(5)),
+        Family("ESP32-C6", 13, 0, "ESP32_GENERIC_C6", range(7)),
     )
 }
 
@@ -41,6 +47,14 @@ class Chip:
 
     family: Family
     build: str
+    mac: str  # In hexadecimal, as `machine.unique_id` gives it.
+    on_own_usb: bool  # Whether its bootloader answers on USB-Serial/JTAG, and not through a bridge.
+
+
+def family_of(chip: str) -> Family | None:
+    """Return the family of a chip as MicroPython names it, such as ESP32C3 or ESP32-PICO-D4."""
+    found = re.match(r"ESP32-?([A-Z]\d+)?", chip)
+    return FAMILIES.get(f"ESP32-{found[1]}" if found[1] else "ESP32") if found else None
 
 
 def recognise(report: str, port: str) -> Chip:
@@ -57,4 +71,11 @@ def recognise(report: str, port: str) -> Chip:
     variant = next((name for pattern, name in patterns if re.search(pattern, facts)), None)
     if variant != "D2WD" and re.search(r"flash size: ([12]MB|\d+KB)", report):
         raise BoardError(f"The board on {port} has too little flash; use one with 4 MB or more.")
-    return Chip(family, f"{family.board}-{variant}" if variant else family.board)
+    # A C6 also prints an address of eight bytes.
+    mac = re.search(r"^(?:BASE )?MAC: +((?:\w\w:){5}\w\w)\s*$", report, re.MULTILINE)
+    return Chip(
+        family,
+        f"{family.board}-{variant}" if variant else family.board,
+        mac[1].replace(":", "") if mac else "",
+        "USB-Serial/JTAG" in report,
+    )

@@ -80,6 +80,18 @@ def updated(old: Config, new: Config) -> Config:
     return dict(_overlay(old, new))
 
 
+def txpower_of(config: Config) -> float | None:
+    """Return the transmit power in dBm that a configuration sets for any link, or None."""
+    sections = config.get("mqtt", {}).get("wifi", {}), config.get("espnow", {})
+    return next((section["txpower"] for section in sections if "txpower" in section), None)
+
+
+def with_txpower(config: Config, dbm: float) -> Config:
+    """Set the transmit power for Wi-Fi and ESP-NOW alike, since they share one transmitter."""
+    power = {"mqtt": {"wifi": {"txpower": dbm}}, "espnow": {"txpower": dbm}}
+    return dict(_overlay(config, {link: power[link] for link in power if link in config}))
+
+
 def is_sound(config: Config) -> bool:
     """Say whether a configuration from a board has the keys and types that the host relies on."""
     sections = {key: shape for key, shape in _SECTIONS.items() if key in config}

@@ -22,6 +22,8 @@ CONFIG_FILE = "dotswarm.json"
 MAIN_FILE = "main.py"
 MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
 _SCRATCH = "dotswarm.part"
+_MOST_CONFIG_BYTES = 16384
+_PIECE_BYTES = 4096
 
 _HELPERS = """\
 import binascii, hashlib, os
@@ -52,7 +54,7 @@ def make(folders):
 
 def read_config(repl: Repl, note: Callable[[str], None]) -> Config:
     """Return the configuration on a board, or an empty one if it has none that can be used."""
-    data = _read(repl, CONFIG_FILE)
+    data = read_file(repl, CONFIG_FILE, _MOST_CONFIG_BYTES)
     try:
         config = json.loads(data)
         version = config["version"]
@@ -68,6 +70,21 @@ def read_config(repl: Repl, note: Callable[[str], None]) -> Config:
     if data:
         note(f"{repl.port}: its settings are damaged, and are now {_set_aside(repl, CONFIG_FILE)}.")
     return {}
+
+
+def read_file(repl: Repl, path: str, most_bytes: int) -> bytes:
+    """Return a board's file, or nothing if it is missing. Reading stops after `most_bytes`."""
+    data = b""
+    while len(data) < most_bytes and not len(data) % _PIECE_BYTES:
+        piece = repl.evaluate(
+            f"try:\n with open({path!r}, 'rb') as f:\n"
+            f"  f.seek({len(data)}); print(f.read({_PIECE_BYTES}))\n"
+            "except OSError: print(b'')"
+        )
+        if not piece:
+            break
+        data += piece
+    return data
 
 
 def deploy(
@@ -130,13 +147,6 @@ def _copy(repl: Repl, path: str, data: bytes) -> None:
         )
     folders = [str(folder) for folder in reversed(PurePosixPath(path).parents)][1:]
     repl.run(f"make({folders!r})\nos.rename({_SCRATCH!r}, {path!r})")
-
-
-def _read(repl: Repl, path: str) -> bytes:
-    code = (
-        f"try:\n with open({path!r}, 'rb') as f: print(f.read(16384))\nexcept OSError: print(b'')"
-    )
-    return bytes(repl.evaluate(code))
 
 
 def _hash(data: bytes) -> str:

@@ -2,25 +2,26 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dotswarm._common.errors import BoardError, LinkError
 from dotswarm._common.wording import counted
-from dotswarm._links import ports
 
-from . import esptool, images
+from . import backups, esptool, images, sensors
+from .backups import Backup
+from .board_port import BoardPort
+from .chips import Chip
 from .compiler import architecture, can_run_firmware
 from .config import Config, link_of
-from .deploy import deploy, read_config
-from .network import check_network
+from .deploy import deploy, read_config, read_file
+from .network import check_channel, check_network, switch_radio
 from .repl import Interpreter, Repl
-from .sensors import first_reading
 
 _PLATFORMS = ("esp32", "linux", "darwin")  # The unix port stands in for a board in tests.
-_FIRST_BOOT_SECONDS = 30
-_BLANK_BOARD = Interpreter((), 0, "esp32", "", "")
+_FIRST_BOOT_SECONDS = 15
+_BUTTON_SECONDS = 60  # For the user to press the reset button.
 
 
 @dataclass(frozen=True)
@@ -46,77 +47,117 @@ class Flasher:
     timeout: float
     files: dict[str, bytes]  # The user's own, by their path on the board.
 
-    def flash(self, port: str) -> Flashed:
-        """Flash the board on a port.
+    def flash(self, name: str) -> Flashed:
+        """Flash the board on the port of this name.
 
         The board is erased only if it lacks a suitable MicroPython or `erase` is set, and only if
-        `may_erase` agrees.
+        `may_erase` agrees. Its settings are kept on this computer until they are back on it.
         """
-        with closing(Repl(port)) as repl:
-            found = repl.describe() if repl.enter(attempts=3) else None
-            with _restarting_on_error(repl) if found else nullcontext():
-                if found and found.platform not in _PLATFORMS:
-                    raise BoardError(
-                        f"{port} has a {found.machine}, not an ESP32; choose another --port."
-                    )
-                old = self._read_config(repl) if found else {}
-                # Before anything is erased, so that a mistake in the options costs nothing.
-                config = self.configure(old, found or _BLANK_BOARD)
-                if found and can_run_firmware(found.version, found.mpy) and not self.erase:
-                    return self._set_up(repl, found, old, config)
-            if found:
-                repl.start()  # So that a board which is not erased goes on as before.
-        with closing(self._install(port, found)) as repl, _restarting_on_error(repl):
+        port, old = BoardPort(name), None
+        with closing(Repl(name)) as repl:
+            if repl.enter(attempts=3):
+                with _restarting_on_error(repl):
+                    found = repl.describe()
+                    if found.platform not in _PLATFORMS:
+                        raise BoardError(
+                            f"{name} has a {found.machine}, not an ESP32; choose another --port."
+                        )
+                    old = self._read_settings(repl, found)
+                    # Before anything is erased, so that a mistake in the options costs nothing.
+                    config = self.configure(old.config, found)
+                    if can_run_firmware(found.version, found.mpy) and not self.erase:
+                        return self._set_up(repl, found, old, config)
+                    self._ask(f"--erase is set for {name}" if self.erase else _unfit(name, found))
+                    old = _with_sensor(repl, old)
+                    backups.save(found.chip_id, old)
+                repl.start()  # So that the board goes on as before if its bootloader fails.
+        old = self._install(port, old)
+        with closing(self._await_first_boot(port)) as repl, _restarting_on_error(repl):
             found = repl.describe()
             if not can_run_firmware(found.version, found.mpy):
-                raise BoardError(f"{_unfit(port, found)}; run flash again without --image.")
-            return self._set_up(repl, found, old, self.configure(old, found))
+                raise BoardError(f"{_unfit(repl.port, found)}; run flash again without --image.")
+            return self._set_up(repl, found, old, self.configure(old.config, found))
 
-    def _read_config(self, repl: Repl) -> Config:
+    def _read_settings(self, repl: Repl, found: Interpreter) -> Backup:
+        """Return the board's settings, or if it has none, those that an earlier run saved."""
         try:
-            return read_config(repl, self.note)
+            config = read_config(repl, self.note)
         except BoardError:
-            if self.erase:
-                return {}
-            raise
+            if not self.erase:
+                raise
+            config = {}
+        if config:  # The earlier run may have ended before it had copied the sensor's file back.
+            return replace(backups.load(found.chip_id), config=config)
+        return self._saved_settings(repl.port, found.chip_id)
 
-    def _install(self, port: str, found: Interpreter | None) -> Repl:
-        if found is None:
-            reason = f"No MicroPython answers on {port}"
-        else:
-            reason = f"--erase is set for {port}" if self.erase else _unfit(port, found)
-        # A silent port may have no ESP32 at all, which is better said before any question.
-        chip = esptool.identify(port) if found is None else None
+    def _saved_settings(self, port: str, mac: str) -> Backup:
+        saved = backups.load(mac)
+        if saved.config:
+            self.note(f"{port}: this is {saved.config['name']}, whose settings were saved here.")
+        return saved
+
+    def _ask(self, reason: str) -> None:
         if not self.may_erase(reason):
             raise BoardError(
                 f"{reason}; run flash with --yes to erase the board and install MicroPython."
             )
-        chip = chip or esptool.identify(port)
-        image = images.check(self.image, chip.family) if self.image else images.fetch(chip)
-        self.note(f"{port}: erasing the {chip.family.name}, and installing {image.name}.")
-        others = set(ports.likely_ports()) - {port}
-        esptool.install(port, chip, image)
-        return _await_first_boot(port, others)
 
-    def _set_up(self, repl: Repl, found: Interpreter, old: Config, config: Config) -> Flashed:
-        port, arch = repl.port, architecture(found.mpy)
-        written = deploy(repl, arch, config, self.files, self.note)
+    def _install(self, port: BoardPort, old: Backup | None) -> Backup:
+        """Install MicroPython, and return the settings. `old` is None for a silent board."""
+        chip = esptool.identify(port)
+        try:
+            if old is None:
+                # Only now is it known that there is an ESP32 to ask about, and which one.
+                old = self._saved_settings(port.name, chip.mac)
+                self.configure(old.config, _blank(chip))
+                self._ask(f"No MicroPython answers on {port.name}")
+            image = images.check(self.image, chip.family) if self.image else images.fetch(chip)
+        except BaseException:
+            esptool.release(port)
+            raise
+        self.note(f"{port.name}: erasing the {chip.family.name}, and installing {image.name}.")
+        esptool.install(port, chip, image)
+        return old
+
+    def _await_first_boot(self, port: BoardPort) -> Repl:
+        repl = _await_repl(port, _FIRST_BOOT_SECONDS)
+        if repl is None:
+            self.note(f"{port.name}: press the board's reset button, to start MicroPython.")
+            repl = _await_repl(port, _BUTTON_SECONDS)
+        if repl is None:
+            raise BoardError(
+                f"MicroPython is installed, but does not answer on {port.name}; plug the board in "
+                "again without holding BOOT, and run flash again without --erase."
+            )
+        return repl
+
+    def _set_up(self, repl: Repl, found: Interpreter, old: Backup, config: Config) -> Flashed:
+        port, arch, link = repl.port, architecture(found.mpy), link_of(config)
+        check_channel(repl, config)
+        files = ({sensors.FILE: old.sensor.encode()} if old.sensor else {}) | self.files
+        written = deploy(repl, arch, config, files, self.note)
+        backups.forget(found.chip_id)
         done = f"{counted(len(written), 'file')} written and verified"
         self.note(f"{port}: {done if written else 'the files are up to date'}.")
         if "sensors" in config.get("roles", ()):
-            self.note(f"{port}: its sensor reads {first_reading(repl, config.get('sensors', {}))}.")
-        if link_of(config) == "mqtt" and self.test_network:
-            self.note(f"{port}: testing the network.")
+            # The radio takes some analog pins, so the sensor is tried as it will be used.
+            if link != "serial" or (old.config and link_of(old.config) != "serial"):
+                switch_radio(repl, link != "serial")
+            reading = sensors.first_reading(repl, config.get("sensors", {}))
+            self.note(f"{port}: its sensor reads {reading}.")
+        if link == "mqtt" and self.test_network:
             try:
-                address = check_network(repl, config, self.timeout)
+                working = check_network(repl, config, self.timeout, self.note)
             except LinkError:
-                if old and old != config:
-                    deploy(repl, arch, old, {}, self.note)
+                if old.config and old.config != config:
+                    deploy(repl, arch, old.config, {}, self.note)
                     self.note(f"{port}: its old settings are back; --no-test keeps the new ones.")
                 raise
-            self.note(f"{port}: it has the address {address}, and reaches the broker.")
+            if working != config:
+                config = working
+                written = list(dict.fromkeys(written + deploy(repl, arch, config, {}, self.note)))
         repl.start()
-        if link_of(config) != "mqtt" or self.test_network:
+        if link != "mqtt" or self.test_network:
             repl.await_hello(2 * self.timeout)
         return Flashed(port, found.chip_id, config, written)
 
@@ -138,17 +179,33 @@ def _unfit(port: str, found: Interpreter) -> str:
     return f"The board on {port} has MicroPython {version}, and dotswarm needs 1.29"
 
 
-def _await_first_boot(port: str, others: set[str]) -> Repl:
-    deadline = time.monotonic() + _FIRST_BOOT_SECONDS
+def _blank(chip: Chip) -> Interpreter:
+    """Describe a chip as the MicroPython that it is about to get would."""
+    return Interpreter((), 0, "esp32", f"A module with {chip.family.name}", chip.mac)
+
+
+def _with_sensor(repl: Repl, settings: Backup) -> Backup:
+    """Add the board's sensor file to its settings, which are of no use without it."""
+    if settings.config.get("sensors", {}).get("module") != sensors.MODULE:
+        return settings
+    source = read_file(repl, sensors.FILE, sensors.MAX_BYTES).decode(errors="replace")
+    return replace(settings, sensor=source or settings.sensor)
+
+
+def _await_repl(port: BoardPort, seconds: float) -> Repl | None:
+    """Wait for a new MicroPython's prompt, under whatever name its port has by then.
+
+    A first boot formats the flash, and must not be cut short. So this sends no Ctrl-C before the
+    prompt, and keeps the port open, as opening it can reset the board.
+    """
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for name in dict.fromkeys([port, *sorted(set(ports.likely_ports()) - others)]):
-            with suppress(LinkError):
-                repl = Repl(name)
-                if repl.enter(attempts=1):
-                    return repl
-                repl.close()
+        with suppress(LinkError), ExitStack() as stack:
+            if port.find():
+                repl = stack.enter_context(closing(Repl(port.name)))
+                while time.monotonic() < deadline:
+                    if repl.has_prompt() and repl.enter(attempts=2):
+                        stack.pop_all()
+                        return repl
         time.sleep(0.2)
-    raise BoardError(
-        f"MicroPython is installed, but does not answer on {port}; press the board's reset "
-        "button, and run flash again."
-    )
+    return None

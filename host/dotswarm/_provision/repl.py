@@ -9,6 +9,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import serial
 from mpremote.transport import TransportError, TransportExecError
 from mpremote.transport_serial import SerialTransport
 
@@ -19,11 +20,15 @@ from dotswarm._links.ports import close_port, open_port
 _READ_SECONDS = 1
 _ENTER_SECONDS = 2
 _HELLO = "dotswarm: hello from"
+# A C6's `unique_id` is the start of an EUI-64, and so the same for a whole batch of boards.
 _DESCRIBE = """\
 import binascii, machine, sys
-i = sys.implementation
+i, mac = sys.implementation, machine.unique_id()
+if mac[3:5] == b"\\xff\\xfe":
+    import network
+    mac = network.WLAN(network.WLAN.IF_STA).config("mac")
 print(repr((tuple(i.version[:3]), getattr(i, "_mpy", 0), sys.platform,
-    getattr(i, "_machine", sys.platform), binascii.hexlify(machine.unique_id()).decode())))
+    getattr(i, "_machine", sys.platform), binascii.hexlify(mac).decode())))
 """
 
 
@@ -52,7 +57,10 @@ class Repl:
             self._transport = SerialTransport(port, timeout=_READ_SECONDS)
         except (TransportError, ValueError):
             close_port(open_port(port, _READ_SECONDS))  # Unlike mpremote, this says why.
-            raise LinkError(f"{port} comes and goes; replug the board, and try again.") from None
+            raise LinkError(
+                f"{port} comes and goes, as that of a chip without a program does; hold the "
+                "board's BOOT button while you plug it in, and run flash again."
+            ) from None
         # A chip with no program never reads its USB, and a write would wait for ever.
         self._transport.serial.write_timeout = _ENTER_SECONDS
 
@@ -70,6 +78,14 @@ class Repl:
             with suppress(TransportError, OSError), redirect_stdout(io.StringIO()):
                 self._transport.enter_raw_repl(timeout_overall=_ENTER_SECONDS)
                 return True
+        return False
+
+    def has_prompt(self) -> bool:
+        """Press Enter, and say whether a prompt follows. This interrupts nothing."""
+        with self._translating_errors(), suppress(serial.SerialTimeoutException):
+            self._transport.serial.write(b"\r")
+            answer = self._transport.read_until(1, b">>> ", timeout_overall=_READ_SECONDS)
+            return bool(answer.endswith(b">>> "))
         return False
 
     def describe(self) -> Interpreter:

@@ -6,13 +6,16 @@ import tempfile
 from pathlib import Path
 
 from dotswarm._common.errors import BoardError, Error, InputError
-from dotswarm._common.wording import printable, size
+from dotswarm._common.wording import listed, printable, size
 from dotswarm._files.text import decode
 
+from .chips import family_of
 from .compiler import compile_module
+from .config import Config, link_of
 from .repl import Repl
 
 MODULE = "dotswarm_sensor"
+FILE = f"{MODULE}.py"
 MAX_BYTES = 100_000
 
 _TRIAL = """\
@@ -62,6 +65,22 @@ def read_source(path: Path) -> bytes:
         except Error as error:
             raise InputError(f"{error}. Keep to what MicroPython knows.") from None
     return text.encode()
+
+
+def check_pins(config: Config, chip: str) -> None:
+    """Raise InputError if a configuration has a board sample pins that its chip cannot."""
+    family = family_of(chip)
+    if family is None or "sensors" not in config.get("roles", ()):
+        return
+    remedy = f"give --adc some of GPIO {family.adc_pins[0]} to {family.adc_pins[-1]}"
+    pins = [pin for pin in config.get("sensors", {}).get("adc", ()) if pin not in family.adc_pins]
+    if unfit := [str(pin) for pin in pins if pin not in family.shared_adc_pins]:
+        raise InputError(f"An {family.name} cannot sample GPIO {listed(unfit)}; {remedy}.")
+    if pins and link_of(config) != "serial":
+        raise InputError(
+            f"An {family.name} cannot sample GPIO {listed(map(str, pins))} while its radio is on, "
+            f"as that takes ADC block 2; {remedy}."
+        )
 
 
 def first_reading(repl: Repl, settings: dict[str, object]) -> str:

@@ -1,5 +1,6 @@
 """The tasks of sampling: asking what sensors the boards have, and timing one window."""
 
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Probe(Requests):
     def __init__(self, master: Master, boards: list[BoardState]) -> None:
         super().__init__(master, boards)
         self.channels: dict[BoardState, int] = {}
+        self.read_seconds: dict[BoardState, float] = {}  # For a sample, of the boards that say.
 
     def _stages(self, board: BoardState) -> Iterator[list[Request]]:
         yield [Request(messages.CLAIM)]
@@ -35,6 +37,9 @@ class Probe(Requests):
     def _acknowledged(self, request: Request, reply: Message) -> None:
         if request.kind == sensing.PROBE and reply.tail and reply.tail[0]:
             self.channels[reply.sender] = reply.tail[0]
+            if len(reply.tail) >= struct.calcsize(sensing.PROBED):
+                _, micros = struct.unpack_from(sensing.PROBED, reply.tail)
+                self.read_seconds[reply.sender] = micros / 1e6
         elif request.kind == sensing.PROBE:
             self.failures[reply.sender] = _sensor_fault(reply.tail[1:])
 

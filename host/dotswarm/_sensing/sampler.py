@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from dotswarm._common.errors import BoardError, Error
-from dotswarm._common.wording import counted
+from dotswarm._common.wording import counted, duration
 from dotswarm._compression import check_error, values_of
 from dotswarm._compression.grid import grid_for
 from dotswarm._core.recovery import Repairer
@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 
 _SEARCH_SECONDS = 5  # Between two calls for missing boards.
 _LATE_SHARE = 0.1  # Of a window's samples, above which the user is told.
+_RATE_SLACK = 1.1  # A sensor that waits for its next sample takes about one period to read.
 _MOST_NOTES = 1000
 
 # For inference: given a board and its count of channels, return its encoder and its scales.
@@ -197,6 +198,13 @@ class Sampler(Repairer):
                 "was given."
             )
         channels, sampling = probe.channels[board], self._sampling
+        seconds = probe.read_seconds.get(board, 0)
+        if seconds * sampling.rate > _RATE_SLACK:
+            raise BoardError(
+                f"Board {board} takes {duration(seconds)} to read its sensor, so it cannot take "
+                f"{sampling.rate:,g} samples a second. Record with a --rate below "
+                f"{float(f'{1 / seconds:.2g}'):g}."
+            )
         buffer = sensing.buffer_bytes(channels, sampling.window, sampling.bands)
         model = self._model_shards(board, channels) if self._model_shards else ()
         what, remedy = "A window", "Choose a shorter --window"

@@ -112,7 +112,8 @@ def known_password(login: str) -> str:
     return records.broker_password if login in records.broker_logins else ""
 
 
-def _write(records: Records) -> None:
+def write_private(name: str, fields: dict[str, object]) -> None:
+    """Write a JSON file in the configuration folder, which only its owner can read."""
     folder = config_folder()
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -120,5 +121,8 @@ def _write(records: Records) -> None:
         raise InputError(
             f"Cannot make {folder}: {error.strerror}. Set DOTSWARM_CONFIG to another folder."
         ) from None
-    text = json.dumps({"version": VERSION, **asdict(records)}, indent=2)
-    write_file(folder / "records.json", text.encode(), private=True)
+    write_file(folder / name, json.dumps(fields, indent=2).encode(), private=True)
+
+
+def _write(records: Records) -> None:
+    write_private("records.json", {"version": VERSION, **asdict(records)})

@@ -131,7 +131,7 @@ def test_flash_gives_a_key_by_default_and_each_mismatch_is_named(
     computes(url)
 
 
-def test_both_sides_verify_a_tls_broker(broker, processes, tmp_path, eventually):
+def test_both_sides_verify_a_tls_broker(broker, processes, time_server, tmp_path, eventually):
     authority, broker.settings = issue(tmp_path / "ours", "localhost")
     stranger, _ = issue(tmp_path / "theirs", "localhost")
     broker.child.kill()
@@ -139,7 +139,10 @@ def test_both_sides_verify_a_tls_broker(broker, processes, tmp_path, eventually)
     good = replace(broker.account, host="localhost", tls=True, ca=str(authority))
     bad = [replace(good, ca=str(stranger)), replace(good, host="127.0.0.1")]
     boards = [
-        processes.add(config.complete(f"b{n}", 8192, config.for_mqtt(account, SSID, WIFI_PASSWORD)))
+        processes.add(
+            config.complete(f"b{n}", 8192, config.for_mqtt(account, SSID, WIFI_PASSWORD)),
+            time_servers={"pool.ntp.org": time_server.port},
+        )
         for n, account in enumerate([good, *bad])
     ]
     eventually(lambda: "not correctly signed" in boards[1].child.output())

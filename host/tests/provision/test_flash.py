@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +11,12 @@ import pytest
 import serial
 
 import dotswarm
-from dotswarm._provision import esptool, images, repl
+from dotswarm._provision import esptool, images
+from dotswarm._provision.board_port import BoardPort
 from rig.images import CHIPS, make_image
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9
 HOME = {"home": {"password": "wifi-secret"}}
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    """For ports that are known to be silent."""
-    monkeypatch.setattr(repl, "_ENTER_SECONDS", 0.2)
 
 
 def computes(url):
@@ -73,8 +67,8 @@ def test_a_second_run_changes_only_what_differs(cli, usb_board):
     assert flash(cli, board, "--name", "b1")["written"] == ["dotswarm.json"]
 
 
-def test_settings_outlast_other_links_and_an_erasure(cli, usb_board, wifi):
-    board = usb_board(networks=HOME)
+def test_settings_outlast_other_links_and_an_erasure(cli, usb_board, quick_copy, wifi):
+    board = quick_copy(usb_board(networks=HOME, attempt_ms=50))
     path = board.world.folder / "dotswarm.json"
     flash(cli, board, "--name", "b0", "--ram", 20000, "--no-test", *wifi)
     settings = json.loads(path.read_text())
@@ -129,14 +123,14 @@ def test_a_board_that_crashes_at_every_boot_can_be_flashed_again(cli, usb_board,
     assert files(board)["dotswarm_old1.json"] == b"{broken"
 
 
-def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board):
-    _, busy, _ = usb_board(), usb_board(), usb_board()
+def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board, quick_copy):
+    _, busy, _ = [quick_copy(usb_board()) for _ in range(3)]
     assert "choose with --port, or use --all" in refusal(cli)
     radio = "--channel", 6, "--fleet-name", "lab"
     with serial.Serial(busy.port, exclusive=True):
         message = refusal(cli, "--all", "--link", "espnow", "--name", "node", *radio)
     assert "1 board failed" in message
-    gateway = usb_board()
+    gateway = quick_copy(usb_board())
     flash(cli, gateway, "--link", "gateway")
     with pytest.raises(dotswarm.BoardError, match=r"heard no board.*fleet name and channel"):
         dotswarm.connect("espnow://", timeout=2)
@@ -148,9 +142,11 @@ def test_all_flashes_a_radio_fleet_and_goes_on_past_a_failure(cli, usb_board):
 def test_esptool_puts_the_image_where_the_chip_boots(cli, usb_board, chip):
     board, image = usb_board(chip, blank=True), Path("image.bin")
     image.write_bytes(make_image(chip))
-    found = esptool.identify(board.port)
+    port = BoardPort(board.port)
+    found = esptool.identify(port)
+    assert found.mac == board.mac
     assert found.build == chip.replace("ESP32", "ESP32_GENERIC").replace("-", "_")
-    esptool.install(board.port, found, images.check(image, found.family))
+    esptool.install(port, found, images.check(image, found.family))
     assert board.bootloader.flash.find(image.read_bytes()) == CHIPS[chip][1]
     assert board.bootloader.erasures == 1
 
@@ -172,8 +168,8 @@ def test_a_blank_board_is_erased_only_with_consent(cli, usb_board, impatient, mo
     assert computes(f"serial://?port={board.port}") == ["b0"]
 
 
-def test_an_old_micropython_is_named_and_then_replaced(cli, usb_board):
-    board = usb_board()
+def test_an_old_micropython_is_named_and_then_replaced(cli, usb_board, quick_copy):
+    board = quick_copy(usb_board())
     board.version = b"(1, 22, 2)"
     message = refusal(cli, "--port", board.port)
     assert "has MicroPython 1.22.2, and dotswarm needs 1.29; run flash with --yes" in message
@@ -208,14 +204,6 @@ def test_a_missing_busy_or_forbidden_port_gets_its_remedy(cli, usb_board, monkey
     assert "usermod -aG dialout" in explanations(port)
 
 
-@pytest.fixture
-def wifi(broker, monkeypatch):
-    """The options that put a board on the broker; the passwords are in the environment."""
-    monkeypatch.setenv("DOTSWARM_WIFI_PASSWORD", "wifi-secret")
-    monkeypatch.setenv("DOTSWARM_MQTT_PASSWORD", broker.account.password)
-    return "--ssid", "home", "--fleet", replace(broker.account, password="").url
-
-
 def test_a_board_joins_a_broker_and_no_password_is_shown(cli, usb_board, broker, wifi, monkeypatch):
     board = usb_board(networks=HOME)
     status, *texts = cli("flash", "--port", board.port, "--name", "b0", *wifi)
@@ -237,8 +225,10 @@ def test_a_board_joins_a_broker_and_no_password_is_shown(cli, usb_board, broker,
     assert computes(broker.account.url) == ["b0"]
 
 
-def test_the_network_test_names_the_step_that_failed(cli, usb_board, broker, wifi, monkeypatch):
-    board = usb_board()
+def test_the_network_test_names_the_step_that_failed(
+    cli, usb_board, quick_copy, broker, wifi, monkeypatch
+):
+    board = quick_copy(usb_board(attempt_ms=50))
 
     def failure(networks):
         board.world.change(networks=networks)
@@ -249,9 +239,9 @@ def test_the_network_test_names_the_step_that_failed(cli, usb_board, broker, wif
     assert all(word in message for word in ("5 GHz", "hotspot", "USB", "ESP-NOW"))
     assert "is an enterprise network" in failure({"home": {"password": "", "security": 5}})
     assert "wrong password" in failure({"home": {"password": "another"}})
-    board.world.change(attempt_ms=5000)
+    board.world.change(attempt_ms=1500, last_failure=202)  # An earlier test's wrong password.
     assert "cannot join 'home'" in failure(HOME)
-    board.world.change(attempt_ms=50)
+    board.world.change(attempt_ms=50, last_failure=0)
     assert "got no address" in failure({"home": {**HOME["home"], "dhcp": False}})
     monkeypatch.setenv("DOTSWARM_MQTT_PASSWORD", "wrong")
     board.world.change(networks=HOME)
@@ -270,6 +260,11 @@ def test_the_network_test_names_the_step_that_failed(cli, usb_board, broker, wif
         (["--link", "mqtt", "--fleet", "mqtt://192.0.2.1"], "name it with --ssid"),
         (["--link", "espnow", "--ssid", "home"], "are for --link mqtt"),
         (["--channel", 3], "are for --link espnow"),
+        (["--txpower", 8.5], "is for --link mqtt, espnow or gateway"),
+        (["--link", "espnow", "--txpower", "nan"], "takes 2 to 20 dBm"),
+        (["--link", "espnow", "--ntp", "192.0.2.1"], "is for a broker with TLS"),
+        (["--ntp", "ntp://192.0.2.1:123"], "name or IPv4 address"),
+        (["--adc", "4,5"], "cannot sample GPIO 5; give --adc some of GPIO 0 to 4"),
     ],
 )
 def test_options_that_make_no_sense_leave_the_board_alone(cli, usb_board, options, message):

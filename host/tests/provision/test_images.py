@@ -8,7 +8,7 @@ import dotswarm
 from dotswarm._provision import chips, images
 from rig.images import make_image
 
-C3 = chips.Chip(chips.FAMILIES["ESP32-C3"], "ESP32_GENERIC_C3")
+C3 = chips.Chip(chips.FAMILIES["ESP32-C3"], "ESP32_GENERIC_C3", "", False)
 IMAGE = make_image("ESP32-C3")
 
 

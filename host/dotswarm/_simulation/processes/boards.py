@@ -21,6 +21,7 @@ OPTIONAL_ROLE_HEAP = 12 * 1024
 TLS_HEAP = 96 * 1024  # On a board, the system's heap holds it.
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"
 
+_QUICK_JOIN_MS = 50  # So that a simulated fleet starts at once. A real board takes seconds.
 _BOARD_CODE = Path(__file__).with_name("board")
 
 
@@ -101,6 +102,7 @@ class BoardProcesses:
     ) -> BoardProcess:
         """Start a board. `console` is its USB line, and `facts` describe its World."""
         number = len(self.boards)
+        facts.setdefault("attempt_ms", _QUICK_JOIN_MS)
         world = World(self._group.folder / f"board{number}", number, **facts)
         (world.folder / "dotswarm.json").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
         for name, data in (files or {}).items():

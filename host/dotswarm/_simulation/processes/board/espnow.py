@@ -167,7 +167,7 @@ class _Driver(io.IOBase):
         try:
             with open(f"{world.get('air')}/{name}") as file:
                 port, channel, _ = file.read().split(" ")
-            if int(channel) != station.channel():
+            if int(channel) != station.channel() or not station.is_understood():
                 return False
             self._socket.sendto(packet, _address(int(port)))
         except (OSError, ValueError):  # That radio is gone, or is just starting.

@@ -1,14 +1,24 @@
 """A stand-in for the parts of MicroPython's `machine` module on the ESP32 that dotswarm uses."""
 
 import os
+import sys
 import time
 
 from world import world
 
+# The pins of ADC blocks 1 and 2, by ports/esp32/machine_adc.c. ESP-IDF refuses a C3's block 2.
+_ADC_PINS = {
+    "ESP32": (range(32, 40), (0, 2, 4, 12, 13, 14, 15, 25, 26, 27)),
+    "ESP32-S3": (range(1, 11), tuple(range(11, 21))),
+    "ESP32-C3": (range(5), ()),
+    "ESP32-C6": (range(7), ()),
+}
+
 
 def unique_id() -> bytes:
-    """Return the MAC address, as an ESP32 does."""
-    return bytes.fromhex(world.get("mac"))
+    """Return the MAC address, or on a C6 the first six bytes of the EUI-64 made from it."""
+    mac = bytes.fromhex(world.get("mac"))
+    return mac[:3] + b"\xff\xfe" + mac[3:4] if world.get("chip") == "ESP32-C6" else mac
 
 
 def reset() -> None:
@@ -21,14 +31,16 @@ class ADC:
 
     def __init__(self, pin: int) -> None:
         self._pin = str(pin)
-        if self._pin not in world.get("adc", {}):
+        first, second = _ADC_PINS[world.get("chip", "ESP32-C3")]
+        self._in_block_2 = pin in second
+        if not (pin in first or self._in_block_2):
             raise ValueError("invalid pin")
 
     def read_u16(self) -> int:
         """Return the pin's reading."""
-        reading = world.get("adc")[self._pin]
-        if reading is None:
-            raise OSError(116)  # As from the converter that Wi-Fi uses.
+        reading, network = world.get("adc", {}).get(self._pin, 0), sys.modules.get("network")
+        if reading is None or (self._in_block_2 and network and network.station.on):
+            raise OSError(116)  # ETIMEDOUT, as when the radio has the converter.
         return reading
 
 
@@ -53,10 +65,20 @@ class WDT:
 
 
 class RTC:
-    """The real-time clock, whose memory is a file, and so outlasts the process."""
+    """The real-time clock, whose memory is a file, and so outlasts the process.
+
+    Its date does not: each process starts in 2000, as a board does when it gets power.
+    """
+
+    _now: "tuple[int, ...]" = (2000, 1, 1, 5, 0, 0, 0, 0)
 
     def __init__(self) -> None:
         self._path = "../rtc" + world.get("mac")
+
+    def datetime(self, now: "tuple[int, ...] | None" = None) -> "tuple[int, ...]":
+        """Set the date and time, if given, and return them. This clock does not advance."""
+        RTC._now = now or RTC._now
+        return RTC._now
 
     def memory(self, data: "str | None" = None) -> "bytes | None":
         """Write the memory, or without `data` read it."""

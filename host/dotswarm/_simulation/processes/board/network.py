@@ -1,9 +1,10 @@
 """A stand-in for the ESP32 port's station interface, after ports/esp32/network_wlan.c.
 
 Faults: `no_route` (it claims to be connected, and nothing passes) and `connect_raises`.
+A board with `most_txpower` hears well, but nobody understands it when it transmits with more.
 """
 
-from time import ticks_diff, ticks_ms
+from time import sleep_ms, ticks_diff, ticks_ms
 
 from world import world
 
@@ -21,8 +22,20 @@ STAT_HANDSHAKE_TIMEOUT = 204
 STAT_NO_AP_FOUND_W_COMPATIBLE_SECURITY = 210
 STAT_NO_AP_FOUND_IN_AUTHMODE_THRESHOLD = 211
 
+_AUTH_EXPIRE = 2
+_ASSOC_LEAVE = 8
 _FOUR_WAY_HANDSHAKE_TIMEOUT = 15
 _WPA2 = 3
+_LAST_CHANNEL = 11  # Of ESP-IDF's default country. An access point can take a board beyond it.
+_ATTEMPT_MS = 2500  # An estimate, as is the next.
+_HANDSHAKE_ATTEMPTS = 2.5  # How much longer an attempt with a wrong password takes.
+# While the driver tries, its status is "connecting" unless it last failed for one of these.
+_SHOWN_REASONS = (
+    STAT_NO_AP_FOUND,
+    STAT_WRONG_PASSWORD,
+    STAT_NO_AP_FOUND_W_COMPATIBLE_SECURITY,
+    STAT_NO_AP_FOUND_IN_AUTHMODE_THRESHOLD,
+)
 
 
 class Station:
@@ -36,7 +49,9 @@ class Station:
         self.own_channel = 1
         self.power_save = 1
         self.reconnects = -1
-        self.attempts = self.reason = 0
+        self.txpower = 20.0
+        self.attempts = 0
+        self.reason: int = world.get("last_failure", 0)  # Only getting an address clears it.
         self.attempted_at = ticks_ms()
 
     def network(self) -> "dict[str, Any]":
@@ -52,13 +67,22 @@ class Station:
         network = self.network()
         if self.associated and not network:
             self.associated, self.reason = False, STAT_BEACON_TIMEOUT
-        due = ticks_diff(ticks_ms(), self.attempted_at) >= world.get("attempt_ms", 50)
-        if due and not self.associated and self.trying():
-            self.attempted_at = ticks_ms()
-            self.reason = self._obstacle(network)
-            self.associated = not self.reason
-            self.attempts += not self.associated
-        return self.associated and network.get("dhcp", True)
+        if not self.associated and self.trying():
+            obstacle, needed = self._obstacle(network), world.get("attempt_ms", _ATTEMPT_MS)
+            if obstacle == _FOUR_WAY_HANDSHAKE_TIMEOUT:
+                needed *= _HANDSHAKE_ATTEMPTS
+            if ticks_diff(ticks_ms(), self.attempted_at) >= needed:
+                self.attempted_at = ticks_ms()
+                self.associated, self.reason = not obstacle, obstacle or self.reason
+                self.attempts += not self.associated
+        if self.associated and network.get("dhcp", True):
+            self.reason = 0
+            return True
+        return False
+
+    def is_understood(self) -> bool:
+        """Say whether others can decode what this board transmits."""
+        return self.txpower <= world.get("most_txpower", self.txpower)
 
     def has_route(self) -> bool:
         """Say whether packets can pass, which a fault may prevent even while Wi-Fi is connected."""
@@ -71,6 +95,8 @@ class Station:
     def _obstacle(self, network: "dict[str, Any]") -> int:
         if not network:
             return STAT_NO_AP_FOUND
+        if not self.is_understood():
+            return STAT_NO_AP_FOUND if network.get("hidden") else _AUTH_EXPIRE
         if self.password == network["password"]:
             return 0
         if not network["password"]:
@@ -116,8 +142,9 @@ class WLAN:
     def disconnect(self) -> None:
         """Leave the network, and stop trying to join."""
         self._need_radio()
+        if station.associated:
+            station.reason = _ASSOC_LEAVE
         station.requested = station.associated = False
-        station.reason = 0
 
     def isconnected(self) -> bool:
         """Say whether the board has joined and has an address."""
@@ -132,17 +159,20 @@ class WLAN:
             return -50
         if connected:
             return STAT_GOT_IP
-        # While the driver retries, only some reasons show.
-        hidden = station.reason in (0, STAT_BEACON_TIMEOUT, _FOUR_WAY_HANDSHAKE_TIMEOUT)
-        return STAT_CONNECTING if hidden and station.trying() else station.reason or STAT_IDLE
+        if station.reason == _ASSOC_LEAVE:
+            return STAT_IDLE
+        if station.trying() and station.reason not in _SHOWN_REASONS:
+            return STAT_CONNECTING
+        return station.reason or STAT_IDLE
 
     def scan(self) -> "list[tuple[bytes, bytes, int, int, int, bool]]":
         """List the networks in range."""
         if not station.on:
             raise OSError("STA must be active")
+        sleep_ms(min(world.get("attempt_ms", _ATTEMPT_MS), _ATTEMPT_MS))
         return [
             (
-                name.encode(),
+                b"" if facts.get("hidden") else name.encode(),
                 bytes(6),
                 facts.get("channel", 6),
                 -50,
@@ -153,20 +183,34 @@ class WLAN:
         ]
 
     def config(
-        self, *, pm: "int | None" = None, channel: int = 0, reconnects: "int | None" = None
-    ) -> None:
-        """Set power saving, the channel, or the limit on attempts to rejoin."""
+        self,
+        name: str = "",
+        *,
+        pm: "int | None" = None,
+        channel: int = 0,
+        reconnects: "int | None" = None,
+        txpower: "float | None" = None,
+    ) -> "bytes | None":
+        """Set power saving, the channel, the limit on attempts or the power; or get the "mac"."""
+        if name == "mac":
+            return bytes.fromhex(world.get("mac"))
         if station.trying() and not station.associated:
             raise OSError("Wifi Internal State Error")
         if channel:
             self._need_radio()
-            if not 1 <= channel <= 13 or station.associated:
+            if not 1 <= channel <= world.get("last_channel", _LAST_CHANNEL) or station.associated:
                 raise RuntimeError("Wifi Unknown Error 0x0102")
             station.own_channel = channel
+        if txpower is not None:
+            self._need_radio()
+            if not 8 <= int(4 * txpower) <= 84:
+                raise RuntimeError("Wifi Unknown Error 0x0102")
+            station.txpower = txpower
         if pm is not None:
             station.power_save = pm
         if reconnects is not None:
             station.reconnects = reconnects
+        return None
 
     def ifconfig(self) -> "tuple[str, ...]":
         """Return the address, netmask, gateway and DNS server, which here are all alike."""

@@ -4,8 +4,13 @@
 |---|---|
 | mac | Its MAC address, in hex |
 | air | The folder in which radios announce themselves |
-| networks | The Wi-Fi networks in range, by name: password, security, dhcp, channel |
+| networks | The Wi-Fi networks in range, by name: password, security, dhcp, channel, hidden |
 | attempt_ms | How long one attempt to join a network takes |
+| last_failure | Why joining last failed, which the driver keeps over a soft reset |
+| most_txpower | The most dBm at which others understand its radio |
+| last_channel | The highest channel that its radio takes |
+| time_servers | The loopback port of each NTP server that it can reach, by name |
+| chip | Its chip, which decides the pins that have a converter |
 | joined | A network that the interface is on at start, as after a soft reset |
 | packet_bytes | ESP-NOW's limit: 1470, or 250 |
 | system_heap | The memory that Python's heap shares with the system |
