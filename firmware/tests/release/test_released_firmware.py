@@ -97,6 +97,8 @@ def test_released_boards_multiply_pool_fuse_and_sample(connect, tmp_path, link, 
     for matrix, code in ((X, "auto"), (X, "uncoded"), (16 * X, "uncoded"), (sparse, "uncoded")):
         with fleet.load(matrix, code) as A:
             np.testing.assert_array_equal(A @ W, matrix @ W)
+    with fleet.load(X, "uncoded") as A:  # A batch of several jobs.
+        np.testing.assert_array_equal(A @ X[:70].T, X @ X[:70].T)
 
     values = X[:3].astype(np.int8)
     for mode in ["gather"] if link == "serial" else ["gather", "overhear", "bitwise"]:

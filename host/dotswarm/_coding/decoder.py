@@ -62,6 +62,7 @@ class Decoder:
         self.whole = (1 << slices) - 1
         self.slices = np.zeros(plan.coded_rows, np.int64)
         self.plan = plan
+        self.has_lacked_rank = False  # A group has had as many rows as sources, but too low a rank.
         self._pieces = 0  # Slices of rows that came as partial sums.
         self._values = np.zeros((plan.coded_rows, vectors), np.int64)
         self._usable = np.zeros(plan.coded_rows, bool)
@@ -78,6 +79,11 @@ class Decoder:
         """The least number of coded rows that must still arrive before the job can be decoded."""
         self._count()
         return self._short
+
+    def short_by_group(self) -> Ints:
+        """Return the least number of coded rows that each group still needs."""
+        self._count()
+        return self._short_of.copy()
 
     @property
     def progress(self) -> float:
@@ -158,6 +164,7 @@ class Decoder:
                 same, solved = in_batch[indices], batch.solver.decodes(pattern)
                 self._solved[same], self._short_of[same] = solved, not solved
                 self._short += len(same) * (not solved)
+                self.has_lacked_rank |= not solved
 
 
 def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:

@@ -14,7 +14,7 @@ Event: TypeAlias = dict[str, Any]
 # another count down from the host's. None may be 0, which Perfetto takes for the main thread.
 HOST_TRACK = 99
 _MOST_BOARDS = 64
-_JOBS = "Job", "Round"
+_JOBS = "Job", "Pipeline", "Round"
 
 
 def draw(events: list[Event], names: dict[tuple[int, int], str], path: Path) -> None:

@@ -25,6 +25,7 @@ from .headers import JOB_REQUESTS, JOB_RESULTS, read_header
 VERSION = 1
 _OPENING = '[{"name": "dotswarm_trace", "ph": "M"'
 _DRAWN_EVENTS = 50_000
+_RECENT_JOBS = 256
 
 _log = logging.getLogger(__name__)
 
@@ -120,8 +121,7 @@ class _Recorder(Listener):
         self._early: list[tuple[int, timeline.Event]] | None = []
         self._running: dict[Task, tuple[float, int]] = {}  # Each task's start and track.
         self._host_tracks = {timeline.HOST_TRACK}
-        self._asked_at = 0.0
-        self._job = -1
+        self._asked_at: dict[int, float] = {}  # When each recent job was first asked for.
         self._since: dict[int, float] = {}  # When each board's last result came.
 
     def sent(self, frame: bytes) -> None:
@@ -130,8 +130,10 @@ class _Recorder(Listener):
             self._add(
                 header.kind.name, "sent", to, now, None, bytes=len(frame), fields=header.fields
             )
-            if header.kind in JOB_REQUESTS and header.fields.job != self._job:
-                self._job, self._asked_at = header.fields.job, now
+            if header.kind in JOB_REQUESTS:
+                self._asked_at.setdefault(header.fields.job, now)
+                if len(self._asked_at) > _RECENT_JOBS:
+                    del self._asked_at[next(iter(self._asked_at))]
 
     def received(self, frame: bytes) -> None:
         now = self._micros()
@@ -139,8 +141,8 @@ class _Recorder(Listener):
             self._add("damaged", "received", frames.HOST, now, None, bytes=len(frame))
             return
         source, since = header.source, None
-        if header.kind in JOB_RESULTS and header.fields.job == self._job:
-            since = max(self._since.get(source, 0), self._asked_at)
+        if header.kind in JOB_RESULTS and header.fields.job in self._asked_at:
+            since = max(self._since.get(source, 0), self._asked_at[header.fields.job])
             self._since[source] = now
         self._add(
             header.kind.name, "received", source, now, since, bytes=len(frame), fields=header.fields

@@ -24,6 +24,7 @@ class BandAssignment:
     shard: int
     shuffle_id: int = 0
     is_whole_shard: bool = False  # The shard has no rows of another band.
+    is_streamed: bool = False  # The shard stays in flash, and is read anew for each job.
     silent_work: int = 0  # Multiply-accumulates that the board may do before it can send a result.
 
     frame_rows: int = 0  # The rows that it should put in one frame.

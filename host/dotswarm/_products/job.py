@@ -152,7 +152,11 @@ class Job(Task):
             self._feed.stop(self._id, boards)
         is_long = self.ended_at - self.started_at > _LEAST_ROUND_TRIPS * self.master.round_trip
         if self.done and is_long:
-            note_paces(self._feed.assignments, self.started_at)
+            done = {
+                board: (own.rows_done * own.share.row_work, own.heard_at)
+                for board, own in self._assignments.items()
+            }
+            note_paces(done, self.started_at)
 
     def _prepare(self, assignment: BandAssignment, now: float) -> None:
         """Set a board's frame size and waits. Fail it if it is distrusted, or lacks its shard."""
@@ -272,7 +276,7 @@ class Job(Task):
             return
         if is_hopeless:
             needed = [a for a in self._feed.assignments if self.decoder.wanted(a.share.rows).any()]
-            raise _too_few_answered(needed, self.master.timeout)
+            raise too_few_answered(needed, self.master.timeout)
         if self._may_hurry and 2 * len(self._awaited) <= len(self._assignments):
             # In a short job, a board that is well behind most others has likely lost a frame.
             self._may_hurry = False
@@ -285,7 +289,7 @@ class Job(Task):
             self.events.append(Snapshot(self.decoder.evidence(), self.decoder.progress))
 
 
-def _too_few_answered(needed: list[BandAssignment], timeout: float) -> BoardsLostError:
+def too_few_answered(needed: list[BandAssignment], timeout: float) -> BoardsLostError:
     """Make the error that names the boards whose rows could still have helped, and each cause."""
     causes: dict[str, list[BoardState]] = {}
     for assignment in needed:

@@ -1,7 +1,6 @@
 """How a job uses its link: the size of frames, the length of waits, and when spare rows flow."""
 
 import math
-from collections.abc import Iterable
 
 from dotswarm._coding.plan import Plan
 from dotswarm._core.master import Master
@@ -17,6 +16,9 @@ _MACHINE_CODE_GAIN = 4  # Over viper, for 8 bits: 3.2 on RV32, and 5 on Xtensa.
 _FAST_KERNELS = "machine", "numpy"  # The emulator's stand for machine code.
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
+USUAL_VALUE_BYTES = 3  # Of a result, once it is packed.
+# An unbroken job cannot be stopped. A longer one gains little, as a round trip is small beside it.
+_LONGEST_UNBROKEN, _MOST_UNBROKEN_TRIPS = 0.1, 8
 _WEIGHT_OF_A_JOB = 0.3  # In a board's pace, since one job may be a fluke.
 
 
@@ -33,15 +35,15 @@ class Pacing:
         link, value_bytes, boards = master.link, 4 * feed.batch, len(feed.assignments)
         self._sharers = link.sharers(boards)
         kind = slices.PARTIAL if passes else messages.RESULT
-        self._most_rows = messages.tail_room(kind, feed.frame_bytes) // value_bytes
+        self.most_rows = messages.tail_room(kind, feed.frame_bytes) // value_bytes
         self.most_asked: int | None = None  # Rows in one request, where a queue can overflow.
         if link.in_flight:
             each = max(_LEAST_ASKED_BYTES, link.in_flight // self._sharers)
-            self._most_rows = self.most_asked = min(self._most_rows, each // value_bytes)
+            self.most_rows = self.most_asked = min(self.most_rows, each // value_bytes)
         self._frame_cost = self._sharers * link.air_time(1, _RESULT_OVERHEAD)
         self.first_air = feed.air_time() + 2 * self._frame_cost
         # A link that has been idle for this long has lost a frame, or waits for a slow board.
-        self.idle_time = 1.5 * master.round_trip + self.air(self._most_rows)
+        self.idle_time = 1.5 * master.round_trip + self.air(self.most_rows)
 
         spare = self.air(plan.coded_rows - plan.source_rows) * self._sharers / boards
         work = max(len(own.share.rows) * self._row_time(own) for own in feed.assignments)
@@ -57,12 +59,28 @@ class Pacing:
         frame from each board would take longer than asking again.
         """
         most = max(len(own.share.rows) for own in self._feed.assignments)
-        fits = self._feed.batch == 1 and most <= self._most_rows
+        fits = self._feed.batch == 1 and most <= self.most_rows
         return self.spares_are_cheap and fits and self._frame_cost > self._master.best_round_trip
 
     def air(self, rows: int) -> float:
         """Return the seconds that one frame with the results of `rows` rows takes on the link."""
         return self._master.link.air_time(1, _RESULT_OVERHEAD + 4 * self._feed.batch * rows)
+
+    def usual_air(self, rows: int, frame_rows: int) -> float:
+        """Return the likely air time of the results of `rows` rows, at `frame_rows` a frame."""
+        count = math.ceil(rows / frame_rows)
+        size = count * _RESULT_OVERHEAD + USUAL_VALUE_BYTES * self._feed.batch * rows
+        return self._master.link.air_time(count, size)
+
+    def work_time(self, assignment: BandAssignment, rows: int) -> float:
+        """Return the seconds of a board's arithmetic for so many rows."""
+        return rows * self._row_time(assignment)
+
+    def may_run_unbroken(self, assignment: BandAssignment, rows: int) -> bool:
+        """Say whether a board should send so many rows without reading its link meanwhile."""
+        longest = min(_LONGEST_UNBROKEN, _MOST_UNBROKEN_TRIPS * self._master.round_trip)
+        is_able = assignment.board.knows_job_flags and not assignment.is_streamed
+        return is_able and self.work_time(assignment, rows) < longest
 
     def set_pace(self, assignment: BandAssignment) -> None:
         """Fill in how many rows a board should put in a frame, and how long to wait for each."""
@@ -71,7 +89,7 @@ class Pacing:
         # More frames let the job stop sooner, but each costs every board air time.
         count = math.sqrt(held * row_time / self._frame_cost) if self._frame_cost else math.inf
         rows = math.ceil(held / min(max(count, 1), _MOST_FRAMES / self._passes))
-        rows = max(1, min(rows, self._most_rows, int(_LONGEST_STEP / row_time)))
+        rows = max(1, min(rows, self.most_rows, int(_LONGEST_STEP / row_time)))
         air = self._sharers * self.air(rows)
         wait = 2 * round_trip + 4 * rows * row_time + 2 * air
         wait += 8 * assignment.silent_work / self._speed(assignment.board)
@@ -89,15 +107,16 @@ class Pacing:
         return board.info.speed / (_MACHINE_CODE_GAIN if is_slower else 1)
 
 
-def note_paces(assignments: Iterable[BandAssignment], started_at: float) -> None:
+def note_paces(done: dict[BoardState, tuple[float, float]], started_at: float) -> None:
     """Update each board's `pace`, its speed relative to the fastest, from a finished job.
 
-    The next load gives more rows to the faster boards.
+    `done` has each board's multiply-accumulates, and the time of its last result. The next load
+    gives more rows to the faster boards.
     """
     rates = {
-        own.board: own.rows_done * own.share.row_work / (own.heard_at - started_at)
-        for own in assignments
-        if own.heard_at > started_at and own.rows_done
+        board: work / (heard_at - started_at)
+        for board, (work, heard_at) in done.items()
+        if heard_at > started_at and work
     }
     fastest = max(rates.values(), default=0)
     for board, rate in rates.items():

@@ -1,7 +1,7 @@
 """One product: a job for each band of columns and each batch of vectors, and their sum."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +13,7 @@ from dotswarm._coding.estimates import estimate
 from dotswarm._common.errors import Error
 from dotswarm._common.exports import public
 from dotswarm._common.progress import progress
+from dotswarm._core.roster import BoardState
 from dotswarm._core.session import Session
 from dotswarm._numeric import limbs
 from dotswarm._numeric.arrays import Array, Floats, Ints, Mask
@@ -22,6 +23,7 @@ from .band_assignment import BandAssignment
 from .feeds import DenseFeed, SparseFeed, vector_entries
 from .job import Arrival, Job, JobOptions, Snapshot
 from .options import ORDERS, ProductOptions
+from .pipeline.task import Finished, Pipeline
 from .repair import PlacementRepairer
 
 _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
@@ -101,11 +103,11 @@ class Product:
                 digits = np.pad(digits, ((0, padding), (0, 0)))
         self._jobs = [
             (band, slice(first, first + most), digits[at : at + layout.width, first : first + most])
-            for band, at in enumerate(range(0, len(digits), layout.width))
             for first in range(0, digits.shape[1], most)
+            for band, at in enumerate(range(0, len(digits), layout.width))
         ]
         self._slices = 1 if layout.is_sparse else slices.slice_count(layout.width)
-        self._parts: list[_Part] = []
+        self._parts: dict[int, _Part] = {}  # Of the jobs that are over.
 
     def results(self, show: bool) -> Iterator[Result]:
         """Run the product's jobs, and yield any interim results and then the final one.
@@ -113,20 +115,76 @@ class Product:
         `show` allows a progress bar.
         """
         with progress("Multiplying", len(self._jobs), show and self._options.steps == 1) as advance:
-            for number in range(len(self._jobs)):
-                self._parts.append((yield from self._run_job(number)))
+            begun = self._run_pipeline(advance) if self._can_overlap() else {}
+            for number in self._unfinished():
+                decoder = begun.pop(number, None) or self._decoder(number)
+                self._parts[number] = yield from self._run_job(number, decoder)
                 advance(1)
                 if number + 1 < len(self._jobs) and self._work_until_result(number + 1) <= 0:
                     yield self._result(None, number + 1)
         yield self._result(None, len(self._jobs))
 
+    def _unfinished(self) -> list[int]:
+        return [number for number in range(len(self._jobs)) if number not in self._parts]
+
+    def _can_overlap(self) -> bool:
+        """Say whether the jobs should run side by side, and not one after another.
+
+        A pipeline gives each board its own copy of the vectors, which would waste a link that can
+        broadcast. It deals only in whole dense rows, and has no interim results.
+        """
+        options, link = self._options, self._session.master.link
+        is_plain = options.order == "rows" and options.steps == 1
+        is_dense = not self._placement.layout.is_sparse
+        return len(self._jobs) > 1 and is_plain and is_dense and not link.broadcasts
+
+    def _run_pipeline(self, advance: Callable[[int], None]) -> dict[int, Decoder]:
+        """Run the jobs side by side. Return the decoders of those that began, and are not over.
+
+        Those were cut short by the deadline, or lost the rows of a board that got one wrong.
+        """
+        begun: dict[int, Decoder] = {}
+        while self._now() < self._timing.stop_at:
+            pipeline = Pipeline(
+                self._session.master, self._jobs_by_band(), self._prepare, self._job_options()
+            )
+            with closing(self._events(pipeline)) as events:
+                for event in events:
+                    assert isinstance(event, Finished)
+                    number = event.index
+                    evidence, solved = self._decode_checked(number, event.decoder.evidence())
+                    if solved[1].all():
+                        self._parts[number] = self._estimate(number, evidence, solved)
+                        advance(1)
+                    else:
+                        begun[number] = self._decoder(number, evidence)
+            if not pipeline.unexpected_shuffle_ids:
+                return begun | {index: job.decoder for index, job in pipeline.open_jobs.items()}
+            self._repairer.adopt_shuffle_ids(pipeline.unexpected_shuffle_ids)
+            begun.clear()
+        return begun
+
+    def _jobs_by_band(self) -> list[tuple[list[BoardState], list[int]]]:
+        """Return each band's boards, and the numbers of its unfinished jobs."""
+        bands: list[tuple[list[BoardState], list[int]]] = [
+            ([self._placement.assignments[slot].board for slot in band.shares], [])
+            for band in self._placement.layout.bands
+        ]
+        for number in self._unfinished():
+            bands[self._jobs[number][0]][1].append(number)
+        return bands
+
+    def _prepare(self, number: int) -> tuple[Decoder, DenseFeed]:
+        band, _, vectors = self._jobs[number]
+        feed = DenseFeed(self._session.master, self._assignments(band), vectors)
+        return self._decoder(number), feed
+
     def _work_until_result(self, jobs_done: float) -> float:
         """Return how many jobs' worth of work is left until the next interim result is due."""
         return (self._timing.results + 1) / self._options.steps * len(self._jobs) - jobs_done - 1e-9
 
-    def _run_job(self, number: int) -> Generator[Result, None, _Part]:
+    def _run_job(self, number: int, decoder: Decoder) -> Generator[Result, None, _Part]:
         """Run and decode a job, and again if a board's rows are wrong or from another shuffle."""
-        decoder = self._decoder(number)
         while True:
             if self._now() < self._timing.stop_at:
                 job = self._make_job(number, decoder)
@@ -146,24 +204,30 @@ class Product:
         return self._work_until_result(number) if is_wanted else math.inf
 
     def _watch(self, number: int, job: Job) -> Iterator[Result]:
-        """Run a job, pass its arrivals to the caller's callback, and yield its estimates."""
+        """Run a job, and yield its estimates."""
+        with closing(self._events(job)) as events:
+            for event in events:
+                assert isinstance(event, Snapshot)
+                self._timing.ended_at = self._now()
+                yield self._result(event.evidence, number + event.progress)
+                self._session.backend.call(partial(job.request_snapshot, self._snapshot_at(number)))
+
+    def _events(self, task: Job | Pipeline) -> Generator[object, None, None]:
+        """Run and time a task. Pass its arrivals to the caller's callback, and yield the rest."""
         timing, on_rows = self._timing, self._options.on_rows
         try:
-            with closing(self._session.watch(job)) as events:
+            with closing(self._session.watch(task)) as events:
                 for event in events:
                     if timing.began_at is None:
-                        timing.began_at = job.started_at
-                    if isinstance(event, Arrival) and on_rows is not None:
-                        on_rows(replace(event, time=job.started_at - timing.began_at + event.time))
-                    elif isinstance(event, Snapshot):
-                        timing.ended_at = self._now()
-                        yield self._result(event.evidence, number + event.progress)
-                        request = partial(job.request_snapshot, self._snapshot_at(number))
-                        self._session.backend.call(request)
+                        timing.began_at = task.started_at
+                    if not isinstance(event, Arrival):
+                        yield event
+                    elif on_rows is not None:
+                        on_rows(replace(event, time=task.started_at - timing.began_at + event.time))
         finally:
             if timing.began_at is None:
-                timing.began_at = job.started_at
-            timing.ended_at = job.ended_at
+                timing.began_at = task.started_at
+            timing.ended_at = task.ended_at
 
     def _decoder(self, number: int, evidence: Evidence | None = None) -> Decoder:
         band, _, vectors = self._jobs[number]
@@ -173,25 +237,35 @@ class Product:
         return decoder
 
     def _make_job(self, number: int, decoder: Decoder) -> Job:
-        layout, master = self._placement.layout, self._session.master
-        band, _, vectors = self._jobs[number]
-        assignments = []
+        master, (band, _, vectors) = self._session.master, self._jobs[number]
+        kind = SparseFeed if self._placement.layout.is_sparse else DenseFeed
+        options = replace(self._job_options(), snapshot_at=self._snapshot_at(number))
+        return Job(master, decoder, kind(master, self._assignments(band), vectors), options)
+
+    def _assignments(self, band: int) -> list[BandAssignment]:
+        layout, assignments = self._placement.layout, []
         for slot, share in layout.bands[band].shares.items():
             own = self._placement.assignments[slot]
             assignments.append(
                 BandAssignment(
-                    own.board, slot, share, own.handle.shard, own.shuffle_id, len(layout.bands) == 1
+                    own.board,
+                    slot,
+                    share,
+                    own.handle.shard,
+                    own.shuffle_id,
+                    is_whole_shard=len(layout.bands) == 1,
+                    is_streamed=own.shard.window > 0,
                 )
             )
-        feed = (SparseFeed if layout.is_sparse else DenseFeed)(master, assignments, vectors)
-        options = JobOptions(
+        return assignments
+
+    def _job_options(self) -> JobOptions:
+        return JobOptions(
             order=ORDERS[self._options.order],
             slices=self._slices,
             stop_at=self._timing.stop_at,
             tells_arrivals=self._options.on_rows is not None,
-            snapshot_at=self._snapshot_at(number),
         )
-        return Job(master, decoder, feed, options)
 
     def _decode_checked(
         self, number: int, evidence: Evidence
@@ -224,7 +298,7 @@ class Product:
         shape = layout.bands[0].plan.source_rows, digits.shape[1]
         values, guesses, stderr = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)
         for number, (_, batch, _) in enumerate(self._jobs):
-            if number < len(self._parts):
+            if number in self._parts:
                 own, exact, errors = self._parts[number]
             else:
                 evidence, running = running or self._decoder(number).evidence(), None
