@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _NEAR_US = 2000  # A sample due this soon is waited for in place: the main loop would make it late.
 _LONGEST_STEP_US = 500_000  # Fast sampling still lets the main loop run this often.
+_TIMED_READS = 8
+_SLOW_READ_US = 200_000  # A sensor that takes this long is timed only once.
 
 
 class Sensors:
@@ -44,7 +46,7 @@ class Sensors:
         self._error_text = b""
         self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
         self.reset()
-        self._try_source(False)  # Now, so that its drivers get their memory before the arena does.
+        self._try_source()  # Now, so that its drivers get their memory before the arena does.
 
     def reset(self) -> None:
         """Abandon the current window."""
@@ -75,26 +77,30 @@ class Sensors:
         self._work, self._asked = None, self._data
         return 0
 
-    def _try_source(self, timed: bool) -> bytes:
-        """Read a sample, and if `timed`, time some more. Return the tail of PROBE's answer."""
-        self._channels = micros = 0
+    def _try_source(self) -> bytes:
+        """Read a sample, and time some more. Return the tail of PROBE's answer."""
+        self._channels = least = 0
         try:
             self._source = self._source or sources.open_source(self._node.config["sensors"])
             self._begin(0)
-            channels = len(sources.first_sample(self._source))
+            source, micros = self._source, self._node.platform.micros
+            channels = len(sources.first_sample(source))
             # A source with `begin` may play a recording, whose samples are right however late.
-            if timed and not hasattr(self._source, "begin"):
-                micros = sources.time_read(self._source, self._node.platform.micros)
+            for _ in range(0 if hasattr(source, "begin") else _TIMED_READS):
+                start = micros()
+                source.read()
+                took = micros() - start & frames.ID_MASK  # The clock wraps.
+                least = min(least or took, took)
+                if least > _SLOW_READ_US:
+                    break
         except Exception as error:
             return b"\0" + _describe(error)
         self._channels = channels
-        return struct.pack(sensing.PROBED, channels, micros)
+        return struct.pack(sensing.PROBED, channels, least)
 
     def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
         # A PROBE that comes late must not read a sample in the middle of a window.
-        if self._work is not None:
-            return bytes([self._channels])
-        return self._try_source(True)
+        return self._try_source() if self._work is None else bytes([self._channels])
 
     def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         (

@@ -1,15 +1,10 @@
 """Opens and reads a board's sensor: anything with a `read()`, and perhaps a `begin(index)`."""
 
-from dotswarm_protocol.frames import ID_MASK
 from dotswarm_protocol.sensing import MAX_CHANNELS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
-
-_TIMED_READS = 8
-_SLOW_READ_US = 200_000  # A sensor that takes this long is timed only once.
 
 
 class _Pins:
@@ -48,15 +43,3 @@ def first_sample(source: "Any") -> "list[float]":
     ):
         raise ValueError(f"read() must return 1 to {MAX_CHANNELS} numbers")
     return values
-
-
-def time_read(source: "Any", micros: "Callable[[], int]") -> int:
-    """Return the microseconds that the quickest of a few calls to a sensor's `read()` takes."""
-    least, read = ID_MASK, source.read
-    for _ in range(_TIMED_READS):
-        start = micros()
-        read()
-        least = min(least, micros() - start & ID_MASK)  # The clock wraps.
-        if least > _SLOW_READ_US:
-            break
-    return least
