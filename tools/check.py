@@ -67,6 +67,7 @@ STEPS = {
         ["benchmarks.heap"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
+        ["benchmarks.field"],
     ],
 }
 

@@ -2,7 +2,6 @@ import cProfile
 import csv
 import gzip
 import hashlib
-import itertools
 import json
 import pstats
 import sys
@@ -122,9 +121,10 @@ def test_sparse_codes_have_the_papers_loads_and_beat_a_dense_one(quick):
     rows = quick("linear-time", "bcspwr10", "bcsstk13")
     light, dense = (
         next(row for row in rows if row["link"] == "ideal" and row["code"].startswith(name))
-        for name in ("diagonal", "dense MDS")
+        for name in ("diagonal", "polynomial")
     )
-    assert (light["load"], dense["load"]) == (2 + 1, 12 + 2)
+    # Of the polynomial code's 14 boards, those at the points 0 and ∞ hold one block each.
+    assert (light["load"], dense["load"]) == (2 + 1, pytest.approx(12 + 2 / 12, abs=1e-3))
     assert light["seconds"] < dense["seconds"]
 
 
@@ -135,14 +135,6 @@ def test_an_injected_straggler_is_as_slow_on_sparse_rows_as_it_is_said_to_be():
         usual = A.compute(np.ones(400)).elapsed
         fleet.straggle(speed=rivals.draw_speeds(3, 1, np.random.default_rng(0)))
         assert A.compute(np.ones(400)).elapsed / usual == pytest.approx(5, rel=0.2)
-
-
-def test_the_polynomial_codes_stand_in_is_dense_and_has_its_threshold():
-    generator = rivals.DenseMds().generator(12, 2, np.random.default_rng(0))
-    assert generator.shape == (14, 12)
-    assert generator.all()
-    for rows in itertools.combinations(generator, 12):
-        assert np.linalg.matrix_rank(rows) == 12
 
 
 def test_every_code_takes_numpys_steps_of_gradient_descent(quick, dataset):

@@ -7,7 +7,6 @@ import numpy as np
 
 from dotswarm._algorithms.gradients.coded import CodedGradient
 from dotswarm._algorithms.gradients.samples import FixedPointSamples
-from dotswarm._coding.code import Code
 from dotswarm._fleet.connection import connect
 from dotswarm._numeric.arrays import Array
 
@@ -60,7 +59,7 @@ def run(setting: Setting) -> Outcome:
 
 
 def _descend(
-    setting: Setting, X: Array, y: Array, shape: tuple[int, int], code: str | Code, steps: int
+    setting: Setting, X: Array, y: Array, shape: tuple[int, int], code: str, steps: int
 ) -> Iterator[tuple[float, float]]:
     """Run gradient descent on emulated fleets; yield each step's elapsed time and length."""
     rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)

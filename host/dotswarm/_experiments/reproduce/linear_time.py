@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dotswarm._coding.code import Code
 from dotswarm._common.errors import Error
 from dotswarm._fleet.connection import connect
 
@@ -60,7 +59,7 @@ def run(setting: Setting) -> Outcome:
 
 
 def _measure(
-    setting: Setting, X: Any, link: str, shape: tuple[int, int], code: str | Code, runs: int
+    setting: Setting, X: Any, link: str, shape: tuple[int, int], code: str, runs: int
 ) -> Row:
     rng, times = setting.rng(*shape), []  # Every code meets the same stragglers.
     with connect(fleet_url(*shape, link, setting.seed)) as fleet:

@@ -2,30 +2,13 @@
 
 import numpy as np
 
-from dotswarm._coding.code import Code
-from dotswarm._coding.mds import Mds
-from dotswarm._numeric.arrays import Ints
-
 SHAPES = [(12, 2), (12, 4), (20, 2), (20, 4)]  # Blocks and stragglers.
 CROSS = "(2,2)-cross"
 _SPEED = 0.2  # A straggler's speed. The paper runs a background thread, and gives no figure.
 _RAM = 4_000_000  # So that no code streams from flash, or is refused.
 
 
-class DenseMds(Mds):
-    """A stand-in for the polynomial code, with the same threshold and load.
-
-    Each board mixes every block. The polynomial code's powers are far past 16 bits at 12 blocks, so
-    a Cauchy matrix replaces them.
-    """
-
-    name = "dense-mds"
-
-    def generator(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
-        return super().generator(blocks, blocks + stragglers, rng)[blocks:]
-
-
-def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
+def codes(blocks: int, stragglers: int) -> dict[str, str]:
     """Return the codes to compare, by their names in the figures."""
     shape = f"blocks={blocks},stragglers={stragglers}"
     # Short-dot's bands run in turn, so it gets only two: each board holds half of the columns.
@@ -35,7 +18,7 @@ def codes(blocks: int, stragglers: int) -> dict[str, str | Code]:
         "LT": "lt",
         "sparse MDS": f"sparse-mds:{shape}",
         "short-dot": f"short-dot:{halved}",
-        "dense MDS (for polynomial)": DenseMds(blocks, stragglers),
+        "polynomial": f"polynomial:{shape}",
         "diagonal": f"diagonal:{shape}",
         CROSS: f"cross:{shape}",
         "systematic MDS": f"mds:{shape}",
