@@ -22,6 +22,7 @@ nav:
       - docs/products.md
       - docs/codes.md
       - docs/sweeps.md
+      - docs/fields.md
       - docs/deadlines.md
       - docs/fusion.md
       - docs/sensors.md

@@ -64,16 +64,15 @@ def command(
     X = as_matrix(table.values)
     w = _read_vectors(vector, X.shape[1], table.names, decimal)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
-        result = connected.load(X, read_code(code), bits, redundancy).compute(
-            w, deadline, order=order
-        )
+        A = connected.load(X, read_code(code), bits, redundancy)
+        result = A.compute(w, deadline, order=order)
         where = time_on(connected, result.elapsed)
     _write(result, output, as_json)
 
     worst = result.bound.max(initial=0)
     quality = f"quantized, each value within {worst:.3g}" if worst else "exact"
     if worst and bits is None:
-        quality += " (--bits 16 is closer)"
+        quality += f" (--bits {2 * (A.bits or 8)} is closer)"
     if guesses := np.count_nonzero(~result.exact):
         quality = (
             f"{guesses:,} of {counted(result.y.size, 'value')} estimated, with standard errors up "
