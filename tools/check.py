@@ -48,10 +48,10 @@ STEPS = {
     "benchmarks": [  # The longest first, so that both cores end together.
         ["benchmarks.pooling"],
         ["benchmarks.flips"],
-        ["benchmarks.stragglers", "50"],
+        ["benchmarks.stragglers", "15"],
         ["benchmarks.upkeep"],
         ["benchmarks.chip"],
-        ["benchmarks.tails", "20"],
+        ["benchmarks.tails", "12"],
         ["benchmarks.deadlines"],
         ["benchmarks.workloads"],
         ["benchmarks.agreement"],

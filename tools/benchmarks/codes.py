@@ -7,24 +7,18 @@ import numpy as np
 import dotswarm
 from dotswarm._coding import CODES
 
-from .stragglers import BOARDS, COLUMNS, ROWS, ratio
+from .stragglers import BOARDS, COLUMNS, ROWS, draw, ratios
 
 
 def main(draws: int) -> None:
     """Print a row for each code, with its times averaged over `draws` sets of speeds."""
-    rng = np.random.default_rng(0)
-    speeds = 1 / (1 + rng.exponential(size=(draws, BOARDS)))
-    victims = rng.integers(BOARDS, size=draws).tolist()
-    X = rng.integers(-128, 128, (ROWS, COLUMNS))
+    X = np.random.default_rng(0).integers(-128, 128, (ROWS, COLUMNS))
     print(f"Emulated, as for stragglers; mean of {draws} draws")
-    print("code         bytes   load  survives  all alive  one dead")
+    print("code         bytes   load  survives   constant  changing  one dead")
     for code in CODES:
         with dotswarm.connect(f"emulator://?boards={BOARDS}&link=ideal&ram={4 * 65536}") as fleet:
             A = fleet.load(X, code)
-        times = (
-            np.mean([ratio(code, speeds[n], dead[n], n, ram=4 * 65536) for n in range(draws)])
-            for dead in ([None] * draws, victims)
-        )
+        times = np.mean([ratios(code, *one, ram=4 * 65536) for one in draw(draws)], axis=0)
         print(
             f"{code:<12}{A.stored_bytes / X.size:>6.2f}{A.computation_load:>7.1f}{A.survives:>10}",
             *(f"{time:>9.2f}" for time in times),

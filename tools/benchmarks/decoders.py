@@ -1,11 +1,11 @@
-"""The default decoder's targets, on more trials than `dotswarm reproduce edge-rates` takes."""
+"""The default decoder against others on the same code, in more trials than `edge-rates` takes."""
 
 import sys
 
 import numpy as np
 
 import dotswarm
-from dotswarm._experiments.reproduce.unfinished import FLEET, MDS, OURS, PAPERS, trial
+from dotswarm._experiments.reproduce.unfinished import FLEET, MDS, OURS, PAPERS, SAME_CODE, trial
 
 from .targets import Targets
 
@@ -13,17 +13,17 @@ CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def main(trials: int) -> None:
-    """Check LMMSE's mean error against the multistage and minimum-norm decoders'."""
-    targets, rng = Targets(), np.random.default_rng(0)
+    """Compare LMMSE's mean error with the multistage and minimum-norm decoders', code by code."""
+    targets, rng, names = Targets(), np.random.default_rng(0), [PAPERS, SAME_CODE, MDS, OURS]
     with dotswarm.connect(FLEET) as fleet:
-        errors = [trial(fleet, [OURS, PAPERS, MDS], CHANCES, 10, 8, rng) for _ in range(trials)]
+        errors = [trial(fleet, names, CHANCES, 10, 8, rng) for _ in range(trials)]
     print(f"Mean 2-norm of the error at (15, 10), {trials:,} trials")
-    print("p    default  multistage  minimum-norm  default over each")
-    for chance, (ours, theirs, least) in zip(CHANCES, np.mean(errors, axis=0), strict=True):
+    print("p    binary: multistage   lmmse  ratio   mds: minimum-norm   lmmse  ratio")
+    for chance, (theirs, same, least, ours) in zip(CHANCES, np.mean(errors, axis=0), strict=True):
         print(
-            f"{chance:<4}{ours:>8.2f}{theirs:>12.2f}{least:>14.2f} ",
-            f"{ours / theirs:.2f} {targets.at_most(ours / theirs, 0.8)}",
-            f"{ours / least:.2f} {targets.at_most(ours / least, 0.75)}",
+            f"{chance:<4}{theirs:>19.2f}{same:>8.2f}{same / theirs:>7.2f}",
+            f"{least:>19.2f}{ours:>8.2f}{ours / least:>7.2f}",
+            targets.at_most(max(same / theirs, ours / least), 1),
         )
     targets.exit()
 

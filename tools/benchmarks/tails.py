@@ -6,54 +6,57 @@ import numpy as np
 
 import dotswarm
 from dotswarm._numeric.arrays import Floats
-from rig.emulator import (
-    emulator_of,
-    rest,
-)
+from rig.emulator import emulator_of, set_speeds
 
 from .targets import Targets
 
 BOARDS, ROWS, COLUMNS, LOSS = 8, 960, 128, 0.02
-CODES = "uncoded", "replication", "auto"
+RIVALS = "uncoded", "balanced", "replication:mirrored=0", "replication:mirrored=1"
 _PRODUCTS = 50  # On each fleet, at rest and then back to back.
 _REST = 0.2  # Longer than any frame is late.
 
 
-def times(code: str, seed: int) -> tuple[Floats, int]:
-    """Return the seconds of products at rest and back to back, and a product's air bytes."""
+def times(code: str, seed: int) -> tuple[Floats, int, float]:
+    """Return the seconds of products at rest and back to back, their air bytes, and the memory."""
     rng = np.random.default_rng(seed)
-    speeds = ",".join(map(str, 1 / (1 + rng.exponential(size=BOARDS))))
     X, found = rng.integers(-128, 128, (ROWS, COLUMNS)), []
-    url = f"emulator://?key=on&boards={BOARDS}&link=wifi&loss={LOSS}&speeds={speeds}&seed={seed}&flash=0"
+    url = f"emulator://?key=on&boards={BOARDS}&link=wifi&loss={LOSS}&seed={seed}&flash=0"
     with dotswarm.connect(url) as fleet:
+        set_speeds(fleet, 1 / (1 + rng.exponential(size=BOARDS)))
         A = fleet.load(X, code, repair=False)
         backend = emulator_of(fleet)
         before = backend.air_use()[1]
         for pause in [_REST] * _PRODUCTS + [0] * _PRODUCTS:
-            rest(fleet, pause)
+            fleet.rest(pause)
+            set_speeds(fleet, 1 / (1 + rng.exponential(size=BOARDS)))
             result = A.compute(w := rng.integers(-128, 128, COLUMNS))
             if not np.array_equal(result.y, X @ w):
                 raise AssertionError("the answer differs from NumPy's")
             found.append(result.elapsed)
-        return np.reshape(found, (2, -1)), (backend.air_use()[1] - before) // len(found)
+        air = (backend.air_use()[1] - before) // len(found)
+        return np.reshape(found, (2, -1)), air, A.stored_bytes / X.size
 
 
 def main(fleets: int = 200) -> None:
-    """Check the default code's 99th percentile against those of uncoded and of replication."""
-    print(f"Emulated ms: {BOARDS} boards, {ROWS}x{COLUMNS}, link=wifi, loss={LOSS},")
-    print(f"speeds 1/(1+Exp(1)), {_PRODUCTS} products of each kind on each of {fleets} fleets")
-    print(f"{'':12}{'at rest':>16}{'back to back':>16}\n{'':12}{'  median     p99' * 2}  air bytes")
+    """Check the default code's 99th percentile against the best rival without arithmetic."""
+    print(
+        f"Emulated ms: {BOARDS} boards, {ROWS}x{COLUMNS}, link=wifi, loss={LOSS}, new speeds from"
+    )
+    print(f"1/(1+Exp(1)) for each of {_PRODUCTS} products of each kind, on each of {fleets} fleets")
+    print(f"{'':24}{'at rest':>16}{'back to back':>16}")
+    print(f"{'':24}{'  median     p99' * 2}  air bytes  memory")
     tails, targets = {}, Targets()
-    for code in CODES:
-        seconds, air = zip(*(times(code, seed) for seed in range(fleets)), strict=True)
+    for code in (*RIVALS, "auto"):
+        seconds, air, memory = zip(*(times(code, seed) for seed in range(fleets)), strict=True)
         figures = np.percentile(1000 * np.hstack(seconds), [50, 99], axis=1)
         tails[code] = figures[1]
-        print(f"{code:<12}{''.join(f'{x:8.1f}' for x in figures.T.flat)}{np.mean(air):11,.0f}")
-    for rival, target in (("uncoded", 0.5), ("replication", 1)):
-        for kind, ratio in zip(
-            ("at rest", "back to back"), tails["auto"] / tails[rival], strict=True
-        ):
-            print(f"p99 of auto over {rival}, {kind}: {ratio:.2f} {targets.at_most(ratio, target)}")
+        cells = "".join(f"{x:8.1f}" for x in figures.T.flat)
+        print(f"{code:<24}{cells}{np.mean(air):11,.0f}{np.mean(memory):8.2f}")
+    rested, hurried = tails["auto"] / np.min([tails[rival] for rival in RIVALS], axis=0)
+    print(
+        f"p99 of auto over the best rival's, at rest: {rested:.2f} {targets.at_most(rested, 0.6)}"
+    )
+    print(f"The same back to back: {hurried:.2f} {targets.short_of(hurried, 0.6, 0.85)}")
     targets.exit()
 
 

@@ -1,7 +1,7 @@
 """The faults and probes that only tests and benchmarks need, inside an emulated fleet."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from dotswarm import Fleet
@@ -38,6 +38,12 @@ def later(fleet: Fleet, seconds: float, fault: Callable[[], None]) -> None:
     """Call a function after some virtual seconds, in the middle of whatever is running then."""
     clock = emulator_of(fleet).clock
     clock.at(clock.now + seconds, fault)
+
+
+def set_speeds(fleet: Fleet, speeds: Iterable[float]) -> None:
+    """Slow each board's arithmetic to a share of its speed, without a word to the board or host."""
+    for board, speed in zip(emulator_of(fleet).boards, speeds, strict=True):
+        board.speed = speed
 
 
 def corrupt(fleet: Fleet, board: int) -> None:

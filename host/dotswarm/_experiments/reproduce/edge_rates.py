@@ -3,7 +3,7 @@
 from .data import Data
 from .drawing import legend_below, panels
 from .experiment import Outcome, Row, Setting, column
-from .unfinished import BOARDS, MDS, OURS, PAPERS, SCHEMES, UNCODED, WEAK_MDS, sweep
+from .unfinished import BOARDS, MDS, OURS, PAPERS, SAME_CODE, SCHEMES, UNCODED, WEAK_MDS, sweep
 
 TITLE = "Coded Edge Computing, Figure 2: the error at three code rates (emulated boards)"
 _BLOCKS = 8, 10, 11
@@ -27,8 +27,9 @@ def run(setting: Setting) -> Outcome:
             axes.errorbar(*curve, marker=".", label=name)
         axes.set(title=f"({BOARDS}, {blocks})", xlabel="Chance of an unfinished row")
     table[0].set_ylabel("2-norm of the error, ± standard error")
-    legend_below(figure, len(SCHEMES))
-    pairs = (PAPERS, WEAK_MDS), (PAPERS, MDS), (PAPERS, UNCODED), (OURS, PAPERS), (OURS, MDS)
+    legend_below(figure, 3)
+    pairs = [(PAPERS, WEAK_MDS), (PAPERS, MDS), (PAPERS, UNCODED), (OURS, MDS)]
+    pairs += (SAME_CODE, PAPERS), (OURS, SAME_CODE)  # The decoder's effect, and the code's.
     return Outcome(rows, figure, [_compared(rows, k, *pair) for k in _BLOCKS for pair in pairs])
 
 

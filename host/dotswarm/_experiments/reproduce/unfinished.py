@@ -31,9 +31,11 @@ class Scheme:
 
 
 PAPERS, OURS = "paper's decoder (binary code)", "LMMSE (MDS code)"
+SAME_CODE = "LMMSE (binary code)"
 MDS, WEAK_MDS, UNCODED = "MDS, minimum norm", "MDS, zero if not decoded", "uncoded, partial sums"
 SCHEMES = {
     PAPERS: Scheme("binary", "multistage"),
+    SAME_CODE: Scheme("binary", "lmmse"),
     OURS: Scheme("mds", "lmmse"),
     MDS: Scheme("mds", "minimum-norm"),
     WEAK_MDS: Scheme("mds", "minimum-norm", estimates=False),
