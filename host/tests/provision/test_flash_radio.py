@@ -71,7 +71,7 @@ def test_weak_boards_and_gateways_are_heard_on_esp_now_at_low_power(plug, flash)
     flash(board, "--link", "espnow")
     flash(gateway, "--link", "gateway", "--txpower", 11)
     with pytest.raises(dotswarm.BoardError, match=r"heard no board.*--txpower 8\.5"):
-        dotswarm.connect("espnow://", timeout=1.5)
+        dotswarm.connect("espnow://", timeout=3)
     flash(board, "--txpower", 8.5)
     assert computes("espnow://")
 
