@@ -40,6 +40,14 @@ def test_coded_gradients_fit_as_scikit_learn_does(troubled, rng, bits):
         np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
 
 
+def test_a_wrong_gradient_is_caught_and_its_board_named(open_fleet, rng):
+    fleet = open_fleet(boards=3, wrong=1)
+    X = rng.normal(size=(30, 2))
+    with pytest.warns(dotswarm.WrongAnswerWarning, match="Board 1"):
+        ours = dotswarm.Ridge(code="uncoded").fit(X, X @ [1, 2], fleet)
+    np.testing.assert_allclose(ours.coef_, linear_model.Ridge().fit(X, X @ [1, 2]).coef_, atol=2e-3)
+
+
 def test_lu_kmeans_and_tasks(troubled, rng):
     X = rng.normal(size=(8, 8))
     for ours, theirs in zip(dotswarm.lu(X, troubled, block=4), scipy.linalg.lu(X), strict=True):

@@ -39,7 +39,7 @@ MOVED = {
     "learn.network": "_nn.network",
     "learn.predictions": "_fusion.predictions",
     "learn.ranking": "_algorithms.ranking",
-    "learn.views": "_fusion.views",
+    "learn.views": "_fusion.scales",
     "master": "_core",
     "master.core": "_core.master",
     "master.job": "_products.job",

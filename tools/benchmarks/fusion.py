@@ -9,7 +9,7 @@ import numpy as np
 
 import dotswarm
 from dotswarm._experiments.reproduce.patches import cut
-from dotswarm._fusion.views import Scale
+from dotswarm._fusion.scales import Scale
 from dotswarm._nn.layers import FINE_STEPS
 from dotswarm._nn.network import Network
 from dotswarm._nn.training import TrainingOptions, softmax, train

@@ -31,7 +31,7 @@ class Gradients:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._products: Any = node.role("products")
-        self._kernels = family(node.kernels, "gradients")
+        self.kernels = family(node.kernels, "gradients")
         self.handlers: dict[int, Handler] = {gradients.DESCEND: self._descend}
         self.reset()
 
@@ -131,7 +131,7 @@ class Gradients:
             taken = min(taken, shard.most_rows, _STEP_ENTRIES // features)
             gate = self._products.gate
             if gate is None or gate(gradients.ENTRY_COST * taken * (features + count), True):
-                self._kernels.accumulate(
+                self.kernels.accumulate(
                     memory.arena,
                     memory.vectors,
                     shard.row_at(self._row, taken),

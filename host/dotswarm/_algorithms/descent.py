@@ -1,9 +1,10 @@
 """L-BFGS for a convex function, given only a slightly noisy gradient."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.optimize import LbfgsInvHessProduct
 
 from dotswarm._numeric.arrays import Floats
 
@@ -16,10 +17,10 @@ _OVERSHOOT = 0.5  # A step may end on an upward slope of this fraction of the do
 _PATIENCE = 25
 
 
-def minimize(gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run) -> None:
-    """Minimize a function by L-BFGS from `point`, in place, until its gradient is within `tol`."""
-    from scipy.optimize import LbfgsInvHessProduct  # SciPy is slow to import.
-
+def minimize(
+    gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run
+) -> Iterator[Floats]:
+    """Minimize a function by L-BFGS until its gradient is within `tol`; yield each new point."""
     pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     slope, least, least_at = gradient(point), np.inf, 0
     for step in run:
@@ -46,5 +47,5 @@ def minimize(gradient: Callable[[Floats], Floats], point: Floats, tol: float, ru
             continue
         if (after - slope) @ move > 0:
             pairs.append((move, after - slope))
-        point += move
-        slope = after
+        point, slope = point + move, after
+        yield point

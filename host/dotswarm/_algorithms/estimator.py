@@ -1,36 +1,36 @@
-"""The estimators' base class and input checks, which follow scikit-learn without importing it."""
+"""Joins dotswarm's models to scikit-learn: its validation, with our errors, names and fleets.
 
-import inspect
-from typing import Any, ClassVar, Self
+Importing this imports scikit-learn, which takes about a second.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
+from sklearn import exceptions, metrics
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
 
-from dotswarm._common.errors import InputError, NotFittedError
-from dotswarm._common.wording import counted, listed
-from dotswarm._fleet.fleet import Fleet
-from dotswarm._numeric.arrays import Array, Floats, as_finite, as_matrix
+from dotswarm._common.errors import Error, InputError, InputTypeError, NotFittedError
+from dotswarm._common.wording import listed
+from dotswarm._fleet.connection import DEFAULT_URL, connect
+from dotswarm._fleet.fleet import Fleet, url_of
+from dotswarm._numeric.arrays import Array, Floats, as_finite, as_numbers, is_sparse
+from dotswarm._numeric.names import Names, by_name, column_names, row_names
+from dotswarm._numeric.sparse import as_rows
 
+from .inputs import check_size
 from .labels import as_labels
 
-MAX_ENTRIES = 100_000_000
+
+class UnfittedError(NotFittedError, exceptions.NotFittedError):
+    """The `NotFittedError` that models raise, which is scikit-learn's too."""
 
 
-class Estimator:
-    """The base of dotswarm's models, with the parameter methods that scikit-learn expects."""
-
-    _KIND: ClassVar[str | None] = None  # As scikit-learn's tags name it.
-    n_features_in_: int
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's parameters.
-
-        Args:
-            deep: Ignored; scikit-learn passes it.
-
-        Returns:
-            Each parameter's value, by name.
-        """
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+class FleetMixin:
+    """Adapts scikit-learn's `BaseEstimator` to a `fleet` parameter and to dotswarm's errors."""
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's parameters.
@@ -44,66 +44,143 @@ class Estimator:
         Raises:
             InputError: There is no parameter of such a name.
         """
-        if unknown := params.keys() - self.get_params():
-            raise InputError(
-                f"There is no parameter {unknown.pop()!r}. They are {listed(self.get_params())}."
-            )
-        vars(self).update(params)
+        with input_errors():
+            BaseEstimator.set_params(self, **params)
         return self
 
-    def __sklearn_tags__(self) -> Any:
-        """Describe the estimator to scikit-learn, which is the only caller."""
-        from sklearn import utils
-
-        return utils.Tags(
-            self._KIND,
-            utils.TargetTags(required=self._KIND != "clusterer"),
-            classifier_tags=utils.ClassifierTags() if self._KIND == "classifier" else None,
-            regressor_tags=utils.RegressorTags() if self._KIND == "regressor" else None,
-        )
-
-    def _as_known(self, X: Any) -> Floats:
-        """Check the samples `X`, which must have as many features as in `fit`, and return them."""
-        if not hasattr(self, "n_features_in_"):
-            raise NotFittedError
-        samples = as_samples(X)
-        if samples.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"The samples have {counted(samples.shape[1], 'feature')}, and had "
-                f"{self.n_features_in_} in fit. Give the same."
-            )
-        return samples
+    def __getstate__(self) -> dict[str, Any]:
+        """Return what a pickle holds, with a connected fleet's URL in place of the fleet."""
+        state = dict(vars(self))
+        if isinstance(fleet := state.get("fleet"), Fleet):
+            state["fleet"] = url_of(fleet)
+        return state
 
 
-def as_samples(X: Any) -> Floats:
-    """Return samples × features as a dense, finite float64 array, or raise InputError."""
-    matrix = as_matrix(X)
-    if matrix.shape[0] * matrix.shape[1] > MAX_ENTRIES:
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Raise scikit-learn's complaints about an input as InputError, in its own words."""
+    try:
+        yield
+    except Error:
+        raise
+    except TypeError as error:
+        raise InputTypeError(str(error)) from None
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def connected(*choices: Any) -> AbstractContextManager[Fleet]:
+    """Open the first of these fleets or URLs that is not None, or else the default emulator.
+
+    A fleet that was connected already stays so afterwards.
+    """
+    fleet = next((one for one in choices if one is not None), DEFAULT_URL)
+    if not isinstance(fleet, Fleet | str):
+        raise InputError(f"fleet is a URL, or from dotswarm.connect; got {type(fleet).__name__}.")
+    return connect(fleet) if isinstance(fleet, str) else nullcontext(fleet)
+
+
+def checked_samples(X: Any, what: str = "matrix", keep_sparse: bool = False) -> Any:
+    """Return samples × features as a finite float64 array, or with `keep_sparse`, maybe as CSR."""
+    if isinstance(X, str | PathLike) or np.ma.is_masked(X):
+        as_numbers(X, what)  # It raises, where scikit-learn would ignore the mask.
+    if not (keep_sparse and is_sparse(X)):
+        check_size(getattr(X, "shape", ()))
+    elif X.ndim == 2 and 0 not in X.shape:
+        check_size((max(X.shape), 1))
+        return as_rows(X).astype(np.float64)
+    with input_errors():
+        X = X.toarray() if is_sparse(X) else np.asarray(X) if isinstance(X, np.matrix) else X
+        samples = check_array(X, ensure_all_finite=False, input_name="X")
+        return as_finite(samples.astype(np.float64, copy=False), what)
+
+
+def remember_columns(model: Any, X: Any, width: int) -> None:
+    """Record the number and the names of the columns on which a model has been fitted."""
+    model.n_features_in_, model._columns = width, column_names(X)
+    vars(model).pop("feature_names_in_", None)
+    if model._columns and all(isinstance(name, str) for name in model._columns):
+        model.feature_names_in_ = np.array(model._columns, object)
+
+
+def known_samples(model: Any, X: Any, keep_sparse: bool = False) -> Any:
+    """Check samples for a fitted model, and return them with their columns in the order of fit."""
+    if not hasattr(model, "n_features_in_"):
+        raise UnfittedError
+    samples, fitted = checked_samples(X, keep_sparse=keep_sparse), getattr(model, "_columns", None)
+    samples = by_name(samples.T, column_names(X), fitted, "the columns of X", "those of fit").T
+    check_width(model, samples.shape[1])
+    return samples
+
+
+def check_width(model: Any, width: int) -> None:
+    """Raise InputError, in scikit-learn's words, unless a model was fitted on `width` features."""
+    if width != model.n_features_in_:
         raise InputError(
-            f"The samples' shape is {matrix.shape}, and {MAX_ENTRIES:,} entries are the most, "
-            "counting zeros. Use fewer samples or features."
-        )
-    return as_finite(matrix, "matrix").astype(np.float64, copy=False)
-
-
-def check_targets(targets: Array, samples: int) -> None:
-    """Raise InputError unless there is one target for each sample."""
-    if targets.shape != (samples,):
-        raise InputError(
-            f"There are {samples:,} samples, and the targets' shape is {targets.shape}. "
-            "Give one for each."
+            f"X has {width} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_} features as input. Give the same as in fit."
         )
 
 
-def accuracy(predictions: Array, y: Any, classes: Array) -> float:
-    """Return the fraction of the predictions that equal the labels `y`."""
+def checked_targets(y: Any, rows: Names, count: int, has_columns: bool = False) -> Floats:
+    """Return a number for each of `count` samples, or with `has_columns`, maybe a row of them.
+
+    Like labels and weights, they are matched by name to the samples' index, `rows`.
+    """
+    _require_y(y)
+    targets = as_finite(y, "array of targets").astype(np.float64)
+    if not (has_columns and targets.ndim == 2 and targets.size):
+        with input_errors():
+            targets = column_or_1d(targets, warn=True)
+    return _for_each_sample(targets, y, rows, count, "targets")
+
+
+def checked_labels(y: Any, rows: Names, count: int) -> Array:
+    """Return a class label for each of `count` samples."""
+    _require_y(y)
     labels = np.array(as_labels(y))
+    if np.asarray(y, object).ndim == 2:
+        labels = column_or_1d(labels[:, None], warn=True)
+    return _for_each_sample(labels, y, rows, count, "targets")
+
+
+def checked_weights(sample_weight: Any, rows: Names, count: int) -> Floats:
+    """Return a weight for each of `count` samples, which is 1 by default."""
+    if sample_weight is None:
+        return np.ones(count)
+    weights = as_finite(sample_weight, "sample_weight").astype(np.float64)
+    weights = np.full(count, weights) if weights.ndim == 0 else weights
+    if weights.ndim != 1 or (weights < 0).any() or not weights.any():
+        raise InputError("Give each sample one weight, with none negative and not all zero.")
+    return _for_each_sample(weights, sample_weight, rows, count, "weights")
+
+
+def accuracy(predictions: Array, classes: Array, y: Any, rows: Names, sample_weight: Any) -> float:
+    """Return the weighted fraction of the predictions that equal the labels `y`."""
+    labels = np.array(as_labels(y))
+    labels = by_name(labels, row_names(y), rows, "the targets", "the samples' index")
     if len(labels) != len(predictions) or (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
         raise InputError(f"Give {len(predictions)} labels, of the kind in fit: {listed(classes)}.")
-    return float(np.mean(predictions == labels))
+    weights = checked_weights(sample_weight, rows, len(labels))
+    return float(np.average(predictions == labels, weights=weights))
 
 
-def check_fleet(fleet: object) -> None:
-    """Raise InputError unless the argument is a Fleet."""
-    if not isinstance(fleet, Fleet):
-        raise InputError(f"fleet is from dotswarm.connect; got {type(fleet).__name__}.")
+def r_squared(predictions: Floats, truth: Floats, rows: Names, sample_weight: Any) -> float:
+    """Return the weighted coefficient of determination, averaged over the outputs."""
+    weights = checked_weights(sample_weight, rows, len(truth))
+    with input_errors():
+        return float(metrics.r2_score(truth, predictions, sample_weight=weights))
+
+
+def _require_y(y: Any) -> None:
+    if y is None:
+        raise InputError("This model requires y to be passed, but the target y is None.")
+
+
+def _for_each_sample(values: Array, given: Any, rows: Names, count: int, what: str) -> Array:
+    values = by_name(values, row_names(given), rows, f"the {what}", "the samples' index")
+    if len(values) != count:
+        raise InputError(
+            f"There are {count:,} samples and {len(values):,} {what}. Give one for each."
+        )
+    return values

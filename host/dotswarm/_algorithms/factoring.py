@@ -10,7 +10,7 @@ from dotswarm._common.progress import progress as bar
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats
 
-from . import estimator
+from .inputs import as_samples, check_fleet
 
 
 @public
@@ -48,9 +48,9 @@ def lu(
     """
     from scipy import linalg  # SciPy is slow to import.
 
-    estimator.check_fleet(fleet)
+    check_fleet(fleet)
     check_whole("block", block)
-    work = estimator.as_samples(A).copy()
+    work = as_samples(A).copy()
     order, steps = np.arange(len(work)), min(work.shape)
     with bar("LU", steps, progress) as advance:
         for start in range(0, steps, block):

@@ -17,6 +17,6 @@ def as_labels(y: Any) -> list[Any]:
     if not (text or whole) or array.dtype.kind in "mM":
         raise InputError(
             "The labels must be all text or all whole numbers, one for each sample and none "
-            "missing. For other numbers, use a regressor."
+            "missing. For continuous values, use a regressor."
         )
     return labels

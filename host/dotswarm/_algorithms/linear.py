@@ -1,32 +1,31 @@
 """Linear, ridge and logistic regression, by coded gradients."""
 
-from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
-from dotswarm._numeric.arrays import Array, Floats, as_finite
+from dotswarm._numeric.arrays import Array, Floats
+from dotswarm._numeric.names import column_names, row_names
 
 from . import estimator
-from .descent import minimize
-from .estimator import Estimator, as_samples, check_targets
-from .gradients.coded import CodedGradient
-from .gradients.samples import FixedPointSamples
-from .labels import as_labels
+from .estimator import FleetMixin
+from .inputs import check_size
+from .linear_fitting import LinearFit
+from .objective import Objective
 from .runs import running
 
 MAX_CLASSES = 1000
 
 
-@dataclass(eq=False, kw_only=True)
-class _Linear(Estimator):
-    """The parameters and the L-BFGS solver that the linear models share."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Linear(FleetMixin, BaseEstimator):
+    """The parameters and the fit that the linear models share."""
 
     fit_intercept: bool = True
     code: Any = "auto"
@@ -35,55 +34,48 @@ class _Linear(Estimator):
     max_iter: int = 500
     progress: bool = True
 
-    def _solve(
-        self, X: Floats, targets: Floats, fleet: Fleet, penalty: float, positives: list[int] | None
-    ) -> Floats:
-        """Fit the weights; return a row for each class in `positives`, with the intercept last.
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-        `positives` is None for a regression, which has one row. The objective is the mean loss,
-        plus `penalty` / 2 times the squares of the weights other than the intercept.
-        """
-        estimator.check_fleet(fleet)
+    def _solve(self, X: Any, objective: Objective, fleet: Fleet | str | None) -> Floats:
+        """Minimize an objective of the user's samples `X`; return its models, a row for each."""
         check_number("tol", self.tol)
         check_whole("max_iter", self.max_iter)
         if self.bits not in (None, 8, 16):
             raise InputError(f"bits must be 8, 16 or None; got {self.bits!r}.")
-        # The search runs on features of equal spread, so that their units do not slow it.
-        centre = X.mean(axis=0) * bool(self.fit_intercept)
-        spread = np.square(X - centre).mean(axis=0)
-        is_used = X.max(axis=0) > X.min(axis=0) if self.fit_intercept else spread > 0
-        unit = is_used / np.sqrt(np.where(is_used, spread + 4 * penalty, 1))
-        basis = np.diag(np.append(unit, bool(self.fit_intercept)))
-        basis[-1, :-1] = -centre * unit
-        penalties = np.append(np.full(len(unit), penalty), 0)
-        points = np.zeros((len(positives or [0]), len(basis)))
-
-        def slope(positive: int, point: Floats) -> Floats:
-            w = basis @ point
-            found: Floats = (gradient(w, positive) + penalties * w) @ basis
-            return found
-
-        samples = FixedPointSamples(X, targets, positives is not None, self.bits)
+        positives, width = objective.positives or [0], objective.X.shape[1]
+        check_size((len(positives), width))
+        fit = LinearFit(objective, column_names(X), len(positives))
         with (
-            closing(CodedGradient(fleet, samples, self.code, self.progress)) as gradient,
-            running("The fit", self.max_iter, self.progress, len(points)) as run,
+            estimator.connected(fleet, self.fleet) as boards,
+            fit.loaded(boards, self.code, self.bits, self.progress) as solver,
+            running("The fit", self.max_iter, self.progress, len(positives)) as run,
         ):
-            for positive, point in zip(positives or [0], points, strict=True):
-                minimize(partial(slope, positive), point, self.tol, run)
-        self.n_features_in_, self.n_iter_, self.stop_ = X.shape[1], run.steps, run.stop
-        self.elapsed_ = gradient.elapsed
-        weights: Floats = points @ basis.T
-        return weights
+            for positive, model in zip(positives, fit.models, strict=True):
+                solver.solve(positive, model, self.tol, run, fit.history)
+        fit.warn_if_blurred(run)
+        estimator.remember_columns(self, X, width)
+        self.n_iter_, self.stop_ = run.steps, run.stop
+        self.elapsed_, self.history_ = solver.elapsed, fit.history.steps
+        return fit.all_weights()
+
+    def _scores(self, X: Any) -> Floats:
+        samples = estimator.known_samples(self, X, keep_sparse=True)
+        scores: Floats = samples @ self.coef_.T + self.intercept_
+        return scores
 
 
 @public
-@dataclass(eq=False)
-class LinearRegression(_Linear):
+@dataclass(eq=False, repr=False)
+class LinearRegression(RegressorMixin, _Linear):
     """Least-squares regression for one target, fitted by coded gradients.
 
     The boards hold blocks of the samples and return coded sums of their gradients. The host decodes
     the gradient without the stragglers, and takes an L-BFGS step. Boards need the `gradients` role,
-    and take up to 1,023 features. Gradients are not checked for wrong answers.
+    and take up to 1,023 features. Samples that have outliers or weights, or are very sparse, are
+    fitted by two coded products a step instead. Frames and series are matched by name.
 
     Args:
         fit_intercept (bool): Whether to fit a constant term. By default, True.
@@ -91,33 +83,42 @@ class LinearRegression(_Linear):
             code with two stragglers (fewer on under four boards), so each block is stored three
             times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
-            exact, and otherwise 16.
+            exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
             features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
             The boards' rounding is near 1e-5.
         max_iter (int): The most L-BFGS steps. By default, 500.
         progress (bool): Whether a long run shows a bar on a terminal. By default, True.
+        fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
+            default, the default emulator. A pickle holds only the URL.
 
     Attributes:
         coef_ (numpy.ndarray): A weight for each feature.
         intercept_ (float): The constant term.
         n_features_in_ (int): The number of features.
+        feature_names_in_ (numpy.ndarray): Their names, if `X` had columns named by text.
+        history_ (list): Pairs of the fleet's seconds and the objective, at the start and after each
+            step. The objective is the mean loss, with the penalty scaled to match.
         n_iter_ (int): The number of steps taken.
         stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
         elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
     """
 
-    _KIND = "regressor"
+    _: KW_ONLY
+    fleet: Fleet | str | None = None
 
-    def fit(self, X: Any, y: Any, fleet: Fleet) -> Self:
+    def fit(
+        self, X: Any, y: Any, fleet: Fleet | str | None = None, *, sample_weight: Any = None
+    ) -> Self:
         """Fit the weights on a fleet.
 
         On Ctrl-C or at `max_iter`, the model keeps its result so far, with an `UnfinishedWarning`.
 
         Args:
-            X: Samples × features.
+            X: Samples × features, dense or sparse.
             y: A number for each sample.
-            fleet: The fleet that computes the gradients.
+            fleet: A fleet or a URL, in place of the model's own.
+            sample_weight: How much each sample counts, from 0. By default, 1.
 
         Returns:
             The model itself.
@@ -127,14 +128,13 @@ class LinearRegression(_Linear):
             CapacityError: The boards cannot hold the data.
             BoardError: Too few boards answer.
         """
-        samples, targets = as_samples(X), _as_targets(y)
-        check_targets(targets, len(samples))
-        centre = targets.mean() * bool(self.fit_intercept)
-        peak = np.abs(targets - centre).max() or 1
-        penalty = self._penalty() / len(samples)
-        (w,) = peak * self._solve(samples, (targets - centre) / peak, fleet, penalty, None)
-        self.coef_: Floats = w[:-1]
-        self.intercept_ = float(w[-1] + centre)
+        samples, rows = estimator.checked_samples(X, keep_sparse=True), row_names(X)
+        targets = estimator.checked_targets(y, rows, samples.shape[0])
+        weights = estimator.checked_weights(sample_weight, rows, len(targets))
+        objective = Objective.of(samples, targets, weights, self._penalty(), self.fit_intercept)
+        (model,) = self._solve(X, objective, fleet)
+        self.coef_: Floats = model[:-1]
+        self.intercept_ = float(model[-1])
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -148,60 +148,71 @@ class LinearRegression(_Linear):
 
         Raises:
             NotFittedError: The model has not been fitted.
-            InputError: The samples are not finite, or their features are not as many as in `fit`.
+            InputError: The samples are not finite, or their features are not those of `fit`.
         """
-        return self._as_known(X) @ self.coef_ + self.intercept_
+        return self._scores(X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R², of the predictions.
 
         Args:
             X: Samples × features.
             y: The true target of each sample.
+            sample_weight: How much each sample counts.
 
         Returns:
             1 for perfect predictions, and 0 for predictions no better than the mean of `y`.
         """
-        predictions, truth = self.predict(X), _as_targets(y)
-        check_targets(truth, len(predictions))
-        return float(1 - np.square(predictions - truth).mean() / (truth.var() or 1))
+        predictions, rows = self.predict(X), row_names(X)
+        truth = estimator.checked_targets(y, rows, len(predictions))
+        return estimator.r_squared(predictions, truth, rows, sample_weight)
 
     def _penalty(self) -> float:
         return 0
 
 
+@dataclass(eq=False, repr=False)
+class _Penalized(_Linear):
+    """Declares `alpha`, so that it keeps its place among Ridge's fields, before `fleet`."""
+
+    alpha: float = 1.0
+
+
 @public
-@dataclass(eq=False)
-class Ridge(LinearRegression):
+@dataclass(eq=False, repr=False)
+class Ridge(LinearRegression, _Penalized):
     """Least-squares regression with an L2 penalty, fitted as `LinearRegression` is.
 
     As in scikit-learn, the objective is the sum of the squared errors, plus `alpha` times the sum
     of the squared weights. The intercept is not penalized.
 
     Args:
-        alpha: The strength of the penalty, from 0.
+        alpha (float): The strength of the penalty, from 0.
         fit_intercept (bool): Whether to fit a constant term. By default, True.
         code (str | Code): Any code that `Fleet.load` takes. The default, `"auto"`, is the diagonal
             code with two stragglers (fewer on under four boards), so each block is stored three
             times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
-            exact, and otherwise 16.
+            exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
             features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
             The boards' rounding is near 1e-5.
         max_iter (int): The most L-BFGS steps. By default, 500.
         progress (bool): Whether a long run shows a bar on a terminal. By default, True.
+        fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
+            default, the default emulator. A pickle holds only the URL.
 
     Attributes:
         coef_ (numpy.ndarray): A weight for each feature.
         intercept_ (float): The constant term.
         n_features_in_ (int): The number of features.
+        feature_names_in_ (numpy.ndarray): Their names, if `X` had columns named by text.
+        history_ (list): Pairs of the fleet's seconds and the objective, at the start and after each
+            step. The objective is the mean loss, with the penalty scaled to match.
         n_iter_ (int): The number of steps taken.
         stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
         elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
     """
-
-    alpha: float = 1.0
 
     def _penalty(self) -> float:
         check_number("alpha", self.alpha)
@@ -209,8 +220,8 @@ class Ridge(LinearRegression):
 
 
 @public
-@dataclass(eq=False)
-class LogisticRegression(_Linear):
+@dataclass(eq=False, repr=False)
+class LogisticRegression(ClassifierMixin, _Linear):
     """Logistic regression with an L2 penalty, fitted by coded gradients.
 
     Of three classes or more, each is fitted against the rest, with `max_iter` steps of its own. The
@@ -223,37 +234,45 @@ class LogisticRegression(_Linear):
             code with two stragglers (fewer on under four boards), so each block is stored three
             times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
-            exact, and otherwise 16.
+            exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
             features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
             The boards' rounding is near 1e-5.
         max_iter (int): The most L-BFGS steps. By default, 500.
         progress (bool): Whether a long run shows a bar on a terminal. By default, True.
+        fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
+            default, the default emulator. A pickle holds only the URL.
 
     Attributes:
         classes_ (numpy.ndarray): The distinct labels, sorted.
         coef_ (numpy.ndarray): Classes × features, or one row for two classes.
         intercept_ (numpy.ndarray): The constant term for each row of `coef_`.
         n_features_in_ (int): The number of features.
+        feature_names_in_ (numpy.ndarray): Their names, if `X` had columns named by text.
+        history_ (list): Pairs of the fleet's seconds and the objective, at the start and after each
+            step. The objective is the mean loss, with the penalty scaled to match.
         n_iter_ (int): The number of steps taken.
         stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
         elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
     """
 
-    _KIND = "classifier"
     C: float = 1.0
     _: KW_ONLY
     tol: float = 1e-4
+    fleet: Fleet | str | None = None
 
-    def fit(self, X: Any, y: Any, fleet: Fleet) -> Self:
+    def fit(
+        self, X: Any, y: Any, fleet: Fleet | str | None = None, *, sample_weight: Any = None
+    ) -> Self:
         """Fit the weights on a fleet.
 
         On Ctrl-C or at `max_iter`, the model keeps its result so far, with an `UnfinishedWarning`.
 
         Args:
-            X: Samples × features.
+            X: Samples × features, dense or sparse.
             y: A label for each sample: all text or all whole numbers, of 2 to 1,000 classes.
-            fleet: The fleet that computes the gradients.
+            fleet: A fleet or a URL, in place of the model's own.
+            sample_weight: How much each sample counts, from 0. By default, 1.
 
         Returns:
             The model itself.
@@ -264,18 +283,23 @@ class LogisticRegression(_Linear):
             BoardError: Too few boards answer.
         """
         check_number("C", self.C, zero=False)
-        samples = as_samples(X)
-        classes, numbers = np.unique(as_labels(y), return_inverse=True)
-        check_targets(numbers, len(samples))
+        samples, rows = estimator.checked_samples(X, keep_sparse=True), row_names(X)
+        labels = estimator.checked_labels(y, rows, samples.shape[0])
+        weights = estimator.checked_weights(sample_weight, rows, len(labels))
+        classes = np.unique(labels[weights > 0])
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise InputError(
-                f"It takes 2 to {MAX_CLASSES:,} classes, and the labels have {len(classes):,}. "
+                f"It takes 2 to {MAX_CLASSES:,} classes, and the labels have {len(classes):,} "
+                f"{'class' if len(classes) == 1 else 'classes'}. "
                 "For amounts, use a regression."
             )
         positives = [1] if len(classes) == 2 else list(range(len(classes)))
-        penalty = 1 / (self.C * len(samples))
-        weights = self._solve(samples, numbers.astype(np.float64), fleet, penalty, positives)
-        self.classes_, self.coef_, self.intercept_ = classes, weights[:, :-1], weights[:, -1]
+        numbers = np.searchsorted(classes, labels).astype(np.float64)
+        objective = Objective.of(
+            samples, numbers, weights, 1 / self.C, self.fit_intercept, positives
+        )
+        models = self._solve(X, objective, fleet)
+        self.classes_, self.coef_, self.intercept_ = classes, models[:, :-1], models[:, -1]
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -290,9 +314,9 @@ class LogisticRegression(_Linear):
 
         Raises:
             NotFittedError: The model has not been fitted.
-            InputError: The samples are not finite, or their features are not as many as in `fit`.
+            InputError: The samples are not finite, or their features are not those of `fit`.
         """
-        scores = self._as_known(X) @ self.coef_.T + self.intercept_
+        scores = self._scores(X)
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def predict_proba(self, X: Any) -> Floats:
@@ -306,7 +330,7 @@ class LogisticRegression(_Linear):
 
         Raises:
             NotFittedError: The model has not been fitted.
-            InputError: The samples are not finite, or their features are not as many as in `fit`.
+            InputError: The samples are not finite, or their features are not those of `fit`.
         """
         scores = self.decision_function(X)
         logs = -np.logaddexp(0, -scores if scores.ndim == 2 else np.outer(scores, [1, -1]))
@@ -324,25 +348,21 @@ class LogisticRegression(_Linear):
 
         Raises:
             NotFittedError: The model has not been fitted.
-            InputError: The samples are not finite, or their features are not as many as in `fit`.
+            InputError: The samples are not finite, or their features are not those of `fit`.
         """
         best = self.predict_proba(X).argmax(axis=1)
         labels: Array = self.classes_[best]
         return labels
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions.
 
         Args:
             X: Samples × features.
             y: The true label of each sample.
+            sample_weight: How much each sample counts.
 
         Returns:
             The fraction of the samples that are predicted correctly.
         """
-        return estimator.accuracy(self.predict(X), y, self.classes_)
-
-
-def _as_targets(y: Any) -> Floats:
-    targets = as_finite(y, "array of targets").astype(np.float64)
-    return targets[:, 0] if targets.shape[1:] == (1,) else targets
+        return estimator.accuracy(self.predict(X), self.classes_, y, row_names(X), sample_weight)

@@ -4,6 +4,7 @@ It minimizes each task's mean hinge loss, plus alpha / 2 × tr(Wᵀ Σ⁻¹ W), 
 tasks' covariance Σ, whose trace is 1. Each task takes dual steps on margins from its fleet.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,30 +12,37 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from dotswarm._common.arguments import check_number, check_whole
-from dotswarm._common.errors import InputError
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import InputError, OutlierWarning
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Floats
+from dotswarm._numeric.names import Names, by_name, column_names, row_names
+from dotswarm._numeric.quantize import or_one
 from dotswarm._products.product import Result
 
 from . import estimator
-from .estimator import Estimator, as_samples
+from .bulk import Bulk, named
+from .estimator import FleetMixin
+from .inputs import check_fleet
 from .labels import as_labels
 from .runs import running
 
 _SMOOTHING = 1e-2  # Keeps Σ from losing a direction for good.
 _PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each other.
+_LONGEST_ORDINARY, _LARGEST_COLUMN = 5, 20  # Times the usual sample, and the usual column.
 
 # Maps the models to each task's margins, their standard errors, and the seconds that they took.
 Margins = Callable[[Floats], tuple[list[Floats], list[Floats], float]]
 
 
 @public
-@dataclass(eq=False)
-class MultiTaskClassifier(Estimator):
+@dataclass(eq=False, repr=False)
+class MultiTaskClassifier(FleetMixin, BaseEstimator):
     """Linear two-class classifiers for related tasks, learned with the tasks' covariance.
 
     This is Algorithm 4 of Coded Edge Computing. In each round, every task's fleet multiplies its
@@ -100,19 +108,30 @@ class MultiTaskClassifier(Estimator):
         check_number("doubt", self.doubt)
         check_whole("rounds", self.rounds)
         check_whole("update_every", self.update_every)
-        tasks, labels = [as_samples(X) for X in _each(Xs)], [as_labels(y) for y in _each(ys)]
-        if len(labels) != len(tasks) or len({X.shape[1] for X in tasks}) != 1:
+        given = _each(Xs)
+        first = next((X for X in given if column_names(X)), None)
+        names = column_names(first)
+        tasks = [
+            by_name(
+                estimator.checked_samples(X).T, column_names(X), names, f"task {n}", "the first"
+            ).T
+            for n, X in enumerate(given)
+        ]
+        if len({X.shape[1] for X in tasks}) != 1:
             raise InputError("Give each task its samples and labels, all with the same features.")
+        labels = _labels(ys, given, [len(X) for X in tasks])
         classes = np.unique(as_labels([label for own in labels for label in own]))
         if len(classes) != 2:
             raise InputError(f"The tasks must have two classes, and have {listed(classes)}.")
         signs = [np.where(np.array(own) == classes[1], 1.0, -1.0) for own in labels]
-        for X, own in zip(tasks, signs, strict=True):
-            estimator.check_targets(own, len(X))
+        _warn_of_large_columns(np.vstack(tasks), names)
         with ExitStack() as stack:
-            margins = _in_floats(tasks) if fleets is None else self._load(tasks, fleets, stack)
+            margins = (
+                _in_floats(tasks) if fleets is None else self._load(tasks, names, fleets, stack)
+            )
             self._solve(tasks, signs, margins)
-        self.classes_, self.n_features_in_ = classes, tasks[0].shape[1]
+        self.classes_ = classes
+        estimator.remember_columns(self, first, tasks[0].shape[1])
         return self
 
     def predict(self, Xs: Any) -> list[Array]:
@@ -143,7 +162,7 @@ class MultiTaskClassifier(Estimator):
             NotFittedError: The model has not been fitted.
             InputError: The tasks or the features are not as many as in `fit`.
         """
-        tasks = [self._as_known(X) for X in _each(Xs)]
+        tasks = [estimator.known_samples(self, X) for X in _each(Xs)]
         if len(tasks) != len(self.coef_):
             raise InputError(f"Give samples for each of the {len(self.coef_)} tasks.")
         return [X @ w for X, w in zip(tasks, self.coef_, strict=True)]
@@ -158,10 +177,13 @@ class MultiTaskClassifier(Estimator):
         Returns:
             The fraction of the samples that are predicted correctly.
         """
-        labels = [label for y in _each(ys) for label in as_labels(y)]
-        return estimator.accuracy(np.concatenate(self.predict(Xs)), labels, self.classes_)
+        predictions = self.predict(Xs)
+        labels = [one for own in _labels(ys, _each(Xs), list(map(len, predictions))) for one in own]
+        return estimator.accuracy(np.concatenate(predictions), self.classes_, labels, None, None)
 
-    def _load(self, tasks: list[Floats], fleets: Sequence[Fleet], stack: ExitStack) -> Margins:
+    def _load(
+        self, tasks: list[Floats], names: Names, fleets: Sequence[Fleet], stack: ExitStack
+    ) -> Margins:
         """Load each task's samples on its fleet; return the function that multiplies them."""
         if not isinstance(fleets, Sequence) or len(fleets) != len(tasks):
             raise InputError(
@@ -169,11 +191,14 @@ class MultiTaskClassifier(Estimator):
             )
         shared: dict[Fleet, list[int]] = {}
         for task, fleet in enumerate(fleets):
-            estimator.check_fleet(fleet)
+            check_fleet(fleet)
             shared.setdefault(fleet, []).append(task)
         options: Any = {"quantizer": self.quantizer, "progress": self.progress}
+        # The uniform quantizer is the paper's, and keeps the paper's bits.
+        bits = 8 if self.bits is None and self.quantizer == "uniform" else self.bits
+        bulk = Bulk.of(np.vstack(tasks))
         loaded = [
-            stack.enter_context(fleet.load(X, self.code, self.bits, **options))
+            stack.enter_context(bulk.load(fleet, X, self.code, bits, names, **options))
             for X, fleet in zip(tasks, fleets, strict=True)
         ]
         pool = stack.enter_context(ThreadPoolExecutor(len(shared)))
@@ -195,7 +220,10 @@ class MultiTaskClassifier(Estimator):
         sizes = np.array([len(X) for X in tasks])
         starts, y = np.cumsum(sizes) - sizes, np.concatenate(signs)
         signed = np.vstack(tasks) * (y / sizes.repeat(sizes))[:, None]
-        stiffness = np.array([np.linalg.norm(X, 2) ** 2 or 1 for X in tasks]) / sizes
+        # An outlier's dual takes shorter steps of its own, so that it does not slow the others.
+        excess = [_excess(X) for X in tasks]
+        norms = [np.linalg.norm(X / own[:, None], 2) for X, own in zip(tasks, excess, strict=True)]
+        stiffness = (or_one(np.square(norms)) / sizes).repeat(sizes) * np.concatenate(excess) ** 2
 
         def models(duals: Floats) -> Floats:
             W: Floats = covariance @ np.add.reduceat(signed * duals[:, None], starts) / self.alpha
@@ -214,7 +242,7 @@ class MultiTaskClassifier(Estimator):
                     slope, *np.outer([-self.doubt, self.doubt], np.concatenate(errors))
                 )
                 rates = self.alpha / (np.linalg.norm(covariance, 2) * stiffness)
-                before, duals = duals, np.clip(ahead + rates.repeat(sizes) * slope, 0, 1)
+                before, duals = duals, np.clip(ahead + rates * slope, 0, 1)
                 # Nesterov's momentum.
                 ahead = duals + min(step / (step + 3), _MOMENTUM) * (duals - before)
                 self.coef_, self.covariance_ = models(duals), covariance
@@ -233,6 +261,39 @@ def _relationships(W: Floats) -> Floats:
     roots = np.sqrt(np.maximum(values, 0) + _SMOOTHING**2 * values.sum())
     covariance: Floats = vectors * (roots / roots.sum()) @ vectors.T
     return covariance
+
+
+def _excess(X: Floats) -> Floats:
+    """Return the factor, from 1, by which each sample is longer than an ordinary one can be."""
+    lengths = np.linalg.norm(X, axis=1)
+    usual = np.median(lengths[lengths > 0]) if lengths.any() else 1
+    excess: Floats = np.maximum(1, lengths / (_LONGEST_ORDINARY * usual))
+    return excess
+
+
+def _warn_of_large_columns(X: Floats, names: Names) -> None:
+    """Warn of columns so much larger than the others that the steps would learn only them."""
+    sizes = np.linalg.norm(X / _excess(X)[:, None], axis=0)
+    usual = np.quantile(sizes[sizes > 0], 0.75, method="lower") if sizes.any() else 0
+    if (is_large := sizes > _LARGEST_COLUMN * usual).any():
+        text = (
+            f"The values in {listed(named(is_large, names))} are far larger than the others', so "
+            "the tasks learn little from the rest. Standardize the features."
+        )
+        warnings.warn(OutlierWarning(text), stacklevel=outside_level())
+
+
+def _labels(ys: Any, Xs: list[Any], sizes: list[int]) -> list[list[Any]]:
+    """Return each task's labels, in the order of its samples."""
+    labels = []
+    if [len(as_labels(y)) for y in _each(ys)] != sizes:
+        raise InputError(f"The tasks have {listed(sizes)} samples. Give a label for each.")
+    for X, y in zip(Xs, _each(ys), strict=True):
+        own = np.array(as_labels(y))
+        labels.append(
+            by_name(own, row_names(y), row_names(X), "the labels", "the samples").tolist()
+        )
+    return labels
 
 
 def _in_floats(tasks: list[Floats]) -> Margins:

@@ -11,8 +11,9 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, as_finite, as_matrix
+from dotswarm._numeric.names import Names, by_name, column_names, row_names
 
-from . import estimator
+from .inputs import check_fleet
 from .runs import running
 
 
@@ -53,6 +54,7 @@ def pagerank(
     Args:
         graph: A square matrix, dense or sparse, in which `graph[i, j]` is the non-negative weight
             of the link from node i to node j. Boards without the `sparse` role hold it dense.
+            A DataFrame's columns, and a Series of personalization, are matched to its index.
         fleet: The fleet that multiplies.
         damping: The chance of following a link and not jumping, from 0 to under 1.
         personalization: A non-negative weight for each node, by which jumps land, and steps from a
@@ -72,18 +74,22 @@ def pagerank(
     """
     from dotswarm._numeric.sparse import as_rows  # SciPy is slow to import.
 
-    estimator.check_fleet(fleet)
+    check_fleet(fleet)
     check_number("tol", tol)
     check_whole("max_iter", max_iter)
     if not (isinstance(damping, Real) and 0 <= damping < 1):
         raise InputError(f"The damping must be from 0 to under 1; got {damping!r}.")
-    links = as_rows(as_matrix(graph))
+    nodes = row_names(graph)
+    links = by_name(
+        as_matrix(graph).T, column_names(graph), nodes, "the graph's columns", "its index"
+    )
+    links = as_rows(links.T)
     if links.shape[0] != links.shape[1] or (links.data < 0).any():
         raise InputError(
             f"A graph is a square matrix without negative weights; this one's shape is "
             f"{links.shape}, and its least weight {links.min():g}."
         )
-    jumps = _as_jumps(personalization, links.shape[0])
+    jumps = _as_jumps(personalization, links.shape[0], nodes)
     totals = np.asarray(links.astype(np.float64).sum(axis=1))
     shares = (totals > 0) / np.where(totals > 0, totals, 1)
     scores, elapsed = jumps, 0.0
@@ -102,10 +108,13 @@ def pagerank(
     return Ranking(scores, run.steps, run.stop, elapsed)
 
 
-def _as_jumps(personalization: Any, nodes: int) -> Floats:
+def _as_jumps(personalization: Any, nodes: int, names: Names) -> Floats:
     if personalization is None:
         return np.full(nodes, 1 / nodes)
     weights = as_finite(personalization, "personalization").astype(np.float64)
+    weights = by_name(
+        weights, row_names(personalization), names, "the personalization", "the graph"
+    )
     if weights.shape != (nodes,) or weights.min() < 0 or not weights.any():
         raise InputError(
             f"The personalization needs a weight for each of the {nodes:,} nodes, none negative "

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import UnfinishedWarning
 from dotswarm._common.progress import progress
 from dotswarm._common.wording import counted
@@ -47,4 +48,4 @@ def running(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Run]:
         text = f"{label} {cause} {counted(run.steps, 'step')}; this is its result so far."
         if run.stop == "max_iter":
             text += " Raise max_iter for a better one."
-        warnings.warn(UnfinishedWarning(text), stacklevel=4)
+        warnings.warn(UnfinishedWarning(text), stacklevel=outside_level())

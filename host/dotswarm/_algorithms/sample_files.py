@@ -10,7 +10,7 @@ from dotswarm._common.wording import listed
 from dotswarm._files.reading import read_array, read_file
 from dotswarm._files.tables import Hints, Table, find_column
 
-from .estimator import as_samples
+from .inputs import as_samples
 
 
 def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:

@@ -15,6 +15,7 @@ from dotswarm._common.wording import counted
 from dotswarm._files import writing
 from dotswarm._files.tables import Hints, Table
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
+from dotswarm._numeric.names import with_columns
 
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
@@ -67,7 +68,7 @@ def command(
     kind, estimator = _model(model, alpha, train)
     estimator.set_params(code=read_code(code), bits=bits, max_iter=max_iter)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
-        estimator.fit(train.values, train.targets, connected)
+        estimator.fit(with_columns(train.values, train.names), train.targets, connected)
         where = time_on(connected, estimator.elapsed_)
 
     deliver(_report(kind, estimator, train, options.wants_json(as_json, output)), output)

@@ -74,7 +74,7 @@ def connect(
         if trace is not None:
             stack.callback(trace.follow(backend))
         stack.callback(backend.close)
-        return Fleet(backend, stack.pop_all().close)
+        return Fleet(backend, stack.pop_all().close, url)
 
 
 def check_timeout(timeout: float) -> float:

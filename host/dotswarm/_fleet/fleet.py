@@ -1,16 +1,17 @@
 """`Fleet`: a connection to some boards, as users see it."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from dotswarm._coding.code import Code
 from dotswarm._common.arguments import check_number
 from dotswarm._common.board import Board
-from dotswarm._common.errors import InputError
+from dotswarm._common.errors import InputError, InputTypeError
 from dotswarm._common.exports import public
 from dotswarm._core.backend import Backend, Faults
 from dotswarm._core.master import Traffic
@@ -36,7 +37,10 @@ class Fleet:
     which they were called. Ctrl-C cancels a call, and leaves the fleet usable.
     """
 
-    def __init__(self, backend: Backend, close: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, backend: Backend, close: Callable[[], None] | None = None, url: str = ""
+    ) -> None:
+        self._url = url
         self._session = Session(backend, close or backend.close)
         try:
             self._session.run(Discovery(backend.master, backend.expected_boards, backend.location))
@@ -49,6 +53,15 @@ class Fleet:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InputTypeError(
+            "A fleet is an open connection, so it cannot be pickled or copied. Pass its URL on."
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        """Return the fleet itself, so that the clones of a model share its connection."""
+        return self
 
     def __repr__(self) -> str:
         state = f"{len(self.boards)} boards" if self._session.close.alive else "closed"
@@ -255,6 +268,11 @@ class Fleet:
 def session_of(fleet: Fleet) -> Session:
     """Return a fleet's session, for the features that are not methods of `Fleet`."""
     return fleet._session
+
+
+def url_of(fleet: Fleet) -> str:
+    """Return the URL to which a fleet was connected, without any password."""
+    return re.sub(r"(?<=://)([^:/?#]*):[^/?#]*@", r"\1@", fleet._url, count=1)
 
 
 @contextmanager

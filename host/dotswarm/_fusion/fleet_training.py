@@ -41,6 +41,7 @@ class FleetTraining:
         link: Callable[[Singles], Singles],
         options: TrainingOptions,
         rng: np.random.Generator,
+        weights: Singles,
     ) -> list[str | int]:
         """Train the network in place, and return the boards that were lost.
 
@@ -62,7 +63,7 @@ class FleetTraining:
                 handles = {name: group.upload(own) for name, own in contents.items()}
             shards = {name: handle.shard for name, handle in handles.items()}
             with group.session.turn():
-                self._teach(shards, targets[order], link, options, rng)
+                self._teach(shards, targets[order], weights[order], link, options, rng)
                 learnt = group.download(group.attendance, handles["encoder"], sizes)
             trained = {group.views[board]: learnt[board] for board in group.attendance.present()}
         for view, layers in enumerate(self._network.encoders):
@@ -88,6 +89,7 @@ class FleetTraining:
         self,
         shards: dict[str, int],
         targets: Singles,
+        weights: Singles,
         link: Callable[[Singles], Singles],
         options: TrainingOptions,
         rng: np.random.Generator,
@@ -110,7 +112,8 @@ class FleetTraining:
                 found: Gradients = {}
                 pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
                 outputs, backward = self._network.decide(pooled, found)
-                errors = link(outputs) - targets[(first + stride * np.arange(count)) % held]
+                rows = (first + stride * np.arange(count)) % held
+                errors = (link(outputs) - targets[rows]) * weights[rows, None]
                 gradient = backward(errors / np.float32(count)) * count
                 optimizer.update(found, options.pace(step))
                 deltas = gradient.ravel() * _RATE * options.pace(step)

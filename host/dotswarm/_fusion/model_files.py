@@ -4,9 +4,10 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,10 @@ from dotswarm._nn.network import POOLINGS, Network
 from dotswarm._numeric.arrays import Array
 from dotswarm._sensing.sampling import Sampling
 
-from .views import Scale
+from .scales import Scale
+from .tables import TableLayout
 
-FORMAT, VERSION = "dotswarm fusion model", 1
+FORMAT, VERSION = "dotswarm fusion model", 2  # Version 1 has no table.
 MAX_BYTES = 1_000_000_000
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -46,6 +48,7 @@ class Fitted:
     columns: list[list[str] | None]  # The column names of each view that was a data frame.
     meaning: dict[str, Any]  # How to read the outputs: their classes, or a centre and a unit.
     sampling: Sampling | None = None  # Set if the inputs are features of sensor windows.
+    table: TableLayout | None = None  # Set if the views were columns of one table.
 
     @property
     def boards(self) -> Sequence[str | int]:
@@ -55,10 +58,12 @@ class Fitted:
 
 def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None:
     """Save a model's kind, parameters and fitted state, atomically."""
-    network = fitted.network
+    network, views = fitted.network, params.get("views")
+    # A file names no fleet. One without a table stays at version 1, which the first release reads.
+    params = {name: value for name, value in params.items() if name not in ("fleet", "views")}
     description = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if fitted.table else 1,
         "kind": kind,
         "params": {name: np.asarray(value).tolist() for name, value in params.items()},
         "pooling": network.pooling,
@@ -69,6 +74,8 @@ def write(path: Path, kind: str, params: dict[str, Any], fitted: Fitted) -> None
         "meaning": fitted.meaning,
         "sampling": fitted.sampling and asdict(fitted.sampling),
     }
+    if fitted.table:
+        description |= {"table": asdict(fitted.table), "view_columns": _plain(views)}
     arrays: dict[str, Array] = {}
     for view, scale in enumerate(fitted.scales):
         arrays |= {f"{view}/centre": scale.centre, f"{view}/unit": scale.unit}
@@ -94,7 +101,7 @@ def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], F
                 raise InputError(f"{path} unpacks to over {size(MAX_BYTES)}, which no model does.")
             description = json.loads(archive.read("model.json"))
             _require(description["format"] == FORMAT)
-            if description["version"] != VERSION:
+            if description["version"] not in range(1, VERSION + 1):
                 raise InputError(
                     f"{path} is of version {description['version']}, from a later dotswarm; "
                     "upgrade this one."
@@ -104,6 +111,7 @@ def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], F
                 k: tuple(v) if isinstance(v, list) else v
                 for k, v in dict(description["params"]).items()
             }
+            params["views"] = description.get("view_columns")
             return description["kind"], params, _fitted(archive, description, path)
     except InputError:
         raise
@@ -139,8 +147,22 @@ def _fitted(archive: zipfile.ZipFile, description: dict[str, Any], path: Path) -
     _require({np.size(values) for values in dict(meaning).values()} == {len(head[-1].bias)})
     sampling = Sampling(**description["sampling"]) if description.get("sampling") else None
     _require(sampling is None or names is not None)
+    table = TableLayout(**description["table"]) if "table" in description else None
+    if table is not None:
+        _require([len(own) for own in table.views] == [len(scale.unit) for scale in scales])
+        _require(all(index in range(table.width) for own in table.views for index in own))
+        _require(table.names is None or len(table.names) == table.width)
     network = Network(encoders, head, pooling)
-    return Fitted(network, scales, names, description["columns"], meaning, sampling)
+    return Fitted(network, scales, names, description["columns"], meaning, sampling, table)
+
+
+def _plain(views: Any) -> Any:
+    """Return a model's `views` parameter as JSON data."""
+    if isinstance(views, Mapping):
+        return {name: _plain([own])[0] for name, own in views.items()}
+    if views is None:
+        return None
+    return [[int(one) if isinstance(one, Integral) else str(one) for one in own] for own in views]
 
 
 def _require(condition: bool) -> None:

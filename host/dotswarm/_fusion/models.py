@@ -2,25 +2,35 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    TransformerMixin,
+    is_classifier,
+)
 
-from dotswarm._algorithms.estimator import Estimator, accuracy
-from dotswarm._algorithms.labels import as_labels
-from dotswarm._common.errors import InputError, MissingBoardsWarning, NotFittedError
+from dotswarm._algorithms import estimator
+from dotswarm._algorithms.bulk import REMOVE_THEM, named, warn_of_outliers
+from dotswarm._algorithms.estimator import FleetMixin
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import InputError, MissingBoardsWarning
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder
 from dotswarm._nn.network import POOLINGS, Network, pool
 from dotswarm._nn.training import TrainingOptions, softmax, train
-from dotswarm._numeric.arrays import Array, Floats, Singles, as_finite
+from dotswarm._numeric.arrays import Array, Floats, Singles
+from dotswarm._numeric.names import Names, by_name, column_names
 from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._pooling.schedule import MODES
 from dotswarm._sensing.sampling import Sampling
@@ -31,11 +41,16 @@ from .fleet_training import FleetTraining
 from .inference import EncoderInput, encode_on_fleet
 from .model_files import Fitted
 from .predictions import Prediction, Predictor
-from .views import Scale, as_views, column_names, count_views
+from .scales import Scale, fences
+from .tables import TableLayout, as_labels_again, is_table
+from .views import Views, as_table, board_names
+
+_TARGET_REACH = 5  # A target is an outlier this many ranges beyond the others.
 
 
-@dataclass(eq=False)
-class _Fusion(Estimator, ABC):
+# scikit-learn's wrapper of `transform` would rename its first argument.
+@dataclass(eq=False, repr=False)
+class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """What the fusion classifier and regressor share: parameters, training and pooling."""
 
     embedding: int = 32
@@ -46,16 +61,30 @@ class _Fusion(Estimator, ABC):
     dropout: float = 0.15
     noise: float = 0.3
     seed: int = 0
+    _: KW_ONLY
+    views: Any = None
+    fleet: Fleet | str | None = None
 
-    def fit(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> Self:
+    _target_names = None  # The column names of the targets in fit, if they were a frame.
+
+    def fit(
+        self,
+        views: Any,
+        y: Any,
+        fleet: Fleet | str | None = None,
+        mode: str = "auto",
+        *,
+        sample_weight: Any = None,
+    ) -> Self:
         """Train the encoders and the head.
 
         Args:
             views: An array for each board, with a row for each sample: in a list by board number,
-                or in a dict by board name.
+                or in a dict by board name. Or one table, which the parameter `views` divides.
             y: The target of each sample.
             fleet: With one, each board trains its own encoder, and the host only the head.
             mode: How the boards pool, as for `Fleet.pool`.
+            sample_weight: How much each sample counts, from 0. By default, 1.
 
         Returns:
             The model itself.
@@ -65,21 +94,24 @@ class _Fusion(Estimator, ABC):
             CapacityError: A board cannot hold its encoder and its samples.
         """
         self._check_params()
-        _check_fleet(fleet, mode)
+        fleet = self._chosen(fleet, mode)
         if fleet is not None and self.pooling != "max":
             raise InputError(f"A fleet trains by max pooling. Fit {self.pooling} without one.")
-        names = list(views) if isinstance(views, Mapping) else None
-        count = count_views(views)
-        given = as_views(list(views.values()) if names else views, None, count)
-        arrays = [view for view in given if view is not None and view.shape[1] <= MAX_INPUTS]
-        if len(arrays) != count:
+        given, names, table = self._training_views(views)
+        arrays = [view for view in given.arrays if view is not None and view.shape[1] <= MAX_INPUTS]
+        if len(arrays) != len(given.arrays):
             raise InputError(f"Training needs every view, each of {MAX_INPUTS} inputs at most.")
-        targets, meaning = self._as_targets(y)
-        if len(targets) != len(arrays[0]):
-            raise InputError(
-                f"There are {len(arrays[0])} samples and {len(targets)} targets. Give one for each."
-            )
-        rng, scales = np.random.default_rng(self.seed), [Scale.fitted(view) for view in arrays]
+        truth = self._checked_truth(y, given.rows, len(arrays[0]))
+        weights = estimator.checked_weights(sample_weight, given.rows, len(truth))
+        kept = weights > 0
+        arrays, weights = [view[kept] for view in arrays], weights[kept]
+        shares = (weights / weights.mean()).astype(np.float32)
+        targets, meaning = self._as_targets(truth[kept])
+        scales = [
+            self._scale(view, targets, columns, repr(names[n]) if names else str(n))
+            for n, (view, columns) in enumerate(zip(arrays, given.columns, strict=True))
+        ]
+        rng = np.random.default_rng(self.seed)
         network = Network.drawn(
             [view.shape[1] for view in arrays],
             [*self.hidden, self.embedding],
@@ -91,16 +123,19 @@ class _Fusion(Estimator, ABC):
         options = TrainingOptions(self.steps, self.dropout, self.noise)
         if fleet is None:
             inputs: list[Singles] = [view / np.float32(FINE_STEPS) for view in samples]
-            train(network, inputs, targets, self._link, options, rng)
+            train(network, inputs, targets, self._link, options, rng, shares)
         else:
-            group = BoardGroup(session_of(fleet), names or range(count), mode)
-            missing = FleetTraining(group, network).run(samples, targets, self._link, options, rng)
+            with estimator.connected(fleet) as boards:
+                group = BoardGroup(session_of(boards), names or range(len(arrays)), mode)
+                training = FleetTraining(group, network)
+                missing = training.run(samples, targets, self._link, options, rng, shares)
             if missing:
-                warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
-        self.fitted_ = Fitted(network, scales, names, column_names(views, names), meaning)
+                warnings.warn(MissingBoardsWarning(missing), stacklevel=outside_level())
+        self.fitted_ = Fitted(network, scales, names, given.columns, meaning, table=table)
+        self._target_names = column_names(y)
         return self
 
-    def transform(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+    def transform(self, views: Any, fleet: Fleet | str | None = None, mode: str = "auto") -> Floats:
         """Encode each view, and pool the embeddings.
 
         Args:
@@ -115,28 +150,17 @@ class _Fusion(Estimator, ABC):
             NotFittedError: `fit` has not been called.
             InputError: The views differ from those of `fit`.
         """
-        fitted = self._fitted()
+        return self._pooled(self._known_views(views), fleet, mode)
+
+    def _pooled(self, given: Views, fleet: Fleet | str | None, mode: str) -> Floats:
+        fitted, fleet = self._fitted(), self._chosen(fleet, mode)
         count, pooling = len(fitted.scales), fitted.network.pooling
-        count_views(views)
-        _check_fleet(fleet, mode)
         inputs = {}
-        for number, view in enumerate(as_views(views, fitted.names, count)):
-            if view is None:
-                continue
-            scale = fitted.scales[number]
-            if view.shape[1] != len(scale.unit):
-                raise InputError(
-                    f"View {number} has {view.shape[1]} inputs, and had {len(scale.unit)} in "
-                    "training. Check the order of the views."
-                )
-            now, then = column_names(views, fitted.names)[number], fitted.columns[number]
-            if now and then and now != then:
-                raise InputError(
-                    f"View {number} has the columns {listed(now)}, and had {listed(then)} in "
-                    "training. Give the same, in the same order."
-                )
-            encoder = IntegerEncoder(fitted.network.encoders[number])
-            inputs[number] = EncoderInput(encoder, scale.to_integers(view))
+        for number, scale in enumerate(fitted.scales):
+            view = given.in_order(number, fitted.columns[number], len(scale.unit))
+            if view is not None:
+                encoder = IntegerEncoder(fitted.network.encoders[number])
+                inputs[number] = EncoderInput(encoder, scale.to_integers(view))
 
         if fleet is None:
             encoded = {n: own.encoder.encode(own.samples) for n, own in inputs.items()}
@@ -144,10 +168,11 @@ class _Fusion(Estimator, ABC):
             embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
             present = np.isin(np.arange(count), list(inputs))[:, None].repeat(len(blank), axis=1)
         else:
-            group = BoardGroup(session_of(fleet), fitted.boards, mode, pooling)
-            embeddings, present = encode_on_fleet(group, inputs)
+            with estimator.connected(fleet) as boards:
+                group = BoardGroup(session_of(boards), fitted.boards, mode, pooling)
+                embeddings, present = encode_on_fleet(group, inputs)
             if missing := [fitted.boards[n] for n in inputs if not present[n].all()]:
-                warnings.warn(MissingBoardsWarning(missing), stacklevel=2)
+                warnings.warn(MissingBoardsWarning(missing), stacklevel=outside_level())
         values = embeddings.astype(np.float32) / EMBEDDING_STEPS
         return pool(values, present, pooling)[0].astype(np.float64)
 
@@ -159,22 +184,90 @@ class _Fusion(Estimator, ABC):
         """
         model_files.write(Path(path), type(self).__name__, self.get_params(), self._fitted())
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in the table that `fit` got, or in all its views together."""
+        fitted = self._fitted()
+        return fitted.table.width if fitted.table else sum(len(one.unit) for one in fitted.scales)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns, if `fit` got one table whose columns are named by text."""
+        table = self._fitted().table
+        names = as_labels_again(table.names) if table else None
+        if not (names and all(isinstance(name, str) for name in names)):
+            raise AttributeError("The model was not fitted on one table with named columns.")
+        return np.array(names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     @abstractmethod
-    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
+    def _checked_truth(self, y: Any, rows: Names, count: int) -> Array:
+        """Return the user's targets, checked and in the order of the samples."""
+
+    @abstractmethod
+    def _as_targets(self, truth: Array) -> tuple[Singles, dict[str, Any]]:
         """Return the outputs to train for, and JSON data that turns outputs back into targets."""
 
     @abstractmethod
     def _link(self, outputs: Singles) -> Singles:
         """Turn the head's raw outputs into probabilities or values."""
 
-    def _outputs(self, views: Any, fleet: Fleet | None, mode: str) -> Floats:
-        pooled = self.transform(views, fleet, mode).astype(np.float32)
-        return self._link(self._fitted().network.decide(pooled, {})[0]).astype(np.float64)
+    def _outputs(self, given: Views, fleet: Fleet | str | None, mode: str) -> Floats:
+        # In float32, a sample's outputs would depend on the others in its batch.
+        outputs = self._fitted().network.decide(self._pooled(given, fleet, mode), {})[0]
+        return self._link(outputs).astype(np.float64)
 
     def _fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
-            raise NotFittedError
+            raise estimator.UnfittedError
         return self.fitted_
+
+    def _chosen(self, fleet: Fleet | str | None, mode: str) -> Fleet | str | None:
+        """Return the fleet that a call was given, or else the model's own."""
+        if mode not in ("auto", *MODES):
+            raise InputError(f"mode is one of {listed(['auto', *MODES])}; got {mode!r}.")
+        return self.fleet if fleet is None else fleet
+
+    def _training_views(self, views: Any) -> tuple[Views, list[str] | None, TableLayout | None]:
+        """Return what `fit` got as views, with their boards' names and any table's layout."""
+        if not is_table(views):
+            names = board_names(views)
+            return Views.of_list(views, names, len(views)), names, None
+        table = as_table(views)
+        layout = TableLayout.of(views, table.shape[1], self.views)
+        return Views.of_table(table, layout.views), board_names(self.views), layout
+
+    def _known_views(self, views: Any) -> Views:
+        """Return what a fitted model got as views, in the model's order."""
+        fitted = self._fitted()
+        if not is_table(views):
+            return Views.of_list(views, fitted.names, len(fitted.scales))
+        if fitted.table is None:
+            raise InputError(
+                "The model was fitted on separate views. Give a list of arrays, one for each "
+                "board, or a dict of them by board name."
+            )
+        table = as_table(views)
+        if (indices := fitted.table.find(views, table.shape[1])) is None:
+            estimator.check_width(self, table.shape[1])
+        return replace(Views.of_table(table, indices or []), columns=fitted.columns)
+
+    def _scale(self, view: Floats, targets: Singles, columns: Names, name: str) -> Scale:
+        """Return a view's scale, with a warning if heavy tails hide what its columns tell."""
+        scale = Scale.fitted(view)
+        if not (hidden := scale.hides(view, targets)).any():
+            return scale
+        places = [f"{column} of view {name}" for column in named(hidden, columns)]
+        # A class rarely turns on how far out a value lies, but an amount does.
+        if is_classifier(self):
+            warn_of_outliers(places, "were clipped, so that the others count", REMOVE_THEM)
+            return scale.zoomed(view, hidden)
+        warn_of_outliers(places, "the others are too close to tell apart", REMOVE_THEM)
+        return scale
 
     def _check_params(self) -> None:
         def are_sizes(sizes: Any, most: int) -> bool:
@@ -207,7 +300,7 @@ class _Fusion(Estimator, ABC):
 
 
 @public
-class FusionClassifier(_Fusion):
+class FusionClassifier(ClassifierMixin, _Fusion):
     """A classifier over several boards' views of one thing, after FedOCS.
 
     Each board runs a small integer encoder on its own view. The boards pool the embeddings, and a
@@ -222,6 +315,10 @@ class FusionClassifier(_Fusion):
         dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
         noise: The noise that training adds to each input, in standard deviations of that input.
         seed: The seed for every random draw in training.
+        views: Each board's columns, if the model gets one table: a dict by board name, or a list
+            by board number. A column is a name or a position. By default, a table is one view.
+        fleet: The fleet or the URL that the methods use if they get none. By default, they run on
+            the host. A pickle holds only the URL, and a model's file nothing of it.
     """
 
     _MEANING: ClassVar = {"classes"}
@@ -241,7 +338,11 @@ class FusionClassifier(_Fusion):
         self.fitted_ = replace(self._fitted(), sampling=sampling)
 
     def infer(
-        self, fleet: Fleet, mode: str = "auto", min_boards: int = 1, min_confidence: float = 0
+        self,
+        fleet: Fleet | str | None = None,
+        mode: str = "auto",
+        min_boards: int = 1,
+        min_confidence: float = 0,
     ) -> Generator[Prediction, None, None]:
         """Predict from the boards' own sensors, a window at a time.
 
@@ -259,7 +360,8 @@ class FusionClassifier(_Fusion):
             BoardError: None of its boards is online, or one has another sensor than it had.
         """
         fitted = self._fitted()
-        _check_fleet(fleet or "none", mode)
+        if not isinstance(fleet := self._chosen(fleet, mode), Fleet | str):
+            raise InputError("Give infer a fleet: a URL, or one from dotswarm.connect.")
         if fitted.sampling is None or fitted.names is None:
             raise InputError("The model was not trained on recordings. Use `dotswarm train`.")
         if min_boards not in range(1, len(fitted.names) + 1):
@@ -270,23 +372,39 @@ class FusionClassifier(_Fusion):
         if not (isinstance(min_confidence, Real) and 0 <= min_confidence <= 1):
             raise InputError(f"The minimum confidence must be from 0 to 1; got {min_confidence!r}.")
         predictor = Predictor(fitted, fitted.sampling, self._link, min_boards, min_confidence)
-        return predictor.predictions(fleet, mode)
+        return _predictions(predictor, fleet, mode)
 
-    def predict_proba(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+    def predict_proba(
+        self, views: Any, fleet: Fleet | str | None = None, mode: str = "auto"
+    ) -> Floats:
         """Return each sample's probability of each class. Its arguments are `transform`'s."""
-        return self._outputs(views, fleet, mode)
+        return self._outputs(self._known_views(views), fleet, mode)
 
-    def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Array:
+    def predict(self, views: Any, fleet: Fleet | str | None = None, mode: str = "auto") -> Array:
         """Return the likeliest label for each sample. Its arguments are `transform`'s."""
-        labels: Array = self.classes_[self._outputs(views, fleet, mode).argmax(axis=1)]
+        best = self.predict_proba(views, fleet, mode).argmax(axis=1)
+        labels: Array = self.classes_[best]
         return labels
 
-    def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
-        """Return the share of samples whose label `y` the model predicts."""
-        return accuracy(self.predict(views, fleet, mode), y, self.classes_)
+    def score(
+        self,
+        views: Any,
+        y: Any,
+        fleet: Fleet | str | None = None,
+        mode: str = "auto",
+        *,
+        sample_weight: Any = None,
+    ) -> float:
+        """Return the weighted share of samples whose label `y` the model predicts."""
+        given = self._known_views(views)
+        predictions = self.classes_[self._outputs(given, fleet, mode).argmax(axis=1)]
+        return estimator.accuracy(predictions, self.classes_, y, given.rows, sample_weight)
 
-    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
-        classes, numbers = np.unique(as_labels(y), return_inverse=True)
+    def _checked_truth(self, y: Any, rows: Names, count: int) -> Array:
+        return estimator.checked_labels(y, rows, count)
+
+    def _as_targets(self, truth: Array) -> tuple[Singles, dict[str, Any]]:
+        classes, numbers = np.unique(truth, return_inverse=True)
         targets = numbers[:, None] == np.arange(len(classes))
         return targets.astype(np.float32), {"classes": classes.tolist()}
 
@@ -295,8 +413,8 @@ class FusionClassifier(_Fusion):
 
 
 @public
-@dataclass(eq=False)
-class FusionRegressor(_Fusion):
+@dataclass(eq=False, repr=False)
+class FusionRegressor(RegressorMixin, _Fusion):
     """A regressor over several boards' views of one thing, for a number or a row of them.
 
     It works as `FusionClassifier` does, but adds no noise by default.
@@ -310,31 +428,57 @@ class FusionRegressor(_Fusion):
         dropout: The chance that training leaves a view out of a sample, to prepare for dead boards.
         noise: The noise that training adds to each input, in standard deviations of that input.
         seed: The seed for every random draw in training.
+        views: Each board's columns, if the model gets one table: a dict by board name, or a list
+            by board number. A column is a name or a position. By default, a table is one view.
+        fleet: The fleet or the URL that the methods use if they get none. By default, they run on
+            the host. A pickle holds only the URL, and a model's file nothing of it.
     """
 
     _MEANING: ClassVar = {"centre", "unit"}
     noise: float = 0.0  # It would pull predictions towards the mean.
 
-    def predict(self, views: Any, fleet: Fleet | None = None, mode: str = "auto") -> Floats:
+    def predict(self, views: Any, fleet: Fleet | str | None = None, mode: str = "auto") -> Floats:
         """Return the predicted targets of each sample. The arguments are as for `transform`."""
-        outputs, meaning = self._outputs(views, fleet, mode), self._fitted().meaning
+        return self._predicted(self._known_views(views), fleet, mode)
+
+    def score(
+        self,
+        views: Any,
+        y: Any,
+        fleet: Fleet | str | None = None,
+        mode: str = "auto",
+        *,
+        sample_weight: Any = None,
+    ) -> float:
+        """Return the weighted R² against the true targets `y`, averaged over the outputs."""
+        given = self._known_views(views)
+        predictions = self._predicted(given, fleet, mode)
+        truth = self._checked_truth(y, given.rows, len(predictions))
+        if truth.size > len(truth):
+            truth = by_name(truth.T, column_names(y), self._target_names, "the targets", "fit").T
+        return estimator.r_squared(predictions, truth, given.rows, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _predicted(self, given: Views, fleet: Fleet | str | None, mode: str) -> Floats:
+        outputs, meaning = self._outputs(given, fleet, mode), self._fitted().meaning
         centre, unit = np.array(meaning["centre"]), np.array(meaning["unit"])
         predictions: Floats = outputs.reshape(-1, *centre.shape) * unit + centre
         return predictions
 
-    def score(self, views: Any, y: Any, fleet: Fleet | None = None, mode: str = "auto") -> float:
-        """Return R² against the true targets `y`, averaged over the outputs."""
-        predictions = self.predict(views, fleet, mode)
-        truth = as_finite(y, "array of targets")
-        if truth.shape != predictions.shape:
-            raise InputError(f"The targets' shape is {truth.shape}. Make it {predictions.shape}.")
-        errors, spread = np.square(predictions - truth).mean(axis=0), truth.var(axis=0)
-        return float(np.mean(1 - errors / np.where(spread > 0, spread, 1)))
+    def _checked_truth(self, y: Any, rows: Names, count: int) -> Array:
+        return estimator.checked_targets(y, rows, count, has_columns=True)
 
-    def _as_targets(self, y: Any) -> tuple[Singles, dict[str, Any]]:
-        values = as_finite(y, "array of targets").astype(np.float64)
-        if values.ndim not in (1, 2) or not values.size:
-            raise InputError(f"The targets' shape is {values.shape}. Give a row for each sample.")
+    def _as_targets(self, truth: Array) -> tuple[Singles, dict[str, Any]]:
+        table = truth.reshape(len(truth), -1)
+        low, high = fences(table, _TARGET_REACH)
+        if ((table < low) | (table > high)).any():
+            warn_of_outliers(["the targets"], "were clipped", REMOVE_THEM)
+            low, high = fences(table, 0.1)
+        values = table.clip(low, high).reshape(truth.shape)
         centre, unit = values.mean(axis=0), values.std(axis=0)
         targets = (values - centre) / np.where(unit > 0, unit, 1)
         meaning = {"centre": centre.tolist(), "unit": unit.tolist()}
@@ -344,11 +488,11 @@ class FusionRegressor(_Fusion):
         return outputs
 
 
-def _check_fleet(fleet: object, mode: str) -> None:
-    if not isinstance(fleet, Fleet | None) or mode not in ("auto", *MODES):
-        raise InputError(
-            f"fleet is from dotswarm.connect, and mode one of {listed(['auto', *MODES])}."
-        )
+def _predictions(
+    predictor: Predictor, fleet: Fleet | str, mode: str
+) -> Generator[Prediction, None, None]:
+    with estimator.connected(fleet) as boards:
+        yield from predictor.predictions(boards, mode)
 
 
 @public

@@ -1,4 +1,4 @@
-"""Checks the views that users pass, and scales them to an encoder's inputs.
+"""Checks the views that users pass, and matches their rows and columns by name.
 
 A view is the part of each sample's features that one board sees.
 """
@@ -7,87 +7,91 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from dotswarm._algorithms.estimator import checked_samples
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
-from dotswarm._nn.layers import FINE_STEPS, RANGE
 from dotswarm._numeric.arrays import Floats, as_finite
+from dotswarm._numeric.names import Names, by_name, row_names
+
+from .tables import as_labels_again, text_names
 
 
 @dataclass(frozen=True)
-class Scale:
-    """The centre and unit that standardize each column of a view."""
+class Views:
+    """The samples of each view, in the model's order of views and in one order of rows."""
 
-    centre: Floats
-    unit: Floats
+    arrays: list[Floats | None]  # None for a view that is not given.
+    columns: list[list[str] | None]  # The column names of each view that was a data frame.
+    rows: Names
 
     @classmethod
-    def fitted(cls, view: Floats) -> "Scale":
-        """Compute each column's centre and unit from a training view.
-
-        A constant column gets an infinite unit, so that it standardizes to 0.
-        """
-        # A column that is nearly constant would, by its spread alone, have huge outliers.
-        unit = np.maximum(view.std(axis=0), np.ptp(view, axis=0) / RANGE)
-        varies = np.ptp(view, axis=0) > 1e-12 * np.abs(view).max(axis=0)  # Beyond rounding.
-        return cls(view.mean(axis=0), np.where(varies, unit, np.inf))
-
-    def to_integers(self, view: Floats) -> NDArray[np.int16]:
-        """Standardize a view, and round and clip it to an encoder's fixed point."""
-        top = RANGE * FINE_STEPS - 1
-        with np.errstate(over="ignore"):
-            steps = np.rint((view - self.centre) / self.unit * FINE_STEPS)
-        return np.clip(steps, -top, top).astype(np.int16)
-
-
-def as_views(given: Any, names: list[str] | None, count: int) -> list[Floats | None]:
-    """Return `count` views in the model's order, with None for each that is not given."""
-    if isinstance(given, Mapping):
-        if names is None or not set(given) <= set(names):
+    def of_list(cls, given: Any, names: list[str] | None, count: int) -> "Views":
+        """Check a list or a dict of `count` views, whose boards have these `names`."""
+        if isinstance(given, Mapping):
+            if names is None or not set(given) <= set(names):
+                known = listed(map(repr, names)) if names else "not named"
+                raise InputError(
+                    f"The views are named {listed(map(repr, given))}, and the model's are {known}. "
+                    "Give them as fit had them."
+                )
+            given = [given.get(name) for name in names]
+        if len(given) != count:
             raise InputError(
-                f"The views are named {listed(map(repr, given))}, and the model's are "
-                f"{listed(map(repr, names)) if names else 'not named'}. Give them as fit had them."
+                f"The model has {counted(count, 'view')}, and got {len(given)}. "
+                "Give an array for each board, or None for one that is missing."
             )
-        given = [given.get(name) for name in names]
-    if len(given) != count:
-        raise InputError(
-            f"The model has {counted(count, 'view')}, and got {len(given)}. "
-            "Give an array for each board, or None for one that is missing."
-        )
-    views = [None if view is None else _as_view(view, n) for n, view in enumerate(given)]
-    lengths = sorted({len(view) for view in views if view is not None})
-    if len(lengths) != 1 or not lengths[0]:
-        raise InputError(
-            f"The views have {listed(lengths) or 'no'} samples. "
-            "Give each the same samples, one at least, in the same order."
-        )
-    return views
+        rows = next(filter(None, map(row_names, given)), None)
+        arrays = [None if view is None else _as_view(view, n, rows) for n, view in enumerate(given)]
+        lengths = sorted({len(view) for view in arrays if view is not None})
+        if len(lengths) != 1 or not lengths[0]:
+            raise InputError(
+                f"The views have {listed(lengths) or 'no'} samples. "
+                "Give each the same samples, one at least, in the same order."
+            )
+        return cls(arrays, [text_names(view) for view in given], rows)
+
+    @classmethod
+    def of_table(cls, table: Any, indices: list[list[int]]) -> "Views":
+        """Take each view's columns out of a table from `as_table`."""
+        parts = [getattr(table, "iloc", table)[:, own] for own in indices]
+        arrays: list[Floats | None] = [
+            checked_samples(part, f"array of view {n}") for n, part in enumerate(parts)
+        ]
+        return cls(arrays, [text_names(part) for part in parts], row_names(table))
+
+    def in_order(self, number: int, names: list[str] | None, width: int) -> Floats | None:
+        """Return a view with its columns in the order of training, in which they had `names`."""
+        if (view := self.arrays[number]) is None:
+            return None
+        own, known = as_labels_again(self.columns[number]), as_labels_again(names)
+        view = by_name(view.T, own, known, f"view {number}", "training").T
+        if view.shape[1] != width:
+            raise InputError(
+                f"View {number} has {view.shape[1]} inputs, and had {width} in "
+                "training. Check the order of the views."
+            )
+        return view
 
 
-def column_names(given: Any, names: list[str] | None) -> list[list[str] | None]:
-    """Return each view's column names, where it is a data frame."""
-    views = [given.get(name) for name in names or ()] if isinstance(given, Mapping) else given
-    return [list(map(str, getattr(view, "columns", ()))) or None for view in views]
+def as_table(given: Any) -> Any:
+    """Return a frame as it is, since columns of no view may hold anything, or else an array."""
+    return given if hasattr(given, "iloc") and given.ndim == 2 else checked_samples(given, "table")
 
 
-def count_views(given: Any) -> int:
-    """Return the number of views, or raise InputError if they are not a list or dict of arrays."""
-    if isinstance(given, Mapping) and not (given and all(isinstance(name, str) for name in given)):
+def board_names(views: Any) -> list[str] | None:
+    """Return the keys of a dict of views, or None for a list."""
+    if not isinstance(views, Mapping):
+        return None
+    if not (views and all(isinstance(name, str) for name in views)):
         raise InputError("A dict of views has board names as its keys. For numbers, use a list.")
-    if isinstance(given, list | tuple | Mapping) or getattr(given, "ndim", 0) == 3:
-        return len(given)
-    raise InputError(
-        "The views are a list of arrays, one for each board, or a dict of them by board name."
-    )
+    return list(views)
 
 
-def _as_view(view: Any, number: int) -> Floats:
+def _as_view(view: Any, number: int, rows: Names) -> Floats:
     array = as_finite(view, f"array of view {number}")
     if array.ndim != 2 or not array.shape[1]:
         raise InputError(
             f"View {number} has the shape {array.shape}. Give it a row for each sample, and a "
             "column for each input."
         )
-    return array.astype(np.float64)
+    return by_name(array, row_names(view), rows, f"view {number}", "the first").astype(float)

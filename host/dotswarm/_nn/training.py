@@ -72,10 +72,12 @@ def train(
     link: Callable[[Singles], Singles],
     options: TrainingOptions,
     rng: np.random.Generator,
+    weights: Singles | None = None,
 ) -> None:
     """Train a network in place, on random minibatches.
 
-    `link` is softmax for cross-entropy, or the identity for squared error.
+    `link` is softmax for cross-entropy, or the identity for squared error. `weights` has
+    a factor for each sample's loss, and a mean of 1.
     """
     optimizer = AdamW(network.layers())
     for step in range(1, options.steps + 1):
@@ -85,5 +87,8 @@ def train(
         if options.noise:
             batch = [x + options.noise * rng.standard_normal(x.shape, np.float32) for x in batch]
         outputs, backward = network.forward(batch, present, options.quantize)
-        gradients = backward((link(outputs) - targets[rows]) / np.float32(BATCH))
+        errors = link(outputs) - targets[rows]
+        if weights is not None:
+            errors *= weights[rows, None]
+        gradients = backward(errors / np.float32(BATCH))
         optimizer.update(gradients, options.pace(step))

@@ -1,6 +1,7 @@
 """Matches labelled data by name: pandas' frames and series, or anything with their attributes."""
 
 from collections import Counter
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,17 @@ def row_names(value: Any) -> Names:
 def column_names(value: Any) -> Names:
     """Return the column names of a frame."""
     return _as_names(getattr(value, "columns", None))
+
+
+def with_columns(matrix: Any, names: Names) -> Any:
+    """Return a dense or sparse matrix that has these column names, and shares `matrix`'s data."""
+    labelled = matrix.view(_Labelled) if isinstance(matrix, np.ndarray) else copy(matrix)
+    vars(labelled)["columns"] = names or None
+    return labelled
+
+
+class _Labelled(np.ndarray[Any, Any]):
+    """An array that can be given attributes."""
 
 
 def by_name(values: Array, own: Names, wanted: Names, what: str, other: str) -> Array:

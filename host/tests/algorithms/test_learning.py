@@ -124,7 +124,9 @@ WORK = {
     "pagerank": lambda fleet: dotswarm.pagerank(np.triu(np.ones((9, 9))), fleet).stop,
     "fit": lambda fleet: dotswarm.LogisticRegression().fit(X, Y > 0, fleet).stop_,
     "kmeans": lambda fleet: dotswarm.KMeans(9, tol=0).fit(X / X.std(axis=0), fleet=fleet).stop_,
-    "tasks": lambda fleet: dotswarm.MultiTaskClassifier().fit([X], [Y > 0], [fleet]).stop_,
+    "tasks": lambda fleet: (
+        dotswarm.MultiTaskClassifier().fit([X - X.mean(axis=0) > 0], [Y > 0], [fleet]).stop_
+    ),
 }
 
 

@@ -28,6 +28,11 @@ def test_the_version_and_the_help_import_neither_numpy_nor_a_command(option):
     assert [name for name in loaded if name.startswith(("numpy", "dotswarm._cli."))] == []
 
 
+@pytest.mark.parametrize("command", [[], ["pagerank"], ["record"]])
+def test_scikit_learn_is_imported_only_for_its_models(command):
+    assert "sklearn" not in modules_loaded_by(*command, "--help")
+
+
 def test_a_command_imports_no_other():
     loaded = modules_loaded_by("boards", "--help")
     assert [name for name in COMMANDS if f"dotswarm._cli.{name}" in loaded] == ["boards"]

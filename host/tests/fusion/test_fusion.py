@@ -128,7 +128,7 @@ def test_a_saved_model_opens_whole(model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "later dotswarm"),
+        ({"version": 3}, "later dotswarm"),
         ({"views": 3}, "damaged"),
         ({"layers": [1, 2]}, "damaged"),
         ({"kind": "os.system"}, "damaged"),
@@ -166,7 +166,9 @@ def test_a_damaged_file_is_refused_or_unharmed(model, tmp_path):
         ({"embedding": 0}, VIEWS, LABELS, "embedding must be from 1 to 512"),
         ({"hidden": 64}, VIEWS, LABELS, r"as \(64,\)"),
         ({"pooling": "sum"}, VIEWS, LABELS, "max, mean and concat"),
-        ({}, VIEWS[0], LABELS, "a list of arrays"),
+        ({"views": [[0], [3]]}, VIEWS[0], LABELS, "column 3, and the table's are 0 to 2"),
+        ({"views": {"a": ["t"]}}, VIEWS[0], LABELS, "the table has no names"),
+        ({"views": [0, 1]}, VIEWS[0], LABELS, "a list of columns"),
         ({}, [], LABELS, "no samples"),
         ({}, [VIEWS[0], VIEWS[1][:5]], LABELS, "5 and 400 samples"),
         ({}, [VIEWS[0] * np.nan], LABELS, "view 0 has NaN"),
@@ -183,17 +185,6 @@ def test_a_bad_fit_is_named(params, views, labels, message):
         dotswarm.FusionClassifier(**params).fit(views, labels)
 
 
-def test_a_data_frame_must_keep_its_columns(tmp_path):
-    class Frame(np.ndarray):
-        columns = ("x", "y", "z")
-
-    frame = VIEWS[0].view(Frame)
-    dotswarm.FusionClassifier(steps=1).fit([frame], LABELS).save(tmp_path / "m")
-    frame.columns = ("z", "y", "x")
-    with pytest.raises(dotswarm.InputError, match="had x, y and z in training"):
-        dotswarm.load_model(tmp_path / "m").predict([frame])
-
-
 def test_a_bad_prediction_is_named(model):
     for labels in (LABELS[:1], BITS[0]):
         with pytest.raises(dotswarm.InputError, match="Give 400 labels, of the kind"):
@@ -202,6 +193,7 @@ def test_a_bad_prediction_is_named(model):
         dotswarm.FusionClassifier().predict(VIEWS)
     for views, message in (
         (VIEWS[::-1], "has 7 inputs, and had 3"),
+        (VIEWS[0], "a list of arrays"),
         (VIEWS[:1], "has 2 views, and got 1"),
         ({"b7": VIEWS[0]}, "the model's are 'b1' and 'b0'"),
     ):

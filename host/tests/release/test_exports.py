@@ -30,7 +30,7 @@ CODE_EXPORTS = """
 # Only a command can raise these, and it prints their message instead.
 COMMAND_LINE_ERRORS = {"AbsentError", "_VersionError"}
 # These add a base class from Python or scikit-learn to an exported error, and are caught as that.
-MIXED_ERRORS = {"InputTypeError"}
+MIXED_ERRORS = {"InputTypeError", "UnfittedError"}
 ERRORS = [
     export
     for export in exports().values()

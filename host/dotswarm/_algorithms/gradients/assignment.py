@@ -61,6 +61,14 @@ class GradientPlan:
                 "Choose a code with smaller weights, such as diagonal, or use fewer samples."
             )
 
+    def coded_sums(self, block_sums: Ints) -> Ints:
+        """Return the value of every coded row, given the gradient of each block."""
+        values = np.zeros(self.plan.coded_rows, np.int64)
+        for slot, own in self.shares.items():
+            sums = [weights @ block_sums[:, features] for weights, features in self._sums[slot]]
+            values[own.share.rows] = np.concatenate(sums)
+        return values
+
     def _drop(self, weights: Ints) -> int:
         """Return the shift that keeps sums with these rows of weights in 30 bits, as a term is."""
         return (int(np.abs(weights).sum(axis=1).max()) * self._block_rows).bit_length()

@@ -1,11 +1,15 @@
 """Computes the gradient of a loss on the boards, without waiting for stragglers."""
 
+import warnings
 from functools import partial
 from typing import Any
 
-from dotswarm._coding.decoder import Decoder
+import numpy as np
+
+from dotswarm._coding.decoder import Decoder, Evidence
 from dotswarm._coding.diagonal import Diagonal
-from dotswarm._common.errors import BoardsLostError, CapacityError
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import BoardsLostError, CapacityError, WrongAnswerWarning
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
 from dotswarm._core.recovery import Repairer
@@ -43,11 +47,12 @@ class CodedGradient(Repairer):
         In classification, the class `positive` has the target 1, and all others 0.
         """
         model, shift = self._samples.model(w)
-        attempt = partial(self._run_job, model, shift, positive if self._samples.classes else -1)
+        attempt = partial(
+            self._run_checked, model, shift, positive if self._samples.classes else -1
+        )
         with self._session.turn():
-            (job,) = self.run(attempt)
-        self.elapsed += job.ended_at - job.started_at
-        sums = job.decoder.evidence().solve()[0].reshape(len(w), -1).sum(axis=1)
+            (evidence,) = self.run(attempt)
+        sums = evidence.solve()[0].reshape(len(w), -1).sum(axis=1)
         return self._samples.gradient(sums, self._gradient_plan.drop)
 
     def recover(self, failure: BoardsLostError) -> bool:
@@ -60,7 +65,30 @@ class CodedGradient(Repairer):
         while self._handles:
             self._handles.pop().close()
 
-    def _run_job(self, model: Ints, shift: int, positive: int) -> list[Job]:
+    def _run_checked(self, model: Ints, shift: int, positive: int) -> list[Evidence]:
+        """Collect enough right sums to decode, leaving out any board that gets one wrong.
+
+        A gradient is not linear in the model, so it has no short test as a product has: the host
+        repeats the arithmetic. What it decodes is still the boards' sums alone.
+        """
+        plan = self._gradient_plan
+        by_block = self._samples.block_sums(model, shift, plan.drop, positive, plan.blocks)
+        expected, decoder = plan.coded_sums(by_block), Decoder(plan.plan, 1)
+        while not decoder.complete():
+            self._run_job(decoder, model, shift, positive)
+            evidence = decoder.evidence()
+            is_wrong = (evidence.slices > 0) & (evidence.values[:, 0] != expected)
+            if not is_wrong.any():
+                return [evidence]
+            slots = np.unique(plan.plan.holders[is_wrong])
+            for board in (self._boards[slot] for slot in slots):
+                self._session.backend.call(board.distrust)
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
+            decoder = Decoder(plan.plan, 1)
+            decoder.add_evidence(evidence.of_rows(~np.isin(plan.plan.holders, slots)))
+        return [decoder.evidence()]
+
+    def _run_job(self, decoder: Decoder, model: Ints, shift: int, positive: int) -> None:
         plan, (samples, table) = self._gradient_plan, self._handles
         assignments = [
             BandAssignment(
@@ -70,9 +98,9 @@ class CodedGradient(Repairer):
         ]
         fields = {"table": table.shard, "shift": shift, "drop": plan.drop, "positive": positive}
         feed = _GradientFeed(self._master, assignments, model, plan, fields)
-        job = Job(self._master, Decoder(plan.plan, 1), feed, JobOptions())
+        job = Job(self._master, decoder, feed, JobOptions())
         self._session.run(job)
-        return [job]
+        self.elapsed += job.ended_at - job.started_at
 
     def _upload(self) -> None:
         self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)

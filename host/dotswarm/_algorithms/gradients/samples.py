@@ -10,6 +10,7 @@ from dotswarm_protocol.gradients import CURVE_POINTS, ONE, PREDICTION_BITS
 
 _LOGITS = 16  # The logistic curve spans ±16. A regression's line spans ± twice the targets' peak.
 _TARGET_STEPS = 16256  # From 0 to that peak. A multiple of 64, so the line's points are whole.
+_STRIDE = 2**PREDICTION_BITS // (CURVE_POINTS - 1)  # From one point of the curve to the next.
 
 
 class FixedPointSamples:
@@ -60,6 +61,23 @@ class FixedPointSamples:
         own *= 2 ** (PREDICTION_BITS - 1) / self._reach / self._top
         shift = int(np.clip(math.log2(ONE) - math.log2(np.abs(own).max() + 1e-9), 0, 15))
         return np.clip(np.rint(own * 2**shift), -ONE, ONE).astype(np.int64), shift
+
+    def block_sums(self, model: Ints, shift: int, drop: int, positive: int, blocks: int) -> Ints:
+        """Return blocks × features: what the boards' kernel must give, for checking their sums."""
+        entries, half = (
+            self.entries.astype(np.int64) << 16 - 8 * self.width,
+            2 ** (PREDICTION_BITS - 1),
+        )
+        point, between = np.divmod(
+            np.clip(entries @ model >> shift, -half, half - 1) + half, _STRIDE
+        )
+        curve = np.frombuffer(self.curve(), "<u2").astype(np.int64) - 0x8000
+        predictions = curve[point] + (np.diff(curve)[point] * between + _STRIDE // 2) // _STRIDE
+        targets = ONE * (self.targets == positive) if self.classes else self.targets
+        entries *= np.clip(predictions - targets, -ONE, ONE)[:, None]
+        entries += 2**drop // 2
+        entries >>= drop
+        return np.array([entries[number::blocks].sum(axis=0) for number in range(blocks)])
 
     def gradient(self, sums: Ints, drop: int) -> Floats:
         """Convert decoded sums to the mean gradient over the samples, in the features' units."""

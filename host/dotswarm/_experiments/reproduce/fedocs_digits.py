@@ -8,7 +8,7 @@ from dotswarm._files.plots import new_figure
 from dotswarm._fleet.connection import connect
 from dotswarm._fusion.model_files import Fitted
 from dotswarm._fusion.models import FusionRegressor
-from dotswarm._fusion.views import Scale
+from dotswarm._fusion.scales import Scale
 from dotswarm._nn.network import Network
 from dotswarm._nn.training import TrainingOptions, train
 from dotswarm._numeric.arrays import Array, Singles

@@ -23,7 +23,7 @@ class NumpyKernels:
         self.error = error  # Gives what a faulty board adds to every product.
         self.features = feature_kernels
         self.floats = portable_floats
-        self.gradients = _Gradients()
+        self.gradients = _Gradients(self)
         self.pooling = portable_pooling
         self.sparse = _Sparse(self)
         self.training = _Training()
@@ -108,6 +108,9 @@ class _Sparse:
 class _Gradients:
     """The twin of the gradient kernel."""
 
+    def __init__(self, dense: NumpyKernels) -> None:
+        self._dense = dense
+
     def accumulate(self, arena: memoryview, vectors: "array[int]", *numbers: int) -> None:
         """Add `weight` times some samples' gradient to the sums that follow the model."""
         at, rows, features, width, curve_at, first, count, weight, shift, drop, positive = numbers
@@ -124,7 +127,8 @@ class _Gradients:
         residuals = left - 0x8000 + ((right - left) * (positions & 0xFFF) + 0x800 >> 12) - targets
         residuals = np.clip(residuals, -gradients.ONE, gradients.ONE)
         terms = entries[:, first : first + count] * residuals[:, None] + (1 << drop >> 1) >> drop
-        words[features + first :][:count] += (weight * terms.sum(axis=0)).astype(np.intc)
+        sums = weight * terms.sum(axis=0) + self._dense.error()
+        words[features + first :][:count] += sums.astype(np.intc)
 
 
 class _Training:

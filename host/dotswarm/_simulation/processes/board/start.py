@@ -48,6 +48,18 @@ class SlowSparseKernels:
         time.sleep_us(int((1 + time.ticks_diff(time.ticks_us(), start)) * self._stretch))
 
 
+class WrongGradientKernels:
+    """The gradient kernel of a board that may be wrong."""
+
+    def __init__(self, kernels: "Any") -> None:
+        self._kernels = kernels
+
+    def accumulate(self, *arguments: "Any") -> None:
+        """Add samples' gradients to a sum, and corrupt its first value if the board is wrong."""
+        self._kernels.accumulate(*arguments)
+        arguments[1][arguments[4] + arguments[7]] += world.get("wrong", 0)
+
+
 def main(speed: float) -> None:
     """Boot the firmware and serve for ever, at this fraction of full speed."""
     board = Board(read_config(CONFIG_FILE))
@@ -57,4 +69,7 @@ def main(speed: float) -> None:
             if role.name == "sparse":
                 sparse = board.node.role(role.name)
                 sparse.kernels = SlowSparseKernels(sparse.kernels, speed)
+            elif role.name == "gradients":
+                gradients = board.node.role(role.name)
+                gradients.kernels = WrongGradientKernels(gradients.kernels)
     board.serve()

@@ -1,0 +1,93 @@
+"""Measures where most of each column's values lie, and how far its outliers reach beyond that."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import CapacityError, OutlierWarning
+from dotswarm._common.wording import listed
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._numeric.arrays import Floats, Mask, is_sparse
+from dotswarm._numeric.names import Names
+from dotswarm._products.matrix import CodedMatrix
+
+_ROUNDING = 1e-12  # Values that differ by less than this fraction count as the same.
+# The largest span, in widths of its bulk, that a column may have for each number of bits.
+_MOST_SPAN = {8: 16, 16: 64}
+REMOVE_THEM = "Remove those values, or take a logarithm"
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """The centre and width of the bulk of each column, which outliers do not move.
+
+    Both come from the distinct values, so a sentinel such as 65535 counts once however often it
+    occurs. The width is their median gap times the number of gaps: about 2.3 standard deviations
+    of a normal column, and the whole range of an evenly filled one.
+    """
+
+    centre: Floats
+    width: Floats  # It is 0 for a column that is constant, but for floating point's rounding.
+    span: Floats  # The column's whole range, in widths.
+
+    @classmethod
+    def of(cls, X: Any) -> "Bulk":
+        """Measure the columns of a dense or sparse matrix."""
+        columns = X.T
+        if is_sparse(X):
+            stored = X.tocsc()
+            columns = (
+                own if len(own) == X.shape[0] else np.append(own, 0)
+                for own in np.split(stored.data, stored.indptr[1:-1])
+            )
+        return cls(*np.array([_measure(column) for column in columns]).T)
+
+    def too_wide_for(self, bits: int) -> Mask:
+        """Return a mask of the columns whose bulk 8 or 16 bits over their range would blur."""
+        return self.span > _MOST_SPAN[bits]
+
+    def load(
+        self, fleet: Fleet, X: Floats, code: Any, bits: int | None, names: Names, **options: Any
+    ) -> CodedMatrix:
+        """Load these samples with `bits`, or else enough to resolve each column's bulk.
+
+        If those are too few, or the boards have room only for 8, a warning names the column.
+        """
+        loaded = None
+        if bits is None and self.too_wide_for(8).any():
+            with suppress(CapacityError):
+                loaded = fleet.load(X, code, 32 if self.too_wide_for(16).any() else 16, **options)
+        loaded = loaded or fleet.load(X, code, 8 if bits is None else bits, **options)
+        if loaded.bits and (blurred := self.span > 2 ** max(5, loaded.bits - 4)).any():
+            remedy = REMOVE_THEM if loaded.bits == 32 else "Give bits=32, and room for them"
+            warn_of_outliers(named(blurred, names), f"{loaded.bits} bits blur the others", remedy)
+        return loaded
+
+
+def named(chosen: Mask, names: Names) -> list[str]:
+    """Return the chosen columns as messages call them: by name, or else by index."""
+    return [
+        f"column {names[index]!r}" if names else f"the column at index {index}"
+        for index in np.flatnonzero(chosen)
+    ]
+
+
+def warn_of_outliers(places: list[str], effect: str, remedy: str) -> None:
+    """Give an OutlierWarning about the columns or targets in `places`."""
+    text = f"Some values in {listed(places)} lie far from most, and {effect}. {remedy}."
+    warnings.warn(OutlierWarning(text), stacklevel=outside_level())
+
+
+def _measure(column: Floats) -> tuple[float, float, float]:
+    values = np.unique(column)
+    gaps = np.diff(values)
+    gaps = np.sort(gaps[gaps > _ROUNDING * np.abs(values[1:])])
+    centre = values[(len(values) - 1) // 2]
+    if not len(gaps):
+        return centre, 0, 0
+    width = gaps[(len(gaps) - 1) // 2] * len(gaps)
+    return centre, width, (values[-1] - values[0]) / width

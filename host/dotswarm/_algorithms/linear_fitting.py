@@ -1,0 +1,94 @@
+"""Chooses how the boards fit a linear model: by coded gradients, or by coded products."""
+
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dotswarm._common.errors import CapacityError
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._numeric.arrays import Floats, is_sparse
+from dotswarm._numeric.names import Names
+
+from .bulk import REMOVE_THEM, Bulk, named, warn_of_outliers
+from .gradients.fitting import GradientFit
+from .inputs import as_samples
+from .objective import History, Objective
+from .product_fitting import ProductFit
+from .runs import Run
+
+_MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
+# Below this, sparse rows and their transpose take less memory than a gradient's dense rows.
+_LEAST_DENSITY = 0.1
+
+
+class LinearFit:
+    """One fit of linear models to an objective, with the `models` so far and their `history`.
+
+    Coded gradients are the first choice, since a board then sends one value for each feature, and
+    none for each sample. But they are dense, unweighted, and have 16 bits over a column's range.
+    """
+
+    def __init__(self, objective: Objective, names: Names, count: int) -> None:
+        X, self._names = objective.X, names
+        self._width, self._kept = X.shape[1], np.arange(0 if is_sparse(X) else X.shape[1])
+        if is_sparse(X):  # A column without entries has a weight of 0, and needs no room.
+            self._kept = np.union1d(X.indices, [0])
+            parts = X.data, np.searchsorted(self._kept, X.indices), X.indptr
+            objective = replace(objective, X=csr_array(parts, (X.shape[0], len(self._kept))))
+        self._objective, self._bulk = objective, Bulk.of(objective.X)
+        self._solver: GradientFit | ProductFit
+        self.models = np.zeros((count, len(self._kept) + 1))
+        self.history = History(objective)
+
+    def loaded(
+        self, fleet: Fleet, code: Any, bits: int | None, progress: bool
+    ) -> AbstractContextManager[GradientFit | ProductFit]:
+        """Put the samples on the boards; return the solver, in a context that frees them again."""
+        objective, X = self._objective, self._objective.X
+        outliers = self._with_outliers(bits or 16)
+        stays_sparse = (
+            is_sparse(X)
+            and (X.shape[1] > _MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
+            and (X.shape[1] > _MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
+        )
+        needs_products = stays_sparse or np.ptp(objective.shares) > 0
+        if needs_products or (outliers and bits is None):
+            try:
+                self._solver = ProductFit(fleet, objective, self._bulk, code, progress)
+                return closing(self._solver)
+            except CapacityError:
+                if needs_products:
+                    raise
+        dense = replace(objective, X=as_samples(X))
+        self._solver = GradientFit(fleet, dense, self._bulk.width > 0, code, bits, progress)
+        if outliers:
+            remedy = "Leave out bits" if bits else "Add boards, to make room for 32 bits"
+            warn_of_outliers(outliers, f"{bits or 16} bits blur the others", remedy)
+        return closing(self._solver)
+
+    def warn_if_blurred(self, run: Run) -> None:
+        """Name the columns with outliers, if even 32 bits did not take the fit to its tolerance."""
+        if not isinstance(self._solver, ProductFit):
+            return
+        if (self._solver.is_blurred or run.stop == "max_iter") and (
+            outliers := self._with_outliers(16)
+        ):
+            warn_of_outliers(outliers, "the fit fell short of its tolerance", REMOVE_THEM)
+
+    def all_weights(self) -> Floats:
+        """Return the models, with a weight for each of the user's columns."""
+        weights = np.zeros((len(self.models), self._width + 1))
+        weights[:, [*self._kept, -1]] = self.models
+        return weights
+
+    def _with_outliers(self, bits: int) -> list[str]:
+        """Return the columns, and the targets, whose bulk this many bits would blur."""
+        too_wide = np.zeros(self._width, bool)
+        too_wide[self._kept] = self._bulk.too_wide_for(bits)
+        places, objective = named(too_wide, self._names), self._objective
+        if not objective.is_logistic and Bulk.of(objective.targets[:, None]).too_wide_for(16).any():
+            places.append("the targets")
+        return places
