@@ -1,5 +1,6 @@
 """`Fleet.matmul`: one product of two matrices, of which each board gets only coded parts."""
 
+import itertools
 import math
 import warnings
 from dataclasses import replace
@@ -31,10 +32,11 @@ from dotswarm._numeric.rounding import Rounding
 
 from .band_assignment import BandAssignment
 from .feeds import DenseFeed, RowRequest, vector_entries
-from .job import Job, JobOptions
+from .job import JobOptions
 from .layout import ENTRY_LIMIT, SUM_LIMIT
 from .layout.matmul import MatmulLayout
 from .loading import FreeRam, Loader, window_for
+from .pipeline.task import Finished, Pipeline
 
 MAX_INNER = SUM_LIMIT // 128  # So that a row of bytes times a vector of ±1 can be decoded.
 
@@ -111,79 +113,94 @@ class _CodedProduct:
             _check_room(board, free[board], shard.size, self._code)
             window = window_for(free[board]) if shard.size > free[board] else 0
             shards[board] = replace(shard, window=window)
+        self._streamed = {board for board, shard in shards.items() if shard.window}
         return [shards]
 
     def run(self, shard: int, show: bool) -> Ints:
         """Run every job on the uploaded shards, and return the product."""
         layout, right = self._layout, self._right
-        product = np.zeros((len(self._left), right.shape[1]), np.int64)
+        checkers = [Checker(self._left[:, layout.inner(n)]) for n in range(layout.band_count)]
         firsts = range(0, right.shape[1], layout.job_columns)
-        with progress("Multiplying", layout.band_count * len(firsts), show) as advance:
-            for band in range(layout.band_count):
-                checker = Checker(self._left[:, layout.inner(band)])
-                for first in firsts:
-                    columns = slice(first, first + layout.job_columns)
-                    part = right[layout.inner(band), columns]
-                    product[:, columns] += self._multiply(shard, band, part, checker)
-                    advance(1)
+        jobs = dict(enumerate(itertools.product(firsts, range(layout.band_count))))
+        product = np.zeros((len(self._left), right.shape[1]), np.int64)
+
+        def prepare(index: int) -> tuple[Decoder, DenseFeed]:
+            feed = self._feed(shard, *jobs[index])
+            return Decoder(layout.plan, feed.batch), feed
+
+        def finish(job: Finished) -> None:
+            (first, band), evidence = jobs[job.index], job.decoder.evidence()
+            part = self._part(first, band)
+            values = layout.decode(evidence)[: len(product), : part.shape[1]]
+            if checkers[band].passes(values, part):
+                product[:, first : first + part.shape[1]] += values
+                del jobs[job.index]
+                advance(1)
+            else:
+                self._distrust(layout.wrong_slots(evidence, band, layout.vectors(part)))
+
+        with progress("Multiplying", len(jobs), show) as advance:
+            while jobs:  # Those that a board got wrong are run again, without it.
+                work = [(self._boards, list(jobs))]
+                try:
+                    self._session.run(
+                        Pipeline(self._session.master, work, prepare, JobOptions()), finish
+                    )
+                except BoardsLostError as error:
+                    raise self._too_few(error) from None
         if self._has_limbs:
             product = limbs.join_matrix(product) + limbs.OFFSET * right.sum(axis=0)
         return limbs.join_vectors(product, self._columns, self._limit)
 
-    def _multiply(self, shard: int, band: int, right: Ints, checker: Checker) -> Ints:
-        """Return a band's checked product with part of Y, without any board that gets it wrong."""
-        layout, vectors = self._layout, self._layout.vectors(right)
-        decoder = Decoder(layout.plan, vectors.shape[2])
-        while True:
-            self._run_job(shard, band, vectors, decoder)
-            evidence = decoder.evidence()
-            values = layout.decode(evidence)[: len(self._left), : right.shape[1]]
-            if checker.passes(values, right):
-                return values
-            if not (slots := layout.wrong_slots(evidence, band, vectors)):
-                raise Error("Right results were decoded wrongly. Please report this.")
-            for board in (self._boards[slot] for slot in slots):
-                self._session.backend.call(board.distrust)
-                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
-            decoder = Decoder(layout.plan, vectors.shape[2])
-            decoder.add_evidence(evidence.of_rows(~np.isin(layout.plan.holders, slots)))
+    def _part(self, first: int, band: int) -> Ints:
+        """Return a job's part of the right matrix: a band's rows, from the column `first`."""
+        return self._right[self._layout.inner(band), first : first + self._layout.job_columns]
 
-    def _run_job(self, shard: int, band: int, vectors: Ints, decoder: Decoder) -> None:
-        master, split = self._session.master, self._layout.split
+    def _feed(self, shard: int, first: int, band: int) -> DenseFeed:
         assignments = [
-            BandAssignment(board, slot, self._layout.share(slot, band), shard)
+            BandAssignment(
+                board,
+                slot,
+                self._layout.share(slot, band),
+                shard,
+                is_streamed=board in self._streamed,
+            )
             for slot, board in enumerate(self._boards)
         ]
-        feed = _OwnVectorsFeed(master, assignments, vectors)
-        try:
-            self._session.run(Job(master, decoder, feed, JobOptions()))
-        except BoardsLostError as error:
-            raise BoardsLostError(
-                f"{str(error).partition('. ')[0]}. The {self._code.name} code needs "
-                f"{split.threshold} of its {split.boards} boards. Check their power and link, or "
-                "call matmul again, which codes for those that answer."
-            ) from None
+        vectors = self._layout.vectors(self._part(first, band))
+        return _OwnVectorsFeed(self._session.master, assignments, vectors)
+
+    def _distrust(self, slots: list[int]) -> None:
+        """Leave out the boards in these slots, whose results were wrong, with a warning."""
+        if not slots:
+            raise Error("Right results were decoded wrongly. Please report this.")
+        for board in (self._boards[slot] for slot in slots):
+            if board.trusted:
+                self._session.backend.call(board.distrust)
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
+
+    def _too_few(self, error: BoardsLostError) -> BoardsLostError:
+        """Return a job's error with the threshold, and the remedy for a matrix that is not kept."""
+        split = self._layout.split
+        return BoardsLostError(
+            f"{str(error).partition('. ')[0]}. The {self._code.name} code needs "
+            f"{split.threshold} of its {split.boards} boards. Check their power and link, or "
+            "call matmul again, which codes for those that answer."
+        )
 
 
 class _OwnVectorsFeed(DenseFeed):
-    """The feed of dense rows where each board has vectors of its own."""
+    """A pipeline's feed of dense rows, where each board has vectors of its own."""
 
     def __init__(self, master: Master, assignments: list[BandAssignment], vectors: Ints) -> None:
         super().__init__(master, assignments, vectors[0])
         self._feeds = {own: DenseFeed(master, [own], vectors[own.slot]) for own in assignments}
 
-    def air_time(self) -> float:
-        longest = max(feed.copy_time() for feed in self._feeds.values())
-        return self._master.link.sharers(len(self._feeds)) * longest
-
-    def broadcast(self, job: int) -> None:
-        pass
-
-    def ask_all(self, job: int, frame_rows: int) -> bool:
-        return False
+    def copy_time(self) -> float:
+        return max(feed.copy_time() for feed in self._feeds.values())
 
     def send(self, job: int, assignment: BandAssignment, detail: int | None) -> None:
-        self._feeds[assignment].send(job, assignment, detail or 0)
+        self._feeds[assignment].send(job, assignment, detail or 0)  # None would await a broadcast.
 
     def ask(
         self, job: int, assignment: BandAssignment, request: RowRequest, has_vectors: bool

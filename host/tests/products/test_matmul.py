@@ -67,7 +67,8 @@ def test_a_board_gets_only_its_part_of_each_matrix(code, left_parts, right_parts
         assert not any(board.used for board in fleet.survey())
     assert traffic.shard_bytes_sent == 8 * 2 * left.size / left_parts
     vectors = traffic.bytes_sent - traffic.shard_bytes_sent
-    assert 1 < vectors / (8 * right.size / right_parts) < 2.2  # An entry takes a byte or two.
+    # An entry takes a byte or two, and a job may go to no more boards than it needs.
+    assert 6 < vectors / (right.size / right_parts) < 8 * 2.2
 
 
 @pytest.mark.parametrize("code", ["polynomial", "matdot", "matdot:stragglers=2"])
