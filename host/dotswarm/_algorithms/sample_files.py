@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
-from dotswarm._files.reading import read_array, read_file
-from dotswarm._files.tables import Hints, Table, find_column
+from dotswarm._files.hints import Hints
+from dotswarm._files.names import find_column, fold, order_by_name
+from dotswarm._files.notes import Notes
+from dotswarm._files.reading import read_dense, read_file
+from dotswarm._files.tables import Table
 
 from .inputs import as_samples
 
@@ -19,38 +23,84 @@ def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
     The targets come from the file `targets`, or else from the column that `hints.target` names.
     """
     if targets is not None:
-        table = read_file(path, replace(hints, target=None))
-        values = as_samples(table.values)
-        own, skipped = read_array(targets, Hints(decimal=hints.decimal, length=len(values)))
-        if own.size != len(values) or own.size not in own.shape:
-            raise InputError(
-                f"{targets} has the shape {own.shape}, for {len(values):,} samples. "
-                "Give one for each."
-            )
-        skipped = [*table.skipped, *(f"{one} of {targets}" for one in skipped)]
-        return replace(
-            table, values=values, skipped=skipped, targets=own.ravel(), target=str(targets)
-        )
+        table = read_file(path, replace(hints, target=None), with_labels=True)
+        return _with_targets(replace(table, values=as_samples(table.values)), targets, hints)
     table = read_file(path, replace(hints, target=hints.target or ""))
     values = as_samples(table.values)
     if table.targets is not None:
-        if table.has_absent_zeros and hints.target:
+        if table.first_index is not None and hints.target:
             raise InputError(f"{path} has its own labels. Leave out --target.")
         return replace(table, values=values)
     column = find_column(hints.target or "", [], values.shape[1], str(path))
     rest = np.delete(values, column, axis=1)
-    return Table(as_samples(rest), [], None, values[:, column], f"column {column + 1}")
+    return Table(as_samples(rest), None, values[:, column], f"column {column + 1}")
 
 
-def aligned(test: Table, train: Table, path: Path) -> Table:
-    """Return the test table, read from `path`, with its columns in the training table's order."""
-    if not (test.names and train.names) or test.names == train.names:
+def read_test_samples(path: Path, train: Table, hints: Hints) -> Table:
+    """Read samples to score, with their columns matched by name to those of the training table."""
+    test = read_samples(path, None, replace(hints, target_name=train.target_name))
+    if test.first_index is not None and train.first_index is not None:
+        return replace(test, values=_renumbered(test, train, path))
+    if not (test.names and train.names):
         return test
-    indices = {name: index for index, name in enumerate(test.names)}
-    absent = [name for name in train.names if name not in indices]
-    if (absent and not test.has_absent_zeros) or len(indices) < len(test.names):
+    remedy = "Give it the training data's columns."
+    order = order_by_name(test.names, train.names, str(path), remedy, spare=True)
+    if spare := [repr(test.names[n]) for n in sorted(set(range(len(test.names))) - set(order))]:
+        Notes(str(path), [f"{listed(spare)}, which the training data lack"]).tell()
+    return replace(test, values=test.values[:, order])
+
+
+def _with_targets(table: Table, path: Path, hints: Hints) -> Table:
+    """Add a file's targets to a table. A column that both have, such as ids, pairs their rows."""
+    count = len(table.values)
+    own = read_dense(path, Hints(decimal=hints.decimal, length=count, target=""), with_labels=True)
+    targets: Any = own.targets
+    if targets is None or len(targets) != count:  # An array, or one row.
+        targets = own.values if targets is None else np.append(own.values, targets)
+        if targets.size != count or count not in targets.shape:
+            raise InputError(
+                f"{path} has {targets.size:,} values, for {count:,} samples. Give one for each."
+            )
+        return replace(table, targets=targets.ravel(), target=str(path))
+    keys = _keys(table), _keys(own)
+    shared = [name for name in keys[0] if name in keys[1]]
+    if others := [n for n in range(own.values.shape[1]) if not _is_among(own, n, shared)]:
         raise InputError(
-            f"{path} must have the columns {listed(map(repr, train.names))}, each once."
+            f"{path} has {len(others) + 1} columns of numbers. Keep the targets, and any ids "
+            "under the name that they have among the samples."
         )
-    padded = np.pad(test.values, ((0, 0), (0, 1)))
-    return replace(test, values=padded[:, [indices.get(name, -1) for name in train.names]])
+    if shared:
+        remedy = "Give it the samples' ids, or none."
+        order = order_by_name(keys[1][shared[0]], keys[0][shared[0]], str(path), remedy)
+        targets = [targets[n] for n in order] if isinstance(targets, list) else targets[order]
+    if table.names and (ids := [n for n in range(len(table.names)) if _is_among(table, n, shared)]):
+        Notes(
+            str(path), remarks=[f"{table.names[ids[0]]!r} pairs the rows, and is no feature"]
+        ).tell()
+        names = [name for n, name in enumerate(table.names) if n not in ids]
+        table = replace(table, values=np.delete(table.values, ids, axis=1), names=names)
+    return replace(table, targets=targets, target=str(path), target_name=own.target_name)
+
+
+def _keys(table: Table) -> dict[str, list[str]]:
+    """Return the columns that could identify a table's rows, by name: labels, or the first."""
+    keys = {fold(name): labels for name, labels in table.labels.items()}
+    if table.names:
+        keys[fold(table.names[0])] = [f"{number:.17g}" for number in table.values[:, 0].tolist()]
+    return keys
+
+
+def _is_among(table: Table, column: int, names: list[str]) -> bool:
+    return table.names is not None and fold(table.names[column]) in names
+
+
+def _renumbered(test: Table, train: Table, path: Path) -> Any:
+    """Return a LIBSVM file's values in the training file's columns. Absent ones are zeros."""
+    shift = (train.first_index or 0) - (test.first_index or 0)
+    own = np.arange(train.values.shape[1]) + shift
+    is_there = (own >= 0) & (own < test.values.shape[1])
+    values = as_samples(np.broadcast_to(0.0, (len(test.values), len(own)))).copy()
+    values[:, is_there] = test.values[:, own[is_there]]
+    if np.count_nonzero(values) < np.count_nonzero(test.values):
+        Notes(str(path), ["the features that the training data lack"]).tell()
+    return values

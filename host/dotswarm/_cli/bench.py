@@ -18,9 +18,9 @@ from dotswarm._experiments.bench.race import Draws
 from dotswarm._experiments.bench.rows import Row, rows_of
 from dotswarm._files import writing
 from dotswarm._files.delays import read_delays
+from dotswarm._files.hints import Hints
 from dotswarm._files.plots import check_plot
 from dotswarm._files.reading import read_file
-from dotswarm._files.tables import Hints
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from dotswarm._numeric.arrays import as_matrix
 
@@ -35,7 +35,7 @@ from .options import (
     TraceFile,
     wants_json,
 )
-from .output import deliver, note, note_skipped, show_table
+from .output import deliver, note, show_table
 from .own_code import code_files, read_code
 
 
@@ -107,9 +107,7 @@ def command(
     if matrix is None:
         matrices: Iterable[Any] = sample.samples(_sample_rows(plan), seed)
     else:
-        table = read_file(matrix, Hints(header, decimal))
-        note_skipped(matrix, table.skipped)
-        matrices = [as_matrix(table.values)]
+        matrices = [as_matrix(read_file(matrix, Hints(header, decimal)).values)]
     X, results, was_interrupted = _run_first_that_fits(plan, matrices, jobs)
     rows = rows_of(results)
     _write(results, rows, output, as_json)

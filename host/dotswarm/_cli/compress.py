@@ -7,11 +7,12 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed, size
 from dotswarm._compression import CODECS, compress
 from dotswarm._files import writing
-from dotswarm._files.reading import read_array
-from dotswarm._files.tables import Hints
+from dotswarm._files.hints import Hints
+from dotswarm._files.reading import read_dense
 
 from .options import AsJson, Decimal, Header
 from .output import note
@@ -34,11 +35,13 @@ def command(
     """Compress a file's numbers, each within an error bound."""
     output = output or Path(f"{file}.dsz")
     writing.check_output(output, [file])
-    array, skipped = read_array(file, Hints(header, decimal, gaps=True))
-    if skipped:
-        note(f"{file}: skipped {listed(skipped, 4)}. Only the numbers are kept.")
-    if array.dtype.kind == "f" and (gaps := int(np.isnan(array).sum())):
-        note(f"{file}: {counted(gaps, 'missing value')} will come back as NaN.")
+    table = read_dense(file, Hints(header, decimal, gaps=True))
+    if table.rounded and error == 0:
+        raise InputError(
+            f"{file}: {table.rounded[0]} has integers that a float cannot hold, so --error 0 "
+            "cannot be kept. Subtract its first value, remove it, or allow an error."
+        )
+    array = table.values
     blob = compress(array, error, relative=relative, codec=codec)
     writing.write_file(output, blob)
     bits = 8 * len(blob) / max(1, np.size(array))

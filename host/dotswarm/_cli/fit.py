@@ -8,18 +8,19 @@ import numpy as np
 import typer
 
 from dotswarm._algorithms.linear import LinearRegression, LogisticRegression, Ridge
-from dotswarm._algorithms.sample_files import aligned, read_samples
+from dotswarm._algorithms.sample_files import read_samples, read_test_samples
 from dotswarm._common.arguments import check_number
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
 from dotswarm._files import writing
-from dotswarm._files.tables import Hints, Table
+from dotswarm._files.hints import Hints
+from dotswarm._files.tables import Table
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
 from dotswarm._numeric.names import with_columns
 
 from . import options
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Output, Timeout, TraceFile
-from .output import deliver, note, note_skipped, time_on
+from .output import deliver, note, time_on
 from .own_code import code_files, read_code
 
 Model = LinearRegression | LogisticRegression
@@ -60,11 +61,8 @@ def command(
     if targets is not None and target is not None:
         raise InputError("Give a file of targets or --target, not both.")
     hints = Hints(header, decimal, target=target)
-    train, held_out = read_samples(data, targets, hints), None
-    note_skipped(data, train.skipped)
-    if test is not None:
-        held_out = aligned(read_samples(test, None, hints), train, test)
-        note_skipped(test, held_out.skipped)
+    train = read_samples(data, targets, hints)
+    held_out = None if test is None else read_test_samples(test, train, hints)
     kind, estimator = _model(model, alpha, train)
     estimator.set_params(code=read_code(code), bits=bits, max_iter=max_iter)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
@@ -115,7 +113,8 @@ def _model(kind: str | None, alpha: float | None, train: Table) -> tuple[str, Mo
 
 def _report(kind: str, model: Model, train: Table, as_json: bool) -> str:
     """Return the fitted coefficients as JSON or CSV text."""
-    names = train.names or [str(column + 1) for column in range(train.values.shape[1])]
+    first = 1 if train.first_index is None else train.first_index
+    names = train.names or [str(first + column) for column in range(train.values.shape[1])]
     report: dict[str, Any] = {"version": 1, "model": kind, "features": names}
     columns = ["coefficient"]
     if isinstance(model, LogisticRegression):

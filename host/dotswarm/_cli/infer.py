@@ -1,7 +1,6 @@
 """`dotswarm infer` prints or publishes a model's predictions from live sensors."""
 
 import json
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -55,7 +54,6 @@ def command(
     classifier, url, made = load_model(model), sensor_fleet(fleet), 0
     if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
         raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # End cleanly, as on Ctrl-C.
     with (
         _prediction_writer(output, publish, url, check_timeout(timeout)) as write,
         connect(url, timeout=timeout, trace=trace) as connected,

@@ -10,15 +10,15 @@ import typer
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
 from dotswarm._files import writing
-from dotswarm._files.reading import read_dense, read_file
-from dotswarm._files.tables import Hints
+from dotswarm._files.hints import Hints
+from dotswarm._files.reading import read_file
+from dotswarm._files.vectors import read_vectors
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, DEFAULT_URL, connect
-from dotswarm._numeric.arrays import Array, as_matrix, as_vectors
-from dotswarm._numeric.names import by_name
+from dotswarm._numeric.arrays import as_matrix
 from dotswarm._products.product import Result
 
 from .options import AsJson, CodeName, Decimal, FleetUrl, Header, Timeout, TraceFile, wants_json
-from .output import deliver, note, note_skipped, time_on
+from .output import deliver, note, time_on
 from .own_code import code_files, read_code
 
 
@@ -48,6 +48,9 @@ def command(
     redundancy: Annotated[
         float | None, typer.Option(help="Stored rows over the matrix's rows (1.5).")
     ] = None,
+    by_position: Annotated[
+        bool, typer.Option("--by-position", help="Ignore the names of the vector's entries.")
+    ] = False,
     header: Header = None,
     decimal: Decimal = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -60,9 +63,8 @@ def command(
         if as_json and output.suffix.lower() == ".npy":
             raise InputError("--json cannot go to a .npy file. Drop one or the other.")
     table = read_file(matrix, Hints(header, decimal))
-    note_skipped(matrix, table.skipped)
     X = as_matrix(table.values)
-    w = _read_vectors(vector, X.shape[1], table.names, decimal)
+    w = read_vectors(vector, X.shape[1], None if by_position else table.names, decimal)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
         A = connected.load(X, read_code(code), bits, redundancy)
         result = A.compute(w, deadline, order=order)
@@ -81,17 +83,6 @@ def command(
     note(
         f"{X.shape[0]}x{X.shape[1]} times {counted(w.size // len(w), 'vector')} {where}: {quality}."
     )
-
-
-def _read_vectors(path: Path, length: int, columns: list[str] | None, decimal: str | None) -> Array:
-    """Read one vector from a row or a column, or several from a table's columns."""
-    table = read_dense(path, Hints(decimal=decimal, length=length))
-    note_skipped(path, table.skipped)
-    if table.values.shape == (1, length):
-        vector = as_vectors(table.values.ravel(), length)
-        return by_name(vector, table.names or None, columns or None, str(path), "the matrix")
-    is_column = table.values.shape == (length, 1)
-    return as_vectors(table.values.ravel() if is_column else table.values, length)
 
 
 def _write(result: Result, output: Path | None, as_json: bool) -> None:

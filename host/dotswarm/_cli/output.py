@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,15 +12,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dotswarm._common.wording import counted, duration, listed
+from dotswarm._common.wording import counted, duration
 from dotswarm._files.writing import write_file
 from dotswarm._fleet.fleet import Fleet
 
-
-def note_skipped(path: Path, skipped: list[str]) -> None:
-    """Tell the user which lines and columns of an input file were skipped, if any."""
-    if skipped:
-        note(f"{path}: skipped {listed(skipped, 4)}.")
+# What a terminal would obey: control codes but tabs and line feeds, and overrides of direction.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def boards_of(fleet: Fleet) -> str:
@@ -51,14 +49,14 @@ def deliver(text: str, output: Path | None) -> None:
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
             sys.stdout.reconfigure(encoding="utf-8")  # The locale's may not hold every name.
-        sys.stdout.write(text)
+        sys.stdout.write(_harmless(text))
     else:
         write_file(output, text.encode())
 
 
 def note(text: str) -> None:
     """Print a line on standard error, after erasing any status line."""
-    print(_erasure() + text, file=sys.stderr)
+    print(_erasure() + _harmless(text), file=sys.stderr)
 
 
 @contextmanager
@@ -91,6 +89,11 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         note(record.getMessage())
+
+
+def _harmless(text: str) -> str:
+    """Escape the control codes that names from a file may hold."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _erasure() -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import listed, printable, size
 from dotswarm._numeric.arrays import Array
 
@@ -30,9 +31,18 @@ def check_sides(shape: tuple[int, ...], path: Path) -> None:
     """Raise InputError if a file declares more than MAX_SIDE rows or columns."""
     if max(shape) > MAX_SIDE:
         raise InputError(
-            f"{path} declares the shape {shape}, and {MAX_SIDE:,} rows or columns are the most. "
-            "Split it, or load it from Python."
+            f"{path} declares the shape {shape}, and {MAX_SIDE:,} rows or columns are the most; "
+            "split it, or load it from Python."
         )
+
+
+def check_unpacked(count: int, path: Path) -> None:
+    """Raise InputError if an archive unpacks to more bytes than the limit, or than memory holds."""
+    if count > MAX_BYTES:
+        raise InputError(
+            f"{path} unpacks to over {size(MAX_BYTES)}; split it, or load it from Python."
+        )
+    check_memory(2 * count, f"Unpacking {path}", "split it")
 
 
 def read_npy(data: bytes, path: Path) -> Array:
@@ -61,8 +71,7 @@ def read_npz(data: bytes, path: Path, name: str | None) -> Any:
         names = [one.removesuffix(".npy") for one in archive.namelist() if one.endswith(".npy")]
         if not names:
             raise InputError(f"{path} is a zip archive, such as .xlsx. Save its numbers as CSV.")
-        if sum(one.file_size for one in archive.infolist()) > MAX_BYTES:
-            raise _too_large(path)
+        check_unpacked(sum(one.file_size for one in archive.infolist()), path)
         is_sparse = {"format", "shape", "data"}.issubset(names)
         arrays = {
             one: read_npy(archive.read(f"{one}.npy"), path)
@@ -89,14 +98,13 @@ def read_mat(data: bytes, path: Path, name: str | None) -> Any:
     if data.startswith(MAT + b"7.3"):
         raise InputError(f"{path} is MATLAB's version 7.3, which is HDF5. Save it with -v7.")
     try:
-        if _unpacked_bytes(data) > MAX_BYTES:
-            raise _too_large(path)
+        check_unpacked(_unpacked_bytes(data), path)
         found = {one: (shape, kind) for one, shape, kind in matlab.whosmat(io.BytesIO(data))}
         name = _choose([one for one in found if found[one][1] not in _MAT_OTHERS], name, path)
         shape, kind = found[name]
         check_sides(shape if kind == "sparse" else (0,), path)
-        if kind not in ("sparse", "logical") and math.prod(shape) > MAX_BYTES // 8:
-            raise _too_large(path)
+        if kind not in ("sparse", "logical"):
+            check_unpacked(8 * math.prod(shape), path)
         child = [sys.executable, "-P", str(Path(__file__).with_name("mat_child.py")), name]
         packed = subprocess.run(child, input=data, capture_output=True, check=True).stdout
         return read_npz(packed, path, None)
@@ -133,9 +141,3 @@ def _choose(names: list[str], name: str | None, path: Path) -> str:
         return name or names[0]
     shown = [printable(one) for one in names]
     raise InputError(f"{path} holds {listed(shown)}. Name one, as in {path}:{shown[0]}.")
-
-
-def _too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path} unpacks to over {size(MAX_BYTES)}. Split it, or load it from Python."
-    )

@@ -13,8 +13,8 @@ from dotswarm._common.wording import duration, listed
 from dotswarm._numeric.arrays import Floats
 from dotswarm_protocol import faults
 
+from .hints import Hints
 from .reading import read_dense
-from .tables import Hints
 
 ROUND_TRIP_COLUMN = "round_trip_s"  # In the file that `dotswarm boards --check` writes.
 _LONGEST = faults.LONGEST_WAIT_US / 1e6
@@ -67,7 +67,7 @@ def _named(name: str, words: list[str], chances: Floats) -> Floats:
 
 def _measured(path: Path) -> Floats:
     """Return the seconds in a file's only column of numbers, or in its column of round trips."""
-    table = read_dense(path, Hints(gaps=True))
+    table = read_dense(path, Hints(gaps=True, has_options=False))
     values, names = table.values.reshape(len(table.values), -1), table.names or []
     if values.shape[1] > 1 and ROUND_TRIP_COLUMN not in names:
         raise InputError(

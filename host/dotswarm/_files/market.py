@@ -8,9 +8,11 @@ from dotswarm._common.errors import InputError
 
 from .binary import check_sides
 from .tables import Table
+from .text import replace_all
 
 _BANNER = re.compile(r"%MatrixMarket\b", re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*%.*", re.MULTILINE)
+_PLUS = re.compile(r"(?<!\S)\+")
 _NUMBERS = {
     "integer": r"-?[0-9]+",
     "real": r"-?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf(?:inity)?)",
@@ -23,14 +25,14 @@ def is_market(text: str) -> bool:
 
 
 def read(text: str, path: Path) -> Table:
-    """Parse a Matrix Market file. A square matrix's columns are named by number, from 1."""
+    """Parse a Matrix Market file. Its rows and columns count from 1."""
     from scipy.io import mminfo, mmread  # SciPy is slow to import.
 
     words = text.lstrip().partition("\n")[0].lower().split()[1:]
     if "complex" in words:
         raise InputError(f"{path} is complex. Save its real and imaginary parts separately.")
     # The parser takes neither a plus sign nor Fortran's exponent, which files do have.
-    body = re.sub(r"(?<!\S)\+", "", _COMMENT.sub("", text).lower()).replace("d", "e")
+    body = replace_all(_PLUS, "", _COMMENT.sub("", text).lower()).replace("d", "e")
     data = f"%%MatrixMarket {' '.join(words)}{body}\n".encode()
     try:
         rows, columns, entries, form, field, symmetry = mminfo(io.BytesIO(data))
@@ -44,7 +46,7 @@ def read(text: str, path: Path) -> Table:
             raise
         cause = str(error).rstrip(".")
         raise InputError(f"{path} is not valid Matrix Market: {cause}. Save it again.") from None
-    return Table(matrix, names=[str(n + 1) for n in range(columns)] if rows == columns else None)
+    return Table(matrix, first_index=1)
 
 
 def _check_lines(body: str, form: str, field: str) -> None:

@@ -1,112 +1,159 @@
 """Parses cells of text as numbers, with either decimal mark and any thousands separators."""
 
 import re
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._numeric.arrays import Array
+from dotswarm._common.wording import counted, listed
+from dotswarm._numeric.arrays import Array, Ints, Mask
 
-from .text import SPREADSHEET_ERROR, Row
+from . import kinds as k
+from .grid import Grid, indices
+from .hints import Hints
+from .notes import Notes, preview
 
-_SPACES = "[ \u00a0\u202f\u2009'\u2019]"
-_SPELLINGS = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{group}|{_SPACES})[0-9]{{3}})+)"
-        rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
-    )
-    for mark, group in ((".", ","), (",", r"\."))
-}
-_NOT_PLAIN = re.compile(r"[^0-9eE+\-.]")
-_MISSING = re.compile(rf"(?i:nan?|n/a|null|none|[+-]?inf(inity)?|-|\?)|{SPREADSHEET_ERROR}")
+_GROUPING = {".": re.compile(rf"{k.SPACES}|,"), ",": re.compile(rf"{k.SPACES}|\.")}
 
 
-def is_number(cell: str) -> bool:
-    """Say whether a cell reads as a finite number, with either decimal mark."""
-    return bool(_marks(cell))
+class Cells:
+    """Some rows and columns of a grid, which are to be read as numbers.
 
+    `kinds` has a row for each of those rows, and a column for each of the grid's.
+    """
 
-def is_data(cell: str) -> bool:
-    """Say whether a cell is a number, or stands for a missing one, and so is not a label."""
-    return is_number(cell) or bool(_MISSING.fullmatch(cell))
+    def __init__(
+        self, grid: Grid, rows: Mask, columns: Sequence[int] | Ints, kinds: Array, hints: Hints
+    ) -> None:
+        self._grid, self._rows, self._hints = grid, rows, hints
+        self._columns = np.asarray(columns, np.int64)
+        is_all = np.array_equal(self._columns, np.arange(kinds.shape[1]))
+        self._kinds = kinds if is_all else kinds[:, self._columns]
+        self._flags = int(np.bitwise_or.reduce(self._kinds, axis=None))
+        self._units: dict[int, str] = {}  # By column of the grid.
+        self._gap_marks: dict[str, None] = {}
+        self._gaps = 0
+        self.rounded: list[int] = []  # The grid's columns whose integers lost digits.
 
-
-def parse(
-    rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
-) -> Array:
-    """Parse `columns` of the rows as int64 if all are written as integers, or else as float64."""
-    # Where semicolons separate, a point often groups thousands.
-    doubtful = ".," if separator == ";" else ","
-    cells = [row.cells[column] for row in rows for column in columns]
-    numbers = None
-    if (decimal == "." or (not decimal and doubtful == ",")) and not _NOT_PLAIN.search(
-        "".join(cells)
-    ):
-        numbers = _convert(cells)
-    if numbers is None:
-        mark = _decimal_mark(rows, columns, name, decimal or ".,", doubtful)
-        grouping = re.compile(rf"{_SPACES}|[{',' if mark == '.' else '.'}]")
-        numbers = _convert(
-            [grouping.sub("", cell).replace(mark, ".").replace("\u2212", "-") for cell in cells]
-        )
-    assert numbers is not None
-    return numbers.reshape(len(rows), -1)
-
-
-def parse_with_gaps(
-    rows: list[Row], columns: list[int], name: str, separator: str, decimal: str | None
-) -> Array:
-    """Parse `columns` of the rows as numbers, with NaN for missing cells. Infinities are kept."""
-    gaps = {}
-    for number, row in enumerate(rows):
-        for offset, column in enumerate(columns):
-            if not (cell := row.cells[column]) or _MISSING.fullmatch(cell):
-                gaps[number, offset] = float(cell) if "inf" in cell.lower() else np.nan
-                row.cells[column] = "0"
-    array = parse(rows, columns, name, separator, decimal)
-    array = array.astype(np.float64) if gaps else array
-    for index, value in gaps.items():
-        array[index] = value
-    return array
-
-
-def _convert(cells: list[str]) -> Array | None:
-    for dtype in (np.int64, np.float64):
+    def parse(self, notes: Notes) -> Array:
+        """Return int64 if all the cells are integers and there can be no gaps, or else float64."""
+        self._check_cells()
+        mark = self._decimal_mark()
+        fraction = k.EXPONENT | (k.POINT if mark == "." else k.COMMA)
         try:
-            return np.array(cells, dtype=dtype)
-        except (ValueError, OverflowError):
-            continue
-    return None
+            is_whole = not (self._hints.gaps or self._flags & fraction)
+            values = self._convert(mark, np.int64 if is_whole else np.float64)
+        except (OverflowError, ValueError):  # An integer is too long for int64.
+            values = self._convert(mark, np.float64)
+        self._remark(notes)
+        return values
 
+    def _check_cells(self) -> None:
+        is_bad = self._kinds & (k.NUMBER | k.TRUTH) == 0
+        if self._hints.gaps:
+            is_bad &= (self._kinds != 0) & (self._kinds & (k.MISSING | k.WORD) == 0)
+        if is_bad.any():
+            where, cell = self._first(is_bad)
+            found = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+            raise InputError(f"{where}: {found}. Put a number there, or remove the line.")
 
-def _marks(cell: str) -> str:
-    """Return the decimal marks with which a cell reads as a number."""
-    cell = cell.replace("\u2212", "-")
-    return "".join(mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(cell))
-
-
-def _decimal_mark(
-    rows: list[Row], columns: list[int], name: str, possible: str, doubtful: str
-) -> str:
-    """Check that every cell is a number, and settle on one decimal mark for the whole file."""
-    doubt = None
-    for row in rows:
-        for column in columns:
-            cell, where = row.cells[column], f"{name}, line {row.line}, column {column + 1}"
-            marks = _marks(cell)
-            if not marks:
-                found = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-                raise InputError(f"{where}: {found}. Put a number there, or remove the line.")
-            if marks == ".,":
-                if doubt is None and any(mark in cell for mark in doubtful):
-                    doubt = f"{where}: {cell!r} may have decimals or thousands."
-            elif marks in possible:
-                possible = marks
-            else:
-                raise InputError(
-                    f"{where}: {cell!r} does not use the file's decimal mark, {possible!r}. "
-                    "Use one mark throughout."
+    def _decimal_mark(self) -> str:
+        """Settle on one decimal mark for all the cells."""
+        needs = {".": k.NEEDS_POINT, ",": k.NEEDS_COMMA}
+        firsts = {
+            mark: int((self._kinds & flag != 0).argmax())
+            for mark, flag in needs.items()
+            if self._flags & flag
+        }
+        mark = self._hints.decimal or min(firsts, key=firsts.__getitem__, default=None)
+        if mark is None:
+            # Where semicolons separate, a point often groups thousands.
+            doubtful = k.COMMA | (k.POINT if self._grid.separator == ";" else 0)
+            if self._flags & doubtful:
+                where, cell = self._first(self._kinds & doubtful != 0)
+                raise self._hints.decimal_doubt(
+                    f"{where}: {cell!r} may have decimals or thousands."
                 )
-    if doubt and possible == ".,":
-        raise InputError(f"{doubt} Name the decimal mark with --decimal=, or --decimal=.")
-    return possible[0]
+            return "."
+        if others := firsts.keys() - {mark}:
+            where, cell = self._first(self._kinds & needs[others.pop()] != 0)
+            raise InputError(
+                f"{where}: {cell!r} does not use the file's decimal mark, {mark!r}. "
+                "Use one mark throughout."
+            )
+        return mark
+
+    def _convert(self, mark: str, dtype: type[np.generic]) -> Array:
+        values, at = np.empty(self._kinds.size, dtype), 0
+        special = k.DRESSED | k.COMMA | (k.POINT if mark == "," else 0)
+        for cells, kinds in self._grid.cells(self._rows, self._columns):
+            for n, kind in _where(kinds, lambda kinds: kinds & (k.NUMBER | special) != k.NUMBER):
+                cells[n] = self._plain(cells[n], kind, mark, at + n)
+            values[at : at + len(cells)] = np.array(cells, dtype)
+            if dtype is np.float64:
+                for n, _ in _where(kinds, lambda kinds: kinds & k.LONG != 0):
+                    column = int(self._columns[n % len(self._columns)])
+                    if column not in self.rounded and _is_rounded(cells[n]):
+                        self.rounded.append(column)
+            at += len(cells)
+        return values.reshape(self._kinds.shape)
+
+    def _plain(self, cell: str, kind: int, mark: str, index: int) -> str:
+        """Spell a cell as Python reads numbers. `index` counts the cells row by row."""
+        if kind & k.TRUTH:
+            return k.TRUTHS[cell.lower()]
+        if not kind & k.NUMBER:
+            if cell.lower().lstrip("+-") in ("inf", "infinity"):
+                return cell
+            self._gaps += 1
+            if len(self._gap_marks) < 4:
+                self._gap_marks[preview(cell) if cell else "empty"] = None
+            return "nan"
+        if kind & k.DRESSED and (parts := k.DRESSING.fullmatch(cell)):
+            if unit := parts["currency"] or parts["unit"]:
+                column = int(self._columns[index % len(self._columns)])
+                if self._units.setdefault(column, unit) != unit:
+                    raise InputError(
+                        f"{self._at(index)[0]}: {cell!r} is not in {self._units[column]}, as the "
+                        "numbers above it are. Use one unit in a column."
+                    )
+            signs = parts["bracket"], parts["inner"], parts["trailing"], parts["sign"]
+            is_negative = any(sign not in (None, "+") for sign in signs)
+            cell = ("-" if is_negative else "") + parts["digits"].replace("\u2212", "-")
+        return _GROUPING[mark].sub("", cell).replace(mark, ".")
+
+    def _remark(self, notes: Notes) -> None:
+        if self._gaps:
+            marks = listed(self._gap_marks)
+            notes.remarks.append(f"found {counted(self._gaps, 'missing value')} ({marks})")
+        if self._flags & k.TRUTH:
+            notes.remarks.append("true, yes and on count as 1, and their opposites as 0")
+        if self._units:
+            units = listed(dict.fromkeys(self._units.values()))
+            notes.remarks.append(f"numbers are taken as they are written, without {units}")
+        for column in self.rounded:
+            notes.remarks.append(
+                f"the integers in column {column + 1} are rounded to a float's 16 digits"
+            )
+
+    def _first(self, mask: Mask) -> tuple[str, str]:
+        return self._at(int(mask.argmax()))
+
+    def _at(self, index: int) -> tuple[str, str]:
+        """Return the place of a cell, for a message, and its text."""
+        number, offset = divmod(index, len(self._columns))
+        row, column = next(islice(indices(self._rows), number, None)), int(self._columns[offset])
+        where = f"{self._grid.name}, line {self._grid.line(row)}, column {column + 1}"
+        return where, self._grid.row(row)[column]
+
+
+def _where(kinds: Array, test: Callable[[Array], Mask]) -> list[tuple[int, int]]:
+    """Return the flat index and the kind of each cell whose kind passes a test."""
+    places = np.flatnonzero(test(kinds))
+    return list(zip(places.tolist(), kinds.ravel()[places].tolist(), strict=True))
+
+
+def _is_rounded(integer: str) -> bool:
+    return len(integer) > 300 or int(integer) != float(integer)

@@ -2,24 +2,31 @@
 
 import gzip
 import io
+import math
 import os
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import size
-from dotswarm._numeric.arrays import Array, is_sparse
+from dotswarm._numeric.arrays import is_sparse
 
 from . import binary, libsvm, market
-from .tables import Hints, Table, read_table
-from .text import decode, split_rows
+from .hints import Hints
+from .notes import Notes
+from .sheets import read_sheet
+from .tables import Table, read_table
+from .text import clean_lines, decode
 
 MAX_TEXT_BYTES = 64_000_000
 MAX_NPY_BYTES = binary.MAX_BYTES
 
 _BINARY = binary.NPY, binary.ZIP, binary.MAT
-_GZIP = b"\x1f\x8b"
+_GZIP, _BEST_GZIP_RATIO = b"\x1f\x8b", 1032
+_PART_BYTES = 2**20
+_TEXT_GROWTH = 10  # Bytes of memory for each byte of a table, at most about.
 _OTHER_FORMATS = {
     b"BZh9": "bzip2-compressed. Unpack it",
     b"\xfd7zXZ": "xz-compressed. Unpack it",
@@ -29,38 +36,42 @@ _OTHER_FORMATS = {
 }
 
 
-def read_file(given: Path, hints: Hints) -> Table:
-    """Read a table from a file of any known format.
+def read_file(given: Path, hints: Hints, with_labels: bool = False) -> Table:
+    """Read a table from a file of any known format, and log a note on whatever was left out.
 
-    `FILE:NAME` picks an array of a .npz or .mat.
+    `FILE:NAME` picks an array of a .npz or .mat. `with_labels` also reads the names of the rows.
     """
-    content = read_content(given)
-    if not isinstance(content, str):
-        return content
-    if libsvm.is_libsvm(content):
-        table = libsvm.read(content, given)
-        return replace(table, skipped=["the labels"]) if hints.target is None else table
-    rows, separator = split_rows(content, str(given), hints.decimal)
-    return read_table(rows, separator, str(given), hints)
+    notes = Notes(str(given))
+    table = read_content(given, notes)
+    if isinstance(table, str) and libsvm.is_libsvm(table):
+        table = libsvm.read(table, given)
+        if hints.target is None:
+            notes.skipped.append("the labels")
+    elif isinstance(table, str):
+        sheet = read_sheet(table, hints, notes)
+        del table  # The sheet has its own copy of the text.
+        table = read_table(sheet, hints, notes, with_labels)
+    notes.tell()
+    return table
 
 
-def read_array(path: Path, hints: Hints) -> tuple[Array, list[str]]:
-    """Return a dense array, and a description of each part of the file that was skipped."""
-    table = read_dense(path, hints)
-    return table.values, table.skipped
+def read_dense(path: Path, hints: Hints, with_labels: bool = False) -> Table:
+    """Read a table as `read_file` does, and make its values dense if they are sparse."""
+    return as_dense(read_file(path, hints, with_labels), path)
 
 
-def read_dense(path: Path, hints: Hints) -> Table:
-    """Read a table, and make its values dense if they are sparse."""
-    table = read_file(path, hints)
+def as_dense(table: Table, path: Path) -> Table:
+    """Return a table, read from `path`, with its values dense."""
     if not is_sparse(table.values):
         return table
-    if 8 * table.values.shape[0] * table.values.shape[-1] > MAX_NPY_BYTES:
-        raise InputError(f"{path} has the shape {table.values.shape}, too large to make dense.")
+    shape = table.values.shape
+    if 8 * math.prod(shape) > MAX_NPY_BYTES:
+        raise InputError(f"{path} has the shape {shape}, too large to make dense.")
+    check_memory(8 * math.prod(shape), f"As a dense {shape} array, {path}", "split it")
     return replace(table, values=table.values.toarray())
 
 
-def read_content(given: Path) -> Table | str:
+def read_content(given: Path, notes: Notes) -> Table | str:
     """Read a .npy, .npz, .mat or Matrix Market file as a table; return any other file's text."""
     path, name = split_name(given)
     data = read_bytes(path)
@@ -75,8 +86,13 @@ def read_content(given: Path) -> Table | str:
     for magic, advice in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{path} is {advice}.")
-    text = decode(data, str(path))
+    text = clean_lines(decode(data), notes)
     return market.read(text, path) if market.is_market(text) else text
+
+
+def read_text(path: Path, notes: Notes) -> str:
+    """Return the text of a file, which may be gzipped."""
+    return clean_lines(decode(read_bytes(path)), notes)
 
 
 def split_name(given: Path) -> tuple[Path, str | None]:
@@ -95,18 +111,37 @@ def read_bytes(path: Path, large: bytes | tuple[bytes, ...] = _BINARY) -> bytes:
     try:
         with path.open("rb") as file:
             is_packed = file.peek(2).startswith(_GZIP)
+            expected = _unpacked_size(file) if is_packed else os.fstat(file.fileno()).st_size
             stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if is_packed else file
-            start = stream.read(8)
-            limit = MAX_NPY_BYTES if start.startswith(large) else MAX_TEXT_BYTES
-            # A pipe has no size, so the read has a limit of its own.
-            data = start + stream.read(limit) if path.stat().st_size <= limit else None
+            parts = [stream.read(8)]
+            is_binary, count = parts[0].startswith(large), 0
+            _check_size(path, expected, is_binary)
+            # A pipe has no size, and gzip's may be wrong, so the count is checked as it grows.
+            while part := stream.read(_PART_BYTES):
+                parts.append(part)
+                if (count := count + len(part)) > expected:
+                    _check_size(path, count, is_binary)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path} is a damaged gzip file. Copy it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if data is None or len(data) > limit:
+    return b"".join(parts)
+
+
+def _unpacked_size(file: io.BufferedReader) -> int:
+    """Return the size that a gzip file declares in its last bytes, or 0 if it has none to trust."""
+    if not file.seekable() or (packed := file.seek(0, os.SEEK_END)) < 4:
+        return 0
+    file.seek(-4, os.SEEK_END)
+    declared = int.from_bytes(file.read(4), "little")
+    file.seek(0)
+    return declared if declared <= _BEST_GZIP_RATIO * packed else 0
+
+
+def _check_size(path: Path, count: int, is_binary: bool) -> None:
+    if count > (MAX_NPY_BYTES if is_binary else MAX_TEXT_BYTES):
         raise InputError(
             f"{path} is over the limit of {size(MAX_TEXT_BYTES)} for text and "
-            f"{size(MAX_NPY_BYTES)} for binary files. Split it, or load it from Python."
+            f"{size(MAX_NPY_BYTES)} for binary files; split it, or load it from Python."
         )
-    return data
+    check_memory(count * (2 if is_binary else _TEXT_GROWTH), f"Reading {path}", "split it")

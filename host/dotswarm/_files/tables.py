@@ -1,157 +1,144 @@
-"""Finds the numbers in a table: below its title and header, and right of its row labels."""
+"""Reads a table's columns as numbers, and sets its labels and targets apart."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted, listed
+from dotswarm._common.wording import counted
+from dotswarm._numeric.arrays import Array, Ints
 
-from . import numbers
-from .text import Row
+from .grid import last_index
+from .headers import INDEX_NAMES, counts_up
+from .hints import Hints
+from .kinds import MISSING, NUMBER, TEXT, TIME, TRUTH, WORD
+from .names import find_column, fold
+from .notes import Notes
+from .sheets import Sheet, numeric_columns
 
-_UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user or the caller knows about a file, to settle ambiguities in reading it."""
-
-    header: bool | None = None
-    decimal: str | None = None
-    length: int | None = None  # The length of the vectors that the file should hold.
-    gaps: bool = False  # Empty cells, NaN and infinities are values too.
-    target: str | None = None  # The name or number of a column to set apart, or "" for the last.
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal takes a point or a comma; got {self.decimal!r}.")
+__all__ = ["Hints", "Table", "read_table", "value_columns"]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The numbers read from a file, with any column names and targets."""
+    """The numbers read from a file, with any names and targets."""
 
     values: Any  # An array, or a sparse matrix.
-    skipped: list[str] = field(default_factory=list)  # Describes each part that was left out.
     names: list[str] | None = None  # The columns' names.
     targets: Any = None  # Numbers or texts.
     target: str = ""  # Where the targets came from, for messages.
-    has_absent_zeros: bool = False  # As in LIBSVM files, a column that is not named is all zeros.
+    target_name: str | None = None
+    # The columns that could name the rows, by their own names. Only read on request.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    first_index: int | None = None  # Where the format numbers its columns, the first one's number.
+    rounded: list[str] = field(default_factory=list)  # The columns whose integers lost digits.
 
 
-def read_table(rows: list[Row], separator: str, name: str, hints: Hints) -> Table:
-    """Parse rows of cells, skipping titles, headers and columns of labels or indices."""
-    start = next((n for n, row in enumerate(rows) if _holds_data(row)), len(rows))
-    if start < len(rows) and _is_header(rows, start, name, hints):
-        start += 1
-    above, body = rows[:start], rows[start:]
-    width = max(map(_end, body), default=0)  # Spreadsheets pad rows with empty cells.
-    for row in body:
-        if len(row.cells) < width:
-            other = next(other for other in body if len(other.cells) >= width)
-            raise InputError(
-                f"{name}: line {row.line} has {counted(len(row.cells), 'value')}, and line "
-                f"{other.line} has {width}. Give every row the same number"
-                + (", or use --decimal=, if commas mark decimals." if width == 2 else ".")
-            )
-
-    skipped = [f"line {row.line} ({_preview(row)})" for row in above]
-    headers = [row for row in above if not all(map(_UNIT.fullmatch, row.cells))]
-    names = headers[-1].cells[:width] if headers else []
-    names = names if len(names) == width and all(names[1:]) else []
-    target = (
-        None if hints.target is None or not body else find_column(hints.target, names, width, name)
+def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = False) -> Table:
+    """Parse a sheet's columns of numbers. `with_labels` also returns those that name its rows."""
+    target = None
+    if hints.target is not None:
+        target = _find_target(sheet, hints, notes)
+    key = _key_column(sheet, hints)
+    columns, others = value_columns(sheet, hints, notes, [target, key])
+    if not len(columns) and (target is None or hints.length is None):
+        raise InputError(f"{notes.file} holds no numbers. Give it a line of numbers for each row.")
+    names = [sheet.names[column] for column in columns] if sheet.names else None
+    labels = {
+        sheet.names[column] if sheet.names else str(column): list(sheet.texts(column))
+        for column in ([key] if key is not None else others[:4] if with_labels else [])
+    }
+    targets: Any = None if target is None else _text_targets(sheet, target)
+    has_numeric_target = target is not None and targets is None
+    cells = sheet.cells(np.append(columns, [target]) if has_numeric_target else columns, hints)
+    values = cells.parse(notes)
+    _remark_on_sums(values, sheet, notes)
+    if has_numeric_target:
+        values, targets = values[:, :-1], values[:, -1]
+    return Table(
+        values,
+        names,
+        targets,
+        "" if target is None else sheet.describe(target),
+        sheet.names[target] if sheet.names and target is not None else None,
+        labels,
+        rounded=[sheet.describe(column) for column in cells.rounded],
     )
-    columns = []
-    for column in range(width):
-        if column == target:
-            continue
-        if not any(numbers.is_data(row.cells[column]) for row in body):
-            skipped.append(f"column {column + 1} (no numbers)")
-        elif column == 0 and _starts_with_index(names, width):
-            skipped.append("column 1 (an index)")
+
+
+def value_columns(
+    sheet: Sheet, hints: Hints, notes: Notes, taken: list[int | None]
+) -> tuple[Ints, list[int]]:
+    """Return the columns of values, and those of labels, times or an index, which are noted.
+
+    The columns that are `taken` are in neither.
+    """
+    flags = np.bitwise_or.reduce(sheet.kinds, axis=0)
+    is_value = numeric_columns(sheet.kinds)
+    if hints.gaps:  # A sensor that never answered keeps its column.
+        is_value |= flags & (TEXT | TIME) == 0
+    else:
+        is_value |= flags & (TEXT | TIME | WORD | MISSING) == MISSING
+    has_index = sheet.width > 1 and bool(sheet.names) and sheet.names[0] in INDEX_NAMES
+    is_value[0] &= not has_index
+    is_left = ~is_value
+    for column in taken:
+        if column is not None:
+            is_value[column] = is_left[column] = False
+    for column in np.flatnonzero(is_left).tolist():
+        if flags[column] & NUMBER and not (has_index and column == 0):
+            numbers = np.count_nonzero(sheet.kinds[:, column] & NUMBER)
+            reason = f"text, but for {counted(int(numbers), 'number')}"
         else:
-            columns.append(column)
-    if not columns:
-        raise InputError(f"{name} holds no numbers. Give it a line of numbers for each row.")
-    parse = numbers.parse_with_gaps if hints.gaps else numbers.parse
-    own = [names[column] for column in columns] if names else None
-    if target is None:
-        return Table(parse(body, columns, name, separator, hints.decimal), skipped, own)
-    labels = [row.cells[target] for row in body]
-    source = f"column {target + 1}" + (f" ({names[target][:30]!r})" if names else "")
-    if all(labels) and not any(map(numbers.is_data, labels)):
-        return Table(
-            parse(body, columns, name, separator, hints.decimal), skipped, own, labels, source
-        )
-    values = parse(body, [*columns, target], name, separator, hints.decimal)
-    return Table(values[:, :-1], skipped, own, values[:, -1], source)
+            reasons = {TEXT | WORD: "text", TIME: "times", NUMBER: "an index"}
+            reason = next((word for flag, word in reasons.items() if flags[column] & flag), "empty")
+        notes.skipped.append(sheet.describe(column, reason))
+    return np.flatnonzero(is_value), np.flatnonzero(is_left & (flags != 0)).tolist()
 
 
-def find_column(wanted: str, names: list[str], width: int, name: str) -> int:
-    """Return the index of the column with this name or this number from 1; for "", the last."""
-    if not wanted:
-        return width - 1
-    if names.count(wanted) == 1:
-        return names.index(wanted)
-    if wanted.isascii() and wanted.isdigit() and len(wanted) < 10 and 0 < int(wanted) <= width:
-        return int(wanted) - 1
-    known = f", or one of {listed(map(repr, names))}" if names else ""
-    raise InputError(
-        f"{name} has no one column {wanted!r}. Give a number from 1 to {width}{known}."
-    )
+def _find_target(sheet: Sheet, hints: Hints, notes: Notes) -> int:
+    """Return the column that the hints name, or else the last one that is not empty."""
+    is_named = hints.target_name and fold(hints.target_name) in map(fold, sheet.names)
+    if wanted := hints.target_name if is_named else hints.target:
+        return find_column(wanted, sheet.names, sheet.width, notes.file)
+    return int(np.flatnonzero(sheet.kinds.any(axis=0))[-1])
 
 
-def _holds_data(row: Row) -> bool:
-    cells = [cell for cell in row.cells if cell]
-    return any(map(numbers.is_number, cells)) or all(map(numbers.is_data, cells))
+def _key_column(sheet: Sheet, hints: Hints) -> int | None:
+    """Return the column that has the expected names of the rows, even if they look like numbers."""
+    if hints.labels and sheet.width > 1 and len(sheet.kinds) == len(hints.labels):
+        expected = set(map(fold, hints.labels))
+        is_numbered = counts_up(hints.labels) or counts_up(hints.labels, 1)
+        is_value = numeric_columns(sheet.kinds)
+        for column in range(min(sheet.width, 4)):
+            # Weights such as 2, 1, 3 are no names, unless a header tells so by naming them.
+            if is_numbered and is_value[column] and not sheet.names:
+                continue
+            if set(map(fold, sheet.texts(column))) == expected:
+                return column
+    return None
 
 
-def _is_header(rows: list[Row], start: int, name: str, hints: Hints) -> bool:
-    """Say whether the first row that holds a number names the columns."""
-    row, below = rows[start], rows[start + 1 :]
-    cells = row.cells[: _end(row)]
-    named = start > 0 and _end(rows[start - 1]) >= len(cells)  # A title has fewer cells.
-    if hints.header is not None:
-        return hints.header and not named
-    if not below:
-        return False
-    # pandas leaves the corner above its index empty.
-    index = [other.cells[0] for other in below]
-    if not cells[0] and all(index + cells[1:]) and (_counts_up(cells[1:]) or _counts_up(index)):
-        return True
-    if named:
-        return False
-    if hints.length is not None:
-        return len(cells) > 1 and _counts_up(cells) and len(below) + 1 != hints.length
-    labelled = len(cells) > 1 and not any(numbers.is_data(other.cells[0]) for other in rows[start:])
-    # A label column may follow pandas' 0, 1, 2, ... with a number of its own.
-    numbered = len(cells) > 1 and _counts_up(cells[:-1] if len(cells) > 3 else cells)
-    if numbered or (labelled and cells[0]):
-        raise InputError(
-            f"{name}, line {row.line} ({_preview(row)}) may be column names or data. "
-            "Say which with --header or --no-header."
-        )
-    return False
+def _text_targets(sheet: Sheet, target: int) -> list[str] | None:
+    """Return a column's cells if they are all labels."""
+    kinds = sheet.kinds[:, target]
+    is_text = kinds & (TEXT | TIME | TRUTH | WORD) != 0
+    is_label = is_text | (kinds & NUMBER != 0)
+    if not is_label.all() or np.count_nonzero(is_text) <= 3 * np.count_nonzero(~is_text):
+        return None
+    seen: dict[str, str] = {}  # Equal labels share their memory.
+    return [seen.setdefault(label, label) for label in sheet.texts(target)]
 
 
-def _starts_with_index(names: list[str], width: int) -> bool:
-    return len(names) == width > 1 and names[0] in ("", "Unnamed: 0") and all(names[1:])
-
-
-def _counts_up(cells: list[str]) -> bool:
-    return cells == [str(number) for number in range(len(cells))]
-
-
-def _end(row: Row) -> int:
-    """Return a row's length without its trailing empty cells."""
-    end = len(row.cells)
-    while not row.cells[end - 1]:
-        end -= 1
-    return end
-
-
-def _preview(row: Row) -> str:
-    text = ",".join(row.cells[: _end(row)])
-    return repr(text if len(text) <= 30 else text[:27] + "...")
+def _remark_on_sums(values: Array, sheet: Sheet, notes: Notes) -> None:
+    """Note a last row without a label that adds up the others."""
+    if len(values) > 3 and values.size and (len(values) > 9 or values.shape[1] > 1):
+        with np.errstate(all="ignore"):
+            sums = values[:-1].sum(axis=0, dtype=np.float64)
+            is_sum = np.isclose(values[-1], sums, 1e-6, 0).all()
+        if is_sum and np.count_nonzero(values[:9]) > 2 * values.shape[1] and sums.all():
+            notes.remarks.append(
+                f"{sheet.grid.describe(last_index(sheet.rows))} is the sum of the rows above, and "
+                "counts as data. If it is a total, remove it"
+            )

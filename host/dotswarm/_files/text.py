@@ -1,96 +1,87 @@
-"""Decodes a text file and splits it into rows of cells, whichever program saved it."""
+"""Turns a file's bytes into text, and that text into pieces of whole lines."""
 
-import codecs
-import csv
-import io
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 from dotswarm._common.errors import InputError
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SAMPLE_LINES = 50
-# A spreadsheet's error values, such as #N/A and #DIV/0!, start with # too.
-SPREADSHEET_ERROR = r"#(?:N/[A-Z]\b|[A-Z0-9/¡]+[!?]|#+(?=[,;\t]))"
-_COMMENT = re.compile(rf"^ *(?!{SPREADSHEET_ERROR})#.*", re.MULTILINE)
+from .notes import Notes, name_lines
+
+PIECE_CHARS = 32_768
+# Latin-1 takes any byte, and digits and separators are the same in every code page.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_PADDING = re.compile(r'(?<!\0)\0(?!\0)|(?<=[^\0\n\r\d])\0++(?=[,;|\t"\r\n])')
+_CUT = re.compile(r"^[^\0\n]*+\0[^\n]*(?<=\0)", re.MULTILINE)
+_MOST_CUTS = 1000
 
 
-@dataclass(frozen=True)
-class Row:
-    """The cells of one row, with its line number from 1."""
+def decode(data: bytes) -> str:
+    """Return the text that a file's bytes encode."""
+    from charset_normalizer import from_bytes
 
-    line: int
-    cells: list[str]
+    # A table is no prose, and scoring it as prose takes valid UTF-8 for a code page. With nothing
+    # to score, the first encoding that fits every byte wins.
+    matches = from_bytes(
+        data,
+        steps=1,
+        chunk_size=1,
+        threshold=1e9,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    return str(matches.best())
 
 
-def decode(data: bytes, name: str) -> str:
-    """Decode a text file's bytes, guessing the encoding, and normalize its line ends."""
-    encoding = next((encoding for bom, encoding in _BOMS if data.startswith(bom)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        # Digits and separators are the same in every one-byte code page.
-        text = "\0" if encoding else data.decode("cp1252", errors="replace")
+def clean_lines(text: str, notes: Notes) -> str:
+    """End every line with a line feed, and drop what a power cut left half written.
+
+    A file system fills the part that it never got with zero bytes. Zero bytes that only pad a field
+    are dropped without a note.
+    """
     if "\0" in text:
-        raise InputError(
-            f"{name} is neither text nor a .npy, .npz or .mat file. Save it as CSV or .npy."
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        text = replace_all(_PADDING, "", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if "\0" not in text:
+        return text
+    lines, line, at = [], 1, 0
+    for cut in _CUT.finditer(text):
+        line, at = line + text.count("\n", at, cut.start()), cut.start()
+        lines.append(line)
+        if line == 1 or len(lines) > _MOST_CUTS:
+            raise InputError(
+                f"{notes.file} is neither text nor a .npy, .npz or .mat file. "
+                "Save it as CSV or .npy."
+            )
+    notes.skipped.append(f"{name_lines(lines)} up to the zero bytes (as a power cut leaves them)")
+    return _CUT.sub("", text)
 
 
-def split_rows(text: str, name: str, decimal: str | None) -> tuple[list[Row], str]:
-    """Return the rows that hold anything, and their separator. A # starts a comment line."""
-    text = _COMMENT.sub("", text)
-    if hint := re.match(r'"?sep=(.)"?\n', text):
-        separator, text = hint[1], text[hint.end() - 1 :]
-    else:
-        separator = _separator(text, name, decimal)
-    return rows_of(text, separator, name), separator
+def pieces(text: str) -> Iterator[str]:
+    """Yield a text in pieces of whole lines, so that work on one piece takes little memory."""
+    at = 0
+    while at < len(text):
+        end = text.find("\n", at + PIECE_CHARS) + 1 or len(text)
+        yield text[at:end]
+        at = end
 
 
-def rows_of(text: str, separator: str, name: str) -> list[Row]:
-    """Split text into its non-empty rows, by CSV's rules. " " stands for any run of white space."""
-    if separator == " ":
-        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, line {reader.line_num}: {error}. Check its quotes and separators."
-        ) from None
-    return [row for row in rows if any(row.cells)]
+def lines_of(text: str) -> Iterator[str]:
+    """Yield a text's lines without their ends."""
+    for piece in pieces(text):
+        yield from piece.removesuffix("\n").split("\n")
 
 
-def _separator(text: str, name: str, decimal: str | None) -> str:
-    # Titles and headers may hold any character, so the last lines decide.
-    lines = text.rstrip().rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:]
-    lines = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines if re.search(r"\d", line)]
-    if decimal == "," and any(re.search(r'"\s*,\s*"', line) for line in text.split("\n", 9)):
-        return ","
-    for separator in ";|,\t" if decimal != "," else ";|\t":
-        if 2 * sum(separator in line for line in lines) > len(lines):
-            # Between tabs, a comma is a decimal mark.
-            tabbed = separator == "," and all(re.search(r"[^,\s] *\t", line) for line in lines)
-            if separator == "," and not tabbed and not decimal and _spaced_commas(lines):
-                raise InputError(
-                    f"{name}: in {lines[-1][:30]!r}, commas may separate values or mark decimals. "
-                    "Name the decimal mark with --decimal=, or --decimal=."
-                )
-            return "\t" if tabbed else separator
-    if 2 * sum(" " in line for line in lines) > len(lines):
-        return " "
-    return "\t" if decimal == "," else ","
+def replace_all(
+    pattern: re.Pattern[str], new: str | Callable[[re.Match[str]], str], text: str
+) -> str:
+    """Do as `pattern.sub`, for matches within a line, without a list of them all in memory."""
+    return "".join(pattern.sub(new, piece) for piece in pieces(text))
 
 
-def _spaced_commas(lines: list[str]) -> bool:
-    """Say whether the last line reads as space-separated numbers, in which commas are decimal."""
-    words = lines[-1].split()
-    return len(words) > 1 and all(re.fullmatch(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?", w) for w in words)
+def last_lines(text: str) -> list[str]:
+    """Return up to 50 of the last lines that have a digit, or else any that are not blank.
+
+    Titles and headers may hold any character, so these decide a file's format.
+    """
+    lines = [line.strip() for line in text.rstrip().rsplit("\n", 200)[-200:]]
+    return ([line for line in lines if re.search(r"\d", line)] or [*filter(None, lines)])[-50:]

@@ -40,7 +40,7 @@ def read_source(path: Path) -> bytes:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over {size(MAX_BYTES)}, more than a board can compile.")
     try:
-        text = decode(data, str(path))
+        text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
         tree = ast.parse(text)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend it.") from None

@@ -9,11 +9,12 @@ from urllib.parse import SplitResult
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 from dotswarm._common.roles import ROLES, roles_for
 from dotswarm._common.url import Options
 from dotswarm._common.wording import counted
 from dotswarm._files.delays import read_delays
-from dotswarm._files.signals import read_signal
+from dotswarm._files.signals import read_signals
 from dotswarm._numeric.arrays import Array
 from dotswarm_protocol import sensing, storing
 
@@ -40,6 +41,7 @@ DEFAULT_RAM = 65536
 MIN_RAM, MAX_RAM = 256, 32 * 2**20
 MAX_FLASH = 2**30
 MIN_SPEED = 1e-6
+_BOARD_OVERHEAD = 30_000  # The host's bytes for a board, beside its RAM.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,11 @@ def read_boards(
             f"The fleet's URL has {len(values)} values of {name} for {counted(count, 'board')}. "
             "Give one for each board."
         )
+    check_memory(
+        sum(ram) * (count // len(ram)) + count * _BOARD_OVERHEAD,
+        f"A fleet of {counted(count, 'simulated board')}",
+        "lower boards= or ram=",
+    )
     speeds += [1.0] * (count - len(speeds))
     signals = _read_signals(files, next(iter(options.texts("case")), None), count)
     wanted_roles = _read_roles(options) or tuple(roles)
@@ -144,7 +151,7 @@ def _read_roles(options: Options) -> tuple[str, ...]:
 
 def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
     """Read the signal that each board replays: its own file, or a share of one's channels."""
-    signals = [read_signal(Path(file).expanduser(), case) for file in files]
+    signals = read_signals([Path(file).expanduser() for file in files], case)
     if len(files) == 1 and signals[0].shape[1] % count == 0:
         signals = np.hsplit(signals[0], count)
     if files and len(signals) != count:

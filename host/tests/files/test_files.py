@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import stat
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from dotswarm import InputError
 from dotswarm._files import reading, writing
-from dotswarm._files.tables import Hints
+from dotswarm._files.hints import Hints
 
 TABLE = [[1.5, -2000], [3, 4.25]]
 
@@ -19,11 +20,12 @@ def npy(array, **options):
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, caplog):
     def read(content, **hints):
         path = tmp_path / "m.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return reading.read_array(path, Hints(**hints))
+        caplog.clear()
+        return reading.read_dense(path, Hints(**hints)).values, caplog.text
 
     return read
 
@@ -32,8 +34,8 @@ def read(tmp_path):
     ("content", "skips"),
     [
         ("1.5,-2000\n3,4.25", 0),
-        ("\ufeff1.5, -2000,\r\n\r\n3, 4.25,\r\n,,\r\n", 0),
-        ("# from savetxt\n1.5e+00  -2.0e+03\n  3.0e+00 4.25e+00\n", 0),
+        ("\ufeff1.5, -2000,\r\n\r\n3, 4.25,\r\n,,\r\n", 1),
+        ("# from savetxt\n1.5e+00  -2.0e+03\n  3.0e+00 4.25e+00\n", 1),
         ("1,5;\u22122.000\r3;4,25\r", 0),
         ('"1,5","-2000"\n"3","4,25"\n', 0),
         ('1.5,"-2,000"\n3,4.25\n', 0),
@@ -47,9 +49,9 @@ def read(tmp_path):
     ],
 )
 def test_tables_as_programs_save_them(read, content, skips):
-    array, skipped = read(content)
+    array, notes = read(content)
     assert array.tolist() == TABLE
-    assert len(skipped) == skips
+    assert len(re.findall(r"\b(line|column) \d|comment", notes)) == skips
 
 
 def test_integers_keep_all_their_digits(read):

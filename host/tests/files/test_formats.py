@@ -16,8 +16,9 @@ from sklearn.datasets import dump_svmlight_file
 
 import dotswarm
 from dotswarm._files import reading
+from dotswarm._files.edge_columns import Choices
 from dotswarm._files.graphs import read_graph
-from dotswarm._files.tables import Hints
+from dotswarm._files.hints import Hints
 
 M = np.array([[1.5, 0, -2], [0, 0, 4e-7]])
 SAVERS = {
@@ -44,7 +45,7 @@ def saved(content):
 
 
 def read(content):
-    return reading.read_array(saved(content), Hints())[0]
+    return reading.read_dense(saved(content), Hints()).values
 
 
 @pytest.mark.parametrize("kind", SAVERS)
@@ -65,10 +66,10 @@ def test_every_matrix_market_variant_reads_as_scipy_has_it(dataset):
     for path in dataset("find", "mtx_variants/SOURCE.txt").parent.glob("*.mtx*"):
         if "complex" in path.name:
             with pytest.raises(dotswarm.InputError, match="is complex"):
-                reading.read_array(path, Hints())
+                reading.read_dense(path, Hints())
         else:
             expected = scipy.sparse.coo_array(scipy.io.mmread(path)).toarray()
-            np.testing.assert_array_equal(reading.read_array(path, Hints())[0], expected)
+            np.testing.assert_array_equal(reading.read_dense(path, Hints()).values, expected)
 
 
 @pytest.mark.parametrize(
@@ -80,9 +81,10 @@ def test_every_matrix_market_variant_reads_as_scipy_has_it(dataset):
         (MARKET + "2 2 1\n1 1 1,5\n", "line 3"),
         (MARKET + "2 2 1\n3 1 1\n", "not valid"),
         ("```\n" + MARKET + "2 2 1\n1 1 1\n", "not valid"),
-        ("1 99999999999:1\n", "declares the shape"),
+        ("1 99999999999:1\n", "up to 10,000,000"),
+        ("1 99999999:1\n", "declares the shape"),
         ("1 1:2\n1 2:x\n", "line 2"),
-        ("1 1:2 1:3\n", "twice"),
+        ("1 1:2 1:3\n", "line 1.*rising indices"),
         pytest.param(gzip.compress(b"1,2\n" * 99)[:-9], "damaged gzip", id="cut gzip"),
         (b"MATLAB 7.3".ljust(126) + b"IM", "-v7"),
     ],
@@ -104,8 +106,8 @@ def test_a_mat_file_that_crashes_scipy_is_only_refused():
 def test_gzip_cannot_pass_the_limit_and_one_of_many_arrays_is_named(monkeypatch):
     np.savez("two.npz", X=M, y=[1, 2])
     with pytest.raises(dotswarm.InputError, match=r"two\.npz:X"):
-        reading.read_array(Path("two.npz"), Hints())
-    assert reading.read_array(Path("two.npz:y"), Hints())[0].tolist() == [1, 2]
+        reading.read_dense(Path("two.npz"), Hints())
+    assert reading.read_dense(Path("two.npz:y"), Hints()).values.tolist() == [1, 2]
     monkeypatch.setattr(reading, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(dotswarm.InputError, match="over the limit"):
         read(gzip.compress(b"1,2\n" * 999))
@@ -123,7 +125,7 @@ def test_gzip_cannot_pass_the_limit_and_one_of_many_arrays_is_named(monkeypatch)
     ],
 )
 def test_edge_lists_keep_their_names_as_text(text):
-    graph = read_graph(saved(text), Hints(), None)
+    graph = read_graph(saved(text), Hints(), Choices())
     assert graph.nodes == ["007", "b", "#c"]
     assert graph.links.toarray().tolist() == [[0, 1.5, 0], [0, 0, 2], [0, 0, 0]]
 
@@ -140,7 +142,7 @@ def test_edge_lists_keep_their_names_as_text(text):
 )
 def test_a_doubtful_edge_list_names_the_line_or_the_flag(text, cause):
     with pytest.raises(dotswarm.InputError, match=cause):
-        read_graph(saved(text), Hints(), None)
+        read_graph(saved(text), Hints(), Choices())
 
 
 def test_pagerank_writes_names_that_are_no_formulas_best_first(cli):

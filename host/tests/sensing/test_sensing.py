@@ -136,7 +136,7 @@ def test_what_cannot_be_recorded_says_why(cli, signals, options, cause):
 def test_a_column_of_times_is_no_channel(cli):
     Path("t.csv").write_text("t,x\n" + "".join(f"{n // 2},{n % 3}\n" for n in range(32)))
     notes = cli("record", "--label", "a", "--window", 16, "--fleet", "emulator://?replay=t.csv")[2]
-    assert "(a clock)" in notes
+    assert "column 1 ('t', a clock)" in notes
     assert "b0 (1 channel)" in notes
 
 

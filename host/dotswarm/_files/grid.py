@@ -1,0 +1,166 @@
+"""Splits text into rows of cells, and holds them in little more memory than the text takes."""
+
+import csv
+import io
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Array, Ints, Mask
+
+from .kinds import BETWEEN_CELLS, kinds_of
+from .notes import name_lines, preview
+from .text import PIECE_CHARS, pieces
+
+_BLANK = re.compile(r"^ +$", re.MULTILINE)
+_WHITE_SPACE = re.compile(r"[ \t]+")
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some consecutive rows."""
+
+    first: int  # The index of the first row.
+    lines: Sequence[int]  # The line on which each row starts.
+    cells: str  # Joined by BETWEEN_CELLS.
+    kinds: Array  # Of each cell.
+
+
+class Grid:
+    """A text's rows of cells, split by CSV's rules. A blank line is a row without cells.
+
+    A selection of rows is a mask. The separator " " stands for any run of white space.
+    """
+
+    def __init__(self, text: str, separator: str, name: str) -> None:
+        self.name, self.separator = name, separator
+        self.is_unended = not text.endswith("\n")  # Its last line has no line end.
+        self._blocks: list[_Block] = []
+        self._split: tuple[_Block | None, list[str], Ints] = None, [], np.zeros(0, np.int64)
+        summaries, count = [_summary(np.zeros(0, np.uint16), np.zeros(0, np.int64))], 0
+        for rows, lines in self._read(text):
+            cells = BETWEEN_CELLS.join(map(str.strip, chain.from_iterable(rows)))
+            lengths = np.fromiter(map(len, rows), np.int64)
+            self._blocks.append(_Block(count, lines, cells, kinds_of(cells)[: lengths.sum()]))
+            summaries.append(_summary(self._blocks[-1].kinds, lengths))
+            count += len(rows)
+        # For each row: its cells, those up to the last that is not empty, the flags of all its
+        # cells, and those of its first.
+        self.lengths, self.ends, self.holds, self.firsts = map(
+            np.concatenate, zip(*summaries, strict=True)
+        )
+
+    def line(self, row: int) -> int:
+        """Return the number of a row's line, from 1."""
+        block = self._block_of(row)
+        return block.lines[row - block.first]
+
+    def lines(self, rows: Mask) -> Array:
+        """Return the numbers of some rows' lines."""
+        parts = [np.array(b.lines, np.int32)[rows[self._span(b)]] for b in self._blocks]
+        return np.concatenate(parts)
+
+    def row(self, row: int) -> list[str]:
+        """Return a row's cells."""
+        block = self._block_of(row)
+        if self._split[0] is not block:
+            self._split = block, block.cells.split(BETWEEN_CELLS), self._starts(block)
+        _, cells, starts = self._split
+        start = int(starts[row - block.first])
+        return cells[start : start + int(self.lengths[row])]
+
+    def describe(self, rows: Mask | int) -> str:
+        """Name one row or several for a message, and quote the first."""
+        some = list(islice(indices(rows), 4)) if isinstance(rows, np.ndarray) else [rows]
+        count = int(np.count_nonzero(rows)) if isinstance(rows, np.ndarray) else 1
+        text = ",".join(self.row(some[0])[: min(int(self.ends[some[0]]), 31)])
+        quoted = f" ({preview(text)})" if text else " (empty)"
+        return name_lines([self.line(row) for row in some], count) + quoted
+
+    def kinds(self, rows: Mask, width: int) -> Array:
+        """Return the kinds of the first `width` cells of some rows, as a matrix."""
+        kinds, at = np.empty((np.count_nonzero(rows), width), np.uint16), 0
+        for block, places in self._places(rows, np.arange(width)):
+            kinds[at : at + len(places)] = block.kinds[places]
+            at += len(places)
+        return kinds
+
+    def cells(self, rows: Mask, columns: Sequence[int] | Ints) -> Iterator[tuple[list[str], Array]]:
+        """Yield some rows' cells in parts: a flat list, and a matrix of their kinds."""
+        for block, places in self._places(rows, np.asarray(columns, np.int64)):
+            cells = block.cells.split(BETWEEN_CELLS)
+            yield list(map(cells.__getitem__, places.ravel().tolist())), block.kinds[places]
+
+    def texts(self, rows: Mask, *columns: int) -> Iterator[str]:
+        """Yield the cells of some columns, row by row."""
+        return chain.from_iterable(cells for cells, _ in self.cells(rows, columns))
+
+    def _places(self, rows: Mask, columns: Ints) -> Iterator[tuple[_Block, Ints]]:
+        for block in self._blocks:
+            if (own := rows[self._span(block)]).any():
+                yield block, self._starts(block)[own, None] + columns
+
+    def _starts(self, block: _Block) -> Ints:
+        lengths = self.lengths[self._span(block)].astype(np.int64)
+        return np.cumsum(lengths) - lengths
+
+    def _span(self, block: _Block) -> slice:
+        return slice(block.first, block.first + len(block.lines))
+
+    def _block_of(self, row: int) -> _Block:
+        return self._blocks[bisect_right(self._blocks, row, key=lambda block: block.first) - 1]
+
+    def _read(self, text: str) -> Iterator[tuple[list[list[str]], Sequence[int]]]:
+        """Yield the rows a few at a time, with their lines' numbers."""
+        source = chain.from_iterable(io.StringIO(self._tidy(piece)) for piece in pieces(text))
+        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True)
+        at_a_time = max(1, PIECE_CHARS * text.count("\n") // max(1, len(text)))
+        line, last = 1, 1
+        try:
+            while rows := list(islice(reader, at_a_time)):
+                lines: Sequence[int] = range(line, line + len(rows))
+                if lines[-1] != reader.line_num:  # A quoted cell has line ends in it.
+                    spans = [1 + "".join(row).count("\n") for row in rows[:-1]]
+                    lines = np.cumsum([line, *spans]).tolist()
+                line, last = reader.line_num + 1, lines[-1]
+                yield rows, lines
+        except csv.Error as error:
+            raise InputError(
+                f"{self.name}, line {reader.line_num}: {error}. Check its quotes and separators."
+            ) from None
+        if last < reader.line_num and text.count('"') % 2:
+            raise InputError(f"{self.name}, line {last} opens a quote that never ends. Close it.")
+
+    def _tidy(self, piece: str) -> str:
+        if self.separator != " ":
+            return _BLANK.sub("", piece) if " \n" in piece or piece.endswith(" ") else piece
+        return _WHITE_SPACE.sub(" ", piece).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
+def indices(rows: Mask, start: int = 0) -> Iterator[int]:
+    """Yield the indices of the selected rows from `start`, without an array of them all."""
+    for at in range(start, len(rows), PIECE_CHARS):
+        yield from (at + np.flatnonzero(rows[at : at + PIECE_CHARS])).tolist()
+
+
+def last_index(rows: Mask) -> int:
+    """Return the index of the last selected row."""
+    return len(rows) - 1 - int(rows[::-1].argmax())
+
+
+def _summary(kinds: Array, lengths: Ints) -> tuple[Array, Array, Array, Array]:
+    """Return the rows' `lengths`, `ends`, `holds` and `firsts`, in the narrowest types."""
+    has_cells, narrow = lengths > 0, np.min_scalar_type(lengths.max(initial=0))
+    starts = (np.cumsum(lengths) - lengths)[has_cells]
+    ends, (holds, firsts) = np.zeros(len(lengths), narrow), np.zeros((2, len(lengths)), np.uint8)
+    if len(starts):
+        reach = np.maximum.reduceat((kinds != 0) * np.arange(1, len(kinds) + 1), starts)
+        ends[has_cells] = np.maximum(reach - starts, 0)
+        holds[has_cells] = np.bitwise_or.reduceat(kinds, starts) & 0xFF
+        firsts[has_cells] = kinds[starts] & 0xFF
+    return lengths.astype(narrow), ends, holds, firsts

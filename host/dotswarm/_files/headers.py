@@ -1,0 +1,181 @@
+"""Finds where a table's data start, and the names of its columns."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._numeric.arrays import Mask
+
+from .grid import Grid, indices
+from .hints import Hints
+from .kinds import CURRENCY, MISSING, NUMBER, TEXT, TIME, TRUTH, UNIT, WORD, kind_of
+from .notes import Notes
+from .splitting import Split
+
+INDEX_NAMES = "", "Unnamed: 0"  # As pandas heads its index, the first time and the second.
+_UNIT = re.compile(rf"-?|\(.*\)|\[.*\]|{UNIT}|{CURRENCY}|[a-z]{{1,2}}[²³]|deg ?[CF]?")
+_HEAD_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Head:
+    """What the top of a table says about the rest."""
+
+    start: int  # The first row below the titles and the header.
+    width: int
+    names: list[str]  # Empty if there is no header.
+
+
+def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
+    """Find the first row of data, and note the lines above it as skipped."""
+    grid = split.grid
+    if split.names:
+        return Head(0, len(split.names), split.names)
+    filled = grid.ends > 0
+    numeric = _rows_with_values(grid, hints)
+    # Spreadsheets pad rows with empty cells, so the width is that of the longest data.
+    sizes, counts = np.unique(grid.lengths[numeric][-10_000:], return_counts=True)
+    length = int(sizes[counts == counts.max()].max())
+    width = int(grid.ends[numeric & (grid.lengths == length)].max())
+    start = _first_data(grid, numeric, width)
+    above = np.flatnonzero(filled[:start])[-4:].tolist()
+    if _is_header(grid, start, above, width, hints, notes):
+        above.append(start)
+        start += 1
+    if len(above) > 3:
+        notes.skipped.append(grid.describe(filled & (np.arange(len(filled)) < above[-1])))
+    notes.skipped += [grid.describe(row) for row in (above[-1:] if len(above) > 3 else above)]
+    rows = [grid.row(row)[: grid.ends[row]] for row in above[-4:]] or [split.comment]
+    names = _names(rows, width, length, split, start)
+    if above and not names:
+        _check_single_column(grid, above[-1], start, width, hints)
+    return Head(start, max(width, len(names)), names)
+
+
+def counts_up(cells: list[str], first: int = 0) -> bool:
+    """Say whether cells are the whole numbers from `first`, in order."""
+    return all(cell == str(number) for number, cell in enumerate(cells, first))
+
+
+def _rows_with_values(grid: Grid, hints: Hints) -> Mask:
+    """Return the rows that have numbers, or else the next best thing."""
+    rows: Mask = grid.holds & NUMBER != 0
+    filled = grid.ends > 0
+    if not rows.any() and filled.any():
+        rows, top = grid.holds & (TRUTH | MISSING) != 0, int(filled.argmax())
+        if hints.length is not None and hints.target is not None:  # A file of labels.
+            rows = filled.copy()
+            rows[top] = np.count_nonzero(filled) <= hints.length
+        else:
+            rows[top] &= not grid.holds[top] & (TEXT | WORD)
+    if not rows.any():
+        raise InputError(f"{grid.name} holds no numbers. Give it a line of numbers for each row.")
+    return rows
+
+
+def _first_data(grid: Grid, numeric: Mask, width: int) -> int:
+    """Return the first row of data, passing over titles and settings such as `Rate,100`."""
+    is_whole = (grid.ends <= width) & (grid.lengths >= width)
+    has_label = grid.firsts & TEXT != 0
+    is_labelled = 2 * np.count_nonzero(has_label & numeric) > np.count_nonzero(numeric)
+    start = int((numeric & (is_whole | ~has_label)).argmax())
+    for row in islice(indices(grid.ends > 0), _HEAD_ROWS):
+        is_full = grid.ends[row] >= width
+        if numeric[row] and is_whole[row] and (not has_label[row] or (is_labelled and is_full)):
+            break
+        if not numeric[row] and is_full and grid.holds[row] & TEXT and numeric[row:].any():
+            start = max(start, row + int(numeric[row:].argmax()))
+    # The first readings may be missing, and so have no number.
+    model, top = list(map(kind_of, grid.row(start))), int((grid.ends > 0).argmax())
+    for row in range(start - 1, top - 1, -1):
+        if grid.lengths[row]:
+            cells = grid.row(row)
+            if grid.lengths[row] < width or (row == top and grid.holds[row] & (TEXT | WORD)):
+                break
+            pairs = zip(map(kind_of, cells), model, strict=False)
+            if any(own & (TEXT | TIME) & ~usual for own, usual in pairs) or _are_units(cells):
+                break
+            if not grid.ends[row] and grid.ends[row - 1] < width:
+                break
+            start = row
+    return start
+
+
+def _is_header(
+    grid: Grid, start: int, above: list[int], width: int, hints: Hints, notes: Notes
+) -> bool:
+    """Say whether the first row that holds a number names the columns."""
+    cells = grid.row(start)[: grid.ends[start]]
+    is_named = any(grid.ends[row] >= width for row in above[-3:])  # A title has fewer cells.
+    is_named |= (
+        start > 0 and int(grid.ends[start - 1]) == width - 1 > 1 and _has_row_names(grid, start)
+    )
+    if hints.header is not None:
+        return hints.header and not is_named
+    filled = grid.ends > 0
+    index = [grid.row(row)[0] for row in islice(indices(filled, start + 1), _HEAD_ROWS)]
+    if not index or not cells:
+        return False
+    # pandas leaves the corner above its index empty.
+    is_labelled = all(kind_of(label) & (TEXT | TIME) for label in index)
+    if not cells[0] and all(index + cells[1:]) and (counts_up(cells[1:]) or counts_up(index)):
+        return True
+    if is_named:
+        return False
+    if not cells[0] and is_labelled and all(cells[1:]):
+        return True
+    if hints.length is not None:
+        is_extra = np.count_nonzero(filled[start:]) != hints.length
+        return is_extra and len(cells) > 1 and (counts_up(cells) or bool(kind_of(cells[0]) & TEXT))
+    # A label column may follow pandas' 0, 1, 2, ... with a number of its own.
+    is_numbered = len(cells) > 1 and counts_up(cells[:-1] if len(cells) > 3 else cells)
+    has_corner = len(cells) > 1 and kind_of(cells[0]) & TEXT and cells[0] not in index
+    if not (is_numbered or has_corner):
+        return False
+    if hints.has_options:
+        raise InputError(
+            f"{grid.name}, {grid.describe(start)} may be column names or data. "
+            "Say which with --header or --no-header."
+        )
+    if is_numbered or is_labelled:
+        notes.remarks.append(f"{grid.describe(start)} is taken for data, not for names")
+    return not (is_numbered or is_labelled)
+
+
+def _names(rows: list[list[str]], width: int, length: int, split: Split, start: int) -> list[str]:
+    """Return the columns' names from the last rows above the data, or [] if none has them."""
+    for cells in reversed(rows):
+        is_below_names = cells is not rows[0] and max(map(len, rows[:-1])) >= width
+        if is_below_names and 2 * sum(map(bool, map(_UNIT.fullmatch, cells))) > len(cells):
+            continue
+        if split.stamps and len(cells) > length:  # The stamp had a name, or two.
+            cells = cells[-length:]
+        elif len(cells) == width - 1 > 1 and _has_row_names(split.grid, start):
+            cells = ["", *cells]  # As R writes it.
+        if width <= len(cells) <= length and sum(map(bool, cells)) >= max(1, len(cells) - 1):
+            return cells
+    return []
+
+
+def _has_row_names(grid: Grid, start: int) -> bool:
+    firsts = [grid.row(row)[0] for row in islice(indices(grid.ends > 0, start), 9)]
+    return counts_up(firsts, 1) or all(kind_of(cell) & TEXT for cell in firsts)
+
+
+def _are_units(cells: list[str]) -> bool:
+    return any(cells) and all(map(_UNIT.fullmatch, cells))
+
+
+def _check_single_column(grid: Grid, title: int, start: int, width: int, hints: Hints) -> None:
+    """Refuse lines such as `20,5` right below one name, unless an option says what they are."""
+    is_open = hints.decimal is None and hints.header is None and grid.separator == ","
+    if is_open and width == 2 and grid.lengths[title] == 1 and title + 1 == start:
+        rows = [grid.row(row) for row in islice(indices(grid.ends > 0, start), _HEAD_ROWS)]
+        if all(re.fullmatch(r"-?\d+(,\d+( ?\D+)?)?", ",".join(row)) for row in rows):
+            raise hints.decimal_doubt(
+                f"{grid.name}: in {grid.describe(start)}, the comma may separate two values or "
+                "mark decimals."
+            )

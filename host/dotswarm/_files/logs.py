@@ -1,0 +1,129 @@
+"""Reads a log of sensor readings: its channels, their names, its times and its gaps."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import counted, duration
+from dotswarm._numeric.arrays import Array, Floats, as_numbers
+
+from . import clocks
+from .hints import Hints
+from .kinds import TIME
+from .names import fold
+from .notes import Notes, preview
+from .reading import as_dense, read_content
+from .sheets import Sheet, read_sheet
+from .tables import value_columns
+
+_Clock = tuple[Floats, bool]  # Seconds, and whether they count from 1970.
+_SENSOR_NAMES = {"entity_id", "sensor", "sensor_id", "device", "device_id", "topic", "_field"}
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log's readings, oldest first. Clocks and counters are not among its channels."""
+
+    values: Floats  # Samples × channels, with NaN for each gap.
+    names: list[str] | None  # The channels' names.
+    # Each sample's seconds, or NaN. They may step back, where a clock restarted or was set.
+    times: Floats | None = None
+    is_dated: bool = False  # Whether the times count from 1970.
+    texts: dict[str, Array] = field(default_factory=dict)  # Columns of labels, by name or number.
+
+
+def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
+    """Read a log from a file of any known format. `hints.gaps` should be set."""
+    content = read_content(path, notes)
+    texts: dict[str, Array] = {}
+    if isinstance(content, str):
+        sheet = read_sheet(content, hints, notes)
+        columns, others = value_columns(sheet, hints, notes, [])
+        if not len(columns):
+            raise InputError(f"{path} holds no numbers. Give it a line of numbers for each sample.")
+        cells = sheet.cells(columns, hints)
+        values = cells.parse(notes)
+        names = [sheet.names[column] for column in columns] if sheet.names else None
+        titles = [sheet.describe(column, "a clock") for column in columns]
+        timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]
+        clock = _written_times(sheet, timed)
+        for column in (n for n in others if n not in timed):
+            name = sheet.names[column] if sheet.names else str(column + 1)
+            texts[name] = np.array(list(sheet.texts(column)), np.dtypes.StringDType())
+    else:
+        values = as_numbers(as_dense(content, path).values, f"signal in {path}")
+        if values.ndim not in (1, 2) or not values.size:
+            raise InputError(f"{path} has the shape {values.shape}. Give it a row for each sample.")
+        values, names, clock = values.reshape(len(values), -1).astype(np.float64), None, None
+        titles = [f"column {n + 1} (a clock)" for n in range(min(values.shape[1], 1000))]
+
+    kept = list(range(values.shape[1]))
+    for n in _clock_columns(values, names, clock is not None):
+        notes.skipped.append(titles[n])
+        kept.remove(n)
+        clock = clock or clocks.numbers_as_seconds(values[:, n], names[n] if names else None)
+    order = _order(clock[0], notes) if clock else slice(None)
+    _remark_on_sensors(texts, notes)
+    return Log(
+        (values if len(kept) == values.shape[1] else values[:, kept])[order],
+        [names[n] for n in kept] if names else None,
+        clock[0][order] if clock else None,
+        bool(clock and clock[1]),
+        {name: column[order] for name, column in texts.items()},
+    )
+
+
+def _written_times(sheet: Sheet, columns: list[int]) -> _Clock | None:
+    """Read the first column of times, with another that has its dates; or else the stamps."""
+    if columns:
+        firsts = [next(filter(None, sheet.texts(column))) for column in columns[:2]]
+        if len(firsts) == 2 and (":" in firsts[0]) != (":" in firsts[1]):
+            date, time = columns[1::-1] if ":" in firsts[0] else columns[:2]
+            pairs = zip(sheet.texts(date), sheet.texts(time), strict=True)
+            return clocks.texts_as_seconds(map(" ".join, pairs))
+        return clocks.texts_as_seconds(sheet.texts(columns[0]))
+    if stamps := sheet.stamps:
+        return clocks.texts_as_seconds(stamps[line - 1] for line in sheet.grid.lines(sheet.rows))
+    return None
+
+
+def _clock_columns(values: Floats, names: list[str] | None, has_clock: bool) -> list[int]:
+    """Return the columns that are clocks or counters. One column is always left as a channel."""
+    found: list[int] = []
+    if len(values) > 1 and values.shape[1] <= 1000:
+        for n, column in enumerate(values.T):
+            # Beside written times, or after two clocks, a rising column is more likely a sensor.
+            is_leading = n == len(found) and n + has_clock < 2
+            if clocks.is_clock(column, names[n] if names else None, is_leading):
+                found.append(n)
+    return found[: values.shape[1] - 1]
+
+
+def _order(times: Floats, notes: Notes) -> slice:
+    """Return the slice that puts the oldest row first, and note where the clock jumps."""
+    steps, order = np.diff(times[~np.isnan(times)]), slice(None)
+    if np.count_nonzero(steps < 0) > 4 * np.count_nonzero(steps > 0):
+        notes.remarks.append("the newest row comes first, so the rows are taken in reverse")
+        steps, order = -steps[::-1], slice(None, None, -1)
+    if backs := np.count_nonzero(steps < 0):
+        notes.remarks.append(
+            f"the clock goes back {counted(int(backs), 'time')}, first after sample "
+            f"{int((steps < 0).argmax()) + 1:,}; the rows stay in the file's order"
+        )
+    if (steps > 0).any() and steps.max() > 10 * np.median(steps[steps > 0]):
+        notes.remarks.append(
+            f"it pauses for {duration(steps.max())} after sample {int(steps.argmax()) + 1:,}"
+        )
+    return order
+
+
+def _remark_on_sensors(texts: dict[str, Array], notes: Notes) -> None:
+    """Note a log in long form, whose rows come from several sensors."""
+    for name, column in texts.items():
+        if fold(name) in _SENSOR_NAMES and (column != column[0]).any():
+            notes.remarks.append(
+                f"{preview(name)} names {len(set(column.tolist()))} sensors, whose rows count as "
+                "one series. To keep them apart, give each a column or a file"
+            )
