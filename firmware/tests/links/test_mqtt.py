@@ -63,6 +63,16 @@ def test_boards_that_lose_wifi_mid_job_rejoin_and_finish_it(start_mqtt_board, co
         assert [board.reconnects for board in fleet.survey()] == [1, 1, 0]
 
 
+def test_a_broker_that_drops_the_fleets_topics_is_suspected(broker, group):
+    access = group.folder / "access"
+    access.write_text(f"user {broker.account.user}\ntopic readwrite kitchen/#\n")
+    broker.child.kill()
+    broker.settings = f"acl_file {access}\n"
+    broker.start()
+    with pytest.raises(dotswarm.BoardError, match=r"topic permissions .* dotswarm/local/#"):
+        dotswarm.connect(broker.account.url, timeout=1)
+
+
 def test_a_connect_that_raises_is_tried_again_afresh(start_mqtt_board, connect, eventually):
     """Report micropython#17661: a second connect raises while the first is still trying."""
     board = start_mqtt_board(patience_s=2, networks={})

@@ -67,6 +67,7 @@ class Master:
         self.tasks: tuple[Task, ...] = ()
         self.foreign_version: int | None = None  # Of the last frame in another protocol version.
         self.foreign_key: str | None = None  # What was wrong with the last bad signature.
+        self.silence_advice = ""  # What else to check on this link, if no board answers.
         self.renew_at = math.inf  # When `renew_claims` is due.
         # From an address to the largest frame that its line should carry now.
         self.line_limit: Callable[[int], int] = lambda address: link.frame_bytes

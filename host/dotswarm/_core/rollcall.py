@@ -131,8 +131,9 @@ class Discovery(_Call):
         if not self._answered:
             return (
                 f"No board answered on {waited}. "
-                "Check that the boards have power, and are set up for this link and fleet name."
-            )
+                "Check that the boards have power, and are set up for this link and fleet name. "
+                + self.master.silence_advice
+            ).rstrip()
         names = listed(sorted(board.name for board in self._answered))
         return (
             f"Only {len(self._answered)} of {counted(self._expected or 0, 'board')} answered on "

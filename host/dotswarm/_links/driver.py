@@ -25,8 +25,12 @@ _END = object()  # Follows a task's last event.
 class Link(Protocol):
     """A real link to the boards, such as a broker or some serial ports."""
 
-    profile: LinkProfile
     location: str
+    silence_advice: str  # What else to check, if no board answers at all.
+
+    @property
+    def profile(self) -> LinkProfile:
+        """The link's frame size and speed. The speed may change while it is open."""
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
         """Connect, or raise LinkError. `deliver` takes each frame, from any thread."""
@@ -50,6 +54,7 @@ class Driver(Backend):
     def __init__(self, link: Link, expected_boards: int | None, timeout: float, key: str) -> None:
         self.master = Master(link.profile, secrets.randbelow(frames.ID_MASK) + 1, timeout, key)
         self.master.line_limit = link.frame_bytes
+        self.master.silence_advice = link.silence_advice
         self.location = link.location
         self.expected_boards = expected_boards
         self._link = link
@@ -108,6 +113,7 @@ class Driver(Backend):
     def _serve(self) -> None:
         try:
             while not self._stopping:
+                self.master.link = self._link.profile
                 self._step()
                 for address, frame in self.master.outgoing:
                     self._link.send(address, frame)

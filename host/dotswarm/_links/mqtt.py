@@ -37,6 +37,8 @@ class MqttLink:
         """Prepare to receive the frames sent to `addresses`, or with None every frame."""
         self.profile = profile
         self.location = account.location
+        # MQTT 3.1.1 lets a broker drop a forbidden message without a word.
+        self.silence_advice = _permissions_advice(account)
         self.on_connect: Callable[[], None] = lambda: None  # Called only without addresses.
         self._account = account
         self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]
@@ -45,7 +47,7 @@ class MqttLink:
                 (topics.topic(account.fleet, frames.HOST).removesuffix("host") + "+", 0)
             ]
         self._answered = threading.Event()
-        self._refusal: str | None = None
+        self._refusal: str | None = None  # What the broker refused, and what to check.
         # A broker need take no id but one of up to 23 letters and digits (MQTT 3.1.1, 3.1.3.1).
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm{secrets.token_hex(6)}")
 
@@ -86,11 +88,7 @@ class MqttLink:
                     f"{duration(timeout)}. Check the port."
                 )
             if self._refusal is not None:
-                raise LinkError(
-                    f"The broker at {account.broker} refused {self._refusal}. Check the user and "
-                    f"password: mqtt://USER:PASSWORD@{account.broker}/{account.fleet}, or set "
-                    f"{PASSWORD_VARIABLE}."
-                )
+                raise LinkError(f"The broker at {account.broker} refused {self._refusal}")
         except BaseException:
             self.close()
             raise
@@ -134,7 +132,10 @@ class MqttLink:
         self, client: paho.Client, data: Any, flags: Any, reason: ReasonCode, properties: Any
     ) -> None:
         if reason.is_failure:
-            self._refusal = f"the connection ({reason})"
+            self._refusal = (
+                f"the connection ({reason}). Check the user and password: mqtt://USER:PASSWORD@"
+                f"{self._account.broker}/{self._account.fleet}, or set {PASSWORD_VARIABLE}."
+            )
             self._answered.set()
         elif self._topics:
             client.subscribe(self._topics)
@@ -146,8 +147,16 @@ class MqttLink:
         self, client: paho.Client, data: Any, mid: int, reasons: list[ReasonCode], properties: Any
     ) -> None:
         if any(reason.is_failure for reason in reasons):
-            self._refusal = "the fleet's topics"
+            self._refusal = f"the fleet's topics. {self.silence_advice}"
         self._answered.set()
+
+
+def _permissions_advice(account: Account) -> str:
+    pattern = topics.topic(account.fleet, frames.HOST).removesuffix("host") + "#"
+    return (
+        "Check that the broker's topic permissions (its access list) let this computer and the "
+        f"boards read and write {pattern}."
+    )
 
 
 def _send_at_once(client: paho.Client, data: Any, connection: Any) -> None:
