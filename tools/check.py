@@ -65,6 +65,7 @@ STEPS = {
         ["benchmarks.startup"],
         ["benchmarks.survey"],
         ["benchmarks.heap"],
+        ["benchmarks.gateway"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.field"],

@@ -7,6 +7,10 @@ words, six bits to a byte with the top two set, so that no single flip makes a c
 A board's input ring holds 259 bytes, and overflows silently. So the host ends each chunk of its
 stream with a marker, the board echoes each marker as it reads it, and at most `CHUNKS` are
 unanswered. An echo also answers all markers before it.
+
+The line starts at `BAUD`. A rate frame asks for another rate: the board sends the frame back, and
+changes its rate after it has echoed the next marker. It returns to `BAUD` by itself when it has
+read no marker for `SILENCE_MS`. Earlier firmware skips a rate frame that is as short as noise.
 """
 
 from array import array
@@ -18,6 +22,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 BAUD = 115200
+MAX_BAUD = 2_000_000  # A UART that runs on a 40 MHz crystal reaches 2,500,000.
+SILENCE_MS = 1000
+# A rate frame: a zero, which starts no other frame, this version, and the rate. Any padding and a
+# CRC-32 follow.
+RATE_FRAME = "<BBI"
+RATE_VERSION = 1
 FRAME_BYTES = 512  # Sending so many takes 51 ms, during which a board hears no STOP.
 
 FLIP = 0x18  # From a board: it has met one flip, or a frame that it could not mend.
@@ -65,10 +75,10 @@ class Unpacker:
         state[2] = state[3] = state[4] = state[5] = 0
         if coded and size:
             size -= self.frame[size - 1]
-        if size <= frames.HEADER_BYTES:  # Not a damaged frame, but nothing, or text beyond ASCII.
+        if size <= 0:
             return 0
         if not frames.is_intact(self.frame[:size]):
-            self.counts[1] += 1
+            self.counts[1] += size > frames.HEADER_BYTES  # Less may be text beyond ASCII.
             return 0
         self.was_coded = coded > 0
         return size

@@ -3,10 +3,12 @@
 The line has the 259-byte input ring that overflows silently, turns Ctrl-C into an interrupt, holds
 back a write that ends on a 64-byte boundary, and prints boot text. A soft or hard reset starts
 the interpreter again on the same files. DTR and RTS reset the chip, or start its bootloader, in any
-process that `ports.attach` has prepared.
+process that `ports.attach` has prepared. A bridge garbles bytes if its rate is not the board's. A
+chip's own USB has no rate, and holds back what the ring has no room for.
 """
 
 import fcntl
+import math
 import os
 import re
 import select
@@ -25,9 +27,11 @@ from typing import Any
 from dotswarm._provision import programs
 from dotswarm._provision.process_group import Child, ProcessGroup
 from dotswarm._simulation.processes.boards import World, compile_stand_ins, mac_of
+from dotswarm_protocol import line
 
 from .bootloader import Bootloader
 from .ports import DTR, OPENED, RTS, Identity, Port
+from .uart import as_received, baud_of
 
 RING_BYTES = 259
 _BOOT_TEXT = b"\xfe\x8c\x19\xe0\x1d\x00ets Jul 29 2019\r\nrst:0x1 (POWERON_RESET),boot:0x13\r\n"
@@ -35,6 +39,7 @@ _LOCAL_FLAGS = 3  # In the list from tcgetattr.
 _BRIDGE = Identity(0x1A86, 0x7523, None)  # A CH340, which has no serial number.
 _ESPRESSIF, _SERIAL_JTAG, _TINY_USB = 0x303A, 0x1001, 0x4001
 _ABSENT_SECONDS = 0.3  # How long a chip's own USB port is gone when it starts anew.
+_NEW_BAUD = re.compile(rb"UART0 has no driver, at (\d+) baud")  # From the stand-in `machine`.
 _OWN_MACHINE = re.compile(rb"'(linux|darwin) \[[^']*'")
 
 
@@ -68,6 +73,8 @@ class UsbBoard:
         self.resets_when_opened = False  # As with a driver that raises RTS before DTR.
         self.keeps_name = not own_usb
         self.boot_seconds = 0.0  # From a hard reset until MicroPython runs.
+        self.baud = line.BAUD  # That of the board's UART.
+        self.best_baud = math.inf  # Above it, the bridge flips a bit in one byte of 50.
         self.in_bootloader = False
         self._group, self._number, self._chip, self._own_usb = group, number, chip, own_usb
         self._has_micropython = not blank
@@ -75,7 +82,7 @@ class UsbBoard:
         self._boot_held = False  # Whether BOOT was down at the last full reset.
         self._download_asked = False  # The USB-Serial/JTAG controller's own flag.
         self._lines = self._appearances = self._erasures = 0
-        self._held = b""
+        self._held = self._backlog = b""
         self._next: tuple[float, Callable[[], None]] | None = None  # What happens next, and when.
         self._lock = threading.RLock()
         self._keyboard, self._stdin = os.openpty()
@@ -121,6 +128,7 @@ class UsbBoard:
             self.child.kill()
         self.child = self._next = None
         self.in_bootloader = self._in_raw_repl = False
+        self.baud, self._backlog = line.BAUD, b""
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         self._next = time.monotonic() + seconds, action
@@ -252,12 +260,16 @@ class UsbBoard:
             if self._cable is cable:
                 self._set_lines(cable, state)
         if data and self._cable is cable:
-            self._take(data)
+            self._take(self._across(data, baud_of(cable.board_end), self.baud))
+        elif self._backlog and self.child is not None:
+            self._type(self.child, b"")
 
     def _relay_output(self) -> None:
         with suppress(BlockingIOError):
             while True:
                 written = self._screen.recv(65536, socket.MSG_DONTWAIT)
+                if new := _NEW_BAUD.search(written):
+                    self.baud = int(new[1])
                 self._held += self._disguise(written)
                 if len(written) % 64:
                     self._show(self._held)
@@ -274,7 +286,17 @@ class UsbBoard:
         self.heard += data
         if self._cable is not None:
             with suppress(BlockingIOError):
-                os.write(self._cable.board_end, data)
+                end = self._cable.board_end
+                os.write(end, self._across(data, self.baud, baud_of(end)))
+
+    def _across(self, data: bytes, sent_baud: int, own_baud: int) -> bytes:
+        """Return bytes as they reach the other end of the line. The bootloader takes any rate."""
+        if self._own_usb or self.in_bootloader:
+            return data
+        received = bytearray(as_received(data, sent_baud, own_baud))
+        if sent_baud > self.best_baud:
+            received[49::50] = bytes(byte ^ 0x10 for byte in received[49::50])
+        return bytes(received)
 
     def _take(self, data: bytes) -> None:
         if self.unplug_after is not None:
@@ -298,5 +320,9 @@ class UsbBoard:
             self._in_raw_repl = data.rfind(b"\1") > data.rfind(b"\2")
         (waiting,) = struct.unpack("i", fcntl.ioctl(self._stdin, termios.FIONREAD, bytes(4)))
         room = max(0, RING_BYTES - waiting)
+        data = self._backlog + data
         os.write(self._keyboard, data[:room])
-        self.overflowed += data[room:]
+        if self._own_usb:
+            self._backlog = data[room:]
+        else:
+            self.overflowed += data[room:]

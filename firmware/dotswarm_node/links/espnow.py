@@ -39,6 +39,9 @@ class EspNowLink:
             peer = self._relay if frames.source_of(frame) else BROADCAST
         else:
             peer = BROADCAST if frames.is_for_everyone(frame) else self._gateway
+            if self._gateway is BROADCAST:  # The HELLO at boot, which no radio or host repeats.
+                self._radio.send(peer, size)
+                self._radio.send(peer, size)
         self._radio.send(peer, size)
 
     def receive(self) -> "memoryview | None":

@@ -1,7 +1,15 @@
-"""The link over USB, on the REPL's own line. Ctrl-C still stops the board, for `flash`."""
+"""The link over USB, on the REPL's own line.
+
+Ctrl-C still stops the board, for `flash`, except while a host keeps the line's rate raised.
+"""
 
 import select
+import struct
 import sys
+from time import sleep_us, ticks_diff, ticks_ms
+
+import machine
+import micropython
 
 from dotswarm_protocol import hamming, line
 
@@ -15,6 +23,11 @@ if TYPE_CHECKING:
 
 _WAIT_MS = 5  # Short, since a packet on a gateway's radio does not end this wait.
 _FLIP = bytes([line.FLIP])
+_CTRL_C = 3
+# Every write also goes to the UART, even on a chip's own USB, and one that finds the UART's 128
+# bytes full sleeps until the next 10 ms tick. So a fast line is written in pieces, at its own pace.
+_PIECE_BYTES = 63  # The USB of a C3 or C6 can hold back a write of 64.
+_DRAIN_US = 12_000  # Those 128 bytes, at the lowest rate.
 
 
 class SerialLink:
@@ -27,6 +40,8 @@ class SerialLink:
         self._packed = bytearray(line.packed_room(frame_bytes))
         self._unpacker = line.Unpacker(frame_bytes)
         self._reported = 0  # How many of the line's errors the host has been told of.
+        self._baud = self._next_baud = line.BAUD
+        self._heard_at = ticks_ms()  # When the last marker came.
         self._byte = bytearray(1)
         self._chunk = bytearray(line.CHUNK_BYTES)
         # The text streams would translate line ends.
@@ -57,14 +72,12 @@ class SerialLink:
 
     def send(self, size: int) -> None:
         """Send the outbox's frame, with error correction if the host's last frame had it."""
-        packed, coded = self._packed, self._unpacker.was_coded
-        self._output.write(
-            packed, self._kernels.pack(self.outbox, packed, hamming.TABLES, size, coded)
-        )
+        self._write(self.outbox, size)
 
     def receive(self) -> "memoryview | None":
         """Read the bytes that have come, echo any marker, and return a frame if one is complete."""
         unpacker, chunk = self._unpacker, self._chunk
+        quiet_ms = ticks_diff(ticks_ms(), self._heard_at) if self._baud != line.BAUD else 0
         while count := self._read(self._input, chunk, len(chunk), self._poller, self._byte):
             unpacker.add(self._kernels.unpack, chunk, count)
             last, size, counts = chunk[count - 1], 0, unpacker.counts
@@ -74,15 +87,52 @@ class SerialLink:
                 self._reported += 1
                 self._output.write(_FLIP)
             if size:
-                return unpacker.frame[:size]
-            if 0 <= last - line.FIRST_MARKER < line.MARKERS:
+                if unpacker.frame[0]:
+                    return unpacker.frame[:size]
+                self._answer_rate_frame(size)
+            elif 0 <= last - line.FIRST_MARKER < line.MARKERS:
                 self._output.write(chunk, count - 1, 1)
-                break  # So that a steady stream cannot hold up the board's own work.
+                if self._next_baud != self._baud:
+                    self._set_baud(self._next_baud)
+                self._heard_at, quiet_ms = ticks_ms(), 0
+                if count > 1:  # Lone markers pile up while a board is busy, and cost little.
+                    break  # So that a steady stream cannot hold up the board's own work.
+        if quiet_ms > line.SILENCE_MS:
+            self._set_baud(line.BAUD)
         return None
 
     def wait(self) -> None:
         """Sleep until the link may have something to do, or for a short while."""
         self._poller.ipoll(_WAIT_MS)  # Unlike `poll`, this allocates nothing.
+
+    def _write(self, frame: memoryview, size: int) -> None:
+        packed = self._packed
+        end = self._kernels.pack(frame, packed, hamming.TABLES, size, self._unpacker.was_coded)
+        if self._baud == line.BAUD:
+            self._output.write(packed, end)
+            return
+        for at in range(0, end, _PIECE_BYTES):
+            count = min(_PIECE_BYTES, end - at)
+            self._output.write(packed, at, count)
+            sleep_us(count * 10_000_000 // self._baud)
+
+    def _answer_rate_frame(self, size: int) -> None:
+        frame = self._unpacker.frame
+        _, version, baud = struct.unpack_from(line.RATE_FRAME, frame)
+        is_possible = line.BAUD <= baud <= line.MAX_BAUD and size <= len(self.outbox)
+        if version == line.RATE_VERSION and is_possible:
+            self._next_baud = baud
+            self._write(frame, size)
+
+    def _set_baud(self, baud: int) -> None:
+        sleep_us(_DRAIN_US)
+        # Bytes at the wrong rate can read as Ctrl-C, which would leave a REPL that nobody can hear.
+        micropython.kbd_intr(_CTRL_C if baud == line.BAUD else -1)
+        self._baud = self._next_baud = baud
+        try:
+            machine.UART(0, baud)
+        except OSError:
+            return  # The port sets the rate, and then fails as the REPL's UART has no driver.
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> SerialLink:

@@ -39,13 +39,13 @@ class Gateway:
             if source and not frame[1] & frames.FLAG_RELAYED and size <= len(self._outbox):
                 if source in routes or len(routes) < _MOST_ROUTES:
                     routes[source] = radio.sender
-                self._outbox[:size] = frame
+                self._outbox[:size][:] = frame  # See `messages.pack`.
                 return size
         return 0
 
     def _forward(self, frame: memoryview, destination: int) -> None:
         radio, size = self._radio, len(frame)
         if size <= len(radio.outbox):
-            radio.outbox[:size] = frame
+            radio.outbox[:size][:] = frame
             # A board without a route still hears a broadcast, and the others drop it.
             radio.send(self._routes.get(destination, BROADCAST), size)

@@ -36,7 +36,7 @@ class Relay:
         if not self._queue:
             return 0
         frame, buffer = self._queue.pop(0), self._node.buffer
-        buffer[: len(frame)] = frame
+        buffer[: len(frame)][:] = frame  # See `messages.pack`.
         buffer[1] ^= frames.FLAG_RELAYED
         return frames.seal(buffer, len(frame) - frames.CHECKSUM_BYTES)
 

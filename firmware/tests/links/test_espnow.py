@@ -107,6 +107,13 @@ def test_a_board_that_was_on_wifi_leaves_it_and_stays_awake(radio):
         np.testing.assert_array_equal(A @ W, X @ W)
 
 
+def test_boards_that_miss_every_other_broadcast_are_found_and_compute(radio):
+    radio.gateway(broadcast_miss=2)
+    radio.board("b0", broadcast_miss=2)
+    with radio.connect() as fleet:
+        assert computes(fleet)
+
+
 def test_an_empty_frame_never_reaches_the_radio(radio):
     """Report espnow-images#38: sending one raises."""
     radio.gateway()
@@ -151,6 +158,33 @@ for size in (1470, 250):
         radio._transmit(me.hex(), me + bytes(size))
     print(len([1 for _ in range(20) if radio.irecv(20)[0]]))
 """
+
+AIR = """
+import espnow, network, time
+network.WLAN().active(True)
+me, everyone, radio = bytes.fromhex("020000000000"), bytes([255] * 6), espnow.ESPNow()
+radio.active(True)
+radio.add_peer(everyone)
+start = time.ticks_us()
+radio.send(everyone, bytes(1470))
+print(time.ticks_diff(time.ticks_us(), start))
+for sender in (me, bytes([3]) + me[1:]):  # The second marks a broadcast.
+    heard = 0
+    for _ in range(100):
+        radio._transmit(me.hex(), sender + b"x")
+        heard += radio.irecv(20)[0] == me
+    print(heard)
+"""
+
+
+def test_the_stand_in_takes_air_time_and_loses_broadcasts(micropython, group, processes):
+    world = World(group.folder / "alone", 0)
+    variables = {"MICROPYPATH": str(group.folder / "lib")}
+    command = [micropython.path, "-c", AIR]
+    output = subprocess.check_output(command, cwd=world.folder, env=variables, text=True)
+    micros, unicasts, broadcasts = map(int, output.split())
+    assert micros >= 8 * 1470  # At 1 Mbit/s.
+    assert (unicasts, broadcasts) == (100, 98)
 
 
 def test_the_stand_in_has_the_real_radios_limits(micropython, group, processes):

@@ -13,8 +13,11 @@ import pytest
 import serial
 
 import dotswarm
+from dotswarm._fleet.fleet import session_of
+from dotswarm._links import ports
 from dotswarm._provision import config
 from dotswarm._provision.compiler import compile_firmware
+from dotswarm._settings import records
 from dotswarm_protocol import frames, line, packing
 
 RNG = np.random.default_rng(0)
@@ -23,16 +26,26 @@ MARKERS = bytes(range(line.FIRST_MARKER, line.FIRST_MARKER + line.MARKERS))
 
 
 @pytest.fixture
-def board(usb_board, micropython):
-    board = usb_board()
-    folder = board.world.folder
-    compile_firmware(folder / "lib", micropython.arch)
-    (folder / "main.py").write_text("from dotswarm_node.board import main\nmain()\n")
-    settings = config.complete("b0", 65536, config.for_serial())
-    settings["spin_ms"] = 20  # As on an ESP32.
-    (folder / "dotswarm.json").write_text(json.dumps(settings))
-    board.reset()
-    return board
+def plug(usb_board, micropython):
+    def plug_in(name="b0", **facts):
+        board = usb_board(**facts)
+        folder = board.world.folder
+        compile_firmware(folder / "lib", micropython.arch)
+        (folder / "main.py").write_text("from dotswarm_node.board import main\nmain()\n")
+        settings = config.complete(name, 65536, config.for_serial())
+        settings["spin_ms"] = 20  # As on an ESP32.
+        (folder / "dotswarm.json").write_text(json.dumps(settings))
+        board.keeps_name = True
+        board.unplug()
+        board.plug()
+        return board
+
+    return plug_in
+
+
+@pytest.fixture
+def board(plug):
+    return plug()
 
 
 def connect(board, timeout=20):
@@ -75,21 +88,17 @@ def test_a_busy_board_loses_no_input(board):
             done.set()
             thread.join()
     assert not board.overflowed.translate(None, MARKERS)
-    with serial.Serial(board.port) as port:  # Without flow control, the same line does lose.
+    with serial.Serial(
+        board.port, line.BAUD
+    ) as port:  # Without flow control, the same line does lose.
         port.write(b"\x80" * 1000)
         time.sleep(0.3)
     assert board.overflowed.translate(None, MARKERS)
 
 
-def test_a_board_that_restarts_noisily_as_its_port_opens_is_found(board, monkeypatch):
+def test_a_board_that_restarts_noisily_as_its_port_opens_is_found(board):
     """Report 9659."""
-    open_port = serial.Serial.open
-
-    def open_and_reset(port):
-        open_port(port)
-        threading.Timer(0.01, board.reset).start()
-
-    monkeypatch.setattr(serial.Serial, "open", open_and_reset)
+    board.resets_when_opened = True
     for _ in range(2):
         with connect(board) as fleet:
             np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
@@ -100,15 +109,106 @@ def test_a_port_that_vanishes_is_named_and_reopened_when_it_returns(board, event
     with connect(board, timeout=2) as fleet:
         A = fleet.load(X)
         board.unplug()
-        with pytest.raises(dotswarm.LinkError, match="There is no serial port"):
+        with pytest.raises(dotswarm.LinkError, match=r"The port .* is gone"):
             A @ W
         board.plug()
         eventually(lambda: fleet.survey()[0].online)
         np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
 
 
+@pytest.mark.parametrize("own_usb", [False, True])
+def test_a_port_is_followed_when_it_returns_under_another_name(plug, eventually, own_usb):
+    board, other = plug(own_usb=own_usb), plug("other", own_usb=own_usb)
+    with connect(board, timeout=5) as fleet:
+        name, board.keeps_name = board.port, False
+        board.unplug()
+        board.plug()
+        assert board.port != name
+        eventually(lambda: board.baud > line.BAUD)
+        eventually(lambda: fleet.survey()[0].online)
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+    assert not set(other.heard.rpartition(b"POWERON")[2]) & set(MARKERS)  # It was left alone.
+
+
+def test_a_port_that_vanishes_while_its_board_boots_is_called_gone(usb_board):
+    board = usb_board()
+    board.resets_when_opened, board.boot_seconds, board.unplug_after = True, 60, 2
+    with pytest.raises(dotswarm.LinkError, match=r"The port .* is gone.*boot:0x13") as raised:
+        connect(board, timeout=2)
+    assert "flash" not in str(raised.value)
+
+
+@pytest.mark.slow
+def test_a_board_that_prints_boot_text_is_waited_for(plug):
+    quick, slow = plug("quick"), plug("slow")
+    slow.resets_when_opened, slow.boot_seconds = True, 5.5
+    for board in (quick, slow):
+        usb = ports.identities()[board.port]
+        flashed = records.FlashedBoard(board.mac, "serial", board.port, usb)
+        records.remember_board(board.mac, flashed, "serial://")
+    with dotswarm.connect("serial://", timeout=20) as fleet:
+        assert [board.name for board in fleet.boards] == ["quick", "slow"]
+
+
+@pytest.mark.parametrize(
+    ("best_baud", "expected"), [(2e6, 921_600), (500_000, 460_800), (200_000, 115_200)]
+)
+def test_a_bridge_gets_the_highest_rate_that_holds_until_the_host_leaves(
+    board, best_baud, expected
+):
+    board.best_baud = best_baud
+    with connect(board) as fleet:
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+        assert board.baud == expected
+    with serial.Serial(board.port, line.BAUD, timeout=5) as port:
+        port.write(b"\3")
+        assert port.read_until(b">>> ").endswith(b">>> ")
+
+
+def test_a_chips_own_usb_is_not_held_back_by_its_uart(plug):
+    board = plug(own_usb=True)
+    with connect(board) as fleet:
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+        assert (board.baud, board.held_back) == (2_000_000, 0)
+
+
+def test_a_board_lowers_its_rate_when_its_host_dies(board, eventually):
+    with connect(board) as fleet:
+        assert board.baud == 921_600
+        session_of(fleet).backend._link._ports[0].stop()  # It ends without a word to the board.
+        eventually(lambda: board.baud == line.BAUD)
+    with connect(board) as fleet:
+        assert fleet.boards[0].online
+
+
+def test_the_host_follows_a_board_that_restarts_at_the_first_rate(board):
+    with connect(board) as fleet:
+        A = fleet.load(X)
+        board.boot_seconds = 0.3
+        board.reset()
+        np.testing.assert_array_equal(fleet.load(X[::-1]) @ W, X[::-1] @ W)
+        np.testing.assert_array_equal(A @ W, X @ W)
+        assert board.baud == 921_600
+
+
+def test_a_board_that_is_busy_for_seconds_keeps_its_rate(board):
+    with connect(board) as fleet:
+        changes = board.heard.count(b"baud")
+        board.child.pause()
+        threading.Timer(2, board.child.resume).start()
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+        assert (board.baud, board.heard.count(b"baud")) == (921_600, changes)
+
+
+def test_a_rate_that_stops_holding_is_given_up(board):
+    with connect(board) as fleet:
+        board.best_baud = 500_000
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+        assert board.baud == 460_800
+
+
 def test_frames_type_nothing_into_the_repl(usb_board):
-    with serial.Serial(usb_board().port, timeout=20) as port:
+    with serial.Serial(usb_board().port, line.BAUD, timeout=20) as port:
         port.write(b"\r")
         port.read_until(b">>> ")
         time.sleep(0.3)

@@ -5,6 +5,10 @@ from enum import Enum, auto
 
 from dotswarm_protocol import air, line, topics
 
+# A board takes about 8 µs to read a byte, and a gateway's radio as long to send it. The first rate
+# hides that, and the work for each frame. A higher one does not.
+_BOARD_BYTE_TIME, _BOARD_FRAME_TIME = 8e-6, 2e-3
+
 
 class Peers(Enum):
     """How a board's frame can reach the other boards."""
@@ -40,6 +44,13 @@ class LinkProfile:
     def copies(self, boards: int) -> int:
         """Return the transmissions on one medium that a frame to all `boards` boards takes."""
         return 1 if self.broadcasts else self.sharers(boards)
+
+    def at_baud(self, baud: int) -> "LinkProfile":
+        """Return this profile, of a serial line at its first rate, for that line at `baud`."""
+        if baud == line.BAUD:
+            return self
+        byte_time = self.byte_time * line.BAUD / baud + _BOARD_BYTE_TIME
+        return replace(self, frame_time=_BOARD_FRAME_TIME, byte_time=byte_time)
 
     def on_loopback(self) -> "LinkProfile":
         """Return this profile with the far shorter times of a link between local processes."""

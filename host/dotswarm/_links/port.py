@@ -3,36 +3,33 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import serial
 
 from dotswarm._common.errors import LinkError
-from dotswarm_protocol import air, line, packing
 
-from .flow_control import FlowControl
-from .meter import Meter
-from .ports import close_port, open_port
+from .board_port import BoardPort
+from .line_end import TICK_SECONDS, LineEnd
+from .ports import close_port, is_present, open_port
 
-_READ_SECONDS = 0.05
 _REOPEN_SECONDS = 0.2
-_LINE_CHARACTERS = 200
 
 
 class Port:
-    """An open serial port to one board. Its own thread passes each frame received to `deliver`."""
+    """An open serial port to one board. Its own thread passes each frame received to `deliver`.
+
+    If the port vanishes, `trouble` says so until its device is back, under any name.
+    """
 
     def __init__(self, name: str, deliver: "Callable[[Port, bytes], None]") -> None:
         self.name = name
-        self.answered = False  # The board has echoed a marker, so it runs our firmware.
-        self.last_text = ""  # The last line that the board printed.
         self.trouble: LinkError | None = None
-        self.meter = Meter()
         self._deliver = deliver
-        self._serial: serial.Serial | None = open_port(name, _READ_SECONDS)
-        self._lock = threading.Lock()  # Protects the flow control, writing and closing.
-        self._flow_control = FlowControl()
-        self._unpacker = line.Unpacker(air.FRAME_BYTES)
-        self._text = ""
+        self._device = BoardPort(name)
+        self._serial: serial.Serial | None = open_port(name, TICK_SECONDS)
+        self.line = LineEnd(self._device.is_chips_own)  # Other threads only read its attributes.
+        self._lock = threading.Lock()  # Protects the line, writing and closing.
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name=f"dotswarm {name}", daemon=True)
         self._thread.start()
@@ -40,14 +37,14 @@ class Port:
     def send(self, frame: bytes) -> None:
         """Queue a frame for the board, and write as much as flow control allows."""
         with self._lock:
-            data = packing.packed(frame, self.meter.coded)
-            self.meter.note(len(data), 0)
-            self._flow_control.add(data)
+            self.line.send(frame)
             self._feed()
 
-    def idle(self) -> bool:
-        """Say whether the board has confirmed every queued byte, or has stopped reading."""
-        return self._flow_control.idle()
+    def leave(self) -> None:
+        """Start to put the line back to the rate at which other programs expect it."""
+        with self._lock:
+            self.line.leave()
+            self._feed()
 
     def stop(self) -> None:
         """Ask the thread to close the port and end."""
@@ -60,44 +57,49 @@ class Port:
     def _serve(self) -> None:
         while not self._closing.is_set():
             try:
-                if self._serial is None:
-                    self._serial, self.trouble = open_port(self.name, _READ_SECONDS), None
+                port = self._serial or self._reopen()
                 with self._lock:
                     self._feed()
-                self._digest(self._serial.read(self._serial.in_waiting or 1))
+                data = port.read(port.in_waiting or 1)
+                with self._lock:
+                    received = self.line.receive(data, time.monotonic())
+                for frame in received:
+                    self._deliver(self, frame)
             except (OSError, LinkError) as error:
-                self._drop(error)
+                self.trouble = error if isinstance(error, LinkError) else self._gone()
+                self._drop()
                 self._closing.wait(_REOPEN_SECONDS)
-        self._drop(None)
+        self._drop()
 
-    def _drop(self, error: Exception | None) -> None:
-        if isinstance(error, LinkError):
-            self.trouble = error
+    def _reopen(self) -> serial.Serial:
+        # Two bridges of one kind may swap names, so whatever has the old name is tried too.
+        name = self._device.name if self._device.find() else self.name
+        if not is_present(name):
+            raise self._gone()
+        port = open_port(name, TICK_SECONDS)
+        self.name, self._serial, self.trouble = name, port, None
+        return port
+
+    def _gone(self) -> LinkError:
+        return LinkError(
+            f"The port {self.name} is gone; check the board's cable and power, and plug it in."
+        )
+
+    def _drop(self) -> None:
         with self._lock:
             if self._serial is not None:
                 close_port(self._serial)
-            self._serial, self._flow_control = None, FlowControl()
+            self._serial = None
+            self.line.restart()
 
     def _feed(self) -> None:
-        if self._serial is not None and (data := self._flow_control.take(time.monotonic())):
-            try:
-                self._serial.write(data)
-            except OSError:
-                return  # If the port is really gone, the next read says so.
-
-    def _digest(self, data: bytes) -> None:
-        """Sort received bytes into frames, echoed markers and printed text."""
-        flips = data.count(line.FLIP) - sum(self._unpacker.counts)
-        for byte in data:
-            if 0 <= byte - line.FIRST_MARKER < line.MARKERS:
-                with self._lock:
-                    self._flow_control.echo(byte, time.monotonic())
-                    self.answered = self.answered or not self._flow_control.stalled
-            elif byte == ord("\n"):
-                self.last_text, self._text = self._text.strip() or self.last_text, ""
-            elif 32 <= byte < 127 and len(self._text) < _LINE_CHARACTERS:
-                self._text += chr(byte)
-        for frame in packing.unpacked(self._unpacker, data):
-            self._deliver(self, frame)
-        with self._lock:
-            self.meter.note(len(data), flips + sum(self._unpacker.counts))
+        if (port := self._serial) is None:
+            return
+        data = self.line.take(time.monotonic())
+        if port.baudrate != self.line.port_baud:
+            # Each system refuses a rate with an error of its own. That rate then fails its test.
+            with suppress(Exception):
+                port.baudrate = self.line.port_baud
+        if data:
+            with suppress(OSError):  # If the port is really gone, the next read says so.
+                port.write(data)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import platform
 from contextlib import suppress
 
 import serial
@@ -12,9 +13,9 @@ from dotswarm._common.errors import LinkError
 from dotswarm._common.wording import listed
 from dotswarm_protocol import line
 
-ESPRESSIF = 0x303A
+ESPRESSIF, _SILICON_LABS = 0x303A, 0x10C4
 # Espressif's own USB, and the bridges on ESP32 boards: Silicon Labs, WCH and FTDI.
-_VENDORS = {ESPRESSIF, 0x10C4, 0x1A86, 0x0403}
+_VENDORS = {ESPRESSIF, _SILICON_LABS, 0x1A86, 0x0403}
 # A maker's factory firmware shows the maker's own id: Seeed, Adafruit, Arduino and SparkFun.
 _VENDORS |= {0x2886, 0x239A, 0x2341, 0x1B4F}
 
@@ -37,12 +38,33 @@ def identities() -> dict[str, str]:
     }
 
 
+def is_present(name: str) -> bool:
+    """Say whether there is a port of this name, without opening it."""
+    return os.path.exists(name) or any(port.device == name for port in comports())
+
+
 def open_port(name: str, read_seconds: float) -> serial.Serial:
-    """Open a port exclusively, or raise a LinkError that names the cause and the remedy."""
+    """Open a port exclusively, without resetting its board where that can be avoided.
+
+    Raises:
+        LinkError: It does not open. The message names the cause and the remedy.
+    """
+    port = serial.Serial(None, line.BAUD, timeout=read_seconds, write_timeout=1, exclusive=True)
     try:
-        return serial.Serial(name, line.BAUD, timeout=read_seconds, write_timeout=1, exclusive=True)
+        port.port = name
+        # RTS without DTR resets the chip. Drivers raise both at once, except the CP210x's on
+        # Windows. Elsewhere, opening with both low would itself pass through that state.
+        if platform.system() == "Windows" and _is_cp210x(name):
+            port.dtr = port.rts = False
+            port.open()
+            port.dtr = True
+            port.rts = True
+        else:
+            port.open()
     except (OSError, ValueError) as error:
+        port.close()
         raise LinkError(_explain(name, error)) from None
+    return port
 
 
 def close_port(port: serial.Serial) -> None:
@@ -53,6 +75,10 @@ def close_port(port: serial.Serial) -> None:
         port.dtr = False
     with suppress(OSError):
         port.close()
+
+
+def _is_cp210x(name: str) -> bool:
+    return any(port.device == name.upper() and port.vid == _SILICON_LABS for port in usb_ports())
 
 
 def _explain(name: str, error: Exception) -> str:

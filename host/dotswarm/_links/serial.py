@@ -11,13 +11,13 @@ from dotswarm._common.wording import duration, listed
 from dotswarm._core.profiles import ESPNOW, UART, LinkProfile
 from dotswarm._settings import records
 from dotswarm._settings.keys import known_key
-from dotswarm_protocol import frames
+from dotswarm_protocol import frames, line
 
 from . import ports
 from .driver import Driver
 from .port import Port
 
-_BOOT_SECONDS = 4.0  # Opening a port may restart its board.
+_BOOT_SECONDS = 4.0  # Opening a port may restart its board, and not every board prints as it boots.
 _FLUSH_SECONDS = 1.0
 # By scheme: its profile, and the --link with which a board on its ports was flashed.
 _KINDS = {"serial": (UART, "serial"), "espnow": (ESPNOW, "gateway")}
@@ -29,14 +29,22 @@ class SerialLink:
     With `need_all`, every port must open and answer. Otherwise one is enough.
     """
 
+    silence_advice = ""
+
     def __init__(self, names: list[str], profile: LinkProfile, kind: str, need_all: bool) -> None:
-        self.profile = profile
+        self._profile = profile
         self.location = listed(names, 4)
         self._names = names
         self._kind = kind
         self._need_all = need_all
         self._ports: list[Port] = []
         self._routes: dict[int, Port] = {}
+
+    @property
+    def profile(self) -> LinkProfile:
+        """The link's profile, at the rate of the slowest line on which a board has answered."""
+        rates = [port.line.board_baud for port in self._ports if port.line.has_answered]
+        return self._profile.at_baud(min(rates, default=line.BAUD))
 
     def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
         """Open the ports and wait for their boards to answer, or raise LinkError."""
@@ -48,11 +56,11 @@ class SerialLink:
 
         try:
             self._open_ports(route)
-            wait = timeout if self._need_all else min(timeout, _BOOT_SECONDS)
-            self._wait_until(lambda port: port.answered, wait)
-            silent = [port for port in self._ports if not port.answered]
+            booted_at = time.monotonic() + _BOOT_SECONDS
+            self._wait_until(lambda port: not self._is_awaited(port, booted_at), timeout)
+            silent = [port for port in self._ports if not port.line.has_answered]
             if silent and (self._need_all or silent == self._ports):
-                raise self._silence(silent[0], wait)
+                raise self._silence(silent[0], timeout)
         except BaseException:
             self.close()
             raise
@@ -65,7 +73,7 @@ class SerialLink:
     def frame_bytes(self, address: int) -> int:
         """Return the frame size that suits the error rate of a board's line."""
         port = self._routes.get(address)
-        return port.meter.frame_bytes() if port else self.profile.frame_bytes
+        return port.line.meter.frame_bytes() if port else self._profile.frame_bytes
 
     def outage(self) -> LinkError | None:
         """Return an error if every port has failed, or else None."""
@@ -73,8 +81,10 @@ class SerialLink:
         return troubles[0] if all(troubles) else None
 
     def close(self) -> None:
-        """Give queued frames a moment to leave, and then close the ports."""
-        self._wait_until(Port.idle, _FLUSH_SECONDS)
+        """Give queued frames a moment to leave, lower the lines' rates, and close the ports."""
+        for port in self._ports:
+            port.leave()
+        self._wait_until(lambda port: port.line.has_left, _FLUSH_SECONDS)
         for port in self._ports:
             port.stop()
         for port in self._ports:
@@ -90,13 +100,23 @@ class SerialLink:
         if failures and (self._need_all or not self._ports):
             raise failures[0]
 
+    def _is_awaited(self, port: Port, booted_at: float) -> bool:
+        """Say whether opening should still wait for a port's board."""
+        if port.line.has_answered:
+            return not port.line.is_ready
+        is_needed = self._need_all or not any(other.line.has_answered for other in self._ports)
+        return is_needed or bool(port.line.last_text) or time.monotonic() < booted_at
+
     def _wait_until(self, condition: Callable[[Port], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not all(map(condition, self._ports)) and time.monotonic() < deadline:
             time.sleep(0.005)
 
     def _silence(self, port: Port, waited: float) -> LinkError:
-        said = f" (it last printed {port.last_text!r})" if port.last_text else ""
+        text = port.line.last_text
+        said = f" (it last printed {text!r})" if text else ""
+        if port.trouble is not None:
+            return LinkError(f"{port.trouble} Its board had not answered yet{said}.")
         return LinkError(
             f"The board on {port.name} did not answer within {duration(waited)}{said}; "
             f"run `dotswarm flash --port {port.name} --link {self._kind}`."

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dotswarm._common.errors import BoardError, Error
+from dotswarm._links.board_port import BoardPort
 
-from .board_port import BoardPort
 from .chips import Chip, recognise
 
 _BAUDS = 460800, 115200  # Some cables and bridges manage only the second.

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from dotswarm._common.errors import BoardError, LinkError
 from dotswarm._common.wording import counted
+from dotswarm._links.board_port import BoardPort
 
 from . import backups, esptool, images, sensors
 from .backups import Backup
-from .board_port import BoardPort
 from .chips import Chip
 from .compiler import architecture, can_run_firmware
 from .config import Config, link_of

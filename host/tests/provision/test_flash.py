@@ -11,8 +11,8 @@ import pytest
 import serial
 
 import dotswarm
+from dotswarm._links.board_port import BoardPort
 from dotswarm._provision import esptool, images
-from dotswarm._provision.board_port import BoardPort
 from rig.images import CHIPS, make_image
 
 X, W = np.arange(600).reshape(30, 20) % 251, np.arange(20) - 9

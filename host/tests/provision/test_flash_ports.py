@@ -11,8 +11,8 @@ import pytest
 
 from dotswarm._cli import flash as command
 from dotswarm._links import ports
+from dotswarm._links.board_port import BoardPort
 from dotswarm._provision import esptool, flashing, repl
-from dotswarm._provision.board_port import BoardPort
 from rig.images import make_image
 
 SENSOR = "# Ünits: none\n" * 400 + "def read():\n    return 42\n"  # Longer than one piece.

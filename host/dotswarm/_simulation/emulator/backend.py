@@ -3,7 +3,7 @@
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from urllib.parse import SplitResult
 
@@ -17,17 +17,17 @@ from dotswarm._core.tasks import Task
 from dotswarm._settings.keys import new_key
 from dotswarm._simulation import scenario
 from dotswarm._simulation.staging import FaultStager
-from dotswarm_protocol import frames
+from dotswarm_protocol import frames, line
 
 from .board import SimulatedBoard, VirtualBoard
-from .channels import CHANNELS, Channel, Wifi
+from .channels import CHANNELS, Channel, LineSpeed, Wifi
 from .clock import Clock
 from .files import Files
 from .interrupts import InterruptGate
 from .noisy import NoisyUart
 
 MAX_BOARDS = 4096
-OPTIONS = (*scenario.OPTIONS, "link", "loss", "jumble", "seed", "latency", "bandwidth")
+OPTIONS = (*scenario.OPTIONS, "link", "loss", "jumble", "seed", "latency", "bandwidth", "baud")
 
 
 class Emulator(Backend):
@@ -184,11 +184,19 @@ class _EmulatorFaults(Faults):
         self._emulator.call(self._emulator.add_board)
 
 
-def read_channel(options: Options) -> tuple[Callable[..., Channel], tuple[float, float]]:
-    """Return the kind of channel that a URL asks for, and its odds of loss and of jumble."""
-    channel: Callable[..., Channel] = CHANNELS[options.choice("link", list(CHANNELS))]
+def read_channel(
+    options: Options, models: Mapping[str, type[Channel]] = CHANNELS
+) -> tuple[Callable[..., Channel], tuple[float, float]]:
+    """Return the kind of channel that a URL asks for, and its odds of loss and of jumble.
+
+    `models` take the place of the emulator's own channels of those names.
+    """
+    name = options.choice("link", list(CHANNELS))
+    channel: Callable[..., Channel] = models.get(name, CHANNELS[name])
     if noise := scenario.read_noise(options, "uart"):
         channel = partial(NoisyUart, noise())
+    if options.texts("baud"):
+        channel = partial(channel, speed=_read_speed(options, name, is_noisy=bool(noise)))
     channel = _with_speeds(channel, options)
     return channel, (options.number("loss", 0.0, 0, 1), options.number("jumble", 0.0, 0, 1))
 
@@ -211,6 +219,23 @@ def _with_speeds(make: Callable[..., Channel], options: Options) -> Callable[...
         return channel
 
     return make_with_speeds
+
+
+def _read_speed(options: Options, link: str, is_noisy: bool) -> LineSpeed:
+    if link not in ("uart", "espnow"):
+        raise InputError("baud= needs link=uart or link=espnow: the others have no serial line.")
+    (text,) = options.texts("baud")
+    if text == "usb":
+        if is_noisy:
+            raise InputError("ber= needs a number as baud=: USB delivers no damaged bytes.")
+        return LineSpeed(line.MAX_BAUD, is_usb=True)
+    try:
+        return LineSpeed(options.number("baud", line.BAUD, line.BAUD, line.MAX_BAUD))
+    except InputError:
+        raise InputError(
+            f"In the fleet's URL, baud takes usb, or a whole number from {line.BAUD} to "
+            f"{line.MAX_BAUD}; got {text!r}."
+        ) from None
 
 
 def open_backend(url: SplitResult, timeout: float) -> Emulator:

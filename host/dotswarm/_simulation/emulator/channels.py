@@ -7,19 +7,41 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import or_
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from dotswarm._core.profiles import ESPNOW, IDEAL, SLOTTED, UART, WIFI, LinkProfile
-from dotswarm_protocol import air, frames, offers
+from dotswarm_protocol import air, frames, line, offers
 
 from .clock import Clock
+from .costs import seconds_of
 
 Deliver: TypeAlias = Callable[[bytes], None]
 
 _RADIO = LinkProfile(air.FRAME_BYTES, 0, ESPNOW.header_bytes * 8e-6, byte_time=8e-6)
 _SLOT_TIME = 3e-6
 _JUMBLE_TIME = 0.05
+# Flow control takes a round trip on USB, of 2 ms, for each ringful of the line's bytes.
+_ECHO_BYTE_TIME = 0.002 / (line.CHUNKS * line.CHUNK_BYTES) * 8 / 7
 _RADIO_QUEUE_OVERHEAD = 14 + air.TAG_BYTES
+
+
+class LineSpeed(NamedTuple):
+    """How fast a serial line is. A chip's own USB runs at the rate of the UART that copies it."""
+
+    baud: int = line.BAUD
+    is_usb: bool = False
+
+    def seconds(self, frame: bytes) -> float:
+        """Return how long a frame occupies the line."""
+        return UART.air_time(1, len(frame)) * (line.BAUD / self.baud)
+
+    def seconds_to_board(self, frame: bytes) -> float:
+        """Return the same for the host's frame, which on a fast bridge also waits for echoes."""
+        waits = self.baud > line.BAUD and not self.is_usb
+        return self.seconds(frame) + (len(frame) * _ECHO_BYTE_TIME if waits else 0)
+
+
+_FIRST_SPEED = LineSpeed()
 
 
 class _Medium:
@@ -32,8 +54,12 @@ class _Medium:
 
     def take(self, frame: bytes) -> tuple[float, float]:
         """Reserve the medium for a frame; return when its transmission starts and ends."""
+        return self.hold(self._costs.air_time(1, len(frame)))
+
+    def hold(self, seconds: float) -> tuple[float, float]:
+        """Reserve the medium for some time; return when that starts and ends."""
         start = max(self._clock.now, self.free_at)
-        self.free_at = start + self._costs.air_time(1, len(frame))
+        self.free_at = start + seconds
         return start, self.free_at
 
 
@@ -185,7 +211,18 @@ class Slotted(Ideal):
         self._arrive((frames.EVERYONE, frames.HOST), self._clock.now, bytes(merged), to_host)
 
 
-class Uart(Channel):
+class _SerialChannel(Channel):
+    """The base of the channels that have a serial line, of a given `speed`."""
+
+    def __init__(
+        self, clock: Clock, rng: random.Random, *odds: float, speed: LineSpeed = _FIRST_SPEED
+    ) -> None:
+        super().__init__(clock, rng, *odds)
+        self.speed = speed
+        self.link = self.link.at_baud(speed.baud)
+
+
+class Uart(_SerialChannel):
     """A separate serial line to each board, and another back."""
 
     name, link = "uart", UART
@@ -200,7 +237,8 @@ class Uart(Channel):
 
     def _cross(self, pair: tuple[int, int], frame: bytes, deliver: Deliver) -> float:
         self._count(frame)
-        end = self._media[pair].take(frame)[1]
+        timed = self.speed.seconds_to_board if pair[0] == frames.HOST else self.speed.seconds
+        end = self._media[pair].hold(timed(frame))[1]
         self._arrive(pair, end, frame, deliver)
         return end
 
@@ -208,16 +246,19 @@ class Uart(Channel):
         return self._rng.uniform(0.001, 0.01)
 
 
-class EspNow(Channel):
+class EspNow(_SerialChannel):
     """ESP-NOW: a serial line from the host to a gateway board, then a shared radio channel.
 
-    One transmission carries a frame to all the boards that it is for.
+    One transmission carries a frame to all the boards that it is for. At the line's first rate,
+    the gateway works while bytes cross the line. At a higher one, its own time counts too.
     """
 
     name, link = "espnow", ESPNOW
 
-    def __init__(self, clock: Clock, rng: random.Random, *odds: float) -> None:
-        super().__init__(clock, rng, *odds)
+    def __init__(
+        self, clock: Clock, rng: random.Random, *odds: float, speed: LineSpeed = _FIRST_SPEED
+    ) -> None:
+        super().__init__(clock, rng, *odds, speed=speed)
         self._air = _Medium(_RADIO, clock)
         self._routes: dict[int | None, int] = {}  # The last sender of each board's frames.
         self._queued = 0  # Bytes in the gateway, waiting for its line.
@@ -232,7 +273,12 @@ class EspNow(Channel):
         return end  # A send waits for its acknowledgement.
 
     def to_boards(self, boards: dict[int, Deliver], frame: bytes) -> None:
-        self._clock.at(self._media["down"].take(frame)[1], self._transmit, boards, frame)
+        seconds, sending = self.speed.seconds_to_board(frame), 0.0
+        if self.speed.baud > line.BAUD:  # The gateway reads nothing while its radio sends.
+            seconds = max(seconds, _gateway_seconds(frame, "in"))
+            sending = _RADIO.air_time(1, len(frame))
+        end = self._media["down"].hold(seconds + sending)[1]
+        self._clock.at(end - sending, self._transmit, boards, frame)
 
     def _transmit(self, boards: dict[int, Deliver], frame: bytes) -> None:
         self._count(frame)
@@ -248,12 +294,25 @@ class EspNow(Channel):
         size = len(frame) + _RADIO_QUEUE_OVERHEAD
         if self._queued + size < air.GATEWAY_QUEUE_BYTES:
             self._queued += size
-            start, end = self._media["up"].take(frame)
+            work = _gateway_seconds(frame, "out") if self.speed.baud > line.BAUD else 0
+            start, end = self._media["up"].hold(self.speed.seconds(frame) + work)
             self._clock.at(start, self._dequeue, size)
             self._clock.at(end, deliver, frame)
 
     def _dequeue(self, size: int) -> None:
         self._queued -= size
+
+
+def _gateway_seconds(frame: bytes, way: str) -> float:
+    """Return the gateway's time for a frame that comes "in" from its line, or goes "out" to it."""
+    radio_way = "out" if way == "in" else "in"
+    layers = [("link: uart", way), ("any", way), ("link: espnow", radio_way)]
+    if way == "in" and len(frame) > 1 and frame[1] & frames.FLAG_AUTHENTICATED:
+        layers.append(("signed", way))  # It checks the host's frames, and not the boards'.
+    return sum(
+        seconds_of(f"{layer} frame {to}") + len(frame) * seconds_of(f"{layer} byte {to}")
+        for layer, to in layers
+    )
 
 
 # The first is the default.

@@ -1,17 +1,15 @@
 """Serial lines that flip bits. Frames cross them as the very bytes that a real line would carry."""
 
-import random
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
-from dotswarm._core.profiles import LINE_BYTE_TIME
 from dotswarm._links.meter import Meter
 from dotswarm._simulation.noise import Noise
 from dotswarm_protocol import frames, line
 from dotswarm_protocol.packing import packed, unpacked
 
 from .channels import Deliver, Uart
-from .clock import Clock
 
 _MARKER = bytes([line.FIRST_MARKER])
 
@@ -25,8 +23,8 @@ def with_markers(data: bytes) -> bytes:
 class NoisyUart(Uart):
     """Serial lines with bit errors, which use the real framing, Hamming code and error meter."""
 
-    def __init__(self, noise: Noise, clock: Clock, rng: random.Random, *odds: float) -> None:
-        super().__init__(clock, rng, *odds)
+    def __init__(self, noise: Noise, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
         self.meters: dict[int, Meter] = defaultdict(Meter)
         self._noise = noise
         self.byte_listeners: dict[int, Deliver] = {}  # The boards that unpack frames themselves.
@@ -53,8 +51,8 @@ class NoisyUart(Uart):
         data = packed(frame, coded) if source else with_markers(packed(frame, coded))
         self.frames += 1
         self.air_bytes += len(data)
-        end = self._free_at[pair] = (
-            max(self._clock.now, self._free_at[pair]) + len(data) * LINE_BYTE_TIME
+        end = self._free_at[pair] = max(self._clock.now, self._free_at[pair]) + len(data) * (
+            10 / self.speed.baud
         )
         self._arrive(pair, end, bytes(self._noise.spoil(data)), partial(self._read, pair, deliver))
         return end

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from urllib.parse import SplitResult
 
@@ -29,6 +30,7 @@ from .boards import SSID, WIFI_PASSWORD, BoardProcess, BoardProcesses, mac_of
 from .noisy import NoisyCable
 
 MAX_BOARDS = 256
+_ROUND_TRIP = 0.005  # The stand-ins of the line and the radio take their time, but add no delay.
 _RADIO = "local", 1  # The fleet's name and channel.
 
 
@@ -157,7 +159,9 @@ def _on_serial(starter: _Starter, specs: list[BoardSpec]) -> Link:
     lines = [starter.line() for _ in specs]
     for spec, (console, _) in zip(specs, lines, strict=True):
         starter.start(spec, config.for_serial(), console)
-    return SerialLink([name for _, name in lines], UART.on_loopback(), "serial", need_all=True)
+    return SerialLink(
+        [name for _, name in lines], replace(UART, round_trip=_ROUND_TRIP), "serial", need_all=True
+    )
 
 
 def _on_espnow(starter: _Starter, specs: list[BoardSpec]) -> Link:
@@ -168,7 +172,7 @@ def _on_espnow(starter: _Starter, specs: list[BoardSpec]) -> Link:
     far = [mac_of(number) for number, spec in enumerate(specs) if spec.far]
     gateway = BoardSpec("gateway", scenario.DEFAULT_RAM, 1, False)
     starter.start(gateway, config.for_gateway(*_RADIO), console, out_of_range=far)
-    return SerialLink([name], ESPNOW.on_loopback(), "gateway", need_all=True)
+    return SerialLink([name], replace(ESPNOW, round_trip=_ROUND_TRIP), "gateway", need_all=True)
 
 
 # Each starts the boards, and returns the host's link to them. The first is the default.

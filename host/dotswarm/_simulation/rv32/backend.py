@@ -2,6 +2,9 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -10,10 +13,13 @@ from dotswarm._common.url import Options
 from dotswarm._simulation import scenario
 from dotswarm._simulation.emulator.backend import OPTIONS, Emulator, read_channel
 from dotswarm._simulation.emulator.costs import CYCLES_PER_INSTRUCTION
+from dotswarm._simulation.emulator.files import Files
+from dotswarm_protocol import frames
 from dotswarm_protocol.signing import KEY_BYTES
 
 from . import links
 from .board import Model, Rv32Board
+from .cabled import GATEWAY_NAME, CabledBoard, CabledEspNow, CabledUart, Gateway
 from .processor import shared_processor
 from .tally import Tally
 
@@ -38,6 +44,9 @@ class Rv32Emulator(Emulator):
         self._model = model
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         super().__init__(*arguments)
+        self.gateway_tally = Tally()
+        if isinstance(self._channel, CabledEspNow):
+            self._boot_gateway(self._channel)
 
     def instructions(self) -> list[int]:
         return [self.tallies[number].instructions for number in range(len(self.boards))]
@@ -47,7 +56,11 @@ class Rv32Emulator(Emulator):
         return [board.least_system_free() for board in self.boards if isinstance(board, Rv32Board)]
 
     def _boot(self, number: int, boot: int) -> Rv32Board:
-        return Rv32Board(
+        make: Callable[..., Rv32Board] = Rv32Board
+        if isinstance(self._channel, CabledUart):
+            cable = self._channel.cables[frames.address_of(self._specs[number].name)]
+            make = partial(CabledBoard, cable)
+        return make(
             self._specs[number],
             boot,
             self.clock,
@@ -59,13 +72,22 @@ class Rv32Emulator(Emulator):
             self.tallies[number],
         )
 
+    def _boot_gateway(self, channel: CabledEspNow) -> None:
+        spec = scenario.BoardSpec(GATEWAY_NAME, scenario.DEFAULT_RAM, 1, False, flash=0)
+        model = replace(self._model, link=links.GatewayRadio)
+        surroundings = self.clock, channel, self._to_host, Files(0), self._key
+        channel.add_gateway(
+            Gateway(channel.cable, spec, 1, *surroundings, model, self.gateway_tally)
+        )
+
 
 def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
     """Boot the boards that an rv32:// URL describes."""
     options = Options(url, (*OPTIONS, "free", "cpi"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS, roles=DEFAULT_ROLES)
     link = _LINKS[options.choice("link", list(_LINKS))]
-    channel, odds = read_channel(options)
+    own = {"uart": CabledUart, "espnow": CabledEspNow} if options.texts("baud") else {}
+    channel, odds = read_channel(options, {"espnow": links.LossyEspNow, **own})
     free = options.number("free", DEFAULT_FREE, 1000, MAX_FREE)
     cpi = options.number("cpi", CYCLES_PER_INSTRUCTION, 0.1, 100)
     seed = options.number("seed", 0, 0, float("inf"))

@@ -246,7 +246,7 @@ class Rv32Board(SimulatedBoard):
                 self._send(link.sent(bytes(chip.memory(a, b))))
             case Call.PRINT:
                 data = bytes(chip.memory(a, b))
-                self._console = (self._console + data)[-_CONSOLE_BYTES:]
+                self._note_printed(data)
                 self._send(link.printed(data))
             case Call.CONNECT:
                 link.connect(a)
@@ -269,6 +269,9 @@ class Rv32Board(SimulatedBoard):
             leaving = with_error(frame, self.error, self._key) if self.error else frame
             free_at = self._channel.to_host(self.address, leaving, self._to_host)
             self._spent = max(self._spent, free_at - self._clock.now)
+
+    def _note_printed(self, data: bytes) -> None:
+        self._console = (self._console + data)[-_CONSOLE_BYTES:]
 
     def _sample(self, index: int) -> bytes:
         signal = self._spec.signal

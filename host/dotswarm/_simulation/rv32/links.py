@@ -1,16 +1,20 @@
 """The host's end of a board's socket, radio or serial line: turns frames into bytes and back."""
 
+import random
 from abc import ABC, abstractmethod
 from collections import deque
+from typing import Any
 
 from dotswarm._links.account import Account
 from dotswarm._provision import config
+from dotswarm._simulation.emulator.channels import Deliver, EspNow
 from dotswarm._simulation.emulator.noisy import with_markers
 from dotswarm_node.links import mqtt_packets
 from dotswarm_protocol import air, frames, line, topics
 from dotswarm_protocol.packing import packed, unpacked
 
 _FLEET = "default"
+_BROADCAST_LOSS = 0.02  # An assumption.
 
 
 class LinkEnd(ABC):
@@ -89,6 +93,29 @@ class Radio(LinkEnd):
 
     def sent(self, data: bytes) -> list[bytes]:
         return [data.removeprefix(self._TAG)]
+
+
+class GatewayRadio(Radio):
+    """The radio of a gateway, which writes its frames for the host to its console."""
+
+    settings = config.for_gateway(_FLEET, 1)
+
+    def printed(self, data: bytes) -> list[bytes]:
+        return unpacked(line.Unpacker(air.FRAME_BYTES), data)  # At boot, each is one write.
+
+
+class LossyEspNow(EspNow):
+    """ESP-NOW on which a board misses some broadcasts, as the radio never repeats those."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        # A stream of its own, so that the delays are those of the emulator with the same seed.
+        self._misses = random.Random(hash(self._rng.getstate()[1]))
+
+    def _arrive(self, pair: tuple[int, int], sent: float, frame: bytes, deliver: Deliver) -> None:
+        is_broadcast = len(frame) > frames.HEADER_BYTES and frames.is_for_everyone(frame)
+        if not is_broadcast or self._misses.random() >= _BROADCAST_LOSS:
+            super()._arrive(pair, sent, frame, deliver)
 
 
 class SerialLine(LinkEnd):

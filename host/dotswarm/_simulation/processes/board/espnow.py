@@ -3,6 +3,9 @@
 It is modelled on ports/esp32/modespnow.c. Radios find each other through a shared folder, in which
 each writes its UDP port and its channel to a file named for its MAC address.
 
+A send blocks for its time on the air at 1 Mbit/s. Nothing repeats a broadcast, so a radio misses
+one in 50, or one in `broadcast_miss` of its world.
+
 The board's world.json (see world.py) names that folder as `air`, and can set these faults: `deaf`
 drops incoming packets, `no_memory` and `send_timeout` make a send raise, and `ring_error` makes a
 receive discard the waiting packets and raise.
@@ -13,7 +16,7 @@ import io
 import os
 import select
 from socket import usocket
-from time import sleep_ms, ticks_diff, ticks_ms
+from time import sleep_ms, sleep_us, ticks_diff, ticks_ms
 
 from network import station
 from world import world
@@ -28,6 +31,8 @@ MAX_TOTAL_PEER_NUM = 20
 _BROADCAST = b"\xff" * 6
 _RING_OVERHEAD = 14
 _GET_FILENO = 10
+_PREAMBLE_US, _HEADER_BYTES, _BYTE_US = 192, 43, 8
+_BROADCAST_BIT = 1  # In the first byte of a datagram's sender, where no MAC address has it.
 _ERRORS = ("NOT_INIT", "ARG", "NO_MEM", "FULL", "NOT_FOUND", "INTERNAL", "EXIST", "IF")
 
 
@@ -52,6 +57,7 @@ class _Driver(io.IOBase):
         self.peers_table: dict[bytes, list[int]] = {}  # Each sender's last dBm, and its time.
         self._data: list[Any] = [None, bytearray()]
         self._mac = bytes.fromhex(world.get("mac"))
+        self._broadcasts = self._mac[-1] % 25  # So that radios miss different ones.
         self._socket: Any = usocket.socket(usocket.AF_INET, usocket.SOCK_DGRAM)
         self._arrivals = select.poll()
         self._arrivals.register(self._socket, select.POLLIN)
@@ -121,7 +127,10 @@ class _Driver(io.IOBase):
             sleep_ms(100)
             raise OSError(errno.ETIMEDOUT)
         names = os.listdir(world.get("air")) if mac == _BROADCAST else [mac.hex()]
-        packet = self._mac + bytes(message)
+        packet = bytearray(self._mac + bytes(message))
+        if mac == _BROADCAST:
+            packet[0] |= _BROADCAST_BIT
+        sleep_us(_PREAMBLE_US + _BYTE_US * (_HEADER_BYTES + len(message)))
         heard = [self._transmit(name, packet) for name in names if name != self._mac.hex()]
         delivered = mac == _BROADCAST or any(heard)
         for index in (0, 1) if delivered else (0, 1, 2):
@@ -163,7 +172,7 @@ class _Driver(io.IOBase):
         if len(mac) != 6:
             raise ValueError("invalid buffer length")
 
-    def _transmit(self, name: str, packet: bytes) -> bool:
+    def _transmit(self, name: str, packet: "bytes | bytearray") -> bool:
         try:
             with open(f"{world.get('air')}/{name}") as file:
                 port, channel, _ = file.read().split(" ")
@@ -181,6 +190,11 @@ class _Driver(io.IOBase):
             asleep = station.associated and station.power_save and os.urandom(1)[0] > 25
             if not self._on or asleep or world.has_fault("deaf") or len(packet) > 6 + MAX_DATA_LEN:
                 continue
+            if packet[0] & _BROADCAST_BIT:
+                packet = bytes([packet[0] ^ _BROADCAST_BIT]) + packet[1:]
+                self._broadcasts += 1
+                if self._broadcasts % world.get("broadcast_miss", 50) == 0:
+                    continue
             if packet[:6].hex() in world.get("out_of_range", ()):
                 continue
             size = _RING_OVERHEAD + len(packet) - 6

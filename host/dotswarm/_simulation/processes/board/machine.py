@@ -26,6 +26,15 @@ def reset() -> None:
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.
 
 
+def UART(number: int, baud: int) -> None:  # noqa: N802
+    """Set the rate of the REPL's UART, and then fail for lack of its driver, as the port does.
+
+    The line that ESP-IDF logs here also has the rate, for whatever plays the board's cable.
+    """
+    sys.stdout.write(f"E (0) uart: UART{number} has no driver, at {baud} baud\n")
+    raise OSError(-0x103, "ESP_ERR_INVALID_STATE")
+
+
 class ADC:
     """A simulated analogue pin, whose reading is under `adc` in world.json. A null there fails."""
 

@@ -1,6 +1,7 @@
-"""Follows a board's serial port while the board changes between MicroPython and its bootloader.
+"""Follows a board's serial port when it vanishes, and comes back under another name.
 
-On a chip's own USB, each of the two can be another USB device, with another name.
+That happens when a board is replugged. On a chip's own USB, MicroPython and the bootloader can also
+be two USB devices.
 """
 
 import os
@@ -8,10 +9,12 @@ import time
 
 from serial.tools.list_ports_common import ListPortInfo
 
-from dotswarm._links import ports
+from . import ports
 
 _RETURN_SECONDS = 10
 _POLL_SECONDS = 0.1
+# Espressif's products: the USB-Serial/JTAG of a C3, C6 or S3, and MicroPython's USB on an S3.
+_CHIPS_OWN_USB = 0x1001, 0x4001
 
 
 class BoardPort:
@@ -22,6 +25,12 @@ class BoardPort:
         present = ports.usb_ports()
         self._own = next((port for port in present if _is_called(port, name)), None)
         self._others = {_key(port) for port in present if port is not self._own}
+
+    @property
+    def is_chips_own(self) -> bool:
+        """Whether the port is an ESP32's own USB, and not a bridge to its UART."""
+        own = self._own
+        return own is not None and own.vid == ports.ESPRESSIF and own.pid in _CHIPS_OWN_USB
 
     def find(self) -> bool:
         """Bring `name` up to date, and say whether the port is there now."""
