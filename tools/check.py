@@ -66,6 +66,7 @@ STEPS = {
         ["benchmarks.survey"],
         ["benchmarks.heap"],
         ["benchmarks.gateway"],
+        ["benchmarks.storage", "48"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
         ["benchmarks.field"],

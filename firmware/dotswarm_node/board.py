@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 CONFIG_FILE = "dotswarm.json"
 _RESTART_SECONDS = 3
 _PASSING_BYTES = 3072  # The heap that short-lived objects need.
+_RECORD_BYTES = 1536  # A shard takes up to a third of this, and may cut a free piece in two.
+_QUICK_MS = 25  # A collection takes about 7 ms without PSRAM, and up to 500 with it.
+_REST_MS = 1000  # After so long without a frame, the host is taken not to be waiting.
+_TURN_BITS = 10  # A busy turn leaves about half of 2^10 bytes of garbage.
 # An ESP32 wakes on a 10 ms tick, not when a frame comes. So after work, it polls for this long.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
 _INTERNAL_DATA = 0x804  # ESP-IDF's MALLOC_CAP_INTERNAL and MALLOC_CAP_8BIT: what Wi-Fi can use.
@@ -36,7 +40,10 @@ class Machine:
         self.heap_bytes = 0  # The heap's size after booting, which it should keep.
         self.boot = int.from_bytes(os.urandom(2), "little") or 1
         self.micros: Callable[[], int] = time.ticks_us  # type: ignore[assignment]
+        self.spare_bytes = 0  # How much of that was free.
+        self.free_heap = 0
         self.link: Any = None
+        self._is_quick = True
         self._least_system_free = -1
 
     def pause(self, micros: int) -> None:
@@ -44,18 +51,27 @@ class Machine:
         time.sleep_us(micros)
 
     def collect(self) -> None:
-        """Collect garbage."""
-        gc.collect()
+        """Collect garbage, unless that takes long, as it does with megabytes of PSRAM."""
+        if self._is_quick:
+            gc.collect()
 
-    def is_short(self) -> bool:
-        """Collect garbage, and say whether too little heap is left for another lasting object."""
+    def measure_heap(self) -> None:
+        """Collect garbage, and note how long that took and what is free."""
+        start = time.ticks_ms()
+        gc.collect()
+        self._is_quick = time.ticks_diff(time.ticks_ms(), start) < _QUICK_MS
+        self.free_heap = gc.mem_free()
+
+    def is_short(self, shards: int) -> bool:
+        """Say whether the heap lacks room for one more shard's record, which makes so many.
+
+        Only a small heap with many records has to be collected to tell. That also keeps them from
+        landing among garbage, and cutting the little that is free into pieces.
+        """
+        if shards * _RECORD_BYTES + _PASSING_BYTES <= self.spare_bytes:
+            return False
         gc.collect()
         return self.heap_bytes - gc.mem_alloc() < _PASSING_BYTES
-
-    def free_heap(self) -> int:
-        """Return the heap's free bytes, after collecting garbage."""
-        gc.collect()
-        return gc.mem_free()
 
     def look_at_system(self) -> None:
         """Note the system's free bytes, if they are the fewest so far.
@@ -79,11 +95,18 @@ class Board:
     """A node and its link, built from a configuration (docs/boards.md lists the keys)."""
 
     def __init__(self, config: "dict[str, Any]") -> None:
-        from .startup import boot  # Imported here, so that nothing keeps it once it has run.
+        # Both are imported here, so that nothing keeps them once they have run.
+        from .quick_mount import begin
+
+        config["quick_mount"] = begin()
+        from .startup import boot
 
         platform = self._machine = Machine()
         self.link, self.node, self._pins, platform.heap_bytes = boot(config, platform)
+        del begin, boot
         platform.link = self.link
+        platform.measure_heap()
+        platform.spare_bytes = platform.heap_bytes - gc.mem_alloc()
         self._spin_ms: int = config.get("spin_ms", _SPIN_MS)
         self._is_drained: Callable[[], bool] | None = getattr(self.link, "is_drained", None)
         self._announced = 0  # The link's count of connections at our last unasked HELLO.
@@ -114,18 +137,26 @@ class Board:
     def serve(self, watchdog: "Any" = None) -> None:
         """Run the main loop for ever, feeding the watchdog and sleeping when idle."""
         worked_at: Any = time.ticks_ms()
-        period = -1
+        period, turns = -1, 0
         while True:
             if watchdog:
                 watchdog.feed()
             if self.turn():
                 worked_at = time.ticks_ms()
+                turns += 1
                 if worked_at >> _LOOK_BITS != period:
                     period = worked_at >> _LOOK_BITS
                     self._machine.look_at_system()
             elif self.node.wake_in:
                 time.sleep_us(min(self.node.wake_in, 1000))
             elif not 0 <= time.ticks_diff(time.ticks_ms(), worked_at) < self._spin_ms:
+                if time.ticks_diff(time.ticks_ms(), worked_at) >= _REST_MS:
+                    if self.node.rest:
+                        self.node.rest()
+                    # Better now than when the heap is full, in the middle of an answer.
+                    if turns > self._machine.spare_bytes >> _TURN_BITS:
+                        turns = 0
+                        self._machine.measure_heap()
                 self.link.wait()
 
 
@@ -136,6 +167,10 @@ def main() -> None:
     try:
         config = read_config(CONFIG_FILE)
         watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
+        try:
+            machine.freq(240_000_000)  # Most builds start at 160 MHz.
+        except ValueError:
+            pass  # That is all that a C3 or a C6 can do.
         Board(config).serve(watchdog)
     except Exception as error:
         sys.print_exception(error)

@@ -21,7 +21,7 @@ SYSTEM_BYTES = 40_000  # For Wi-Fi's packets and a socket, which fail in odd way
 TLS_BYTES = 36864  # At the peak of a handshake, which has not happened yet.
 LEAST_ARENA_BYTES = 4096
 # The heap left free for shards' records and short-lived objects. Unloading `startup` frees more.
-_HEADROOM_BYTES = 5120
+_HEADROOM_BYTES = 3072
 _PIECE_BYTES = 2048  # So much of the headroom is in one piece.
 _LEAST_GROWTH_BYTES = 6144
 _GROWTH_OVERHEAD_BYTES = 2048  # Or a fortieth, if that is more: py/gc.c adds it for its tables.
@@ -80,7 +80,9 @@ def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> 
     least = min(wanted, LEAST_ARENA_BYTES)
     ensure(least + _HEADROOM_BYTES, pins)
     gc.collect()
-    size = min(wanted, _own_free() - _HEADROOM_BYTES)
+    # A collection scans the whole arena, so a large one gets the room that makes them rare.
+    free = _own_free()
+    size = min(wanted, free - max(_HEADROOM_BYTES, free // 32))
     # If the system is short already, the arena can still have what Python holds.
     reserve = min(reserve, system_memory()[0]) - _PIECE_BYTES
     while size > least and not _try(memory, size & ~3, reserve):
@@ -117,11 +119,15 @@ def _hold(size: int) -> "Any":
 
 def _try(memory: Memory, size: int, reserve: int) -> bool:
     """Replace the arena with one of `size` bytes, if that leaves enough; say whether it did."""
+    headroom: list[None] = []
     try:
         # The headroom goes first, so that a search for free blocks seldom has to cross the arena.
-        _headroom, arena = bytearray(_PIECE_BYTES), bytearray(size)
+        headroom = [None] * (_PIECE_BYTES // struct.calcsize("P"))
+        arena = bytearray(size)
     except MemoryError:
         return False
+    finally:
+        headroom.clear()  # This frees it, even if a stale pointer on the stack keeps the list.
     if system_memory()[0] < reserve:
         return False
     memory.arena = memoryview(arena)

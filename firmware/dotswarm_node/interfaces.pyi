@@ -161,6 +161,7 @@ class Platform(Protocol):
     chip: str
     runtime: str
     boot: int
+    free_heap: int  # The heap's free bytes, as last measured.
 
     def micros(self) -> int:
         """Read a clock that may wrap at 2**30."""
@@ -169,13 +170,10 @@ class Platform(Protocol):
         """Wait, without serving the link."""
 
     def collect(self) -> None:
-        """Collect garbage."""
+        """Collect garbage, unless that would keep the host waiting."""
 
-    def is_short(self) -> bool:
-        """Collect garbage, and say whether the heap has no room for another lasting object."""
-
-    def free_heap(self) -> int:
-        """Return the heap's free bytes."""
+    def is_short(self, shards: int) -> bool:
+        """Say whether the heap lacks room for one more shard's record, which makes so many."""
 
     def health(self) -> tuple[int, int]:
         """Return the fields of `messages.HEALTH_TAIL`."""

@@ -46,6 +46,8 @@ class Node:
         self.address = frames.address_of(self.name)
         # A gateway or a relay sets this. It is called with each frame for other boards, or for all.
         self.forward: Callable[[memoryview, int], None] | None = None
+        # The storage role sets this. It is called while no frame has come or gone for a second.
+        self.rest: Callable[[], None] | None = None
         self.buffer = self.outbox = outbox  # The outbox is the buffer, less any trailer's room.
         self.flash = 0  # The bytes of flash for shards. The storage role sets it.
         self.line_counts = [0, 0]  # On a serial line: bits corrected, and frames lost.
@@ -162,7 +164,7 @@ class Node:
             len(memory.arena),
             memory.used,
             len(memory.shards),
-            platform.free_heap(),
+            platform.free_heap,
             self.speed,
             self._bad_frames,
             self._refusals,

@@ -8,7 +8,7 @@ import sys
 
 from dotswarm_protocol import frames, messages
 
-from . import heap
+from . import heap, quick_mount
 from .kernels.families import family
 from .memory import Memory
 from .node import Node
@@ -29,8 +29,8 @@ _KERNEL_FAMILIES = {
     "gradients": ("gradients",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
-# The free heap needed to load the node with its kernels, one family of kernels, and one role.
-_NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 18432, 8192, 12288
+# The free heap needed to load the link, the node, one family of kernels, and one role.
+_LINK_BYTES, _NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 26624, 18432, 8192, 12288
 _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
@@ -51,10 +51,11 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     # temporary buffer might never be freed, as a stale pointer on the stack would keep it alive.
     timed_bytes = min(ram, heap.LEAST_ARENA_BYTES)
     memory.arena = memoryview(uctypes.bytearray_at(uctypes.addressof(memory.vectors), timed_bytes))
+    pins: list[Any] = []
+    heap.ensure(_LINK_BYTES, pins)  # An original ESP32's first heap is too small.
     module = __import__("dotswarm_node.links." + config["link"], None, None, ("open_link",))
     link = module.open_link(settings, frames.address_of(name))
-    pins: list[Any] = []
-    heap.ensure(_NODE_BYTES, pins)  # An original ESP32's first heap is too small.
+    heap.ensure(_NODE_BYTES, pins)
     node = Node(config, platform, link.outbox, memory, None, [])
     if config["link"] == "serial":
         node.line_counts = link.start(node.kernels)
@@ -74,7 +75,7 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
 
         network.WLAN(network.WLAN.IF_STA).active(True)
     reserve = heap.SYSTEM_BYTES + (heap.TLS_BYTES if settings.get("authority") else 0)
-    heap.grow(min(heap.system_memory()[0] - reserve, ram + _CODE_BYTES), pins)
+    heap.grow(min(heap.system_memory()[0] - reserve, ram + ram // 8 + _CODE_BYTES), pins)
 
     for role_name in role_names:
         heap.ensure(_ROLE_BYTES, pins)
@@ -82,6 +83,8 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
         _forget_constructors(node.roles[-1])
         del node.roles[-1].handlers  # The node has a copy.
     gc.threshold(-1)
+    if config["quick_mount"]:
+        quick_mount.end()
     if "store" in role_names:
         heap.grow_arena(memory, ram, reserve, pins)
     unload()
@@ -101,8 +104,8 @@ def load_roles(names: "list[str]") -> "list[RoleClass]":
 
 def unload() -> None:
     """Forget the modules that only booting needs. Each is collected once it has stopped running."""
-    for name in ("dotswarm_node.kernels.selftest", "dotswarm_node.heap", __name__):
-        _forget(name)
+    for name in ("kernels.selftest", "heap", "quick_mount", "startup"):
+        _forget("dotswarm_node." + name)
 
 
 def _forget(name: str) -> None:

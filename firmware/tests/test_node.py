@@ -29,9 +29,9 @@ class Bench:
             runtime="test",
             boot=BOOT,
             micros=lambda: 0,
-            free_heap=lambda: 0,
+            free_heap=0,
             health=lambda: (-60, 1000),
-            is_short=lambda: False,
+            is_short=lambda shards: False,
             collect=lambda: None,
             pause=lambda micros: None,
         )
@@ -182,7 +182,7 @@ def test_frames_for_an_earlier_boot_or_another_board_are_not_served(bench):
 
 
 def test_a_board_without_a_file_system_refuses_to_store(monkeypatch):
-    def unmounted():
+    def unmounted(quick_mount):
         raise OSError("no file system")
 
     monkeypatch.setattr("dotswarm_node.roles.shard_cache._Files", unmounted)

@@ -19,7 +19,8 @@ def turns(monkeypatch, waiting, count, can_tell=True, unbroken=False, **methods)
         step=lambda: calls[-1].append("step") or 0,
         steps_first=unbroken,
     )
-    monkeypatch.setattr(board, "Machine", SimpleNamespace)
+    monkeypatch.setattr(board, "Machine", lambda: SimpleNamespace(measure_heap=lambda: None))
+    monkeypatch.setattr(board, "gc", SimpleNamespace(mem_alloc=lambda: 0))
     monkeypatch.setattr(startup, "boot", lambda config, platform: (link, node, [], 0))
     looping = board.Board({})
     for _ in range(count):

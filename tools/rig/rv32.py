@@ -1,9 +1,12 @@
-"""The check with which a benchmark starts if it needs rv32://."""
+"""What tests and benchmarks need of rv32://: a check that it is built, and its boards' flash."""
 
 import os
 import sys
 
-from dotswarm import LinkError
+from dotswarm import Fleet, LinkError
+from dotswarm._fleet.fleet import session_of
+from dotswarm._simulation.rv32.backend import Rv32Emulator
+from dotswarm._simulation.rv32.flash import Flash
 from dotswarm._simulation.rv32.processor import shared_processor
 
 
@@ -14,3 +17,10 @@ def require_rv32() -> None:
     except LinkError as error:
         print(f"Not measured: {error}")
         sys.exit(1 if os.environ.get("CI") else 0)
+
+
+def flashes_of(fleet: Fleet) -> dict[int, Flash]:
+    """Return each board's flash, by its number. A board takes its own from here when it boots."""
+    backend = session_of(fleet).backend
+    assert isinstance(backend, Rv32Emulator)
+    return backend.flashes

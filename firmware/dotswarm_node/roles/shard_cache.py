@@ -1,146 +1,180 @@
 """Keeps shards as files in flash, and evicts the least recently used when it is full.
 
-Names are read one at a time, since a list of them all would not fit a full heap.
+Each look-up in a folder makes littlefs read that folder's whole log. So the files are listed once,
+at boot, into an index in RAM, and a load opens one file, once.
 """
 
 import errno
 import os
+import struct
 
 from dotswarm_protocol import storing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
 
 FOLDER = "dotswarm_shards"
-_PARTIAL = ".part"
+# littlefs now and then compacts a folder's log, which takes seconds if the folder has 48 files.
+SUBFOLDERS = 8
+SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 _ORDER = "order"  # A file of the names, separated by spaces, the least recently used first.
 _NAME_BYTES = 2 * storing.DIGEST_BYTES
-SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
+_ENTRY = "<12sI"  # In the index: a file's digest, and the length that it has or is to have.
+_ENTRY_BYTES = 16
+_IS_FOLDER = 0x4000
 
 
 class _Files:
-    """The folder of shards on a board's file system. The emulator passes a substitute."""
+    """The files of shards on a board's file system. The emulator passes a substitute.
 
-    def __init__(self) -> None:
-        if FOLDER not in os.listdir():
-            os.mkdir(FOLDER)
+    A shard's file is in the subfolder for its name. Release 0.1.0 had it in the folder itself.
+    """
 
-    def names(self) -> "Iterable[str]":
-        """Yield the files' names. The folder must not change meanwhile."""
-        return (entry[0] for entry in os.ilistdir(FOLDER))
-
-    def size(self, name: str) -> int:
-        """Return a file's length, or -1 if there is no such file."""
+    def __init__(self, quick_mount: str) -> None:
+        """Make any missing folder, and note each file's length and the free bytes."""
+        folders = [f"{quick_mount}/{FOLDER}" if quick_mount else FOLDER]
         try:
-            return os.stat(f"{FOLDER}/{name}")[6]
+            os.stat(f"{folders[0]}/{SUBFOLDERS - 1}")
         except OSError:
-            return -1
-
-    def free(self) -> int:
-        """Return the bytes of flash that shards may still take."""
-        facts = os.statvfs(FOLDER)
-        return facts[1] * facts[4] - SPARE_BYTES
+            for number in range(-1, SUBFOLDERS):
+                try:
+                    os.mkdir(FOLDER if number < 0 else f"{FOLDER}/{number}")
+                except OSError:
+                    pass  # It exists, or else listing it will fail.
+        self.found: dict[str, int] = {}
+        entry: Any
+        for folder in folders:
+            for entry in os.ilistdir(folder):
+                path = f"{folder}/{entry[0]}"
+                if entry[1] == _IS_FOLDER:
+                    folders.append(path)
+                else:  # MicroPython's unix port lists no lengths.
+                    self.found[entry[0]] = entry[3] if entry[3:] else os.stat(path)[6]
+        facts = os.statvfs(folders[0])
+        self.free = facts[1] * facts[4] - SPARE_BYTES  # What shards may still take.
 
     def open(self, name: str, mode: str) -> "Any":
-        """Open a file in the folder."""
-        return open(f"{FOLDER}/{name}", mode)
-
-    def rename(self, old: str, new: str) -> None:
-        """Rename a file in the folder."""
-        os.rename(f"{FOLDER}/{old}", f"{FOLDER}/{new}")
+        """Open a file."""
+        return self._apply(open, name, mode)
 
     def remove(self, name: str) -> None:
-        """Delete a file in the folder."""
-        os.remove(f"{FOLDER}/{name}")
+        """Delete a file."""
+        self._apply(os.remove, name)
+
+    def _apply(self, action: "Any", name: str, *more: str) -> "Any":
+        if len(name) == _NAME_BYTES:
+            try:
+                return action(f"{FOLDER}/{int(name[0], 16) % SUBFOLDERS}/{name}", *more)
+            except OSError:
+                pass
+        return action(f"{FOLDER}/{name}", *more)
 
 
 class ShardCache:
-    """The files of shards, within `capacity` bytes. A file is partial until it is committed."""
+    """The files of shards, by digest, within `capacity` bytes.
 
-    def __init__(self, files: "Any", quota: int) -> None:
+    A file may be the beginning of its shard, or damaged. Only its hash shows that it is whole.
+    """
+
+    def __init__(self, files: "Any", quota: int, quick_mount: str) -> None:
+        # The least recently used comes first. A list of names would not fit a full heap.
+        self._index = bytearray(_ENTRY_BYTES * storing.MAX_FILES)
+        self._end = self._used = self.capacity = 0
         try:
-            self._files = files or _Files()
-            self.capacity = max(0, min(quota, self._files.free() + self._usage("")[1]))
-        except OSError:
-            self.capacity = 0  # A board without a usable file system still computes.
+            files = self._files = files or _Files(quick_mount)
+            found = files.found
+            while found:
+                name, length = found.popitem()
+                if name.endswith(".part"):  # An unfinished file of release 0.1.0.
+                    files.remove(name)
+                elif (
+                    len(name) == _NAME_BYTES
+                    and not name.strip("0123456789abcdef")
+                    and self._end < len(self._index)
+                ):
+                    self._add(bytes.fromhex(name), length)
+            found.clear()  # This frees its table.
+            self.capacity = max(0, min(quota, files.free + self._used))
+            with files.open(_ORDER, "rb") as file:
+                while text := file.read(_NAME_BYTES + 1):
+                    digest = bytes.fromhex(text[:_NAME_BYTES].decode())
+                    if (length := self._take(digest)) >= 0:
+                        self._add(digest, length)
+        except (OSError, ValueError):
+            pass  # A board without a file system still computes, and the order is only a hint.
+        self._is_saved = True
 
-    def begin(self, name: str, length: int, in_use: "list[str]") -> "tuple[Any, int]":
-        """Start or resume a file, evicting others that are not `in_use` to make room.
+    def open(self, digest: bytes, length: int, in_use: "list[bytes]") -> "tuple[Any, int]":
+        """Start, resume or find a file, evicting others that are not `in_use` to make room.
 
-        Return the file to append to (None if it is already whole), and the bytes that it has. Raise
-        OSError if it cannot fit.
+        Return it, open for reading and if it is short for appending, and the bytes that it has.
+        Raise OSError if it cannot fit.
         """
         room = self.capacity - storing.footprint(length)
-        if room < 0 or not self.capacity:
+        if room < 0:
             raise OSError(errno.ENOMEM)
-        files, partial = self._files, name + _PARTIAL
-        if files.size(name) == length:
-            return None, length
-        if files.size(name) >= 0 or files.size(partial) > length:
-            self.remove(name)
-        while True:
-            count, used = self._usage(partial)
-            if used <= room and count < storing.MAX_FILES:
-                written = max(0, files.size(partial))
-                return files.open(partial, "ab"), written
-            oldest = self._oldest([partial, _ORDER] + in_use)
-            if not oldest:
-                raise OSError(errno.ENOMEM)
-            files.remove(oldest)
-
-    def open(self, name: str) -> "Any":
-        """Open a file for reading, whether it is committed or partial."""
-        return self._files.open(name if self._files.size(name) >= 0 else name + _PARTIAL, "rb")
-
-    def commit(self, name: str) -> None:
-        """Give a checked file its final name, and mark it as the most recently used."""
-        if self._files.size(name) < 0:
-            self._files.rename(name + _PARTIAL, name)
-        last = ""
-        for other in self._order():
-            last = other
-        if last != name:
-            with self._files.open(_ORDER + _PARTIAL, "wb") as file:
-                for other in self._order():
-                    if other != name and self._files.size(other) >= 0:
-                        file.write(other.encode() + b" ")
-                file.write(name.encode())
-            self._files.rename(_ORDER + _PARTIAL, _ORDER)
-
-    def remove(self, name: str) -> None:
-        """Delete a file, whether it is committed or partial."""
-        for other in (name, name + _PARTIAL):
-            if self._files.size(other) >= 0:
-                self._files.remove(other)
-
-    def _usage(self, left_out: str) -> "tuple[int, int]":
-        """Return the count of shards' files, and the flash that they take."""
-        count = used = 0
-        for name in self._files.names():
-            if name not in (_ORDER, left_out):
-                count, used = count + 1, used + storing.footprint(self._files.size(name))
-        return count, used
-
-    def _oldest(self, kept: "list[str]") -> str:
-        """Return the file to evict, or "". Those that were never committed go first."""
-        oldest, lowest = "", storing.MAX_FILES
-        for name in self._files.names():
-            if name not in kept:
-                rank = -1
-                for index, other in enumerate(self._order()):  # No break: the end closes the file.
-                    if other == name:
-                        rank = index
-                if rank < lowest or not oldest:
-                    oldest, lowest = name, rank
-        return oldest
-
-    def _order(self) -> "Iterable[str]":
-        """Yield the files' names, the least recently used first."""
+        known, file, at = self._take(digest), None, 0
         try:
-            with self._files.open(_ORDER, "rb") as file:
-                while entry := file.read(_NAME_BYTES + 1):
-                    yield entry[:_NAME_BYTES].decode()
-        except (OSError, ValueError):
-            pass  # The order only guides eviction, so a missing or damaged file does no harm.
+            while known != length and (self._used > room or self._end == len(self._index)):
+                if at == self._end:
+                    raise OSError(errno.ENOMEM)
+                oldest = struct.unpack_from(_ENTRY, self._index, at)[0]
+                if oldest in in_use:
+                    at += _ENTRY_BYTES
+                else:
+                    self.remove(oldest)
+            # Merely opening a file for appending costs a write.
+            for mode in ("rb", "a+b") if known == length else ("a+b",):
+                file = self._files.open(digest.hex(), mode)
+                held = file.seek(0, 2)
+                if held == length or (held < length and mode != "rb"):
+                    self._add(digest, length)
+                    return file, held
+                file.close()
+            raise OSError(errno.EINVAL)
+        except OSError:
+            self.remove(digest)
+            raise
+
+    def remove(self, digest: bytes) -> None:
+        """Delete a file, if it is there."""
+        self._take(digest)
+        try:
+            self._files.remove(digest.hex())
+        except OSError:
+            pass
+
+    def save_order(self) -> None:
+        """Write the order of use to flash, if it has changed, so that it outlasts a restart."""
+        if not self._is_saved:
+            self._is_saved = True
+            try:
+                with self._files.open(_ORDER, "wb") as file:
+                    for at in range(0, self._end, _ENTRY_BYTES):
+                        digest = struct.unpack_from(_ENTRY, self._index, at)[0]
+                        file.write(digest.hex().encode() + b" ")
+            except OSError:
+                pass
+
+    def _add(self, digest: bytes, length: int) -> None:
+        """Enter a file in the index, as the most recently used."""
+        struct.pack_into(_ENTRY, self._index, self._end, digest, length)
+        self._end += _ENTRY_BYTES
+        self._used += storing.footprint(length)
+        self._is_saved = False
+
+    def _take(self, digest: bytes) -> int:
+        """Take a file out of the index. Return its length, or -1 if it was not there."""
+        index, end = self._index, self._end
+        at = index.find(digest, 0, end)
+        while at > 0 and at % _ENTRY_BYTES:
+            at = index.find(digest, at + 1, end)
+        if at < 0:
+            return -1
+        length: int = struct.unpack_from(_ENTRY, index, at)[1]
+        view = memoryview(index)
+        view[at : end - _ENTRY_BYTES] = view[at + _ENTRY_BYTES : end]
+        self._end -= _ENTRY_BYTES
+        self._used -= storing.footprint(length)
+        return length

@@ -1,7 +1,7 @@
 """The storage role: keeps shards in flash, named by their content, and streams large ones.
 
-A file is written under a temporary name, and renamed once its hash is right. The hash is checked
-whenever the file is attached, which makes a shard of it, so a torn or corrupted file is never used.
+A file's hash is checked whenever the file is attached, which makes a shard of it. So a file that is
+unfinished, torn or corrupted is never used.
 """
 
 import struct
@@ -53,12 +53,15 @@ class Storage:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._store: Any = node.role("store")
+        setting = node.config.get
         self._cache = ShardCache(
-            node.config.get("files"), node.config.get("flash", storing.DEFAULT_BYTES)
+            setting("files"), setting("flash", storing.DEFAULT_BYTES), setting("quick_mount", "")
         )
         node.flash = self._cache.capacity
-        self._streams: list[tuple[StreamedShard, str]] = []
-        self._file: Any = None  # The file that is being written.
+        node.rest = self._cache.save_order
+        self._streams: list[tuple[StreamedShard, bytes]] = []
+        self._file: Any = None  # The file of the last OPEN, until it is attached.
+        self._digest = b""
         self._work: Generator[int, None, None] | None = None
         self._ticket = self._length = self._written = 0
         self.handlers: dict[int, Handler] = {
@@ -71,8 +74,6 @@ class Storage:
     def reset(self) -> None:
         """Abandon the file that is being written or attached."""
         self._close()
-        if self._work is not None:
-            self._work.close()
         self._number, self._attaching, self._work = -1, -1, None
 
     def step(self) -> int:
@@ -104,9 +105,9 @@ class Storage:
             for stream in [stream for stream in self._streams if not stream[0].ready]:
                 stream[0].file.close()
                 self._streams.remove(stream)
+            self._digest, in_use = bytes(digest), [stream[1] for stream in self._streams]
             try:
-                in_use = [stream[1] for stream in self._streams]
-                self._file, self._written = self._cache.begin(bytes(digest).hex(), length, in_use)
+                self._file, self._written = self._cache.open(self._digest, length, in_use)
             except OSError:
                 raise RefusalError(messages.NO_FLASH, 0) from None
             self._number, self._length = shard, length
@@ -117,7 +118,7 @@ class Storage:
         end = offset + len(tail)
         if shard != self._number or end > self._length:
             raise RefusalError(messages.NO_SHARD, 0)
-        if offset == self._written and self._file is not None:
+        if offset == self._written < end:
             try:
                 self._file.write(tail)
                 self._written = end
@@ -133,14 +134,13 @@ class Storage:
         shape, memory = (columns, narrow_rows, wide_rows), self._node.memory
         if shard in memory.shards and memory.shards[shard].ready:
             return True
-        if shard != self._number or self._written != self._length:
+        if shard != self._number or self._written != self._length or self._file is None:
             raise RefusalError(messages.NO_SHARD, 0)
         if shard != self._attaching:
             self._store.check_shape(shard, shape)
             size = messages.shard_bytes(*shape)
             if self._length > size or (window and (window & 3 or window < 2 * columns)):
                 raise RefusalError(messages.MALFORMED, 0)
-            self._close()
             self._attaching, self._work = shard, self._load(shard, shape, window, bytes(digest))
         self._ticket = ticket
         return False
@@ -149,38 +149,34 @@ class Storage:
         self, number: int, shape: "tuple[int, ...]", window: int, digest: bytes
     ) -> "Generator[int, None, None]":
         """Make a shard of a file and check its hash. Yield -1 between steps, then a status."""
-        memory, name, file = self._node.memory, digest.hex(), None
-        status = messages.DAMAGED
+        memory, file, status = self._node.memory, self._file, messages.DAMAGED
+        shard = StreamedShard(shape, window, memory) if window else Shard(*shape)
+        if not memory.add(number, shard):
+            yield messages.NO_MEMORY
+            return
         try:
-            file = self._cache.open(name)
-            shard = StreamedShard(shape, window, memory) if window else Shard(*shape)
-            if memory.add(number, shard):
-                hashed, step = sha256(), min(window or _STEP_BYTES, _STEP_BYTES)
-                for offset in range(0, self._length, step):
-                    if memory.shards.get(number) is shard:
-                        at = shard.at + (0 if window else offset)
-                        piece = memory.arena[at : at + min(step, self._length - offset)]
-                        hashed.update(piece[: file.readinto(piece)])
-                        yield -1
-                file.close()
-                if memory.shards.get(number) is not shard:
-                    status = messages.NO_SHARD
-                elif hashed.digest()[: storing.DIGEST_BYTES] == digest:
-                    self._cache.commit(name)
-                    status, shard.ready = messages.OK, True
-                    if isinstance(shard, StreamedShard):
-                        shard.file = self._cache.open(name)
-                        self._streams.append((shard, name))
-            else:
-                status = messages.NO_MEMORY
+            file.flush()
+            file.seek(0)
+            hashed, step = sha256(), min(window or _STEP_BYTES, _STEP_BYTES)
+            for offset in range(0, self._length, step):
+                if memory.shards.get(number) is shard:
+                    at = shard.at + (0 if window else offset)
+                    piece = memory.arena[at : at + min(step, self._length - offset)]
+                    hashed.update(piece[: file.readinto(piece)])
+                    yield -1
+            if memory.shards.get(number) is not shard:
+                status = messages.NO_SHARD
+            elif hashed.digest()[: storing.DIGEST_BYTES] == digest:
+                status, shard.ready = messages.OK, True
+                if isinstance(shard, StreamedShard):
+                    shard.file, self._file = file, None
+                    self._streams.append((shard, self._digest))
         except OSError:
-            status = messages.DAMAGED
-        finally:
-            if file is not None:
-                file.close()
+            pass
+        self._close()
         if status != messages.OK and number in memory.shards:
             memory.drop(number)
         if status == messages.DAMAGED:
-            self._cache.remove(name)
+            self._cache.remove(self._digest)
             self._number = -1
         yield status

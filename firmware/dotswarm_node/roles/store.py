@@ -65,8 +65,7 @@ class Store:
             raise RefusalError(messages.MALFORMED, 0)
         if number in self._memory.shards:
             self._memory.drop(number)
-        # This also collects garbage. A record allocated among garbage would fragment the heap.
-        if self._is_short():
+        if self._is_short(len(self._memory.shards) + 1):
             raise RefusalError(messages.NO_MEMORY, 0)
 
     def _allocate(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:

@@ -19,6 +19,7 @@ _KEY_FAULTS = {
     "another key": f"has another key than this computer; {_FETCH_KEY}",
     "unsigned": "lacks its fleet's key; run `dotswarm flash` on it, or set DOTSWARM_KEY=none",
 }
+_LONGEST_WAIT, _LEAST_CALLS = 0.5, 20  # However it backs off, a timeout has room for so many.
 _BOARDS_A_CALL = 36  # On average, where their answers can overflow a queue.
 
 
@@ -34,6 +35,11 @@ class _Call(Task):
         link = self.master.link
         air = link.sharers(max(1, boards)) * link.air_time(2, _HELLO_BYTES)
         return max(LEAST_POLL_WAIT, 2 * (self.master.round_trip + air))
+
+    def _backed_off(self, interval: float, silences: int) -> float:
+        """Double an interval for each silence. A board that is only slow answers every copy."""
+        longest = min(_LONGEST_WAIT, self.master.timeout / _LEAST_CALLS)
+        return max(interval, min(interval * 2.0 ** min(silences, 16), longest))
 
     def _hear(self, now: float) -> None:
         """Note a new answer: put off both the timeout and the next request for HELLOs."""
@@ -93,8 +99,9 @@ class Discovery(_Call):
 
     def _call(self, now: float) -> None:
         # Asking fewer makes room for more rounds. Without a count to reach, all answer again in
-        # the last rounds, which shows two boards of one name.
-        found = self.master.roster.boards if self._expected or self._quiet_rounds < 2 else []
+        # three of the last rounds, which shows two boards of one name.
+        asks_all = not self._expected and 2 <= self._quiet_rounds < 5
+        found = [] if asks_all else self.master.roster.boards
         # Where answers can overflow a queue, the boards are asked in as many lots as it takes
         # to excuse nearly all that are known.
         lots = 1 << (len(found) // _BOARDS_A_CALL).bit_length() if self.master.link.in_flight else 1
@@ -106,6 +113,8 @@ class Discovery(_Call):
             )
             excused += len(known)
         interval = self._interval((self._expected or len(self._answered)) - excused + lots)
+        if self._expected or not self._answered:  # Otherwise, the rounds end soon anyway.
+            interval = self._backed_off(interval, self._quiet_rounds)
         self.wake_at = min(now + interval, self._give_up_at)
 
     def _conclude(self) -> None:
@@ -175,7 +184,10 @@ class RollCall(_Call):
         for board in self.master.roster.boards:
             if board in self._awaited:
                 self.master.ask_for_hello(board)
-        self.wake_at = min(now + self._interval(len(self._awaited)), self._give_up_at)
+        interval = self._interval(len(self._awaited))
+        if not self._answered:  # Once one has, the rest are taken for lost or dead, and not slow.
+            interval = self._backed_off(interval, self._timer.silences)
+        self.wake_at = min(now + interval, self._give_up_at)
 
     def _conclude(self) -> None:
         for board in self._awaited:

@@ -21,7 +21,7 @@ from .repl import Repl
 CONFIG_FILE = "dotswarm.json"
 MAIN_FILE = "main.py"
 MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
-_SCRATCH = "dotswarm.part"
+SCRATCH_FILE = "dotswarm.part"
 _MOST_CONFIG_BYTES = 16384
 _PIECE_BYTES = 4096
 
@@ -102,7 +102,13 @@ def deploy(
     wanted |= _firmware(arch) | files | {MAIN_FILE: MAIN}
     repl.run(_HELPERS)
     present: dict[str, str] = {}
-    for path in (CONFIG_FILE, MAIN_FILE, _SCRATCH, *files, *(f"lib/{name}" for name in PACKAGES)):
+    for path in (
+        CONFIG_FILE,
+        MAIN_FILE,
+        SCRATCH_FILE,
+        *files,
+        *(f"lib/{name}" for name in PACKAGES),
+    ):
         present |= repl.evaluate(f"print(hashes({path!r}))")
     stale = sorted(present.keys() - wanted.keys())
     changed = [path for path, data in wanted.items() if present.get(path) != _hash(data)]
@@ -140,13 +146,13 @@ def _set_aside(repl: Repl, path: str) -> str:
 
 def _copy(repl: Repl, path: str, data: bytes) -> None:
     """Write a file under a temporary name, check its hash, and then rename it."""
-    repl.write(_SCRATCH, data)
-    if repl.evaluate(f"print(hashes({_SCRATCH!r}))").get(_SCRATCH) != _hash(data):
+    repl.write(SCRATCH_FILE, data)
+    if repl.evaluate(f"print(hashes({SCRATCH_FILE!r}))").get(SCRATCH_FILE) != _hash(data):
         raise BoardError(
             f"{path} arrived damaged on {repl.port}; try another cable, and run flash again."
         )
     folders = [str(folder) for folder in reversed(PurePosixPath(path).parents)][1:]
-    repl.run(f"make({folders!r})\nos.rename({_SCRATCH!r}, {path!r})")
+    repl.run(f"make({folders!r})\nos.rename({SCRATCH_FILE!r}, {path!r})")
 
 
 def _hash(data: bytes) -> str:

@@ -174,7 +174,7 @@ def test_the_shard_that_was_used_longest_ago_is_evicted_and_never_one_that_strea
         matrices = [X[n : n + 150] for n in range(3)]
         sent = [uploads(fleet, lambda n=n: fleet.load(matrices[n])) > 0 for n in (0, 1, 0, 2, 0, 1)]
         assert sent == [True, True, False, True, False, True]
-        assert sum(emulator_of(fleet).files[0].sizes().values()) <= 90000
+        assert sum(emulator_of(fleet).files[0].found.values()) <= 90000
         assert uploads(fleet, lambda: exact(streamed, X[:250])) == 0
 
 

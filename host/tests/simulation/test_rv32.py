@@ -6,6 +6,7 @@ import pytest
 import dotswarm
 from dotswarm._simulation.rv32 import board, image
 from dotswarm._simulation.rv32.firmware import Function
+from dotswarm._simulation.rv32.flash import Flash
 from dotswarm._simulation.rv32.processor import CODE_AT, Chip, CrashError
 from dotswarm_protocol import packing
 from rig.emulator import emulator_of, rest
@@ -57,7 +58,7 @@ def test_instructions_are_counted_exactly_and_a_loop_without_end_meets_the_watch
 ):
     # li t1, 1000; 1: c.addi t1, -1; bnez t1, 1b; ecall. And c.j to itself.
     counted, endless = bytes.fromhex("1303803e 7d13 e31f03fe 73000000"), bytes.fromhex("01a0")
-    chip = Chip(rv32, Chip.blank_ram(rv32, 1000, 1))
+    chip = Chip(rv32, Chip.blank_ram(rv32, 1000, 1), Flash(rv32.littlefs, 0))
     monkeypatch.setitem(rv32.image.addresses, "boot", rv32.load_native(counted))
     assert chip.run(0, 1e-8, 1, None) == 1 + 2 * 1000 + 1
     monkeypatch.setitem(rv32.image.addresses, "boot", rv32.load_native(endless))

@@ -52,7 +52,7 @@ def test_a_board_that_is_short_boots_with_a_small_arena():
     with dotswarm.connect("rv32://?boards=1&free=45000") as fleet:
         assert fleet.boards[0].capacity >= 4096
         np.testing.assert_array_equal(fleet.load(X) @ X[0], X @ X[0])
-        assert system_keeps(fleet) > 15_000
+        assert system_keeps(fleet) > 10_000
 
 
 def test_streams_are_refused_before_their_records_take_the_systems_memory():

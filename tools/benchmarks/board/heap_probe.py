@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 _MODULES = (
     "board",
+    "quick_mount",
     "startup",
     "roles.store",
     "roles.products",

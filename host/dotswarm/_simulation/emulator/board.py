@@ -63,6 +63,7 @@ class VirtualBoard(SimulatedBoard):
     """One life of a board, from boot to death. It is also its node's Platform."""
 
     chip = "emulated"
+    free_heap = 0  # The emulator has no model of the heap.
     runtime = f"CPython {platform.python_version()}"
 
     def __init__(
@@ -117,19 +118,13 @@ class VirtualBoard(SimulatedBoard):
         """Let this many microseconds of virtual time pass."""
         self.work.wait(micros * 1e-6)
 
-    def is_short(self) -> bool:
-        """Say that the heap has room, as the emulator has no model of it. A board would collect."""
-        self.collect()
+    def is_short(self, shards: int) -> bool:
+        """Say that the heap has room, as the emulator has no model of it."""
         return False
 
     def collect(self) -> None:
         """Charge for a collection. Those that a board needs unasked are part of every cost."""
         self.work.charge("collection")
-
-    def free_heap(self) -> int:
-        """Return 0, as the emulator has no model of the heap. A board would collect first."""
-        self.collect()
-        return 0
 
     def health(self) -> tuple[int, int]:
         """Say that neither is known: the emulator has no model of signals or of the system."""

@@ -6,53 +6,48 @@ from typing import Any
 
 from dotswarm_protocol import storing
 
-# Seconds a byte: assumptions.
-WRITE_TIME, READ_TIME = 1 / 100e3, 1 / 2e6
+# Assumptions, in seconds: for erasing a block, and for writing a byte. Together they are 100 kB/s.
+ERASE_TIME, PROGRAM_TIME = 0.03, 0.7e-3 / 256
+# What littlefs's reads of the flash take on rv32://: for a byte of a file, and to find a file.
+_READ_TIME, _LOOKUP_TIME = 1 / 2.4e6, 0.004
 
 
 class Files:
-    """An in-memory file system, which reports the time of reads and writes to `spend`."""
+    """An in-memory file system, which reports the time of its work to `spend`."""
 
     def __init__(self, capacity: int) -> None:
         self.contents: dict[str, bytearray] = {}
         self.spend: Callable[[float], None] = lambda seconds: None
         self._capacity = capacity
 
-    def sizes(self) -> dict[str, int]:
-        """Return each file's size, by name."""
+    @property
+    def found(self) -> dict[str, int]:
+        """Each file's size, by name."""
         return {name: len(data) for name, data in self.contents.items()}
 
-    def names(self) -> list[str]:
-        """Return the files' names."""
-        return list(self.contents)
-
-    def size(self, name: str) -> int:
-        """Return a file's size, or -1 if there is no such file."""
-        return len(self.contents[name]) if name in self.contents else -1
-
+    @property
     def free(self) -> int:
-        """Return the free bytes, counting the blocks that each file takes on a board."""
+        """The free bytes, counting the blocks that each file takes on a board."""
         return (
-            self._capacity
-            + storing.BLOCK_BYTES
-            - sum(map(storing.footprint, self.sizes().values()))
+            self._capacity + storing.BLOCK_BYTES - sum(map(storing.footprint, self.found.values()))
         )
 
     def open(self, name: str, mode: str) -> "_File":
-        """Open a file: "wb" empties it, and "ab" creates it if need be."""
-        if mode == "wb" or (mode == "ab" and name not in self.contents):
+        """Open a file: "wb" empties it, and "a+b" creates it if need be."""
+        if mode == "wb" or (mode == "a+b" and name not in self.contents):
             self.contents[name] = bytearray()
-        if name not in self.contents:
-            raise FileNotFoundError(name)
-        return _File(self.contents[name], self.spend)
-
-    def rename(self, old: str, new: str) -> None:
-        """Rename a file, replacing any that has the new name."""
-        self.contents[new] = self.contents.pop(old)
+        return _File(self._find(name), self.spend)
 
     def remove(self, name: str) -> None:
         """Delete a file."""
+        self._find(name)
         del self.contents[name]
+
+    def _find(self, name: str) -> bytearray:
+        if name not in self.contents:
+            raise FileNotFoundError(name)
+        self.spend(_LOOKUP_TIME)
+        return self.contents[name]
 
 
 class _File:
@@ -72,7 +67,14 @@ class _File:
 
     def write(self, data: Any) -> None:
         """Buffer bytes until the next flush."""
-        self._spend(self._unflushed.write(data) * WRITE_TIME)
+        block, pending = storing.BLOCK_BYTES, self._unflushed.tell()
+        start = len(self._data) + pending
+        end = start + self._unflushed.write(data)
+        if not pending:  # littlefs first copies an unfinished block to a new one.
+            start -= start % block
+        erasures = -start // block - -end // block
+        # It also reads back all that it writes.
+        self._spend(erasures * ERASE_TIME + (end - start) * (PROGRAM_TIME + _READ_TIME))
 
     def flush(self) -> None:
         """Append the buffered bytes to the file."""
@@ -81,9 +83,10 @@ class _File:
 
     close = flush
 
-    def seek(self, at: int) -> None:
-        """Set the offset for `readinto`."""
-        self._at = at
+    def seek(self, at: int, whence: int = io.SEEK_SET) -> int:
+        """Set the offset for reading, from the start or from the end, and return it."""
+        self._at = at + (len(self._data) if whence == io.SEEK_END else 0)
+        return self._at
 
     def read(self, size: int) -> bytes:
         """Return the next `size` bytes, or as many as are left."""
@@ -95,5 +98,5 @@ class _File:
         data = self._data[self._at : self._at + len(buffer)]
         buffer[: len(data)] = data
         self._at += len(data)
-        self._spend(len(data) * READ_TIME)
+        self._spend(len(data) * _READ_TIME)
         return len(data)

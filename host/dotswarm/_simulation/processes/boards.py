@@ -107,9 +107,9 @@ class BoardProcesses:
         (world.folder / "dotswarm.json").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
         for name, data in (files or {}).items():
             (world.folder / name).write_bytes(data)
-        # The collector's tables grow with the heap.
+        # The collector's tables, and the room that the firmware keeps free, grow with the heap.
         ram = config["ram"]
-        heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 32
+        heap = WORKING_HEAP + STAND_IN_HEAP + ram + ram // 16
         heap += OPTIONAL_ROLE_HEAP * len({*config.get("roles", ())} - {*roles_for(DEFAULT_ROLES)})
         if config.get("mqtt", {}).get("authority"):
             heap += TLS_HEAP

@@ -13,13 +13,13 @@ from dotswarm._common.url import Options
 from dotswarm._simulation import scenario
 from dotswarm._simulation.emulator.backend import OPTIONS, Emulator, read_channel
 from dotswarm._simulation.emulator.costs import CYCLES_PER_INSTRUCTION
-from dotswarm._simulation.emulator.files import Files
 from dotswarm_protocol import frames
 from dotswarm_protocol.signing import KEY_BYTES
 
 from . import links
 from .board import Model, Rv32Board
 from .cabled import GATEWAY_NAME, CabledBoard, CabledEspNow, CabledUart, Gateway
+from .flash import Flash
 from .processor import shared_processor
 from .tally import Tally
 
@@ -43,6 +43,7 @@ class Rv32Emulator(Emulator):
         """Take the model of board, and then the emulator's own arguments."""
         self._model = model
         self.tallies: dict[int, Tally] = defaultdict(Tally)
+        self.flashes: dict[int, Flash] = {}
         super().__init__(*arguments)
         self.gateway_tally = Tally()
         if isinstance(self._channel, CabledEspNow):
@@ -56,6 +57,8 @@ class Rv32Emulator(Emulator):
         return [board.least_system_free() for board in self.boards if isinstance(board, Rv32Board)]
 
     def _boot(self, number: int, boot: int) -> Rv32Board:
+        if number not in self.flashes:
+            self.flashes[number] = Flash(self._model.processor.littlefs, self._specs[number].flash)
         make: Callable[..., Rv32Board] = Rv32Board
         if isinstance(self._channel, CabledUart):
             cable = self._channel.cables[frames.address_of(self._specs[number].name)]
@@ -66,7 +69,7 @@ class Rv32Emulator(Emulator):
             self.clock,
             self._channel,
             self._to_host,
-            self.files[number],
+            self.flashes[number],
             self._key,
             self._model,
             self.tallies[number],
@@ -75,7 +78,13 @@ class Rv32Emulator(Emulator):
     def _boot_gateway(self, channel: CabledEspNow) -> None:
         spec = scenario.BoardSpec(GATEWAY_NAME, scenario.DEFAULT_RAM, 1, False, flash=0)
         model = replace(self._model, link=links.GatewayRadio)
-        surroundings = self.clock, channel, self._to_host, Files(0), self._key
+        surroundings = (
+            self.clock,
+            channel,
+            self._to_host,
+            Flash(model.processor.littlefs, 0),
+            self._key,
+        )
         channel.add_gateway(
             Gateway(channel.cable, spec, 1, *surroundings, model, self.gateway_tally)
         )
@@ -83,7 +92,7 @@ class Rv32Emulator(Emulator):
 
 def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
     """Boot the boards that an rv32:// URL describes."""
-    options = Options(url, (*OPTIONS, "free", "cpi"), scenario.REPEATABLE)
+    options = Options(url, (*OPTIONS, "free", "cpi", "gc_pause"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS, roles=DEFAULT_ROLES)
     link = _LINKS[options.choice("link", list(_LINKS))]
     own = {"uart": CabledUart, "espnow": CabledEspNow} if options.texts("baud") else {}
@@ -94,5 +103,5 @@ def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
     # The key comes from the seed, since a frame's bytes bear on what it costs.
     has_key = options.choice("key", ["on", "off"]) == "on"
     key = random.Random(seed).randbytes(KEY_BYTES).hex() if has_key else ""
-    model = Model(shared_processor(), link, free, cpi)
+    model = Model(shared_processor(), link, free, cpi, options.number("gc_pause", 0.0, 0, 10))
     return Rv32Emulator(model, specs, channel, odds, key, seed, timeout)

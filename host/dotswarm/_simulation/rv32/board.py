@@ -16,13 +16,13 @@ from dotswarm._simulation.emulator.board import SimulatedBoard
 from dotswarm._simulation.emulator.channels import Channel, Deliver
 from dotswarm._simulation.emulator.clock import Clock
 from dotswarm._simulation.emulator.costs import CLOCK_HERTZ
-from dotswarm._simulation.emulator.files import Files
 from dotswarm._simulation.emulator.noisy import NoisyUart
 from dotswarm._simulation.scenario import BoardSpec
+from dotswarm_node.roles.shard_cache import FOLDER, SUBFOLDERS
 from dotswarm_protocol import frames
 
 from .firmware import firmware
-from .flash import FileSystem
+from .flash import Flash
 from .links import LinkEnd
 from .processor import Call, Chip, CrashError, Processor
 from .tally import Tally
@@ -32,6 +32,8 @@ from .wrong import with_error
 # It still wakes often enough to ping its broker.
 _IDLE_SECONDS = 1.0
 _BOOT_SECONDS = 30.0  # The watchdog's timeout, until the firmware feeds it.
+_BOOT_FILE = {"boot.py": b"# MicroPython leaves a file of comments here.\n" * 3}
+_FOLDERS = FOLDER, *(f"{FOLDER}/{number}" for number in range(SUBFOLDERS))
 _CONSOLE_BYTES = 2000
 _MOST_SNAPSHOT_BYTES = 64 << 20
 
@@ -44,6 +46,7 @@ class Model:
     link: type[LinkEnd]
     free: int  # The system's free bytes.
     cpi: float
+    gc_pause: float  # The seconds that each collection takes, beside its instructions.
 
 
 class _Snapshot(NamedTuple):
@@ -53,9 +56,10 @@ class _Snapshot(NamedTuple):
     uptime: float
     queue_bytes: int
     sent: list[bytes]
+    reads: int  # Of the flash.
 
 
-# The memory of boards that have just booted with no shard in flash, so that a like board need not
+# The memory of boards that have just booted from a new flash, so that a like board need not
 # boot again. The key is all else that a boot reads, and the least recently used comes first.
 _snapshots: dict[tuple[object, ...], _Snapshot] = {}
 
@@ -70,16 +74,15 @@ class Rv32Board(SimulatedBoard):
         clock: Clock,
         channel: Channel,
         to_host: Deliver,
-        files: Files,
+        flash: Flash,
         key: str,
         model: Model,
         tally: Tally,
     ) -> None:
         self.boot, self.address = boot, frames.address_of(spec.name)
         self._spec, self._clock, self._channel, self._to_host = spec, clock, channel, to_host
-        self._files, self._key, self._model, self._tally = files, key, model, tally
+        self._flash, self._key, self._model, self._tally = flash, key, model, tally
         self._paused = self._held = self._waiting = self._alarm_set = False
-        files.spend = self._spend
         with model.processor.lock:
             self._power_on()
         channel.listeners[self.address] = self.deliver
@@ -125,19 +128,21 @@ class Rv32Board(SimulatedBoard):
 
     def _power_on(self) -> None:
         model, settings = self._model, json.dumps(self._settings()).encode()
-        self._file_system = FileSystem(firmware() | {CONFIG_FILE: settings}, self._files)
+        flash, is_new = self._flash, self._flash.is_blank
+        if is_new:  # The boot with which `flash` ends has made the folders for shards.
+            flash.install(_BOOT_FILE | {CONFIG_FILE: settings} | firmware(), _FOLDERS)
         self._console = b""
-        self._watchdog_seconds = _BOOT_SECONDS
+        self._watchdog_seconds, self._unfed_seconds = _BOOT_SECONDS, 0.0
         self._spent = 0.0
-        if self._files.contents:
-            snapshot = self._run_boot()
-        else:
+        if is_new:
             inputs = settings, self.boot, model, self._sample(0)
             snapshot = _snapshots.pop(inputs) if inputs in _snapshots else self._run_boot()
-            _snapshots[inputs] = snapshot
+            _snapshots[inputs], flash.reads = snapshot, snapshot.reads
+        else:
+            snapshot = self._run_boot()
         while sum(len(kept.ram) for kept in _snapshots.values()) > _MOST_SNAPSHOT_BYTES:
             del _snapshots[next(iter(_snapshots))]
-        self._chip = Chip(model.processor, snapshot.ram, snapshot.uptime)
+        self._chip = Chip(model.processor, snapshot.ram, flash, snapshot.uptime)
         self._link, self._sent_at_boot = model.link(self.address), snapshot.sent
         self._link.connect(snapshot.queue_bytes)
         self._powered_at = self._clock.now - snapshot.uptime
@@ -151,7 +156,8 @@ class Rv32Board(SimulatedBoard):
     def _run_boot(self) -> _Snapshot:
         """Run a blank chip until it first waits for input. Its instructions are not counted."""
         model, seed = self._model, crc32(f"{self._spec.name} {self.boot}".encode())
-        chip = self._chip = Chip(model.processor, Chip.blank_ram(model.processor, model.free, seed))
+        ram = Chip.blank_ram(model.processor, model.free, seed, model.gc_pause)
+        chip = self._chip = Chip(model.processor, ram, self._flash)
         self._link, self._sent_at_boot, self._booting = model.link(self.address), [], True
         answer: int | None = 0
         try:
@@ -166,7 +172,9 @@ class Rv32Board(SimulatedBoard):
                 "Raise free= in the fleet's URL, or name fewer roles=."
             ) from None
         chip.restart_least_free()
-        return _Snapshot(chip.save(), chip.uptime, self._link.queue_bytes, self._sent_at_boot)
+        return _Snapshot(
+            chip.save(), chip.uptime, self._link.queue_bytes, self._sent_at_boot, self._flash.reads
+        )
 
     def _serve(self, woken: bool = False) -> None:
         """Answer the chip's call, and run it to its next."""
@@ -188,11 +196,16 @@ class Rv32Board(SimulatedBoard):
 
     def _run(self, answer: int) -> None:
         chip, profiler = self._chip, self._tally.profiler
+        self._unfed_seconds += self._spent
+        if self._unfed_seconds >= self._watchdog_seconds:
+            raise CrashError("the watchdog timed out")
         chip.uptime, self._spent = self._clock.now + self._spent - self._powered_at, 0
         chip.product_speed = self.speed
         instruction_time, limit = self._model.cpi / CLOCK_HERTZ, self._watchdog_seconds
         record = profiler.address if profiler else None
-        self._tally.add(chip, chip.run(answer, instruction_time, limit, record))
+        instructions = chip.run(answer, instruction_time, limit, record)
+        self._tally.add(chip, instructions)
+        self._unfed_seconds += instructions * instruction_time
         self._clock.at(max(self._clock.now, self._powered_at + chip.uptime), self._serve)
 
     def _spend(self, seconds: float) -> None:
@@ -207,6 +220,8 @@ class Rv32Board(SimulatedBoard):
 
     def _ring(self) -> None:
         self._alarm_set = False
+        if self._waiting and not self._paused:
+            self._unfed_seconds += _IDLE_SECONDS
         self._wake()
 
     def _wake(self) -> None:
@@ -228,7 +243,7 @@ class Rv32Board(SimulatedBoard):
                 turn.did_io |= bool(data)
                 return len(data)
             case Call.FEED:
-                self._watchdog_seconds = a / 1000
+                self._watchdog_seconds, self._unfed_seconds = a / 1000, 0
                 self._tally.end_turn()
                 return 0
             case Call.WAIT:
@@ -236,7 +251,7 @@ class Rv32Board(SimulatedBoard):
                 return 0 if link.unread else None
             case Call.SLEEP:
                 turn.waited = True
-                self._spend(a * 1e-6)
+                self._spend(min(a * 1e-6, self._watchdog_seconds))
                 return 0
             case Call.RESET:
                 raise CrashError(self._last_words())
@@ -256,8 +271,12 @@ class Rv32Board(SimulatedBoard):
                 data = self._sample(b)
                 chip.memory(a, len(data))[:] = data
                 return len(data) // 4
+            case Call.PROGRAM:
+                self._spend(self._flash.program(a, bytes(chip.memory(b, c))))
+            case Call.ERASE:
+                self._spend(self._flash.erase(a))
             case _:
-                return self._file_system.answer(chip, call, a, b, c)
+                raise CrashError("it read beyond its flash")
         return 0
 
     def _send(self, sent: list[bytes]) -> None:

@@ -31,9 +31,9 @@ class Function(NamedTuple):
 def firmware() -> dict[str, bytes]:
     """Return the files that `dotswarm flash` puts on a C3, by path, without its configuration."""
     with tempfile.TemporaryDirectory() as name:
-        compiler.compile_firmware(Path(name), "rv32imc")
+        compiler.compile_firmware(Path(name, "lib"), "rv32imc")
         paths = sorted(Path(name).rglob("*.mpy"))
-        return {MAIN_FILE: MAIN} | {p.relative_to(name).as_posix(): p.read_bytes() for p in paths}
+        return {p.relative_to(name).as_posix(): p.read_bytes() for p in paths} | {MAIN_FILE: MAIN}
 
 
 def native_function(code: bytes) -> Function:
@@ -52,7 +52,7 @@ def _viper_functions() -> dict[bytes, Function]:
             and "micropython.viper" in map(ast.unparse, node.decorator_list)
         ]
         if functions:
-            codes = mpy.viper_functions(firmware()[file.removesuffix(".py") + ".mpy"])
+            codes = mpy.viper_functions(firmware()[f"lib/{file.removesuffix('.py')}.mpy"])
             in_order = sorted(functions, key=lambda node: node.lineno)
             for code, node in zip(codes, in_order, strict=True):
                 found[code] = Function(file, node.name, native=True)

@@ -1,89 +1,74 @@
-"""An rv32:// board's file system: the compiled firmware, and the emulator's flash for shards."""
+"""An rv32:// board's flash: the partition on which littlefs keeps its firmware and its shards."""
 
-import errno
-import io
-from itertools import count
+import ctypes
+import mmap
+import os
 from pathlib import PurePosixPath
-from typing import Any
 
-from dotswarm._simulation.emulator.files import Files
-from dotswarm_node.roles.shard_cache import FOLDER, SPARE_BYTES
+from dotswarm._provision.deploy import SCRATCH_FILE
+from dotswarm._simulation.emulator.files import ERASE_TIME, PROGRAM_TIME
+from dotswarm_protocol.storing import BLOCK_BYTES
 
-from .processor import Call, Chip
+# Seconds for each read of the block device, and for each byte of it. Both are assumptions.
+READ_TIME, READ_BYTE_TIME = 40e-6, 1 / 10e6
+_SPARE_BYTES = 1 << 20  # With the default room for shards, that makes a 4 MB chip's 2 MB.
 
-_IS_FOLDER = 0x7FFFFFFF  # As in port/mailbox.h.
 
+class Flash:
+    """One board's partition, which outlasts its restarts, and the counts of its use.
 
-class FileSystem:
-    """Serves the calls of port/files.c. Only the folder of shards can be changed."""
+    The chip's own littlefs works on it. `install` and `read_file` use a copy of littlefs that runs
+    on the host: hold the processor's lock for them, and call `install` only before a boot.
+    """
 
-    def __init__(self, fixed: dict[str, bytes], shards: Files) -> None:
-        self._fixed = fixed
-        self._shards = shards
-        self._folders = {FOLDER, *(str(up) for path in fixed for up in PurePosixPath(path).parents)}
-        self._handles = count()
-        self._open_files: dict[int, Any] = {}
+    def __init__(self, littlefs: ctypes.CDLL, shard_bytes: int) -> None:
+        """Make a blank partition with room for the firmware, and for so many bytes of shards."""
+        self.size = max(2 * _SPARE_BYTES, _SPARE_BYTES + shard_bytes) // BLOCK_BYTES * BLOCK_BYTES
+        self.bytes = mmap.mmap(-1, self.size, access=mmap.ACCESS_COPY)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.bytes))
+        self.reads = self.writes = 0  # By the chip. An erasure counts as a write.
+        self.is_blank = True
+        self._littlefs = littlefs
 
-    def answer(self, chip: Chip, call: int, a: int, b: int, c: int) -> int:
-        """Do what a chip asks, and return the answer, or a negative errno."""
-        try:
-            match call:
-                case Call.OPEN:
-                    return self._open(chip.text(a), chip.text(b))
-                case Call.READ:
-                    return int(self._file(a).readinto(chip.memory(b, c)))
-                case Call.WRITE:
-                    self._file(a).write(chip.memory(b, c))
-                    return c
-                case Call.SEEK:
-                    self._file(a).seek(b)
-                case Call.FLUSH if a in self._open_files:  # A file may be closed twice.
-                    (self._open_files.pop(a) if b else self._file(a)).flush()
-                case Call.STAT:
-                    return self._stat(chip.text(a))
-                case Call.LIST:
-                    name = "".join(self._names(chip.text(a))[b : b + 1]).encode()
-                    chip.memory(c, len(name))[:] = name
-                    return len(name)
-                case Call.RENAME:
-                    old = self._shard_name(chip.text(a), must_exist=True)
-                    self._shards.rename(old, self._shard_name(chip.text(b), must_exist=False))
-                case Call.REMOVE:
-                    self._shards.remove(self._shard_name(chip.text(a), must_exist=True))
-                case Call.FREE_FLASH:
-                    return self._shards.free() + SPARE_BYTES
-        except OSError as error:
-            return -(error.errno or errno.EIO)
-        return 0
+    def install(self, files: dict[str, bytes], folders: tuple[str, ...] = ()) -> None:
+        """Put files in place as `dotswarm flash` does, so that the folders' logs are as long."""
+        self._mount()
+        for path, data in files.items():
+            self._call("transfer", SCRATCH_FILE, data, len(data), True)
+            for folder in reversed(PurePosixPath(path).parents[:-1]):
+                self._call("make_folder", str(folder))
+            self._call("rename", SCRATCH_FILE, path)
+        for name in folders:
+            self._call("make_folder", name)
 
-    def _open(self, path: str, mode: str) -> int:
-        if path in self._fixed and mode.startswith("r"):
-            file: Any = io.BytesIO(self._fixed[path])
-        else:
-            file = self._shards.open(self._shard_name(path, mode.startswith("r")), mode)
-        self._open_files[handle := next(self._handles)] = file
-        return handle
+    def read_file(self, path: str) -> bytes:
+        """Return a file's contents, or raise OSError."""
+        self._mount()
+        buffer = ctypes.create_string_buffer(self.size)
+        size = self._call("transfer", path, buffer, self.size, False)
+        return ctypes.string_at(buffer, size)
 
-    def _file(self, handle: int) -> Any:
-        if handle not in self._open_files:
-            raise OSError(errno.EBADF, "closed")
-        return self._open_files[handle]
+    def program(self, at: int, data: bytes) -> float:
+        """Write bytes, which as on a chip can only clear bits. Return the seconds that it takes."""
+        self.writes += 1
+        old = int.from_bytes(self.bytes[at : at + len(data)])
+        self.bytes[at : at + len(data)] = (old & int.from_bytes(data)).to_bytes(len(data))
+        return len(data) * PROGRAM_TIME
 
-    def _stat(self, path: str) -> int:
-        if path in self._folders:
-            return _IS_FOLDER
-        if path in self._fixed:
-            return len(self._fixed[path])
-        return len(self._shards.contents[self._shard_name(path, must_exist=True)])
+    def erase(self, at: int) -> float:
+        """Set every bit of the block that starts here. Return the seconds that it takes."""
+        self.writes += 1
+        self.bytes[at : at + BLOCK_BYTES] = b"\xff" * BLOCK_BYTES
+        return ERASE_TIME
 
-    def _names(self, folder: str) -> list[str]:
-        if folder == FOLDER:
-            return sorted(self._shards.contents)
-        paths = map(PurePosixPath, sorted({*self._fixed, *self._folders} - {"."}))
-        return [path.name for path in paths if path.parent == PurePosixPath(folder.lstrip("/"))]
+    def _mount(self) -> None:
+        self._call("open", ctypes.c_void_p(self.address), self.size, self.is_blank)
+        self.is_blank = False
 
-    def _shard_name(self, path: str, must_exist: bool) -> str:
-        folder, _, name = path.partition("/")
-        if folder != FOLDER or (must_exist and name not in self._shards.contents):
-            raise OSError(errno.ENOENT if must_exist else errno.EROFS, path)
-        return name
+    def _call(self, name: str, *arguments: object) -> int:
+        """Call a function of port/volume.c."""
+        plain = (each.encode() if isinstance(each, str) else each for each in arguments)
+        answer: int = getattr(self._littlefs, f"volume_{name}")(*plain)
+        if answer < 0:
+            raise OSError(-answer, os.strerror(-answer))
+        return answer

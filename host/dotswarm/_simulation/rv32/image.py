@@ -19,7 +19,7 @@ def image_folder() -> Path:
 
 
 class Image:
-    """The build's code, data, symbols and counter library, as `tools/build_rv32.py` left them."""
+    """The build's code, data, symbols and host libraries, as `tools/build_rv32.py` left them."""
 
     def __init__(self) -> None:
         folder = image_folder()
@@ -31,6 +31,7 @@ class Image:
         self.code = (folder / "code.bin").read_bytes()
         self.data = (folder / "data.bin").read_bytes()
         self.counter_library = folder / "counter.so"
+        self.littlefs_library = folder / "volume.so"
         rows = map(str.split, (folder / "symbols.txt").read_text(encoding="ascii").splitlines())
         self.symbols = [(int(address, 16), name) for address, _, name in rows]  # By address.
         self.addresses = {name: address for address, name in self.symbols}

@@ -19,6 +19,7 @@ import numpy as np
 from dotswarm._common.errors import LinkError
 
 from .firmware import Function, native_function
+from .flash import READ_BYTE_TIME, READ_TIME, Flash
 from .image import Image
 
 # These and the structures mirror port/memory.ld, port/mailbox.h and port/counter.c.
@@ -51,16 +52,8 @@ class Call(IntEnum):
     SEND = auto()
     LOAD_CODE = auto()
     SAMPLE = auto()
-    OPEN = auto()
-    READ = auto()
-    WRITE = auto()
-    SEEK = auto()
-    FLUSH = auto()
-    STAT = auto()
-    LIST = auto()
-    RENAME = auto()
-    REMOVE = auto()
-    FREE_FLASH = auto()
+    PROGRAM = auto()
+    ERASE = auto()
 
 
 class CrashError(Exception):
@@ -80,6 +73,8 @@ class _Mailbox(ctypes.Structure):
         ("instructions", c_uint64),
         ("resumed_at", c_uint64),
         ("instruction_time", c_uint64),
+        ("collector_pause", c_uint64),
+        ("flash_bytes", c_uint32),
         ("names", c_uint32),
     )
 
@@ -92,9 +87,13 @@ class _Counter(ctypes.Structure):
         ("stop", c_void_p),
         ("code", c_void_p),
         ("ram", c_void_p),
+        ("flash", c_void_p),
         ("profile", c_void_p),
         ("limit", c_uint64),
         ("in_products", c_uint64),
+        ("read_time", c_uint64),
+        ("read_byte_time", c_uint64),
+        ("reads", c_uint32),
         ("trap", c_uint32),
         ("spots", c_uint16 * (4 * _CODE_BYTES // 2)),
     )
@@ -125,7 +124,10 @@ class Processor:
             ctypes.cast(uclib.uc_emu_stop, c_void_p),
             _address_of(self.code),
             _address_of(self.ram),
+            read_time=round(READ_TIME * 1e12),
+            read_byte_time=round(READ_BYTE_TIME * 1e12),
         )
+        self.littlefs = ctypes.CDLL(str(self.image.littlefs_library))
         self.symbols: list[Function] = []  # C and native functions, by their number.
         self._spots = np.frombuffer(self.counter.spots, _SPOT)
         self._native: dict[bytes, int] = {}
@@ -206,20 +208,25 @@ def _address_of(memory: memoryview) -> int:
 class Chip:
     """One board's RAM, and the call at which it has stopped."""
 
-    def __init__(self, processor: Processor, ram: bytes, uptime: float = 0) -> None:
+    def __init__(self, processor: Processor, ram: bytes, flash: Flash, uptime: float = 0) -> None:
         """Make a chip from the RAM of `blank_ram` or `save`, `uptime` seconds after power-on."""
         self.processor = processor
+        self.flash = flash
         self.uptime = uptime
         self.product_speed = 1.0  # Below 1, the product kernels take longer.
         self._ram = bytearray(ram)
 
     @staticmethod
-    def blank_ram(processor: Processor, system_bytes: int, seed: int) -> bytes:
-        """Return the RAM at power-on, with `system_bytes` free beyond Python's first heap."""
+    def blank_ram(processor: Processor, system_bytes: int, seed: int, pause: float = 0) -> bytes:
+        """Return the RAM at power-on, with `system_bytes` free beyond Python's first heap.
+
+        Each garbage collection will take `pause` seconds beside its instructions.
+        """
         size = processor.image.addresses["system_heap"] - RAM_AT + system_bytes
         ram = bytearray(processor.image.data.ljust(size, b"\0"))
         mailbox = _Mailbox.from_buffer(ram)
         mailbox.system_bytes, mailbox.random = system_bytes, seed or 1
+        mailbox.collector_pause = round(pause * 1e12)
         return bytes(ram)
 
     def save(self) -> bytes:
@@ -239,12 +246,15 @@ class Chip:
         """
         mailbox, counter = self.mailbox, self.processor.counter
         mailbox.answer, mailbox.instructions, counter.in_products = answer, 0, 0
-        mailbox.resumed_at = round(self.uptime * 1e12)
+        mailbox.resumed_at = started_at = round(self.uptime * 1e12)
+        mailbox.flash_bytes, counter.flash, counter.reads = self.flash.size, self.flash.address, 0
         mailbox.instruction_time = round(instruction_time * 1e12)
         counter.limit, counter.profile = int(limit / instruction_time), profile
         self.processor.execute("resume" if mailbox.call else "boot")
         delay = counter.in_products * (1 / self.product_speed - 1)
         self.uptime += (mailbox.instructions + delay) * instruction_time
+        self.uptime += (mailbox.resumed_at - started_at) * 1e-12
+        self.flash.reads += counter.reads
         return int(mailbox.instructions)
 
     def memory(self, address: int, size: int) -> memoryview:

@@ -54,7 +54,7 @@ class _Driver(io.IOBase):
         self._ring: list[bytes] = []
         self._peers: set[bytes] = set()
         self._counts = [0] * 5
-        self.peers_table: dict[bytes, list[int]] = {}  # Each sender's last dBm, and its time.
+        self.peers_table: dict[bytes, list[Any]] = {}  # Each sender's last dBm, and its time.
         self._data: list[Any] = [None, bytearray()]
         self._mac = bytes.fromhex(world.get("mac"))
         self._broadcasts = self._mac[-1] % 25  # So that radios miss different ones.

@@ -21,6 +21,14 @@ def unique_id() -> bytes:
     return mac[:3] + b"\xff\xfe" + mac[3:4] if world.get("chip") == "ESP32-C6" else mac
 
 
+def freq(hertz: int) -> None:
+    """Record the processor's clock rate in a file. Like a C3, a board may have a `most_hertz`."""
+    if hertz > world.get("most_hertz", 240_000_000):
+        raise ValueError("frequency must be 20MHz, 40MHz, 80Mhz or 160MHz")
+    with open("../hertz" + world.get("mac"), "w") as file:
+        file.write(str(hertz))
+
+
 def reset() -> None:
     """End the process at once. Whoever started it may start it again, as a reboot."""
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.

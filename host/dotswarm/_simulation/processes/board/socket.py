@@ -14,9 +14,19 @@ AF_INET = usocket.AF_INET
 SOCK_STREAM = usocket.SOCK_STREAM
 getaddrinfo = usocket.getaddrinfo
 
+_opened: "list[Any]" = []
+
 
 def socket(family: int, kind: int) -> "Any":
     """Open a real socket, if the stand-in Wi-Fi has a route."""
     if not station.has_route():
         raise OSError(errno.EHOSTUNREACH)
-    return usocket.socket(family, kind)
+    count_open()
+    _opened.append(usocket.socket(family, kind))
+    return _opened[-1]
+
+
+def count_open() -> int:
+    """Return how many sockets are open, for the stand-in of the system's heap."""
+    _opened[:] = [each for each in _opened if each.fileno() >= 0]
+    return len(_opened)

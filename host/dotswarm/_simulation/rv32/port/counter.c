@@ -2,10 +2,12 @@
 // Python would be far too slow. processor.py and profile.py mirror the structures.
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "mailbox.h"
 
-enum { CODE_AT = 0x42000000, CODE_BYTES = 1 << 21, RAM_AT = 0x3c000000 };
+enum { CODE_AT = 0x42000000, CODE_BYTES = 1 << 21, RAM_AT = 0x3c000000, RAM_BYTES = 1 << 26 };
+enum { ECALL = 8 };
 enum { REGISTER_RA = 2, REGISTER_SP = 3, REGISTER_A0 = 11 };  // In unicorn's numbering.
 enum { MOST_SYMBOLS = 8192, MOST_DEPTH = 256, MOST_EVENTS = 1 << 19 };
 
@@ -30,10 +32,12 @@ struct profile {
 struct counter {
     int (*read_register)(void *unicorn, int number, void *value);
     int (*stop)(void *unicorn);
-    const uint8_t *code, *ram;
+    uint8_t *code, *ram, *flash;
     struct profile *profile;
     uint64_t limit;        // The most instructions in one run.
     uint64_t in_products;  // The instructions of this run that were in a product's kernel.
+    uint64_t read_time, read_byte_time;  // Of the flash, in picoseconds.
+    uint32_t reads;        // Of the flash, in this run.
     uint32_t trap;         // The cause of the exception that ended the run.
     // One for each address at which an instruction can start.
     struct spot {
@@ -128,9 +132,26 @@ void on_block(void *unicorn, uint64_t address, uint32_t size, struct counter *co
     }
 }
 
+// Serves a read of the flash, if that is the call. A boot makes thousands: too many for Python.
+static bool read_flash(struct counter *counter) {
+    struct mailbox *mailbox = (struct mailbox *)counter->ram;
+    uint64_t from = mailbox->arguments[0], size = mailbox->arguments[2];
+    uint64_t to = mailbox->arguments[1] - (uint32_t)RAM_AT;
+    if (mailbox->call != CALL_READ_FLASH || from + size > mailbox->flash_bytes
+        || to + size > RAM_BYTES) {
+        return false;
+    }
+    memcpy(counter->ram + to, counter->flash + from, size);
+    mailbox->resumed_at += counter->read_time + size * counter->read_byte_time;
+    counter->reads++;
+    return true;
+}
+
 void on_trap(void *unicorn, uint32_t cause, struct counter *counter) {
-    counter->trap = cause;
-    counter->stop(unicorn);
+    if (cause != ECALL || !read_flash(counter)) {
+        counter->trap = cause;
+        counter->stop(unicorn);
+    }
 }
 
 // Maps each page to itself. Unicorn's own mapping lets every page be run, and it then checks each

@@ -26,6 +26,10 @@ mp_uint_t mp_hal_ticks_cpu(void) {
     return microseconds() * 160;
 }
 
+uint64_t mp_hal_time_ns(void) {
+    return microseconds() * 1000;
+}
+
 void mp_hal_delay_us(mp_uint_t us) {
     if (us >= SHORTEST_SLEEP_US) {
         host_call(CALL_SLEEP, us, 0, 0);

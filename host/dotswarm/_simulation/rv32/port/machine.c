@@ -11,6 +11,15 @@ static mp_obj_t machine_reset(void) {
 }
 static MP_DEFINE_CONST_FUN_OBJ_0(machine_reset_obj, machine_reset);
 
+// Like a C3, it runs at 160 MHz at most.
+static mp_obj_t machine_freq(mp_obj_t hertz) {
+    if (mp_obj_get_int(hertz) != 160000000) {
+        mp_raise_ValueError(MP_ERROR_TEXT("frequency must be 160MHz"));
+    }
+    return mp_const_none;
+}
+static MP_DEFINE_CONST_FUN_OBJ_1(machine_freq_obj, machine_freq);
+
 static mp_int_t watchdog_ms;
 
 static mp_obj_t watchdog_new(const mp_obj_type_t *type, size_t n_args, size_t n_kw,
@@ -75,6 +84,7 @@ static MP_DEFINE_CONST_FUN_OBJ_2(machine_uart_obj, machine_uart);
 static const mp_rom_map_elem_t machine_globals[] = {
     {MP_ROM_QSTR(MP_QSTR_UART), MP_ROM_PTR(&machine_uart_obj)},
     {MP_ROM_QSTR(MP_QSTR_reset), MP_ROM_PTR(&machine_reset_obj)},
+    {MP_ROM_QSTR(MP_QSTR_freq), MP_ROM_PTR(&machine_freq_obj)},
     {MP_ROM_QSTR(MP_QSTR_WDT), MP_ROM_PTR(&watchdog_type)},
     {MP_ROM_QSTR(MP_QSTR_RTC), MP_ROM_PTR(&rtc_type)},
 };

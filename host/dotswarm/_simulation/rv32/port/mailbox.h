@@ -18,20 +18,12 @@ enum call {
     CALL_SEND,       // Bytes and their count, for the socket or the radio.
     CALL_LOAD_CODE,  // Machine code and its size. Answers where it can be run.
     CALL_SAMPLE,     // A buffer for floats, and a sample's index. Answers their count, or 0.
-    // The calls on files answer a negative errno if they fail. Paths end with a zero.
-    CALL_OPEN,       // A path and a mode. Answers a handle.
-    CALL_READ,       // A handle, a buffer and its size. Answers the count of bytes.
-    CALL_WRITE,      // The same.
-    CALL_SEEK,       // A handle and an offset from the start.
-    CALL_FLUSH,      // A handle, and whether to close it too.
-    CALL_STAT,       // A path. Answers a file's size, or FOLDER.
-    CALL_LIST,       // A folder, an index and a buffer for that entry's name. Answers its length.
-    CALL_RENAME,     // Two paths.
-    CALL_REMOVE,     // A path.
-    CALL_FREE_FLASH, // Answers the bytes that are free.
+    CALL_PROGRAM,    // An offset in the flash, bytes and their count.
+    CALL_ERASE,      // The offset of a block.
+    CALL_READ_FLASH, // An offset, a buffer and its size. counter.c serves it without a stop.
 };
 
-enum { FOLDER = 0x7fffffff };
+enum { BLOCK_BYTES = 4096 };
 
 struct mailbox {
     uint32_t call, arguments[3];
@@ -40,7 +32,9 @@ struct mailbox {
     uint32_t system_bytes;   // The system's free memory at boot.
     uint32_t random;         // The state of os.urandom.
     uint64_t instructions;   // Since the processor last resumed.
-    uint64_t resumed_at;     // In picoseconds since boot.
+    uint64_t resumed_at;     // In picoseconds since boot. A wait without a stop adds to it.
     uint64_t instruction_time;
+    uint64_t collector_pause;  // Added to each collection, in picoseconds.
+    uint32_t flash_bytes;
     uint32_t names;          // Where the pointer to MicroPython's last pool of names is.
 };

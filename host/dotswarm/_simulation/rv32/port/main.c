@@ -1,5 +1,6 @@
-// Start-up: gives MicroPython its first heap and its files, and runs main.py.
+// Start-up: gives MicroPython its first heap and its files, and runs boot.py and main.py.
 
+#include "py/builtin.h"
 #include "py/compile.h"
 #include "py/cstack.h"
 #include "py/gc.h"
@@ -21,6 +22,13 @@ static NORETURN void reset(void) {
     }
 }
 
+static void run_file(const char *path) {
+    if (mp_import_stat(path) == MP_IMPORT_STAT_FILE) {
+        mp_lexer_t *lexer = mp_lexer_new_from_file(qstr_from_str(path));
+        mp_parse_compile_execute(lexer, MP_PARSE_FILE_INPUT, mp_globals_get(), mp_locals_get());
+    }
+}
+
 int main(void) {
     mailbox.names = (uintptr_t)&MP_STATE_VM(last_pool);
     mp_cstack_init_with_top(stack_top, STACK_BYTES);
@@ -28,10 +36,11 @@ int main(void) {
     mp_init();
     nlr_buf_t handler;
     if (nlr_push(&handler) == 0) {
+        mp_obj_list_append(mp_sys_path, MP_OBJ_NEW_QSTR(qstr_from_str("/lib")));
         mount_files();
         gc_collect();
-        mp_lexer_t *lexer = mp_lexer_new_from_file(qstr_from_str("main.py"));
-        mp_parse_compile_execute(lexer, MP_PARSE_FILE_INPUT, mp_globals_get(), mp_locals_get());
+        run_file("boot.py");
+        run_file("main.py");
     } else {
         mp_obj_print_exception(&mp_plat_print, handler.ret_val);
     }
@@ -42,6 +51,7 @@ void gc_collect(void) {
     gc_collect_start();
     gc_helper_collect_regs_and_stack();
     gc_collect_end();
+    mailbox.resumed_at += mailbox.collector_pause;
 }
 
 void nlr_jump_fail(void *exception) {
