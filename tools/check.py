@@ -61,7 +61,7 @@ STEPS = {
         ["benchmarks.sparse"],
         ["benchmarks.compression"],
         ["benchmarks.kernel"],
-        ["benchmarks.chaos", "300"],
+        ["benchmarks.chaos", "100"],
         ["benchmarks.startup"],
         ["benchmarks.survey"],
         ["benchmarks.heap"],

@@ -18,6 +18,9 @@ from .plan import GroupBatch, Plan
 
 MIXING_ROWS = 4
 _DRAWS = 40
+# In a larger group, a mixing row has only a few sources. Such a group's generator is sparse, and
+# must stay so: dense rows would take its decoder minutes, and their entries would pass 16 bits.
+_MOST_DENSE_SOURCES, _SPARSE_TERMS = 64, 2
 
 Mixes = list[Ints]  # For each group batch: mixing rows × sources.
 
@@ -28,6 +31,11 @@ def gain(sources: int) -> int:
     A small group needs more coefficients to choose from; a large one needs its sums to stay small.
     """
     return 2 if sources <= 32 else 1
+
+
+def terms(sources: int) -> int:
+    """Return how many of a group's `sources` rows take part in each of its mixing rows."""
+    return sources if sources <= _MOST_DENSE_SOURCES else _SPARSE_TERMS
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class BandShuffles:
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         self.base = plan
+        # Trying every pair of dead boards on a large group would take minutes.
+        self._wanted = plan.tolerance(2 if plan.sizes.max() <= _MOST_DENSE_SOURCES else 1)
         self._uses = [_assign(batch, rng) for batch in plan.group_batches]
         self.mixes: dict[int, Mixes] = {
             0: [
@@ -59,10 +69,11 @@ class BandShuffles:
         """Draw a shuffle's mixing rows at random, and keep them in `mixes[shuffle_id]`.
 
         Draws are repeated until the shuffled code survives as many dead boards as the original, or
-        two if that is fewer. If none does, the best is kept. If even that would not survive one
-        dead board, though the original does, the shuffle gives the original code.
+        two if that is fewer (one, with large groups). If none does, the best is kept. If even that
+        would not survive one dead board, though the original does, the shuffle gives the original
+        code.
         """
-        wanted, best = min(2, self.base.survives), None
+        wanted, best = self._wanted, None
         old = list(self.mixes.values())
         for _ in range(_DRAWS):
             mixes = self.mixes[shuffle_id] = [
@@ -78,7 +89,7 @@ class BandShuffles:
     def plan(self, shuffle_ids: Ints) -> Plan:
         """Return the plan that the boards now hold, given each board's shuffle id.
 
-        Rows keep their order.
+        Rows keep their order. If the boards' rows together lack full rank, this raises InputError.
         """
         base, groups = self.base, []
         turns = base.turns()
@@ -139,8 +150,11 @@ def _assign(batch: GroupBatch, rng: np.random.Generator) -> _Uses:
 def _fresh(old: list[Ints], rng: np.random.Generator) -> Ints:
     """Draw mixing rows that each differ from the same row in all of `old`, if possible."""
     mix: Ints = np.zeros_like(old[0])
-    most = gain(mix.shape[1])
+    sources = mix.shape[1]
+    most = gain(sources)
     for _ in range(_DRAWS):  # A group of one row has only four to choose from.
         stale = np.any([(mix == other).all(axis=1) for other in old], axis=0)
         mix[stale] = rng.choice([-most, -1, 1, most], mix[stale].shape)
+        if terms(sources) < sources:
+            mix[stale] *= rng.random(mix[stale].shape).argsort(axis=1) < terms(sources)
     return mix

@@ -45,6 +45,10 @@ class FairLock:
         """Whether a thread is waiting for the lock."""
         return len(self._queue) > 1
 
+    def take_over(self) -> None:
+        """Make the calling thread the lock's holder, when it goes on with another's work."""
+        self._queue[0].thread = threading.current_thread()
+
     @contextmanager
     def held(self, check: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Wait for the lock, and hold it for the block.

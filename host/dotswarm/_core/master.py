@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from dotswarm._common.exports import public
 from dotswarm_protocol import frames, messages, signing, storing
 from dotswarm_protocol.kinds import Kind, all_kinds
 
+from .boots import Boots
 from .profiles import LinkProfile
+from .releases import Releases
 from .roster import BoardState, Roster
 from .signer import FrameSigner
 from .tasks import Listener, Message, Task
@@ -48,6 +51,16 @@ class Traffic:
     copied_bytes: int = 0
 
 
+class _Hello(NamedTuple):
+    """A parsed HELLO. `run` is the number of the connection that asked for it, or 0 if none did."""
+
+    source: int
+    run: int
+    boot: int
+    fields: tuple[int, ...]
+    tail: memoryview
+
+
 class Master:
     """The host's end of one connection to a fleet. It does no I/O, and belongs to one thread.
 
@@ -74,17 +87,23 @@ class Master:
         self.task_seconds = 0.0  # The real time that tasks have taken, for benchmarks to report.
         self.shard_numbers = count(1)
         self.settled_shard = 0  # The newest shard whose upload is over.
+        # The boards that a task gave up before their timeout, and when that would have run out.
+        self.given_up: dict[BoardState, float] = {}
+        self.expected: set[int] = set()  # Addresses whose HELLO has come, and is being checked.
         self._run = run
         self._signer = FrameSigner(key)
         self._listeners: tuple[Listener, ...] = ()
         self._challenged: set[int] = set()  # Addresses that were asked to repeat their HELLO.
-        self._serials = count(1)
+        self._boots = Boots()
+        self._unproved: dict[int, _Hello] = {}  # By address: a HELLO that may be a late one.
+        self._releases = Releases(self._release_unheld)
+        self._serial = 0
         self._buffer = memoryview(bytearray(link.frame_bytes))
 
     @property
     def wake_at(self) -> float:
-        """The time at which the earliest task's timer runs out, and `tick` must be called."""
-        return min([task.wake_at for task in self.tasks], default=math.inf)
+        """The time at which the earliest timer runs out, and `tick` must be called."""
+        return min([self._releases.wake_at, *[task.wake_at for task in self.tasks]])
 
     def add_listener(self, listener: Listener) -> None:
         """Tell a listener of every frame and task from now on."""
@@ -111,6 +130,8 @@ class Master:
 
     def tick(self, now: float) -> None:
         """Wake the tasks whose timers have run out."""
+        if now >= self._releases.wake_at:
+            self._releases.tick(now, self.round_trip)
         for task in self.tasks:
             if now >= task.wake_at:
                 self._step(task, task.tick, now)
@@ -129,7 +150,7 @@ class Master:
         self.traffic.frames_received += 1
         self.traffic.bytes_received += len(frame)
         try:
-            message = self._read(frame)
+            found = self._read(frame)
         except frames.FrameError as error:
             self.traffic.bad_frames += 1
             if isinstance(error, frames.VersionError):
@@ -137,13 +158,13 @@ class Master:
             elif isinstance(error, signing.ForgeryError):
                 self.foreign_key = error.args[0]
             return
-        if message is None:
-            return
-        message.sender.heard_at = now
-        if message.kind == messages.REPLY and message.fields.answers == messages.CLAIM:
-            self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
-        for task in self.tasks:
-            self._step(task, task.receive, message, now)
+        for message in found:
+            message.sender.heard_at = now
+            if message.kind == messages.REPLY and message.fields.answers == messages.CLAIM:
+                self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
+            self._releases.receive(message)
+            for task in self.tasks:
+                self._step(task, task.receive, message, now)
 
     def frame_bytes(self, boards: list[BoardState]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
@@ -154,7 +175,8 @@ class Master:
 
     def serial(self) -> int:
         """Return a fresh id for a request (its ticket), a job, a pooling round or a window."""
-        return next(self._serials) & frames.ID_MASK
+        self._serial += 1
+        return self._serial & frames.ID_MASK
 
     def send(
         self, board: BoardState | None, kind: Kind, tail: bytes = b"", /, **fields: int
@@ -174,27 +196,26 @@ class Master:
         self.renew_at = now + _RENEW_SECONDS
 
     def release(self, shard: int, only: BoardState | None = None) -> None:
-        """Free a shard on every board, or on the board `only`.
-
-        If the frame is lost, the request is repeated with the board's next upload.
-        """
+        """Free a shard on every board, or on the board `only`."""
         for board in [only] if only else self.roster.boards:
             if board.held.pop(shard, None) is not None:
-                self._release_all_but(board, list(board.held))
+                self._releases.start(board)
 
     def leave(self) -> None:
         """End every task, free all our shards, and free the boards for the next program."""
         for task in self.tasks:
             self.finish(task)
         if any(board.held for board in self.roster.boards):
-            self._release_all_but(None, [])
+            self._release_unheld(None)
         if self.renew_at < math.inf:
             for _ in range(2):  # Nothing acknowledges it.
                 self.send(None, messages.KEEP, wanted=0)
 
-    def _release_all_but(self, board: BoardState | None, kept: list[int]) -> None:
-        tail = messages.pack_words(kept)
-        self.send(board, messages.RELEASE, tail, ticket=self.serial(), newest=self.settled_shard)
+    def _release_unheld(self, board: BoardState | None) -> int:
+        """Have a board free all but its `held` shards, or all boards all; return the ticket."""
+        tail, ticket = messages.pack_words(list(board.held) if board else []), self.serial()
+        self.send(board, messages.RELEASE, tail, ticket=ticket, newest=self.settled_shard)
+        return ticket
 
     def _step(self, task: Task, method: Callable[..., None], *arguments: object) -> None:
         """Call one of a task's methods. An error ends that task, and no other."""
@@ -226,47 +247,67 @@ class Master:
         if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
-    def _read(self, frame: bytes) -> Message | None:
-        """Check and parse a frame. Return None if it is valid, but has no message for tasks."""
+    def _read(self, frame: bytes) -> list[Message]:
+        """Check and parse a frame, and return the messages that the tasks should now see."""
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
         self._signer.check(memoryview(frame), source, run == self._run)
         values, tail = messages.unpack(kind, body)
         fields, ours = KINDS[kind].record._make(values), (frames.HOST, frames.EVERYONE)
         if destination not in ours or source in ours:
-            return None
+            return []
         if kind == messages.HELLO:
-            return self._read_hello(source, run, boot, fields, tail)
+            return self._read_hello(_Hello(source, run, boot, fields, tail))
         board = self.roster.by_address.get(source)
         if board is None or (run != self._run and kind != messages.GOODBYE):
-            return None
+            return []
+        message = Message(board, kind, fields, tail, destination == frames.EVERYONE)
+        if kind == messages.REPLY:
+            self._boots.note_reply(source, boot, fields.ticket, self._serial)
         if boot == board.boot:
             board.mark(online=kind != messages.GOODBYE)
-        elif kind == messages.REPLY and fields.status == messages.REBOOTED:
-            self.ask_for_hello(board)  # The HELLO that it sent when it restarted has been lost.
-        else:
-            return None
-        return Message(board, kind, fields, tail, destination == frames.EVERYONE)
+            self.expected.discard(source)
+            return [message]
+        if kind != messages.REPLY or not self._boots.is_newest(source, boot):
+            return []
+        refusals = [message] if fields.status == messages.REBOOTED else []
+        if (hello := self._unproved.pop(source, None)) and hello.boot == boot:
+            return self._note_hello(hello) + refusals
+        self.ask_for_hello(board)  # The HELLO that it sent when it restarted has been lost.
+        return refusals
 
-    def _read_hello(
-        self, source: int, run: int, boot: int, fields: tuple[int, ...], tail: memoryview
-    ) -> Message | None:
-        """Update the roster from a HELLO, and return it as a message if the tasks should see it.
-
-        `run` is the number of the connection that asked for it, or 0 if none did.
-        """
-        if self._signer.has_key and run != self._run:
-            if not run:  # It may be a recording, so the board must repeat it within our run.
+    def _read_hello(self, hello: _Hello) -> list[Message]:
+        """Believe a HELLO, or else ask its board to show that it is neither recorded nor late."""
+        source, known = hello.source, self.roster.by_address.get(hello.source)
+        if self._signer.has_key and hello.run != self._run:
+            # It may be a recording, so the board must repeat it within our run, if it is news.
+            # A board answers a late DISCOVER with such a HELLO, so asking always could never end.
+            if not hello.run and not (known and known.online and known.boot == hello.boot):
                 self._challenged.add(source)
+                self.expected.add(source)
                 self._send(source, 0, messages.DISCOVER, (0, 0), b"")
-            return None
+            return []
+        if known and not self._boots.is_newest(source, hello.boot):
+            self._unproved[source] = hello
+            self.expected.add(source)
+            # Any REPLY will do, and this request frees nothing.
+            self._send(source, 0, messages.RELEASE, (self.serial(), 0), b"")
+            return []
+        return self._note_hello(hello)
+
+    def _note_hello(self, hello: _Hello) -> list[Message]:
+        """Update the roster from a HELLO, and return it as a message if the tasks should see it."""
+        source, run, boot, fields, tail = hello
         known = self.roster.by_address.get(source)
         has_restarted = known is not None and known.boot != boot
         was_asked = bool(run) and source not in self._challenged
         is_routine = was_asked and known is not None and known.online and not has_restarted
         self._challenged.discard(source)
+        self.expected.discard(source)
         board = self.roster.note_hello(source, boot, fields, tail)
         if board is None or (is_routine and run != self._run):
-            return None  # It is a gateway, or it answers another program, such as `watch`.
+            return []  # It is a gateway, or it answers another program, such as `watch`.
+        if known is None:
+            self._boots.add(source, boot, self._serial)
         if has_restarted and "relay" in board.roles:
             self.ask_for_hello(None)  # The answers teach the relay which boards are far.
-        return Message(board, messages.HELLO, fields, tail, False, is_routine)
+        return [Message(board, messages.HELLO, fields, tail, False, is_routine)]

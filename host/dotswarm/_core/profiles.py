@@ -37,6 +37,11 @@ class LinkProfile:
         """Return the seconds to send `frame_count` frames, of `byte_count` bytes in all."""
         return frame_count * self.frame_time + byte_count * self.byte_time
 
+    def upload_time(self, byte_count: int, boards: int) -> float:
+        """Return the least seconds that it takes to give `boards` boards this many bytes in all."""
+        time = self.air_time(2 * byte_count / self.frame_bytes, byte_count)
+        return time if self.shared else time / boards
+
     def sharers(self, boards: int) -> int:
         """Return how many boards compete for one medium: `boards` if it is shared, or else 1."""
         return boards if self.shared else 1

@@ -2,10 +2,11 @@
 
 import math
 from abc import abstractmethod
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import ClassVar
 
 from dotswarm._common.wording import duration
 from dotswarm_protocol import messages
@@ -15,12 +16,14 @@ from . import refusals
 from .master import Master
 from .resending import ResendTimer
 from .roster import BoardState
+from .silence import SilenceCheck
 from .tasks import Message, Task
 
 # Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
 _MOST_IN_FLIGHT = 4
 _BOARDS_AT_ONCE = 8
 BOARDS_AT_ONCE_IF_SHORT = 64  # For short requests, whose replies fit a gateway's queue.
+MOST_RESTARTS = 3  # Of one board in one call, before the call goes on without it.
 _MIN_WAIT = 0.005
 _RENEWED = 0.5  # Another program is alive if its claim has been extended by this many seconds.
 
@@ -50,6 +53,8 @@ class _BoardQueue:
     """One board's requests. A stage starts when every request of the one before is answered."""
 
     stages: Iterator[Iterable[Request]]
+    boot: int  # The board's, when the first stage began.
+    heard_at: float
     give_up_at: float
     free_at: float = math.inf  # When another program's claim would expire, as first heard.
     waiting: Iterator[Request] = field(default_factory=lambda: iter(()))
@@ -61,8 +66,12 @@ class _BoardQueue:
 class Requests(Task):
     """The base of tasks that take each board through stages of requests.
 
-    A board that refuses, or stays silent for the timeout, ends up in `failures`.
+    A board ends up in `failures` if it refuses, is silent for the timeout, or is silent and then
+    misses a roll call.
     """
+
+    # The stages need nothing on the board, so one that restarts can go through them again.
+    outlasts_restarts: ClassVar[bool] = False
 
     def __init__(self, master: Master, boards: Iterable[BoardState]) -> None:
         super().__init__(master)
@@ -70,6 +79,9 @@ class Requests(Task):
         self.fastest_round_trip = math.inf
         self._unstarted = deque(boards)
         self._queues: dict[BoardState, _BoardQueue] = {}
+        self._silence = SilenceCheck(master)
+        self._restarts = Counter[BoardState]()
+        self._started_at = 0.0
         link = master.link
         self._boards_at_once = (
             1 if link.in_flight else _BOARDS_AT_ONCE if link.shared else len(self._unstarted)
@@ -93,15 +105,25 @@ class Requests(Task):
         self._finish_board(board, now)
 
     def start(self, now: float) -> None:
+        self._started_at = now
         self._start_boards(now)
 
     def receive(self, message: Message, now: float) -> None:
         board, reply = message.sender, message.fields
         queue = self._queues.get(board)
-        if queue is None or message.kind != messages.REPLY or reply.ticket not in queue.tickets:
+        if queue is None:
+            return
+        if self.outlasts_restarts and self._restarts[board] < MOST_RESTARTS:
+            if board.boot != queue.boot:
+                self._restarts[board] += 1
+                self._start_board(board, now)
+                return
+            if message.kind == messages.REPLY and reply.status == messages.REBOOTED:
+                return  # The master is asking for its HELLO.
+        if message.kind != messages.REPLY or reply.ticket not in queue.tickets:
             return
         request, sent_at = queue.tickets.pop(reply.ticket)
-        queue.give_up_at = now + self._patience(board)
+        queue.heard_at, queue.give_up_at = now, now + self._patience(board)
         self._note_round_trip(now - sent_at)
         if request not in queue.in_flight:
             return
@@ -133,10 +155,10 @@ class Requests(Task):
         for board, queue in list(self._queues.items()):
             if self.done:
                 return
-            if now >= queue.give_up_at:
-                cause = f"did not answer for {duration(self._patience(board))}"
+            if now >= queue.give_up_at or self._is_gone(board, queue, now):
+                waited = min(now, queue.give_up_at) - queue.heard_at
                 board.mark(online=False)
-                self._fail(board, cause, now)
+                self._fail(board, f"did not answer for {duration(waited)}", now)
                 continue
             self.wake_at = min(self.wake_at, queue.give_up_at)
             for request in queue.in_flight:
@@ -144,6 +166,14 @@ class Requests(Task):
                     request.timer.note_silence()
                     self._send(board, queue, request, now)
                 self.wake_at = min(self.wake_at, self._due(request))
+
+    def _is_gone(self, board: BoardState, queue: _BoardQueue, now: float) -> bool:
+        """Say whether a board is overdue, and has missed a roll call too."""
+        if all(now < self._due(request) for request in queue.in_flight):
+            return False
+        # Without the board, the work so far may have to be done again.
+        patience = queue.heard_at - self._started_at
+        return self._silence.are_gone([board], queue.heard_at, now, patience)
 
     def _finish_board(self, board: BoardState, now: float) -> None:
         del self._queues[board]
@@ -155,7 +185,8 @@ class Requests(Task):
         self.done = not self._queues
 
     def _start_board(self, board: BoardState, now: float) -> None:
-        queue = self._queues[board] = _BoardQueue(self._stages(board), now + self._patience(board))
+        queue = _BoardQueue(self._stages(board), board.boot, now, now + self._patience(board))
+        self._queues[board] = queue
         self._advance(board, queue, now)
 
     def _advance(self, board: BoardState, queue: _BoardQueue, now: float) -> bool:
@@ -202,3 +233,13 @@ class Ask(Requests):
 
     def _stages(self, board: BoardState) -> Iterator[list[Request]]:
         return ([request] for request in self._requests[board])
+
+
+class Instruct(Ask):
+    """An `Ask` that first claims each board, and begins again on one that restarts."""
+
+    outlasts_restarts = True
+
+    def _stages(self, board: BoardState) -> Iterator[list[Request]]:
+        yield [Request(messages.CLAIM)]
+        yield from super()._stages(board)

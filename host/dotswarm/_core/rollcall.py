@@ -173,14 +173,18 @@ class RollCall(_Call):
                 self._hear(now)
             self._answered.add(message.sender)
             self._awaited.discard(message.sender)
-            if not self._awaited:
-                self._conclude()
+        if not (self._awaited or self.master.expected):
+            self._conclude()
 
     def tick(self, now: float) -> None:
         self._timer.note_silence()
         if now >= self._give_up_at or (self._answered and self._timer.is_exhausted):
             self._conclude()
             return
+        # A board may have just come up, and the only one left may be one that seemed gone.
+        if self.master.expected or not self._answered:
+            known = sorted(board.address for board in self._awaited | self._answered)
+            self.master.ask_for_hello(None, known)
         for board in self.master.roster.boards:
             if board in self._awaited:
                 self.master.ask_for_hello(board)
@@ -190,6 +194,7 @@ class RollCall(_Call):
         self.wake_at = min(now + interval, self._give_up_at)
 
     def _conclude(self) -> None:
+        self.master.expected.clear()
         for board in self._awaited:
             board.mark(online=False)
         for board in self.master.roster.boards:

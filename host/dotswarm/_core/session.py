@@ -1,10 +1,13 @@
 """An open connection to a fleet, as dotswarm's own features use it."""
 
+import math
+import threading
+import time
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from dotswarm._common.errors import Error
 
@@ -12,6 +15,30 @@ from .backend import Backend
 from .fair_lock import FairLock
 from .roster import BoardState
 from .tasks import Listener, Task
+
+_Item = TypeVar("_Item")
+
+
+class _Interruptible(Generic[_Item]):
+    """A generator that holds the turn, and that another thread may close while it is suspended."""
+
+    def __init__(self, items: Generator[_Item, None, None]) -> None:
+        self.items = items
+        self.idle_since = math.inf  # On the real clock, since a user's code takes no virtual time.
+        self.was_interrupted = False
+        self._guard = threading.Lock()
+
+    def wake(self) -> None:
+        """End the suspension. From now on the generator is safe from other threads."""
+        with self._guard:
+            self.idle_since = math.inf
+
+    def interrupt_after(self, seconds: float) -> None:
+        """Close the generator if it has been suspended for this long."""
+        with self._guard:
+            if time.monotonic() >= self.idle_since + seconds:
+                self.was_interrupted = True
+                self.items.close()
 
 
 class Session:
@@ -30,6 +57,7 @@ class Session:
         self.lock = FairLock()
         self.close = weakref.finalize(self, close)
         self._has_delivered = False  # In the current turn.
+        self._suspended: _Interruptible[Any] | None = None  # It holds the turn.
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -42,12 +70,37 @@ class Session:
                 "A callback cannot start more work on its own fleet, nor can a loop over `refine`. "
                 "Let that call end first, or close its iterator."
             )
-        with self.lock.held(self.check_open):
+        with self.lock.held(self._while_waiting):
             self.check_open()
             self._has_delivered = False
             yield
             if self._has_delivered:
                 self.backend.call(partial(self.master.tell_listeners, "data_delivered"))
+
+    def interruptible(
+        self, start: Callable[[], Generator[_Item, None, None]]
+    ) -> Generator[_Item, None, None]:
+        """Yield from a generator that holds the turn, for a user who may leave it suspended.
+
+        The turn belongs to whichever thread advanced it last. If it is left alone for half the
+        timeout while another call waits, it is closed, and `start` makes a new one when the user
+        asks for more.
+        """
+        while True:
+            work = _Interruptible(start())
+            with closing(work.items):
+                for item in work.items:
+                    try:
+                        self._suspended, work.idle_since = work, time.monotonic()
+                        yield item
+                    finally:
+                        work.wake()
+                        if not work.was_interrupted:
+                            self._suspended = None
+                    if not work.was_interrupted:
+                        self.lock.take_over()
+            if not work.was_interrupted:
+                return
 
     def watch(self, task: Task) -> Generator[object, None, None]:
         """Run a task, and yield its events. Closing the iterator cancels the task."""
@@ -76,6 +129,11 @@ class Session:
     def release(self, shard: int, board: BoardState) -> None:
         """Free one board's copy of a shard."""
         self.backend.post(partial(self.master.release, shard, board))
+
+    def _while_waiting(self) -> None:
+        self.check_open()
+        if (work := self._suspended) is not None:
+            work.interrupt_after(self.master.timeout / 2)
 
     def check_open(self) -> None:
         """Raise if the fleet has been closed."""

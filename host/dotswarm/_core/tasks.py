@@ -24,6 +24,11 @@ class Message:
     to_everyone: bool
     is_routine: bool = False  # It is a HELLO that only answers a roll call, and brings no news.
 
+    @property
+    def is_news(self) -> bool:
+        """Whether the message is the HELLO of a board that has joined, restarted or come back."""
+        return self.kind == messages.HELLO and not self.is_routine
+
     def is_about(self, number: int) -> bool:
         """Say whether the message answers the request, job, round or window with id `number`."""
         return self.kind != messages.HELLO and self.fields[:1] == (number,)

@@ -172,7 +172,7 @@ class Fleet:
             InputError: The shapes do not match, an entry is not finite, or the code is unknown or
                 needs more boards.
             CapacityError: A board cannot hold its part of X.
-            BoardError: Too few boards answer. Nothing is repaired, but a new call codes anew.
+            BoardError: Too few boards answer, and the code does not fit those that do.
         """
         return matmul(self._session, X, Y, code, bits, progress)
 

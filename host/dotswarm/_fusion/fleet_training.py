@@ -5,6 +5,7 @@ Samples are placed once. After that, only keys go up and gradients down.
 
 import math
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -46,7 +47,25 @@ class FleetTraining:
         """Train the network in place, and return the boards that were lost.
 
         The encoder of a lost board becomes all zeros, so that its view never wins a feature.
+        If a board restarts, the training begins again.
         """
+        head = deepcopy(self._network.head)
+
+        def attempt() -> list[str | int]:
+            self._network.head[:] = deepcopy(head)
+            return self._train(views, targets, link, options, deepcopy(rng), weights)
+
+        return self._group.despite_restarts(attempt)
+
+    def _train(
+        self,
+        views: list[NDArray[np.int16]],
+        targets: Singles,
+        link: Callable[[Singles], Singles],
+        options: TrainingOptions,
+        rng: np.random.Generator,
+        weights: Singles,
+    ) -> list[str | int]:
         group, order = self._group, rng.permutation(len(targets))
         with group:
             with group.session.turn():

@@ -28,6 +28,10 @@ def encode_on_fleet(group: BoardGroup, inputs: dict[int, EncoderInput]) -> tuple
 
     `inputs` are by the number of their view. The result is like that of `BoardGroup.embeddings`.
     """
+    return group.despite_restarts(partial(_encode, group, inputs))
+
+
+def _encode(group: BoardGroup, inputs: dict[int, EncoderInput]) -> tuple[Ints, Mask]:
     session = group.session
     with group:
         with session.turn():

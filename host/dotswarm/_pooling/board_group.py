@@ -1,8 +1,10 @@
 """The boards that run a fusion model, one for each view, and the shards that they hold for it."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -16,10 +18,12 @@ from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._core.upload import Download, Shards, upload
 from dotswarm._numeric.arrays import Ints, Mask
 
-from .attendance import Attendance
+from .attendance import Attendance, RestartError
 from .pooler import Pooler
 from .round import Round
 from .schedule import RoundSpec
+
+_Result = TypeVar("_Result")
 
 
 class BoardGroup:
@@ -40,6 +44,7 @@ class BoardGroup:
         self.views: dict[BoardState, int] = {}  # The view of each board that `find` found.
         self.attendance = Attendance([])  # Of those boards, since then.
         self._handles: list[ShardHandle] = []
+        self._restarts: Counter[BoardState] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +52,13 @@ class BoardGroup:
     def __exit__(self, *exception: object) -> None:
         for handle in self._handles:
             handle.close()
+
+    def despite_restarts(self, work: Callable[[], _Result]) -> _Result:
+        """Do some work that begins by finding the boards, and begin it again if one restarts."""
+        self._restarts = Counter()
+        while True:
+            with suppress(RestartError):
+                return work()
 
     def find(self, views: Sequence[int]) -> None:
         """Find, by a roll call, which boards of these views are online."""
@@ -58,7 +70,7 @@ class BoardGroup:
             for board in call.free
             if self.names[view] in (board.name, board.number)
         }
-        self.attendance = Attendance(self.views)
+        self.attendance = Attendance(self.views, self._restarts)
 
     def require_boards(self, views: Sequence[int], role: str) -> None:
         """Find the boards of these views, and raise if there is none, or one lacks the role."""

@@ -7,7 +7,6 @@ from dotswarm._core.master import Master
 from dotswarm._core.requests import BOARDS_AT_ONCE_IF_SHORT, Request, Requests
 from dotswarm._core.resending import LEAST_POLL_WAIT
 from dotswarm._core.roster import BoardState
-from dotswarm._core.tasks import Message
 from dotswarm_protocol import messages
 
 # Makes the requests that give one board its keys. Its arguments are the board, the number by which
@@ -39,22 +38,7 @@ class _KeyRequests(Requests):
 class HandOut(_KeyRequests):
     """A task that claims the boards, and sends them keys from the host."""
 
-    delivers_data = True
-
-    def __init__(self, master: Master, boards: list[BoardState], source: KeySource) -> None:
-        super().__init__(master, boards, source)
-        self._restarted: set[BoardState] = set()
-
-    def receive(self, message: Message, now: float) -> None:
-        # Keys need nothing else on a board, so one that has restarted can begin again, once.
-        board = message.sender
-        if board in self._queues and board not in self._restarted:
-            if message.kind == messages.HELLO and not message.is_routine:
-                self._restarted.add(board)
-                self._start_board(board, now)
-            elif message.kind == messages.REPLY and message.fields.status == messages.REBOOTED:
-                return  # The master is asking for its HELLO.
-        super().receive(message, now)
+    delivers_data = outlasts_restarts = True
 
     def _stages(self, board: BoardState) -> Iterator[list[Request]]:
         yield [Request(messages.CLAIM)]

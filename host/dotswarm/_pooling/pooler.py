@@ -1,6 +1,8 @@
 """`Fleet.pool`: each feature's maximum over the boards, found by contention."""
 
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,16 +14,19 @@ from dotswarm._common.exports import public
 from dotswarm._common.wording import counted, listed
 from dotswarm._core.profiles import Peers
 from dotswarm._core.requests import Request
+from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import Array, Ints
 from dotswarm_protocol import messages, offers
 
-from .attendance import Attendance
+from .attendance import Attendance, RestartError
 from .delivery import Computation, HandOut, KeySource
 from .keys import as_poolable, from_keys, to_keys
 from .round import Round, Signal
 from .schedule import MODES, RoundSpec, cheapest
+
+_CALLS_FOR_NEW_BOARDS = 3  # If there are more rows than boards. One may have only just joined.
 
 
 @public
@@ -82,12 +87,17 @@ class Pooler:
     def pool(self, given: Any) -> Pooled:
         """Hand row n of the user's values to board n, and pool them."""
         values, boards = as_poolable(given), self._session.master.roster.boards
+        for _ in range(_CALLS_FOR_NEW_BOARDS):
+            if values.ndim and len(values) > len(boards):
+                self._session.run(RollCall(self._session.master))
         _check_shape(values, min(len(boards), offers.MAX_BOARDS))
-        attendance = Attendance(boards[: len(values)])
+        attendance = Attendance(boards[: len(values)], Counter())
         keys = to_keys(values).reshape(len(values), -1)
         parts = np.hsplit(keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES))
-        while (rounds := self._pool_parts(attendance, parts)) is None:
-            pass
+        rounds = None
+        while rounds is None:
+            with suppress(RestartError):
+                rounds = self._pool_parts(attendance, parts)
         shape = values.shape[1:]
         return Pooled(
             max=from_keys(np.hstack([one.best for one in rounds]), values.dtype).reshape(shape),

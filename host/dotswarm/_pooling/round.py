@@ -101,9 +101,12 @@ class Round(Task):
 
     def receive(self, message: Message, now: float) -> None:
         board, kind, fields = message.sender, message.kind, message.fields
-        if board not in self.offered or not message.is_about(self._id):
+        has_restarted = board in self._incomplete and board.boot != board.claimed_boot
+        if not has_restarted and (board not in self.offered or not message.is_about(self._id)):
             return
-        if kind == messages.REPLY and board in self._incomplete:
+        if has_restarted:
+            self._give_up(board, refusals.reason(messages.REBOOTED))
+        elif kind == messages.REPLY and board in self._incomplete:
             self._give_up(board, refusals.reason(board.explain(fields.status)))
         elif kind == offers.OFFER:
             try:

@@ -19,6 +19,7 @@ from dotswarm._common.wording import duration, listed
 from dotswarm._core import refusals
 from dotswarm._core.master import Master
 from dotswarm._core.roster import BoardState
+from dotswarm._core.silence import SilenceCheck
 from dotswarm._core.tasks import Message, Task
 from dotswarm_protocol import messages, slices
 
@@ -65,6 +66,7 @@ class JobOptions:
     stop_at: float = math.inf  # The deadline, on the master's clock.
     tells_arrivals: bool = False  # Each frame of new results makes an `Arrival` event.
     snapshot_at: float = math.inf  # At this progress, from 0 to 1, there is one `Snapshot` event.
+    patience: float = math.inf  # After so long without progress, it fails if its boards are gone.
 
 
 class Job(Task):
@@ -91,6 +93,7 @@ class Job(Task):
         self._only_spares_left: deque[BandAssignment] = deque()
         self._idle_at = math.inf
         self._awaited = Awaited()
+        self._silence = SilenceCheck(master)
         self._may_hurry = self._pacing.spares_are_cheap
 
     def request_snapshot(self, progress: float) -> None:
@@ -143,6 +146,11 @@ class Job(Task):
             for assignment in self._awaited.overdue(now):
                 assignment.note_silence()
                 self._ask(assignment, now)
+            awaited = (board for board, own in self._assignments.items() if own in self._awaited)
+            if not self._only_spares_left and self._silence.are_gone(
+                awaited, self._progress_at, now, self._options.patience
+            ):
+                self._progress_at = -math.inf
         self._review(now)
 
     def end(self) -> None:

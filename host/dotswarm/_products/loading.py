@@ -14,7 +14,7 @@ from dotswarm._common.arguments import check_whole
 from dotswarm._common.errors import BoardError, CapacityError
 from dotswarm._common.wording import counted, duration, listed, size
 from dotswarm._core import refusals
-from dotswarm._core.requests import Ask, Failures, Request
+from dotswarm._core.requests import MOST_RESTARTS, Ask, Failures, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
@@ -30,7 +30,6 @@ from .layout import Layout, dense
 from .placement import Placement, ShardAssignment
 
 MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
-_MOST_RESTARTS = 2  # Of one board in one load, before it is left out.
 _WINDOW_BYTES = 8192  # Of RAM, for a shard that streams from flash.
 _ROUND_TRIPS_TO_STEAL = 4  # In a shorter product, mirrors are faster than work stealing.
 _PILOT_STEPS = 1000  # The weight of the fastest board in a pilot product.
@@ -124,10 +123,7 @@ class Loader:
         for board, cause in failures.items():
             # A board that has restarted can go on from what its flash has.
             self._restarts[board] += 1
-            if (
-                cause != refusals.reason(messages.REBOOTED)
-                or self._restarts[board] > _MOST_RESTARTS
-            ):
+            if cause != refusals.reason(messages.REBOOTED) or self._restarts[board] > MOST_RESTARTS:
                 self._failures[board] = cause
 
     def _quantize(self, matrix: Any, rounding: Rounding, free: FreeRam) -> Quantized:

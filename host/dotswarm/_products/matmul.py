@@ -3,6 +3,7 @@
 import itertools
 import math
 import warnings
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +23,10 @@ from dotswarm._common.errors import (
 from dotswarm._common.progress import progress
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
+from dotswarm._core.recovery import TOO_FEW_BOARDS, Repairer, waiting_for_boards
 from dotswarm._core.roster import BoardState
 from dotswarm._core.session import Session
+from dotswarm._core.shards import ShardHandle
 from dotswarm._core.upload import Shards
 from dotswarm._numeric import limbs
 from dotswarm._numeric.arrays import Array, Ints, as_finite, as_matrix, as_vectors
@@ -64,13 +67,10 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
         quantized = rounding.dense(matrix)
         # With a limit of 1, Y is rounded to little more than the bits that are asked for.
         operand = quantized.operand(vectors.reshape(inner, columns), 1)
-        product = _CodedProduct(session, chosen, quantized.entries, operand.integers)
-        (handle,) = loader.upload(free, product.lay_out)
-    try:
-        with session.turn():
-            integers = product.run(handle.shard, show)
-    finally:
-        handle.close()
+        product = _CodedProduct(session, loader, chosen, quantized.entries, operand.integers)
+        waiting_for_boards(session, product.upload)
+    with closing(product), session.turn():
+        (integers,) = product.run(lambda: [product.multiply(show)])
     y, bound, _ = operand.restore(quantized.merge(integers))
     if bits is None and bound.any() and "f" not in (matrix.dtype.kind, vectors.dtype.kind):
         cause = (
@@ -81,22 +81,49 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
     return y.reshape(shape)
 
 
-class _CodedProduct:
+class _CodedProduct(Repairer):
     """The exact product of two integer matrices, of which the left has at most 16 bits.
 
     Decoding finds values within ±2^30. So before they are coded, the left is split into bytes, and
     the right into digits, if they are too wide for that.
     """
 
-    def __init__(self, session: Session, code: MatmulCode, left: Array, right: Ints) -> None:
-        self._session, self._code = session, code
+    def __init__(
+        self, session: Session, loader: Loader, code: MatmulCode, left: Array, right: Ints
+    ) -> None:
+        self._session, self._loader, self._code = session, loader, code
+        self._handles: list[ShardHandle] = []
         self._has_limbs = bool(left.min() < -128 or left.max() > 127)
         self._left = limbs.split_matrix(left) if self._has_limbs else left
         reach = int(np.abs(self._left).sum(axis=1).max())
         self._limit, self._columns = min(ENTRY_LIMIT, SUM_LIMIT // max(1, reach)), right.shape[1]
         self._right = limbs.split_vectors(right, self._limit)
 
-    def lay_out(self, free: FreeRam) -> list[Shards]:
+    def upload(self) -> None:
+        """Code the left matrix for the boards that answer, in place of any earlier upload."""
+        self.close()
+        self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)
+
+    def recovery_seconds(self) -> float:
+        boards = len(self._boards)
+        return self._session.master.link.upload_time(boards * self._shard_bytes, boards)
+
+    def recover(self, failure: BoardsLostError) -> bool:
+        try:
+            free, shard = self._loader.claim_boards(), self._handles[0].shard
+            if all(board in free and shard in board.held for board in self._boards):
+                return False
+            self.upload()
+        except TOO_FEW_BOARDS:
+            return False
+        return True
+
+    def close(self) -> None:
+        """Free the shards on the boards."""
+        while self._handles:
+            self._handles.pop().close()
+
+    def _lay_out(self, free: FreeRam) -> list[Shards]:
         """Code the left matrix for these boards, and return the shards to upload."""
         split = self._code.split(len(free), (*self._left.shape, self._right.shape[1]))
         self._boards = boards = list(free)[: split.boards]
@@ -107,7 +134,7 @@ class _CodedProduct:
             _check_room(board, free[board], needed, self._code)
         if needed > ram and 2 * layout.width > window_for(ram):  # A row must fit the window.
             layout = MatmulLayout(split, self._left, peak, entries, window_for(ram) // 2)
-        self._layout, shards = layout, {}
+        self._layout, self._shard_bytes, shards = layout, needed, {}
         for slot, board in enumerate(boards):
             shard = layout.shard(slot)
             _check_room(board, free[board], shard.size, self._code)
@@ -116,9 +143,11 @@ class _CodedProduct:
         self._streamed = {board for board, shard in shards.items() if shard.window}
         return [shards]
 
-    def run(self, shard: int, show: bool) -> Ints:
+    def multiply(self, show: bool) -> Ints:
         """Run every job on the uploaded shards, and return the product."""
-        layout, right = self._layout, self._right
+        if not self._handles:  # A recovery failed, and then a board came back.
+            self.upload()
+        layout, right, shard = self._layout, self._right, self._handles[0].shard
         checkers = [Checker(self._left[:, layout.inner(n)]) for n in range(layout.band_count)]
         firsts = range(0, right.shape[1], layout.job_columns)
         jobs = dict(enumerate(itertools.product(firsts, range(layout.band_count))))
@@ -141,10 +170,10 @@ class _CodedProduct:
 
         with progress("Multiplying", len(jobs), show) as advance:
             while jobs:  # Those that a board got wrong are run again, without it.
-                work = [(self._boards, list(jobs))]
+                work, options = [(self._boards, list(jobs))], JobOptions(patience=self.patience)
                 try:
                     self._session.run(
-                        Pipeline(self._session.master, work, prepare, JobOptions()), finish
+                        Pipeline(self._session.master, work, prepare, options), finish
                     )
                 except BoardsLostError as error:
                     raise self._too_few(error) from None
@@ -180,12 +209,11 @@ class _CodedProduct:
                 warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
 
     def _too_few(self, error: BoardsLostError) -> BoardsLostError:
-        """Return a job's error with the threshold, and the remedy for a matrix that is not kept."""
+        """Return a job's error with the code's threshold."""
         split = self._layout.split
         return BoardsLostError(
             f"{str(error).partition('. ')[0]}. The {self._code.name} code needs "
-            f"{split.threshold} of its {split.boards} boards. Check their power and link, or "
-            "call matmul again, which codes for those that answer."
+            f"{split.threshold} of its {split.boards} boards. Check their power and link."
         )
 
 

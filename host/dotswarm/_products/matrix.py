@@ -14,6 +14,7 @@ from dotswarm._common.arguments import check_whole
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import Error, RoundingWarning
 from dotswarm._common.exports import public
+from dotswarm._core.recovery import waiting_for_boards
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import Array, as_finite, as_matrix, as_vectors, is_sparse, is_whole
 from dotswarm._numeric.names import Names, by_name, column_names, row_names
@@ -201,7 +202,7 @@ class CodedMatrix(Operators):
         """
         options = ProductOptions(deadline, order, decoder, on_rows=on_rows)
         vectors = self._checked(w, options)
-        (result,) = self._results(vectors, options)
+        (result,) = self._results(vectors, options, Timing())
         are_integers = "f" not in (self.dtype.kind, vectors.dtype.kind)
         if self._has_default_bits and are_integers and result.bound.any():
             self._warn_once(
@@ -221,7 +222,8 @@ class CodedMatrix(Operators):
     ) -> Generator[Result, None, None]:
         """Multiply as `compute` does, and yield improving estimates as the work comes in.
 
-        Other work waits until the iterator ends or is closed. Closing it stops the boards.
+        Other threads' work waits until the iterator ends, is closed, or has been left alone for
+        half the fleet's timeout. Closing it stops the boards.
 
         Args:
             w: As for `compute`.
@@ -234,7 +236,8 @@ class CodedMatrix(Operators):
             Results, of which the last is the one that `compute` would return.
         """
         options = ProductOptions(deadline, order, decoder, steps)
-        return self._results(self._checked(w, options), options)
+        results = partial(self._results, self._checked(w, options), options, Timing())
+        return self._session.interruptible(results)
 
     def rebalance(self) -> None:
         """Code the matrix anew for the boards that are online, giving more to the faster.
@@ -243,7 +246,7 @@ class CodedMatrix(Operators):
             CapacityError: Those boards cannot hold the matrix. It then stays as it was.
         """
         with self._turn():
-            self._repairer.rebalance()
+            waiting_for_boards(self._session, self._repairer.rebalance)
 
     def shuffle(self, seed: int | None = None) -> None:
         """Change every parity row, by one multicast that each board adds to its own rows.
@@ -273,6 +276,7 @@ class CodedMatrix(Operators):
         with self._session.turn():
             if self._closed:
                 raise Error(_CLOSED)
+            self._repairer.is_enabled = self.repair
             try:
                 yield
             finally:
@@ -301,8 +305,13 @@ class CodedMatrix(Operators):
             loaded._has_warned = True
             warnings.warn(RoundingWarning(text), stacklevel=outside_level())
 
-    def _results(self, vectors: Array, options: ProductOptions) -> Generator[Result, None, None]:
-        now, timing, deadline = self._session.backend.now, Timing(), options.deadline
+    def _results(
+        self, vectors: Array, options: ProductOptions, timing: Timing
+    ) -> Generator[Result, None, None]:
+        """Yield a product's results. With a `timing` that has been used, go on from there."""
+        now, deadline = self._session.backend.now, options.deadline
+        if timing.results >= options.steps:
+            return
 
         def attempt() -> Iterator[Result]:
             product = Product(self._session, self._repairer, vectors, options, timing)
@@ -311,13 +320,14 @@ class CodedMatrix(Operators):
         with self._turn():
             if not vectors.size:
                 nothing = np.zeros((self.shape[0], 0))
+                timing.results = options.steps
                 yield Result(nothing.astype(self.dtype), nothing > 0, nothing, nothing, 0.0)
                 return
-            if deadline is not None:
+            if deadline is not None and not timing.results:
                 # The boards stop early, to leave time for decoding.
                 timing.stop_at = now() + deadline - min(self._decoding_time, deadline / 2)
-            self._repairer.is_enabled = self.repair
-            timing.air_bytes_before = self._session.backend.air_use()[1]
+            if not timing.results:
+                timing.air_bytes_before = self._session.backend.air_use()[1]
             yield from self._repairer.run(attempt, repair_first=deadline is None)
             if deadline is not None and timing.began_at is not None and options.steps == 1:
                 self._decoding_time = now() - timing.ended_at
@@ -341,7 +351,8 @@ def load_matrix(
     """
     matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
     loader = Loader(session, code, redundancy, progress, seed)
-    repairer = PlacementRepairer(session, loader, loader.load(matrix, rounding))
+    placement = waiting_for_boards(session, partial(loader.load, matrix, rounding))
+    repairer = PlacementRepairer(session, loader, placement)
     if loader.code.needs_pilot:
         loader.pilot_speeds = measure_speeds(session, repairer)
         repairer.rebalance()

@@ -265,6 +265,7 @@ class Product:
             slices=self._slices,
             stop_at=self._timing.stop_at,
             tells_arrivals=self._options.on_rows is not None,
+            patience=self._repairer.patience if self._options.deadline is None else math.inf,
         )
 
     def _decode_checked(

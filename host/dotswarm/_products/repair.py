@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from dotswarm._coding import stand_ins
 from dotswarm._coding.code import Code
@@ -16,8 +17,8 @@ from dotswarm._common.errors import (
     WrongAnswerWarning,
 )
 from dotswarm._common.wording import counted
-from dotswarm._core.recovery import Repairer
-from dotswarm._core.roster import BoardState
+from dotswarm._core.recovery import TOO_FEW_BOARDS, Repairer
+from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
 from dotswarm._core.upload import upload
 
@@ -41,18 +42,29 @@ class PlacementRepairer(Repairer):
         self.placement = placement
         self.is_enabled = True  # If not, a product uses the boards as they are, or fails.
         self._shuffler: Shuffler | None = None
+        self._had_parity = Shuffler.has_parity(placement)  # As it was loaded.
         self._session = session
         self._now = session.backend.now
         self._loader = loader
         self._asked_at = -math.inf  # When the last product began.
         self._silent_since: dict[BoardState, float] = {}
-        self._repaired_for = self._usable_boards()  # The fleet as the last repair left it.
+        # The fleet as the last repair left it. A board that restarted meanwhile is still to mend.
+        self._repaired_for = {state for state in self._usable_boards() if not state[2]}
         self._repair_at = self._refill_at = -math.inf  # Neither is tried again before then.
+
+    def recovery_seconds(self) -> float:
+        """Return the air time of uploading the whole matrix, or infinity if repair is off."""
+        if not self.is_enabled:
+            return math.inf
+        sizes = [len(own.shard.data) for own in self.placement.assignments.values()]
+        return self._session.master.link.upload_time(sum(sizes), len(sizes))
 
     def repair_if_needed(self) -> None:
         """Before a product: use boards that have come, and replace those that are long gone."""
-        if self.placement.is_closed:  # Ctrl-C came while the matrix was being coded anew.
-            self.rebalance()
+        if self.placement.is_closed:  # As when Ctrl-C came while the matrix was being coded anew.
+            began_at = self._now()
+            self._restore(self._loader.claim_boards(), any_code=self.is_enabled)
+            self._note_repair(began_at)
             return
         if not self.is_enabled:
             return
@@ -73,7 +85,7 @@ class PlacementRepairer(Repairer):
         if now >= self._repair_at:
             try:
                 self._restore(self._loader.claim_boards(), any_code=False)
-            except (BoardError, CapacityError, InputError) as error:
+            except TOO_FEW_BOARDS as error:
                 _log.info("The matrix stays as it is: %s", error)
             self._note_repair(now)
         elif now >= self._refill_at and self._has_restarted_board():
@@ -107,18 +119,13 @@ class PlacementRepairer(Repairer):
 
     def shuffle(self, seed: int | None) -> None:
         """Change every parity row. The first shuffle may lay the matrix out anew, to make room."""
-        if self._shuffler is None:
-            Shuffler.check(self.placement)
-            if not Shuffler.has_room(self.placement):
-                self._loader.leaves_room_to_shuffle = True
-                try:
-                    self.rebalance()
-                except CapacityError as error:
-                    raise CapacityError(f"A shuffle needs all rows in RAM. {error}") from None
-                finally:
-                    self._loader.leaves_room_to_shuffle = False  # A repair may use flash.
-            self._shuffler = Shuffler(self._session, self.placement)
-        self._shuffler.shuffle(seed)
+        Shuffler.check(self.placement)
+        if not (self._had_parity or Shuffler.has_parity(self.placement)):
+            raise InputError(
+                "A shuffle changes dense parity rows. Load an array, with a code that has some."
+            )
+        for _ in self.run(partial(self._try_to_shuffle, seed)):
+            pass
 
     def adopt_shuffle_ids(self, shuffle_ids: dict[int, int]) -> None:
         """Record, by slot, which shuffle each board's rows come from.
@@ -144,6 +151,28 @@ class PlacementRepairer(Repairer):
         """Free all that the matrix has on the boards."""
         self.placement.close()
         self._shuffler = None  # Its tables are freed with it.
+
+    def _try_to_shuffle(self, seed: int | None) -> tuple[()]:
+        """Shuffle once. If so few boards are left that there is no parity, nothing changes."""
+        if self._shuffler is None and Shuffler.has_parity(self.placement):
+            for board in self.placement.boards:
+                check_role(board, "mixer")
+            if not Shuffler.has_room(self.placement):
+                self._make_room_to_shuffle()
+            if Shuffler.has_parity(self.placement):
+                self._shuffler = Shuffler(self._session, self.placement)
+        if self._shuffler is not None:
+            self._shuffler.shuffle(seed)
+        return ()
+
+    def _make_room_to_shuffle(self) -> None:
+        self._loader.leaves_room_to_shuffle = True
+        try:
+            self.rebalance()
+        except CapacityError as error:
+            raise CapacityError(f"A shuffle needs all rows in RAM. {error}") from None
+        finally:
+            self._loader.leaves_room_to_shuffle = False  # A repair may use flash.
 
     def _usable_boards(
         self, silent: frozenset[BoardState] = frozenset(), gone: frozenset[BoardState] = frozenset()

@@ -7,13 +7,12 @@ from itertools import count
 import numpy as np
 
 from dotswarm._coding.code import too_wide
-from dotswarm._coding.shuffles import BandShuffles, gain
-from dotswarm._common.errors import BoardError, CapacityError, InputError
+from dotswarm._coding.shuffles import BandShuffles, gain, terms
+from dotswarm._common.errors import BoardsLostError, CapacityError, InputError
 from dotswarm._common.wording import size
 from dotswarm._core.multicast import Multicast
 from dotswarm._core.requests import Ask, Failures, Request
 from dotswarm._core.rollcall import RollCall
-from dotswarm._core.roster import check_role
 from dotswarm._core.session import Session
 from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._core.upload import Shards, upload
@@ -48,7 +47,7 @@ class Shuffler:
 
     @staticmethod
     def check(placement: Placement) -> None:
-        """Raise if this matrix, or one of its boards, cannot shuffle."""
+        """Raise if the parity rows of this matrix's code cannot be shuffled."""
         plan = placement.layout.bands[0].plan
         if plan.code.private:
             raise InputError(
@@ -57,15 +56,12 @@ class Shuffler:
             )
         if plan.is_over_field:
             raise too_wide(plan.code)
-        group_batches = plan.group_batches
-        if placement.layout.is_sparse or all(
-            batch.solver.is_plain.all() for batch in group_batches
-        ):
-            raise InputError(
-                "A shuffle changes dense parity rows. Load an array, with a code that has some."
-            )
-        for board in placement.boards:
-            check_role(board, "mixer")
+
+    @staticmethod
+    def has_parity(placement: Placement) -> bool:
+        """Say whether a matrix has dense parity rows, which are what a shuffle changes."""
+        layout = placement.layout
+        return not (layout.is_sparse or all(band.plan.is_plain().all() for band in layout.bands))
 
     @staticmethod
     def has_room(placement: Placement) -> bool:
@@ -78,7 +74,7 @@ class Shuffler:
             ):
                 return False
             for batch in band.plan.group_batches:
-                mixed = gain(batch.sources.shape[1]) * batch.sources.shape[1]
+                mixed = gain(batch.sources.shape[1]) * terms(batch.sources.shape[1])
                 if (
                     peak * max(2 * mixed, mixed + np.abs(batch.solver.generator).sum(axis=1).max())
                     > ENTRY_LIMIT
@@ -96,7 +92,9 @@ class Shuffler:
             if own.is_usable() and own.board in call.free
         }
         if not assignments:
-            raise BoardError("No board that holds the matrix answered; check their power and link.")
+            raise BoardsLostError(
+                "No board that holds the matrix answered. Check their power and link."
+            )
         self._upload_tables(assignments, call.free)
         in_use = {0} | {
             assignment.shuffle_id for assignment in self._placement.assignments.values()
@@ -129,7 +127,10 @@ class Shuffler:
         return shuffle_id in self._reaches
 
     def update_layout(self) -> None:
-        """Rebuild the layout's generators from the shuffle id of each board."""
+        """Rebuild the layout's generators from the shuffle id of each board.
+
+        Rows of different shuffles may lack full rank. Then they are freed, to be uploaded again.
+        """
         base, assignments = self._base, self._placement.assignments
         shuffle_ids = np.zeros(len(base.bands[0].plan.orders), np.int64)
         shuffle_ids[list(assignments)] = [
@@ -137,7 +138,11 @@ class Shuffler:
         ]
         bands = []
         for band, own in zip(base.bands, self._bands, strict=True):
-            plan = own.plan(shuffle_ids)
+            try:
+                plan = own.plan(shuffle_ids)
+            except InputError:
+                self._placement.close()
+                return
             shares = {n: replace(share, rows=plan.orders[n]) for n, share in band.shares.items()}
             bands.append(replace(band, plan=plan, shares=shares))
         self._placement.layout = replace(

@@ -7,7 +7,7 @@ import numpy as np
 from dotswarm._common.arguments import check_whole
 from dotswarm._common.errors import BoardError, InputError
 from dotswarm._common.wording import counted, listed
-from dotswarm._core.requests import Ask, Request
+from dotswarm._core.requests import Instruct, Request
 from dotswarm._core.roster import check_board, check_role
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import as_finite
@@ -36,17 +36,14 @@ def straggle(session: Session, boards: Any, seed: int, delays: list[int], **shar
         orders[known[number]] = {name: column[index] for name, column in columns.items()}
     serial = session.master.serial()
     requests = {
-        board: [
-            Request(messages.CLAIM),
-            Request(faults.STRAGGLE, request=serial, seed=seeds[board.number], **order),
-        ]
+        board: [Request(faults.STRAGGLE, request=serial, seed=seeds[board.number], **order)]
         for board, order in orders.items()
     }
     for number in numbers if delays else []:
         requests[known[number]].append(
             Request(faults.DELAY, messages.pack_words(delays), _IF_OLD, request=serial)
         )
-    task = Ask(session.master, requests)
+    task = Instruct(session.master, requests)
     session.run(task)
     for board, own in requests.items():
         if own[-1].status == messages.UNSUPPORTED:

@@ -25,6 +25,8 @@ class Piece(NamedTuple):
 class Probe(Requests):
     """A task that claims boards, has each try its sensor, and notes the count of its channels."""
 
+    outlasts_restarts = True
+
     def __init__(self, master: Master, boards: list[BoardState]) -> None:
         super().__init__(master, boards)
         self.channels: dict[BoardState, int] = {}

@@ -176,7 +176,11 @@ class Sampler(Repairer):
             try:
                 contents[board] = self._contents(board, probe)
             except Error as fault:
-                faults.append(fault)
+                if board.online or len(probe.failures) == len(group.views):
+                    faults.append(fault)
+                else:  # It has died, and the others can go on without it.
+                    self._tell_once(str(fault))
+                    self._tried.discard((board, board.boot))
                 group.attendance.leave_out({board: "cannot sample"})
         self.channels = {board: probe.channels[board] for board in contents}
         try:

@@ -102,9 +102,8 @@ def test_every_kind_of_call_at_once_gives_the_right_results(options, threads):
         A = fleet.load(X)
         for future in [threads.submit(work) for work in (multiply, load, pool, survey)]:
             future.result(HANG)
-        left_over = sum(board.used for board in fleet.survey()) - A.stored_bytes
-        # A lost RELEASE is repeated only by the board's next upload.
-        assert left_over >= 0 if "loss" in options else left_over == 0
+        fleet.rest(1)
+        assert sum(board.used for board in fleet.survey()) == A.stored_bytes
 
 
 def test_a_survey_makes_no_board_start_its_job_again():
@@ -154,6 +153,31 @@ def test_a_new_thread_is_not_taken_for_an_ended_one_that_began_an_iterator(event
             waiting = second.submit(A.matvec, W)
             eventually(lambda: waiting.done() or session_of(fleet).lock.is_wanted)
         np.testing.assert_array_equal(waiting.result(), X @ W)
+
+
+def test_an_iterators_turn_passes_to_the_thread_that_advances_it(threads):
+    def go_on():
+        next(estimates)
+        A @ W
+
+    with dotswarm.connect(f"emulator://?boards=4&{SLOW}", timeout=3600) as fleet:
+        A = fleet.load(X)
+        with closing(A.refine(W)) as estimates:
+            next(estimates)
+            with pytest.raises(dotswarm.Error, match="loop over `refine`"):
+                threads.submit(go_on).result(HANG)
+
+
+@pytest.mark.parametrize("taken", [1, 4])
+def test_an_iterator_that_is_left_alone_makes_way_and_then_goes_on(threads, taken):
+    with dotswarm.connect("emulator://?boards=4&link=ideal", timeout=0.2) as fleet:
+        A = fleet.load(X)
+        estimates = A.refine(W, steps=4)
+        results = list(islice(estimates, taken))
+        np.testing.assert_array_equal(threads.submit(A.matvec, -W).result(HANG), X @ -W)
+        results += estimates
+        assert [result.exact.all() for result in results] == [False] * 3 + [True]
+        np.testing.assert_array_equal(results[-1].y, X @ W)
 
 
 def test_threads_that_ask_for_the_transpose_at_once_get_the_same_one(threads, eventually):

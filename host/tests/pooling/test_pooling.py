@@ -39,16 +39,15 @@ def test_on_the_papers_channel_bitwise_sends_one_value_a_feature(boards, confirm
     np.testing.assert_array_equal(pooled.winners, values.argmax(axis=0))
 
 
-def test_a_restart_during_a_round_is_not_blamed_on_another_program():
-    causes = set()
-    for millis in range(0, 60, 3):
-        with dotswarm.connect("emulator://?boards=1") as fleet:
+@pytest.mark.parametrize(("boards", "mode"), [(1, "gather"), (3, "overhear")])
+def test_a_board_that_restarts_at_any_moment_of_a_round_is_asked_again(boards, mode):
+    values = draw(boards, 8)
+    for millis in range(0, 90, 3):
+        with dotswarm.connect(f"emulator://?boards={boards}") as fleet:
             later(fleet, millis / 1000, partial(fleet.faults.restart, 0))
-            try:
-                np.testing.assert_array_equal(fleet.pool(draw(1, 8)).max, draw(1, 8)[0])
-            except dotswarm.BoardError as error:
-                causes.add(str(error))
-    assert ["(b0) restarted" in cause for cause in causes] == [True]
+            pooled = fleet.pool(values, mode)
+        assert pooled.confirmed
+        np.testing.assert_array_equal(pooled.max, values.max(axis=0))
 
 
 @pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])

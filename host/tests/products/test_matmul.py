@@ -93,10 +93,8 @@ def test_a_wrong_board_is_named_and_left_out(code):
         assert len(caught) == 1
 
 
-def test_a_second_call_codes_for_the_boards_that_are_left():
+def test_with_too_many_dead_it_codes_anew_for_the_boards_that_are_left():
     with connect(8, range(5)) as fleet:
-        with pytest.raises(dotswarm.BoardsLostError, match="call matmul again"):
-            fleet.matmul(X, Y)
         np.testing.assert_array_equal(fleet.matmul(X, Y), X @ Y)
 
 

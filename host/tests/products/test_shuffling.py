@@ -100,6 +100,35 @@ def test_a_shuffle_that_is_cut_short_leaves_no_torn_rows_in_use(monkeypatch):
         np.testing.assert_array_equal(A @ W, X @ W)
 
 
+@pytest.mark.parametrize("peak", [2, 128])
+def test_a_shuffle_keeps_a_large_sparse_generator_sparse(peak):
+    matrix = RNG.integers(-peak, peak, (400, 20))
+    with dotswarm.connect("emulator://") as fleet:
+        A = fleet.load(matrix, "lt", repair=False)
+        load = A.computation_load
+        A.shuffle()
+        assert load < A.computation_load <= load + 2 * 2  # Two more terms in twice as many rows.
+        fleet.faults.kill(3)
+        np.testing.assert_array_equal(A @ W[:20], matrix @ W[:20])
+
+
+@pytest.mark.parametrize("has_shuffled", [False, True])
+@pytest.mark.parametrize("faults", ["rrrr", "kkk-", "kkkr", "kkkkj", "k-r-j"])
+def test_a_shuffle_goes_on_after_deaths_restarts_and_joins(faults, has_shuffled):
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        A = fleet.load(X // 64)
+        if has_shuffled:
+            A.shuffle()
+        for board, fault in enumerate(faults):
+            if fault == "j":
+                fleet.faults.join()
+            elif fault != "-":
+                (fleet.faults.kill if fault == "k" else fleet.faults.restart)(board)
+        for _ in range(2):
+            A.shuffle()
+            np.testing.assert_array_equal(A @ W, X // 64 @ W)
+
+
 def test_a_code_without_parity_has_nothing_to_shuffle():
     with dotswarm.connect() as fleet, pytest.raises(dotswarm.InputError, match="parity"):
         fleet.load(X, "replication").shuffle()

@@ -52,6 +52,19 @@ def test_every_process_ends_with_its_owner(micropython, eventually, tmp_path, en
         eventually(lambda: living(group_id) == 0 and not any(tmp_path.iterdir()))
 
 
+def test_boards_that_are_killed_from_outside_are_dead_boards_until_none_is_left(micropython):
+    with dotswarm.connect("micropython://?boards=4", timeout=4) as fleet:
+        A = fleet.load(np.eye(6), "uncoded")
+        processes = [fleet.faults._process(board).child.process for board in range(4)]
+        for process in processes[:2]:
+            os.kill(process.pid, signal.SIGKILL)
+        assert (A @ np.arange(6)).tolist() == list(range(6))
+        for process in processes[2:]:
+            os.kill(process.pid, signal.SIGKILL)
+        with pytest.raises(dotswarm.LinkError, match="process of board 0 ended"):
+            A @ np.arange(6)
+
+
 def test_a_missing_program_gets_a_remedy(monkeypatch, tmp_path, micropython):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("DOTSWARM_CACHE", str(tmp_path))

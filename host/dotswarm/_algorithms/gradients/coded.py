@@ -12,7 +12,7 @@ from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import BoardsLostError, CapacityError, WrongAnswerWarning
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
-from dotswarm._core.recovery import Repairer
+from dotswarm._core.recovery import Repairer, waiting_for_boards
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.shards import Shard, ShardHandle
 from dotswarm._fleet.fleet import Fleet, session_of
@@ -39,7 +39,7 @@ class CodedGradient(Repairer):
         self._handles: list[ShardHandle] = []  # Of the samples, and of the table of sums.
         self._loader = Loader(self._session, code, None, progress)
         with self._session.turn():
-            self._upload()
+            waiting_for_boards(self._session, self._upload)
 
     def __call__(self, w: Floats, positive: int) -> Floats:
         """Return the loss's mean gradient at the weights `w`.
@@ -54,6 +54,9 @@ class CodedGradient(Repairer):
             (evidence,) = self.run(attempt)
         sums = evidence.solve()[0].reshape(len(w), -1).sum(axis=1)
         return self._samples.gradient(sums, self._gradient_plan.drop)
+
+    def recovery_seconds(self) -> float:
+        return self._master.link.upload_time(self._samples.entries.nbytes, len(self._boards))
 
     def recover(self, failure: BoardsLostError) -> bool:
         self.close()
@@ -71,6 +74,8 @@ class CodedGradient(Repairer):
         A gradient is not linear in the model, so it has no short test as a product has: the host
         repeats the arithmetic. What it decodes is still the boards' sums alone.
         """
+        if not self._handles:  # A recovery failed, and then a board came back.
+            self._upload()
         plan = self._gradient_plan
         by_block = self._samples.block_sums(model, shift, plan.drop, positive, plan.blocks)
         expected, decoder = plan.coded_sums(by_block), Decoder(plan.plan, 1)
@@ -98,7 +103,7 @@ class CodedGradient(Repairer):
         ]
         fields = {"table": table.shard, "shift": shift, "drop": plan.drop, "positive": positive}
         feed = _GradientFeed(self._master, assignments, model, plan, fields)
-        job = Job(self._master, decoder, feed, JobOptions())
+        job = Job(self._master, decoder, feed, JobOptions(patience=self.patience))
         self._session.run(job)
         self.elapsed += job.ended_at - job.started_at
 

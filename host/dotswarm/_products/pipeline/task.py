@@ -16,6 +16,7 @@ from dotswarm._core import refusals
 from dotswarm._core.master import Master
 from dotswarm._core.resending import LONGEST_BACKOFF
 from dotswarm._core.roster import BoardState
+from dotswarm._core.silence import SilenceCheck
 from dotswarm._core.tasks import Message, Task
 from dotswarm._numeric.arrays import Ints
 from dotswarm_protocol import frames, messages, slices
@@ -77,6 +78,7 @@ class Pipeline(Task):
         self._air_asked = 0.0  # The air time of all requests so far, with their results.
         self._air_free_at = 0.0  # When a shared link should have carried them.
         self._hedge_at = math.inf  # When idle boards may next repeat the work of others.
+        self._silence = SilenceCheck(master)
 
     def start(self, now: float) -> None:
         self.started_at = self._progress_at = now
@@ -102,6 +104,9 @@ class Pipeline(Task):
         self._hand_out(now)
 
     def tick(self, now: float) -> None:
+        awaited = (board for board, lane in self._lanes.items() if lane.requests)
+        if self._silence.are_gone(awaited, self._progress_at, now, self._options.patience):
+            self._progress_at = -math.inf
         for lane in self._lanes.values():
             if now >= lane.timer.due:
                 lane.timer.note_silence()

@@ -87,11 +87,14 @@ class ProcessFleet(Driver):
         except LinkError as error:
             raise starter.boards.crash() or error from None
         self.location = "MicroPython processes"
-        self.faults = faults = _ProcessFaults(starter, specs, self.master)
+        self.faults = self._faults = faults = _ProcessFaults(starter, specs, self.master)
         self.post(partial(self.master.add_listener, FaultStager(self.master, faults.kill_the_dead)))
 
     def diagnose(self) -> Error | None:
-        return super().diagnose() or self._starter.boards.crash()
+        # Once all boards are up, one whose process ends is just a dead board, while others work.
+        is_up = len(self.master.roster.boards) >= (self.expected_boards or 0)
+        can_go_on = is_up and self._faults.is_any_running()
+        return super().diagnose() or (None if can_go_on else self._starter.boards.crash())
 
     def close(self) -> None:
         try:
@@ -112,6 +115,10 @@ class _ProcessFaults(Faults):
         for number, spec in enumerate(self._specs):
             if spec.dies:
                 self.kill(number)
+
+    def is_any_running(self) -> bool:
+        """Say whether any board's process is still there."""
+        return any(board.child.process.poll() is None for board in self._processes)
 
     def kill(self, board: int) -> None:
         self._process(board).child.kill()
