@@ -62,6 +62,7 @@ STEPS = {
         ["benchmarks.compression"],
         ["benchmarks.kernel"],
         ["benchmarks.chaos", "100"],
+        ["benchmarks.limits"],
         ["benchmarks.startup"],
         ["benchmarks.survey"],
         ["benchmarks.heap"],

@@ -6,9 +6,10 @@ import numpy as np
 
 from dotswarm._common.arguments import check_whole
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._common.progress import progress as bar
 from dotswarm._fleet.fleet import Fleet
-from dotswarm._numeric.arrays import Floats
+from dotswarm._numeric.arrays import Floats, as_matrix
 
 from .inputs import as_samples, check_fleet
 
@@ -50,6 +51,8 @@ def lu(
 
     check_fleet(fleet)
     check_whole("block", block)
+    rows = as_matrix(A).shape[0]
+    check_memory(16 * rows * rows, f"The permutation of {rows:,} rows", "factor a smaller matrix")
     work = as_samples(A).copy()
     order, steps = np.arange(len(work)), min(work.shape)
     with bar("LU", steps, progress) as advance:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._fleet.fleet import Fleet
-from dotswarm._numeric.arrays import Floats, as_finite, as_matrix
+from dotswarm._numeric.arrays import Floats, as_finite, as_matrix, check_copies
 
 MAX_ENTRIES = 100_000_000
 
@@ -25,6 +25,7 @@ def check_size(shape: tuple[int, ...]) -> None:
             f"The samples' shape is {shape}, and {MAX_ENTRIES:,} entries are the most, "
             "counting zeros. Use fewer samples or features."
         )
+    check_copies(shape, "The array of samples")
 
 
 def check_fleet(fleet: object) -> None:

@@ -16,6 +16,7 @@ from sklearn.cluster import kmeans_plusplus
 from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, Ints
@@ -97,6 +98,9 @@ class KMeans(
         check_whole("max_iter", self.max_iter)
         samples, names = estimator.checked_samples(X), column_names(X)
         weights = estimator.checked_weights(sample_weight, row_names(X), len(samples))
+        check_whole("n_clusters", self.n_clusters)
+        distances = len(samples) * min(self.n_clusters, len(samples))
+        check_memory(64 * distances, "Each step of k-means", "use fewer samples or clusters")
         kept, weights = samples[weights > 0], weights[weights > 0]
         bulk = Bulk.of(kept)
         centred = kept - bulk.centre  # Uncentred centres would lose precision when rounded.

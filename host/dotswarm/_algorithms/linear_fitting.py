@@ -19,7 +19,7 @@ from .objective import History, Objective
 from .product_fitting import ProductFit
 from .runs import Run
 
-_MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
+MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
 # Below this, sparse rows and their transpose take less memory than a gradient's dense rows.
 _LEAST_DENSITY = 0.1
 
@@ -51,8 +51,8 @@ class LinearFit:
         outliers = self._with_outliers(bits or 16)
         stays_sparse = (
             is_sparse(X)
-            and (X.shape[1] > _MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
-            and (X.shape[1] > _MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
+            and (X.shape[1] > MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
+            and (X.shape[1] > MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
         )
         needs_products = stays_sparse or np.ptp(objective.shares) > 0
         if needs_products or (outliers and bits is None):

@@ -18,6 +18,7 @@ from dotswarm._common.arguments import check_number, check_whole
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import InputError, OutlierWarning
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Floats
@@ -119,6 +120,8 @@ class MultiTaskClassifier(FleetMixin, BaseEstimator):
         ]
         if len({X.shape[1] for X in tasks}) != 1:
             raise InputError("Give each task its samples and labels, all with the same features.")
+        history = self.rounds * (8 * len(tasks) * tasks[0].shape[1] + 200)
+        check_memory(history, f"The history of {self.rounds:,} rounds", "ask for fewer")
         labels = _labels(ys, given, [len(X) for X in tasks])
         classes = np.unique(as_labels([label for own in labels for label in own]))
         if len(classes) != 2:

@@ -90,14 +90,14 @@ def pagerank(
             f"{links.shape}, and its least weight {links.min():g}."
         )
     jumps = _as_jumps(personalization, links.shape[0], nodes)
-    totals = np.asarray(links.astype(np.float64).sum(axis=1))
-    shares = (totals > 0) / np.where(totals > 0, totals, 1)
     scores, elapsed = jumps, 0.0
     # The links keep their own weights, which are most often whole, and so take few bytes.
     with (
         fleet.load(links.T, code, 32, progress=progress) as A,
         running("PageRank", max_iter, progress) as run,
     ):
+        totals = np.asarray(links.astype(np.float64).sum(axis=1))
+        shares = (totals > 0) / np.where(totals > 0, totals, 1)
         for _ in run:
             result = A.compute(scores * shares)
             followed = damping * np.maximum(result.y, 0)
@@ -110,7 +110,7 @@ def pagerank(
 
 def _as_jumps(personalization: Any, nodes: int, names: Names) -> Floats:
     if personalization is None:
-        return np.full(nodes, 1 / nodes)
+        return np.broadcast_to(1 / nodes, nodes)  # No memory is taken before the graph is loaded.
     weights = as_finite(personalization, "personalization").astype(np.float64)
     weights = by_name(
         weights, row_names(personalization), names, "the personalization", "the graph"

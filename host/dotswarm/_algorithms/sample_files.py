@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from dotswarm._common.errors import InputError
+from dotswarm._common.errors import CapacityError, InputError
 from dotswarm._common.wording import listed
 from dotswarm._files.hints import Hints
 from dotswarm._files.names import find_column, fold, order_by_name
 from dotswarm._files.notes import Notes
 from dotswarm._files.reading import read_dense, read_file
 from dotswarm._files.tables import Table
+from dotswarm._numeric.arrays import Floats, is_sparse
 
 from .inputs import as_samples
+from .linear_fitting import MOST_FEATURES
 
 
 def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
@@ -24,9 +26,9 @@ def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
     """
     if targets is not None:
         table = read_file(path, replace(hints, target=None), with_labels=True)
-        return _with_targets(replace(table, values=as_samples(table.values)), targets, hints)
+        return _with_targets(replace(table, values=_as_dense(table, path)), targets, hints)
     table = read_file(path, replace(hints, target=hints.target or ""))
-    values = as_samples(table.values)
+    values = _as_dense(table, path)
     if table.targets is not None:
         if table.first_index is not None and hints.target:
             raise InputError(f"{path} has its own labels. Leave out --target.")
@@ -48,6 +50,16 @@ def read_test_samples(path: Path, train: Table, hints: Hints) -> Table:
     if spare := [repr(test.names[n]) for n in sorted(set(range(len(test.names))) - set(order))]:
         Notes(str(path), [f"{listed(spare)}, which the training data lack"]).tell()
     return replace(test, values=test.values[:, order])
+
+
+def _as_dense(table: Table, path: Path) -> Floats:
+    """Return a table's samples. A sparse file is refused if too wide, before it is made dense."""
+    if is_sparse(table.values) and (width := table.values.shape[-1]) > MOST_FEATURES + 1:
+        raise CapacityError(
+            f"{path} has {width:,} features, and `fit` takes {MOST_FEATURES:,}; drop some, or fit "
+            "the sparse matrix from Python."
+        )
+    return as_samples(table.values)
 
 
 def _with_targets(table: Table, path: Path, hints: Hints) -> Table:

@@ -24,6 +24,7 @@ _ALL_ALIVE = "emulator://?boards=8&speeds=1,1,0.1"
 _ONE_DEAD = f"{_ALL_ALIVE}&dead={_DEAD}"
 _TYPICAL_SEED = "&seed=1"  # With it, both times are near their medians over seeds 0 to 14.
 _ROWS_A_BOARD, _COLUMNS, _VECTORS = 60, 512, 4
+_MOST_ROWS = 8192  # So that a large fleet's matrix fits the host's memory.
 _TIMELINE_WIDTH = 50
 
 
@@ -77,7 +78,7 @@ def _run(fleet: Fleet, code: str) -> _Run:
         # Parity takes two bytes an entry, and doubles the rows of a fleet of two.
         share = 2 if len(names) > 3 else 3
         fitting = min(board.capacity for board in fleet.boards) // (share * _COLUMNS) - 1
-        rows = max(1, min(_ROWS_A_BOARD, fitting) * len(names))
+        rows = max(1, min(_ROWS_A_BOARD, fitting, _MOST_ROWS // len(names)) * len(names))
         rng = np.random.default_rng(0)
         X = rng.integers(-128, 128, (rows, _COLUMNS))
         w = rng.integers(-128, 128, (_COLUMNS, _VECTORS))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, check_timeout
 from dotswarm._links.account import Account
@@ -46,6 +47,7 @@ def command(
         )
     if not scenario.MIN_SPEED <= speed <= 1:
         raise InputError(f"--speed takes a number from {scenario.MIN_SPEED} to 1; got {speed}.")
+    check_memory(boards * ram, f"A fleet of {boards:,} virtual boards", "lower --boards or --ram")
     specs = [scenario.BoardSpec(one, ram, speed, dies=False) for one in names]
     with closing(LiveBoards(account, specs, check_timeout(timeout))) as live:
         if as_json:

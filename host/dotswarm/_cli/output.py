@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -14,19 +15,21 @@ from rich.text import Text
 
 from dotswarm._common.wording import counted, duration
 from dotswarm._files.writing import write_file
-from dotswarm._fleet.fleet import Fleet
+
+if TYPE_CHECKING:  # Commands without boards start sooner, and in less memory.
+    from dotswarm._fleet.fleet import Fleet
 
 # What a terminal would obey: control codes but tabs and line feeds, and overrides of direction.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def boards_of(fleet: Fleet) -> str:
+def boards_of(fleet: "Fleet") -> str:
     """Describe a fleet for a note, as in "8 emulated boards"."""
     emulated = all(board.chip == "emulated" for board in fleet.boards)
     return counted(len(fleet.boards), "emulated board" if emulated else "board")
 
 
-def time_on(fleet: Fleet, seconds: float) -> str:
+def time_on(fleet: "Fleet", seconds: float) -> str:
     """Say where some work ran and how long it took, as in "on 8 boards in 12 ms"."""
     return f"on {boards_of(fleet)} in {duration(seconds)}"
 

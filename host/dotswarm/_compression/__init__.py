@@ -9,6 +9,7 @@ import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import listed
 from dotswarm._numeric.arrays import Array, as_numbers
 from dotswarm_protocol import bitzip, floats, rice, varints
@@ -20,6 +21,7 @@ MAX_VALUES = 2**31
 CODECS = ("auto", "rice", "bitzip", "raw")
 _DOUBLE, _TRANSPOSED = 0x40, 0x80  # Flags in the byte that counts the dimensions.
 _SAMPLE = 64
+_WORK_BYTES = 28  # For each value, while it is coded or decoded.
 
 
 @public
@@ -89,7 +91,12 @@ def decompress(blob: bytes) -> Array:
             shape.append(length)
         if math.prod(filter(None, shape)) > MAX_VALUES:
             raise floats.DamageError("too many values")
-        values = values_of(data[at:-4], math.prod(shape), 8 if data[2] & _DOUBLE else 4)
+        count = math.prod(shape)
+        if count <= rice.BLOCK * len(data):  # Any more is damage, which decoding finds at once.
+            check_memory(
+                _WORK_BYTES * count, f"Restoring {count:,} values", "use a larger computer"
+            )
+        values = values_of(data[at:-4], count, 8 if data[2] & _DOUBLE else 4)
     except floats.DamageError as error:
         raise InputError(
             f"The compressed data are damaged or cut short ({error}). Get them again."
@@ -129,6 +136,7 @@ def _as_floats(x: Any) -> Array:
     array = as_numbers(x, "array")
     if array.size > MAX_VALUES or array.ndim >= _DOUBLE:
         raise InputError(f"An array may have {MAX_VALUES:,} values. Compress it in parts.")
+    check_memory(_WORK_BYTES * array.size, f"Compressing {array.size:,} values", "do it in parts")
     inexact = (
         array.dtype.kind in "iu"
         and max(-int(array.min(initial=0)), int(array.max(initial=0))) > 2**53

@@ -13,19 +13,23 @@ _PART = 1 << 16  # Values at a time, so that the work stays in the processor's c
 
 def pack(wholes: Ints) -> bytes:
     """Rice-code integers, choosing an order of differences for each block. They wrap at 64 bits."""
-    padded = np.concatenate([wholes[:1], wholes[:1], wholes])
-    parts = [_pack_part(padded[at : at + _PART + 2]) for at in range(0, len(wholes), _PART)]
-    modes, lows, highs = (np.concatenate(column) for column in zip(*parts, strict=True))
-    ends = np.cumsum(highs + 1, dtype=np.int64)
-    unary = np.zeros(ends[-1] + 1 if len(ends) else 1, bool)
-    unary[ends] = True
+    modes, lows, unary = [], [], []
+    odd = np.zeros(0, bool)  # The bits that have not yet filled a byte.
+    for at in range(0, len(wholes), _PART):
+        context = wholes[[max(at - 2, 0), max(at - 1, 0)]]
+        mode, low, highs = _pack_part(
+            np.concatenate([context, wholes[at : at + _PART]], dtype=np.int64)
+        )
+        ends = np.cumsum(highs + 1, dtype=np.int64)
+        bits = np.zeros(ends[-1] + 1 if len(ends) else 1, bool)
+        bits[ends] = True
+        modes.append(mode.tobytes())
+        lows.append(low.tobytes())
+        bits = np.concatenate([odd, bits[1:]])
+        bits, odd = np.split(bits, [len(bits) & ~7])
+        unary.append(np.packbits(bits, bitorder="little").tobytes())
     head = varints.varint(varints.fold(int(wholes[0])))
-    return (
-        head
-        + modes.tobytes()
-        + lows.tobytes()
-        + np.packbits(unary[1:], bitorder="little").tobytes()
-    )
+    return b"".join([head, *modes, *lows, *unary, np.packbits(odd, bitorder="little").tobytes()])
 
 
 def unpack(data: memoryview, count: int) -> Ints:

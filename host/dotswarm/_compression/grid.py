@@ -10,6 +10,8 @@ from dotswarm_protocol import floats, rice, varints
 
 from . import blocks, periods
 
+_PART = 2**16  # Values at a time, so that temporary arrays stay small.
+
 
 def grid_for(bound: float, width: int) -> tuple[int, int]:
     """Return the widest grid step that keeps the bound, as a multiplier and an exponent of two.
@@ -37,8 +39,9 @@ def encode(values: Array, bound: float) -> bytes:
             and found
         ):
             return min(found, key=len)
-    signed = values.view(f"<i{values.itemsize}").astype(np.int64)
-    ordered = np.where(signed < 0, ~(signed & (1 << 8 * values.itemsize - 1) - 1), signed)
+    ordered = values.view(f"<i{values.itemsize}").astype(np.int64)
+    # A negative float's bits, but for its sign, are inverted.
+    np.bitwise_xor(ordered, (1 << 8 * values.itemsize - 1) - 1, out=ordered, where=ordered < 0)
     return min([*found, _payload((0, 0), values, ordered, np.zeros(0, np.int64))], key=len)
 
 
@@ -66,20 +69,30 @@ def decode(data: memoryview, count: int, width: int) -> Array:
     return values
 
 
-def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tuple[Ints, Ints]:
+def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tuple[Array, Ints]:
     """Return the values in grid steps, and the indices of the values that miss the grid."""
     step = math.ldexp(multiplier, exponent)
+    # Half the memory will do for most data. Their differences must fit it too.
+    is_narrow = (
+        len(values) > _PART and max(-float(values.min()), float(values.max())) < step * 2**29
+    )
+    wholes, missed = np.empty(len(values), np.int32 if is_narrow else np.int64), []
     with np.errstate(all="ignore"):
-        wide = values.astype(np.float64, copy=False)
-        rounded = np.rint(wide / step)
-        restored = rounded * step
-        fits = (np.abs(restored - wide) <= bound) & (np.abs(rounded) < 2**53 // multiplier)
-        if values.itemsize == 4:
-            fits &= restored.astype(np.float32) == restored
-        wholes = rounded.astype(np.int64)
-    if len(off_grid := np.flatnonzero(~fits)):
+        for at in range(0, len(values), _PART):
+            wide = values[at : at + _PART].astype(np.float64, copy=False)
+            rounded = np.rint(wide / step)
+            restored = rounded * step
+            fits = (np.abs(restored - wide) <= bound) & (np.abs(rounded) < 2**53 // multiplier)
+            if values.itemsize == 4:
+                fits &= restored.astype(np.float32) == restored
+            wholes[at : at + _PART] = rounded
+            missed.append(at + np.flatnonzero(~fits))
+    if len(off_grid := np.concatenate(missed)):
+        # Each takes the last value on the grid before it, or else the first after.
         wholes[off_grid] = 0
-        wholes = wholes[np.maximum.accumulate(np.where(fits, np.arange(len(fits)), fits.argmax()))]
+        is_first = np.diff(off_grid, prepend=-2) > 1
+        before = np.maximum.accumulate(np.where(is_first, off_grid - 1, -1))
+        wholes[off_grid] = wholes[np.where(before < 0, np.sum(before < 0) % len(wholes), before)]
     return wholes, off_grid
 
 

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dotswarm._numeric.arrays import Ints
 
-_SAMPLE, _LONGEST = 1024, 256
+_SAMPLE, _LONGEST, _PART = 1024, 256, 2**16
 _WORTH_BITS = 0.25  # The least saving for each value that justifies a period.
 
 
@@ -24,9 +24,13 @@ def find(wholes: Ints) -> int:
 
 
 def remove(wholes: Ints, lag: int) -> Ints:
-    """Subtract from each number the one `lag` before it, or the first number if there is none."""
-    rests: Ints = wholes - np.concatenate([np.full(lag, wholes[0]), wholes[:-lag]])
-    return rests
+    """Subtract from each number the one `lag` before it, or else the first number, in place."""
+    # From the end, so that each part meets numbers that are still unchanged.
+    for at in reversed(range(lag, len(wholes), _PART)):
+        part = wholes[at : at + _PART]
+        part -= wholes[at - lag : at - lag + len(part)]
+    wholes[:lag] -= wholes[0]
+    return wholes
 
 
 def restore(rests: Ints, lag: int, first: int) -> Ints:

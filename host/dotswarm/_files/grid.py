@@ -11,12 +11,14 @@ from itertools import chain, islice
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 from dotswarm._numeric.arrays import Array, Ints, Mask
 
 from .kinds import BETWEEN_CELLS, kinds_of
 from .notes import name_lines, preview
 from .text import PIECE_CHARS, pieces
 
+_LINE_GROWTH = 50  # A line's cells are all strings at once, so this many bytes for each of its own.
 _BLANK = re.compile(r"^ +$", re.MULTILINE)
 _WHITE_SPACE = re.compile(r"[ \t]+")
 
@@ -42,18 +44,22 @@ class Grid:
         self.is_unended = not text.endswith("\n")  # Its last line has no line end.
         self._blocks: list[_Block] = []
         self._split: tuple[_Block | None, list[str], Ints] = None, [], np.zeros(0, np.int64)
-        summaries, count = [_summary(np.zeros(0, np.uint16), np.zeros(0, np.int64))], 0
+        # For each row: its cells, those up to the last that is not empty, the flags of all its
+        # cells, and those of its first.
+        most, count = text.count("\n") + self.is_unended, 0
+        self.lengths, self.ends, self.holds, self.firsts = np.zeros((4, most), np.uint8)
         for rows, lines in self._read(text):
             cells = BETWEEN_CELLS.join(map(str.strip, chain.from_iterable(rows)))
             lengths = np.fromiter(map(len, rows), np.int64)
-            self._blocks.append(_Block(count, lines, cells, kinds_of(cells)[: lengths.sum()]))
-            summaries.append(_summary(self._blocks[-1].kinds, lengths))
-            count += len(rows)
-        # For each row: its cells, those up to the last that is not empty, the flags of all its
-        # cells, and those of its first.
-        self.lengths, self.ends, self.holds, self.firsts = map(
-            np.concatenate, zip(*summaries, strict=True)
-        )
+            rows.clear()
+            kinds = kinds_of(cells)[: lengths.sum()]
+            if len(kinds) and (kinds == kinds[0]).all():  # One will do for all.
+                kinds = np.broadcast_to(kinds[0], len(kinds))
+            self._blocks.append(_Block(count, lines, cells, kinds))
+            self._summarize(self._blocks[-1], lengths)
+            count += len(lengths)
+        self.lengths, self.ends = self.lengths[:count], self.ends[:count]
+        self.holds, self.firsts = self.holds[:count], self.firsts[:count]
 
     def line(self, row: int) -> int:
         """Return the number of a row's line, from 1."""
@@ -84,7 +90,12 @@ class Grid:
 
     def kinds(self, rows: Mask, width: int) -> Array:
         """Return the kinds of the first `width` cells of some rows, as a matrix."""
-        kinds, at = np.empty((np.count_nonzero(rows), width), np.uint16), 0
+        shape = int(np.count_nonzero(rows)), width
+        parts = (block.kinds[places] for block, places in self._places(rows, np.arange(width)))
+        extremes = {int(kind) for part in parts for kind in (part.min(), part.max())}
+        if len(extremes) == 1:
+            return np.broadcast_to(np.uint16(extremes.pop()), shape)
+        kinds, at = np.empty(shape, np.uint16), 0
         for block, places in self._places(rows, np.arange(width)):
             kinds[at : at + len(places)] = block.kinds[places]
             at += len(places)
@@ -99,6 +110,20 @@ class Grid:
     def texts(self, rows: Mask, *columns: int) -> Iterator[str]:
         """Yield the cells of some columns, row by row."""
         return chain.from_iterable(cells for cells, _ in self.cells(rows, columns))
+
+    def _summarize(self, block: _Block, lengths: Ints) -> None:
+        wide = np.promote_types(self.lengths.dtype, np.min_scalar_type(lengths.max()))
+        self.lengths, self.ends = (
+            one.astype(wide, copy=False) for one in (self.lengths, self.ends)
+        )
+        self.lengths[self._span(block)] = lengths
+        if len(rows := np.flatnonzero(lengths)):
+            kinds, starts = block.kinds, self._starts(block)[rows]
+            places = np.arange(1, len(kinds) + 1, dtype=np.int32) * (kinds != 0)
+            rows += block.first
+            self.ends[rows] = np.maximum(np.maximum.reduceat(places, starts) - starts, 0)
+            self.holds[rows] = np.bitwise_or.reduceat(kinds, starts) & 0xFF
+            self.firsts[rows] = kinds[starts] & 0xFF
 
     def _places(self, rows: Mask, columns: Ints) -> Iterator[tuple[_Block, Ints]]:
         for block in self._blocks:
@@ -137,6 +162,7 @@ class Grid:
             raise InputError(f"{self.name}, line {last} opens a quote that never ends. Close it.")
 
     def _tidy(self, piece: str) -> str:
+        check_memory(_LINE_GROWTH * len(piece), f"A line of {self.name}", "save it as a column")
         if self.separator != " ":
             return _BLANK.sub("", piece) if " \n" in piece or piece.endswith(" ") else piece
         return _WHITE_SPACE.sub(" ", piece).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
@@ -151,16 +177,3 @@ def indices(rows: Mask, start: int = 0) -> Iterator[int]:
 def last_index(rows: Mask) -> int:
     """Return the index of the last selected row."""
     return len(rows) - 1 - int(rows[::-1].argmax())
-
-
-def _summary(kinds: Array, lengths: Ints) -> tuple[Array, Array, Array, Array]:
-    """Return the rows' `lengths`, `ends`, `holds` and `firsts`, in the narrowest types."""
-    has_cells, narrow = lengths > 0, np.min_scalar_type(lengths.max(initial=0))
-    starts = (np.cumsum(lengths) - lengths)[has_cells]
-    ends, (holds, firsts) = np.zeros(len(lengths), narrow), np.zeros((2, len(lengths)), np.uint8)
-    if len(starts):
-        reach = np.maximum.reduceat((kinds != 0) * np.arange(1, len(kinds) + 1), starts)
-        ends[has_cells] = np.maximum(reach - starts, 0)
-        holds[has_cells] = np.bitwise_or.reduceat(kinds, starts) & 0xFF
-        firsts[has_cells] = kinds[starts] & 0xFF
-    return lengths.astype(narrow), ends, holds, firsts

@@ -17,7 +17,7 @@ from .splitting import Split
 
 INDEX_NAMES = "", "Unnamed: 0"  # As pandas heads its index, the first time and the second.
 _UNIT = re.compile(rf"-?|\(.*\)|\[.*\]|{UNIT}|{CURRENCY}|[a-z]{{1,2}}[²³]|deg ?[CF]?")
-_HEAD_ROWS = 200
+_HEAD_ROWS, _SAMPLE_ROWS = 200, 10_000
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,24 @@ def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
     grid = split.grid
     if split.names:
         return Head(0, len(split.names), split.names)
-    filled = grid.ends > 0
     numeric = _rows_with_values(grid, hints)
+    # The rest of a long table tells nothing more.
+    numeric = numeric[: int(numeric.argmax()) + _SAMPLE_ROWS].copy()
+    lengths, ends = grid.lengths[: len(numeric)], grid.ends[: len(numeric)]
     # Spreadsheets pad rows with empty cells, so the width is that of the longest data.
-    sizes, counts = np.unique(grid.lengths[numeric][-10_000:], return_counts=True)
+    sizes, counts = np.unique(lengths[numeric], return_counts=True)
     length = int(sizes[counts == counts.max()].max())
-    width = int(grid.ends[numeric & (grid.lengths == length)].max())
-    start = _first_data(grid, numeric, width)
+    width = int(ends[numeric & (lengths == length)].max())
+    if width < length:  # A column may be empty at first.
+        is_alike = (grid.lengths == length) & (grid.holds & NUMBER != 0)
+        width = int(grid.ends.max(where=is_alike, initial=width))
+    start, filled = _first_data(grid, numeric, width), ends > 0
     above = np.flatnonzero(filled[:start])[-4:].tolist()
     if _is_header(grid, start, above, width, hints, notes):
         above.append(start)
         start += 1
     if len(above) > 3:
-        notes.skipped.append(grid.describe(filled & (np.arange(len(filled)) < above[-1])))
+        notes.skipped.append(grid.describe(filled[: above[-1]]))
     notes.skipped += [grid.describe(row) for row in (above[-1:] if len(above) > 3 else above)]
     rows = [grid.row(row)[: grid.ends[row]] for row in above[-4:]] or [split.comment]
     names = _names(rows, width, length, split, start)
@@ -62,9 +67,8 @@ def counts_up(cells: list[str], first: int = 0) -> bool:
 
 def _rows_with_values(grid: Grid, hints: Hints) -> Mask:
     """Return the rows that have numbers, or else the next best thing."""
-    rows: Mask = grid.holds & NUMBER != 0
-    filled = grid.ends > 0
-    if not rows.any() and filled.any():
+    rows: Mask = (grid.holds & NUMBER).view(bool)  # The flag is 1.
+    if not rows.any() and (filled := grid.ends > 0).any():
         rows, top = grid.holds & (TRUTH | MISSING) != 0, int(filled.argmax())
         if hints.length is not None and hints.target is not None:  # A file of labels.
             rows = filled.copy()
@@ -78,18 +82,19 @@ def _rows_with_values(grid: Grid, hints: Hints) -> Mask:
 
 def _first_data(grid: Grid, numeric: Mask, width: int) -> int:
     """Return the first row of data, passing over titles and settings such as `Rate,100`."""
-    is_whole = (grid.ends <= width) & (grid.lengths >= width)
-    has_label = grid.firsts & TEXT != 0
+    sample = slice(len(numeric))
+    is_whole = (grid.ends[sample] <= width) & (grid.lengths[sample] >= width)
+    has_label, filled = grid.firsts[sample] & TEXT != 0, grid.ends[sample] > 0
     is_labelled = 2 * np.count_nonzero(has_label & numeric) > np.count_nonzero(numeric)
     start = int((numeric & (is_whole | ~has_label)).argmax())
-    for row in islice(indices(grid.ends > 0), _HEAD_ROWS):
+    for row in islice(indices(filled), _HEAD_ROWS):
         is_full = grid.ends[row] >= width
         if numeric[row] and is_whole[row] and (not has_label[row] or (is_labelled and is_full)):
             break
         if not numeric[row] and is_full and grid.holds[row] & TEXT and numeric[row:].any():
             start = max(start, row + int(numeric[row:].argmax()))
     # The first readings may be missing, and so have no number.
-    model, top = list(map(kind_of, grid.row(start))), int((grid.ends > 0).argmax())
+    model, top = list(map(kind_of, grid.row(start))), int(filled.argmax())
     for row in range(start - 1, top - 1, -1):
         if grid.lengths[row]:
             cells = grid.row(row)

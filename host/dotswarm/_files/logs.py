@@ -16,6 +16,7 @@ from .names import fold
 from .notes import Notes, preview
 from .reading import as_dense, read_content
 from .sheets import Sheet, read_sheet
+from .splitting import split_table
 from .tables import value_columns
 
 _Clock = tuple[Floats, bool]  # Seconds, and whether they count from 1970.
@@ -39,12 +40,13 @@ def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
     content = read_content(path, notes)
     texts: dict[str, Array] = {}
     if isinstance(content, str):
-        sheet = read_sheet(content, hints, notes)
+        split = split_table(content, hints, notes)
+        del content  # The cells are a copy of the text.
+        sheet = read_sheet(split, hints, notes)
         columns, others = value_columns(sheet, hints, notes, [])
         if not len(columns):
             raise InputError(f"{path} holds no numbers. Give it a line of numbers for each sample.")
-        cells = sheet.cells(columns, hints)
-        values = cells.parse(notes)
+        values = sheet.cells(columns, hints).parse(notes)
         names = [sheet.names[column] for column in columns] if sheet.names else None
         titles = [sheet.describe(column, "a clock") for column in columns]
         timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]

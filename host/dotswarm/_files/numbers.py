@@ -51,6 +51,8 @@ class Cells:
         return values
 
     def _check_cells(self) -> None:
+        if np.bitwise_and.reduce(self._kinds, axis=None) & k.NUMBER:
+            return
         is_bad = self._kinds & (k.NUMBER | k.TRUTH) == 0
         if self._hints.gaps:
             is_bad &= (self._kinds != 0) & (self._kinds & (k.MISSING | k.WORD) == 0)
@@ -133,10 +135,6 @@ class Cells:
         if self._units:
             units = listed(dict.fromkeys(self._units.values()))
             notes.remarks.append(f"numbers are taken as they are written, without {units}")
-        for column in self.rounded:
-            notes.remarks.append(
-                f"the integers in column {column + 1} are rounded to a float's 16 digits"
-            )
 
     def _first(self, mask: Mask) -> tuple[str, str]:
         return self._at(int(mask.argmax()))

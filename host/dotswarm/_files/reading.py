@@ -17,6 +17,7 @@ from . import binary, libsvm, market
 from .hints import Hints
 from .notes import Notes
 from .sheets import read_sheet
+from .splitting import split_table
 from .tables import Table, read_table
 from .text import clean_lines, decode
 
@@ -48,9 +49,9 @@ def read_file(given: Path, hints: Hints, with_labels: bool = False) -> Table:
         if hints.target is None:
             notes.skipped.append("the labels")
     elif isinstance(table, str):
-        sheet = read_sheet(table, hints, notes)
-        del table  # The sheet has its own copy of the text.
-        table = read_table(sheet, hints, notes, with_labels)
+        split = split_table(table, hints, notes)
+        del table  # The cells are a copy of the text.
+        table = read_table(read_sheet(split, hints, notes), hints, notes, with_labels)
     notes.tell()
     return table
 

@@ -19,7 +19,8 @@ from .kinds import MISSING, NUMBER, TEXT, TIME, TRUTH, WORD, kind_of
 from .names import fold
 from .notes import Notes, preview
 from .numbers import Cells
-from .splitting import split_table
+from .splitting import Split
+from .text import PIECE_CHARS
 
 _TOTAL = re.compile(
     r"(?i)((grand |sub ?|sub-)?totals?( .*)?|sum|summe|gesamt(summe)?|totale|totaal|"
@@ -64,19 +65,20 @@ class Sheet:
         return f"column {column + 1}" + (f" ({about})" if about else "")
 
 
-def read_sheet(text: str, hints: Hints, notes: Notes) -> Sheet:
-    """Find a text table's names and rows of data. Every other line is noted, or refused."""
-    split = split_table(text, hints, notes)
+def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
+    """Find a table's names and rows of data. Every other line is noted, or refused."""
     grid, head = split.grid, read_head(split, hints, notes)
     rows = grid.lengths > 0
     rows[: head.start] = False
-    if not (rows & (grid.ends > 0)).any():
+    if not grid.ends[head.start :].any():
         raise InputError(f"{grid.name} holds no numbers. Give it a line of numbers for each row.")
     _drop_empty(grid, rows, head, hints, notes)
-    if np.count_nonzero(rows) != hints.length:
+    has = int(np.bitwise_or.reduce(grid.holds, where=rows))
+    if has & TEXT and np.count_nonzero(rows) != hints.length:
         drop_totals(grid, rows, hints.labels or [], notes)
-    is_whole = (grid.ends <= head.width) & (grid.lengths >= head.width)
-    messages = _messages(grid, rows, is_whole, head)
+    is_whole = grid.ends <= head.width
+    is_whole &= grid.lengths >= head.width
+    messages = _messages(grid, rows, is_whole, head) if has & TEXT else np.zeros(len(rows), bool)
     if messages.any():
         _check_repeated_headers(grid, messages, head.names)
         notes.skipped.append(grid.describe(messages))
@@ -84,9 +86,10 @@ def read_sheet(text: str, hints: Hints, notes: Notes) -> Sheet:
     has_clock = bool(
         split.stamps
         or any(map(is_clock_name, head.names[:9]))
-        or 2 * np.count_nonzero(rows & (grid.holds & TIME != 0)) > np.count_nonzero(rows)
+        or (has & TIME and np.mean(grid.holds & TIME != 0, where=rows) > 0.5)
     )
-    if (damaged := rows & ~is_whole).any():
+    if not is_whole.all(where=rows):
+        damaged = rows & ~is_whole
         rows &= is_whole
         _check_damage(grid, rows, damaged, messages, head.width, has_clock, hints)
         notes.skipped.append(f"{grid.describe(damaged)[:-1]}, not a whole row)")
@@ -125,12 +128,16 @@ def drop_totals(grid: Grid, rows: Mask, labels: list[str], notes: Notes) -> None
 
 
 def _count(kinds: Array, flags: int) -> Ints:
-    counts: Ints = np.count_nonzero(kinds & flags, axis=0)
+    counts = np.zeros(kinds.shape[1], np.int64)
+    for at in range(0, len(kinds), PIECE_CHARS):
+        counts += np.count_nonzero(kinds[at : at + PIECE_CHARS] & flags, axis=0)
     return counts
 
 
 def _drop_empty(grid: Grid, rows: Mask, head: Head, hints: Hints, notes: Notes) -> None:
     """Deselect the rows of empty cells, but for those that are gaps between readings."""
+    if grid.ends[head.start :].all():
+        return
     empty, last = rows & (grid.ends == 0), last_index(grid.ends > 0)
     if hints.gaps:
         end = None if head.width == 1 else last
@@ -145,9 +152,7 @@ def _drop_empty(grid: Grid, rows: Mask, head: Head, hints: Hints, notes: Notes) 
 
 def _messages(grid: Grid, rows: Mask, is_whole: Mask, head: Head) -> Mask:
     """Return the rows that are words and not data: footers, boot messages and repeated headers."""
-    wordy: Mask = rows & (grid.holds & TEXT != 0)
-    if not wordy.any():
-        return wordy
+    wordy = rows & (grid.holds & TEXT != 0)
     kinds = grid.kinds(rows & is_whole, head.width)
     numeric = numeric_columns(kinds[(kinds & (NUMBER | TRUTH)).any(axis=1)])
     is_labelled = 2 * np.count_nonzero(kinds[:, 0] & TEXT) > len(kinds)

@@ -53,6 +53,10 @@ def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = Fal
     has_numeric_target = target is not None and targets is None
     cells = sheet.cells(np.append(columns, [target]) if has_numeric_target else columns, hints)
     values = cells.parse(notes)
+    rounded = [sheet.describe(column) for column in cells.rounded]
+    notes.remarks += [
+        f"the integers in {one} are rounded to a float's 16 digits" for one in rounded
+    ]
     _remark_on_sums(values, sheet, notes)
     if has_numeric_target:
         values, targets = values[:, :-1], values[:, -1]
@@ -63,7 +67,7 @@ def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = Fal
         "" if target is None else sheet.describe(target),
         sheet.names[target] if sheet.names and target is not None else None,
         labels,
-        rounded=[sheet.describe(column) for column in cells.rounded],
+        rounded=rounded,
     )
 
 

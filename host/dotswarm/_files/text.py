@@ -7,7 +7,7 @@ from dotswarm._common.errors import InputError
 
 from .notes import Notes, name_lines
 
-PIECE_CHARS = 32_768
+PIECE_CHARS = 16_384
 # Latin-1 takes any byte, and digits and separators are the same in every code page.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _PADDING = re.compile(r'(?<!\0)\0(?!\0)|(?<=[^\0\n\r\d])\0++(?=[,;|\t"\r\n])')
@@ -78,10 +78,20 @@ def replace_all(
     return "".join(pattern.sub(new, piece) for piece in pieces(text))
 
 
+def _tail(text: str) -> str:
+    """Return a text's last 200 lines that are not empty, without copying the rest."""
+    at = len(text)
+    for _ in range(200):
+        while at and text[at - 1] == "\n":
+            at -= 1
+        at = max(text.rfind("\n", 0, at), 0)
+    return text[at:]
+
+
 def last_lines(text: str) -> list[str]:
     """Return up to 50 of the last lines that have a digit, or else any that are not blank.
 
     Titles and headers may hold any character, so these decide a file's format.
     """
-    lines = [line.strip() for line in text.rstrip().rsplit("\n", 200)[-200:]]
+    lines = [line.strip() for line in _tail(text).split("\n")]
     return ([line for line in lines if re.search(r"\d", line)] or [*filter(None, lines)])[-50:]

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import size
-from dotswarm._files.binary import read_npy
+from dotswarm._files.binary import check_unpacked, read_npy
+from dotswarm._files.reading import read_bytes
 from dotswarm._files.writing import as_npy, write_file
 from dotswarm._nn.layers import Layer
 from dotswarm._nn.network import POOLINGS, Network
@@ -26,7 +26,6 @@ from .scales import Scale
 from .tables import TableLayout
 
 FORMAT, VERSION = "dotswarm fusion model", 2  # Version 1 has no table.
-MAX_BYTES = 1_000_000_000
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -96,9 +95,8 @@ def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], F
     `kinds` maps each known kind of model to the keys that its `Fitted.meaning` must have.
     """
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to over {size(MAX_BYTES)}, which no model does.")
+        with zipfile.ZipFile(io.BytesIO(read_bytes(path))) as archive:
+            check_unpacked(sum(entry.file_size for entry in archive.infolist()), path)
             description = json.loads(archive.read("model.json"))
             _require(description["format"] == FORMAT)
             if description["version"] not in range(1, VERSION + 1):
@@ -115,8 +113,6 @@ def read(path: Path, kinds: dict[str, set[str]]) -> tuple[str, dict[str, Any], F
             return description["kind"], params, _fitted(archive, description, path)
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except _DAMAGE:
         raise InputError(f"{path} is not a dotswarm model, or is damaged. Save it again.") from None
 

@@ -1,5 +1,6 @@
 """Array type aliases, and checks on the arrays that users pass."""
 
+import math
 import warnings
 from os import PathLike
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
@@ -55,6 +57,7 @@ def as_vectors(value: Any, columns: int) -> Array:
 
 def as_finite(value: Any, what: str) -> Array:
     """Return a dense array of integers or of float64, with every entry in range."""
+    check_copies(getattr(value, "shape", ()), f"The {what}")
     array = as_numbers(value.toarray() if is_sparse(value) else value, what)
     if array.dtype.kind != "f":
         return array.astype(np.uint8) if array.dtype.kind == "b" else array
@@ -74,6 +77,11 @@ def as_finite(value: Any, what: str) -> Array:
     return array
 
 
+def check_copies(shape: tuple[int, ...], what: str) -> None:
+    """Raise InputError unless memory holds the few float64 copies that work on an array takes."""
+    check_memory(4 * 8 * math.prod(shape), f"{what} of the shape {shape}", "work on it in parts")
+
+
 def is_whole(array: Array) -> bool:
     """Say whether every entry is a whole number."""
     return array.dtype.kind != "f" or bool((np.rint(array) == array).all())
@@ -85,6 +93,8 @@ def as_numbers(value: Any, what: str) -> Array:
         raise InputError(f"The {what} must be an array, not a file's name. Read the file first.")
     if np.ma.is_masked(value):
         raise InputError(f"The {what} has masked entries. Fill them in first, with its filled().")
+    if isinstance(value, range):
+        check_copies((len(value),), f"The {what}")
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O":

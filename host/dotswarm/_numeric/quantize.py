@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 
 from .arrays import Array, Floats, Ints, is_whole
 from .limbs import join_bytes, split_bytes, widest
@@ -53,6 +54,7 @@ class Quantized:
 
     def __init__(self, matrix: Any, bits: int | None) -> None:
         rows, columns = self.shape = matrix.shape
+        check_memory(32 * columns, f"A matrix of {columns:,} columns", "drop the empty ones")
         self.entries: Any
         self.bits: int | None = None
         self.offset = 0

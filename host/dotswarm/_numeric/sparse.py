@@ -6,14 +6,17 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from dotswarm._common.errors import InputError
+from dotswarm._common.memory import check_memory
 
-from .arrays import MAX_MAGNITUDE, Array, as_finite, as_numbers, is_whole
+from .arrays import MAX_MAGNITUDE, Array, as_finite, as_numbers, is_sparse, is_whole
 from .limbs import split_bytes
 from .quantize import Quantized, or_one
 
 
 def as_rows(matrix: Any) -> csr_array:
     """Return a checked CSR copy of a matrix, without repeated or zero entries."""
+    count = matrix.shape[0] + matrix.nnz if is_sparse(matrix) else matrix.size
+    check_memory(8 * count, f"A matrix of the shape {matrix.shape}", "use a smaller one")
     rows = csr_array(matrix, copy=True)
     data = as_numbers(rows.data, "matrix")
     rows.sum_duplicates()

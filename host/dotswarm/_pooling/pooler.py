@@ -11,13 +11,14 @@ import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted, listed
 from dotswarm._core.profiles import Peers
 from dotswarm._core.requests import Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState
 from dotswarm._core.session import Session
-from dotswarm._numeric.arrays import Array, Ints
+from dotswarm._numeric.arrays import Array, Ints, as_numbers
 from dotswarm_protocol import messages, offers
 
 from .attendance import Attendance, RestartError
@@ -27,6 +28,8 @@ from .round import Round, Signal
 from .schedule import MODES, RoundSpec, cheapest
 
 _CALLS_FOR_NEW_BOARDS = 3  # If there are more rows than boards. One may have only just joined.
+MAX_FEATURES = 100_000_000
+_BYTES_A_VALUE = 48  # The host's, for the keys and the rounds' records.
 
 
 @public
@@ -86,12 +89,13 @@ class Pooler:
 
     def pool(self, given: Any) -> Pooled:
         """Hand row n of the user's values to board n, and pool them."""
-        values, boards = as_poolable(given), self._session.master.roster.boards
+        values, boards = as_numbers(given, "array of values"), self._session.master.roster.boards
         for _ in range(_CALLS_FOR_NEW_BOARDS):
             if values.ndim and len(values) > len(boards):
                 self._session.run(RollCall(self._session.master))
         _check_shape(values, min(len(boards), offers.MAX_BOARDS))
         attendance = Attendance(boards[: len(values)], Counter())
+        values = as_poolable(values)
         keys = to_keys(values).reshape(len(values), -1)
         parts = np.hsplit(keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES))
         rounds = None
@@ -181,3 +185,9 @@ def _check_shape(values: Array, boards: int) -> None:
             f"The values' shape is {values.shape}, and this fleet pools {counted(boards, 'board')} "
             "at most. Give a row of values for each board."
         )
+    if values[0].size > MAX_FEATURES:
+        raise InputError(
+            f"Each board has {values[0].size:,} values, and {MAX_FEATURES:,} are the most; pool "
+            "them in parts."
+        )
+    check_memory(_BYTES_A_VALUE * values.size, "Pooling so many values", "pool them in parts")

@@ -29,7 +29,7 @@ from dotswarm._core.session import Session
 from dotswarm._core.shards import ShardHandle
 from dotswarm._core.upload import Shards
 from dotswarm._numeric import limbs
-from dotswarm._numeric.arrays import Array, Ints, as_finite, as_matrix, as_vectors
+from dotswarm._numeric.arrays import Array, Ints, as_finite, as_matrix, as_vectors, check_copies
 from dotswarm._numeric.names import by_name, column_names, row_names
 from dotswarm._numeric.rounding import Rounding
 
@@ -64,6 +64,7 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
         split = chosen.split(len(free), (rows, inner, columns))
         for board in list(free)[: split.boards]:  # So that a hopeless matrix is never copied.
             _check_room(board, free[board], 2 * rows * inner // (split.m * split.p), chosen)
+        check_copies(shape, "A product")
         quantized = rounding.dense(matrix)
         # With a limit of 1, Y is rounded to little more than the bits that are asked for.
         operand = quantized.operand(vectors.reshape(inner, columns), 1)

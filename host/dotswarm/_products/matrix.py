@@ -1,5 +1,6 @@
 """`CodedMatrix`: a matrix on the boards, as users see it."""
 
+import math
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator
@@ -14,6 +15,7 @@ from dotswarm._common.arguments import check_whole
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import Error, RoundingWarning
 from dotswarm._common.exports import public
+from dotswarm._common.memory import check_memory
 from dotswarm._core.recovery import waiting_for_boards
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import Array, as_finite, as_matrix, as_vectors, is_sparse, is_whole
@@ -29,6 +31,7 @@ from .pilot import measure_speeds
 from .product import Product, Result, Timing
 from .repair import PlacementRepairer
 
+_RESULT_BYTES = 64  # For each value: its answer, error and bound, and the sums behind them.
 _CLOSED = "The matrix is closed. Load it again."
 _SOLVER_STEPS = 2**32  # From zero to the peak of a solver's vector, if the matrix is exact.
 
@@ -296,7 +299,11 @@ class CodedMatrix(Operators):
     def _as_vectors(self, w: Any) -> Array:
         vectors = as_finite(w, "vector")
         vectors = by_name(vectors, row_names(w), self._column_names, "the vector", "the matrix")
-        return as_vectors(vectors, self.shape[1])
+        vectors = as_vectors(vectors, self.shape[1])
+        shape = self.shape[0], *vectors.shape[1:]
+        needed = _RESULT_BYTES * math.prod(shape)
+        check_memory(needed, f"A product of the shape {shape}", "multiply fewer vectors at a time")
+        return vectors
 
     def _warn_once(self, text: str) -> None:
         """Give a RoundingWarning, unless this matrix or its transpose has given one."""

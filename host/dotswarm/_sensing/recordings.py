@@ -1,5 +1,6 @@
 """Recordings on disk: JSON lines, which only ever grow. docs/sensors.md has the format."""
 
+import codecs
 import json
 import logging
 import os
@@ -12,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted, listed, size
+from dotswarm._common.memory import check_memory
+from dotswarm._common.wording import counted, listed
+from dotswarm._files.reading import read_bytes
 from dotswarm._files.writing import append_file
 from dotswarm._numeric.arrays import Array
 
 from .sampling import Sampling
 
 FORMAT, VERSION = "dotswarm recording", 1
-MAX_BYTES = 1_000_000_000
+_GROWTH = 4  # Bytes of memory for each of a file's.
 _HEADER = json.dumps({"format": FORMAT}).encode()[:-1]
 _log = logging.getLogger(__name__)
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
@@ -116,14 +119,9 @@ class _VersionError(InputError):
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if data is None or len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {size(MAX_BYTES)}. Record to several files.")
-    for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+    data = read_bytes(path, large=b"").removeprefix(codecs.BOM_UTF8)
+    check_memory(_GROWTH * len(data), f"Reading {path}", "record to several files")
+    for number, line in enumerate(data.splitlines(), 1):
         # If files were concatenated after a line that was cut short, a header starts mid-line.
         for part in line.replace(_HEADER, b"\n" + _HEADER).split(b"\n"):
             if part.strip():

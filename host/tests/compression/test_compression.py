@@ -203,7 +203,7 @@ def test_what_a_board_or_the_host_encodes_the_other_decodes(micropython, tmp_pat
 
 def test_the_commands_keep_gaps_and_say_what_they_drop(cli):
     Path("t.csv").write_text("when;a;b\nx;1,5;\ny;-inf;3\nz;2,25;4\n")
-    assert "column 1 (no numbers)" in cli("compress", "t.csv", "--error", 0)[2]
+    assert "column 1 ('when', text)" in cli("compress", "t.csv", "--error", 0)[2]
     assert cli("decompress", "t.csv.dsz")[1] == "1.5,nan\n-inf,3.0\n2.25,4.0\n"
     assert json.loads(cli("decompress", "t.csv.dsz", "--json")[1])[0] == [1.5, "nan"]
     assert "not dotswarm's compressed" in cli("decompress", "t.csv")[2]

@@ -192,7 +192,7 @@ def test_stamps_that_a_float_cannot_hold_are_refused_if_lossless_and_else_noted(
     status, _, notes = cli("compress", "p.csv", "--error", 0)
     assert (status, "column 1 ('time')" in notes, Path("p.csv.dsz").exists()) == (1, True, False)
     status, _, notes = cli("compress", "p.csv", "--error", 0.1)
-    assert (status, "column 1 are rounded" in notes) == (0, True)
+    assert (status, "('time') are rounded" in notes) == (0, True)
 
 
 def test_replay_holds_a_reading_over_a_gap_and_lines_files_up_by_name(save, caplog):

@@ -136,6 +136,7 @@ class Processor:
 
         self._fault = unicorn.UcError
         self._unicorn = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+        self._unicorn.ctl_set_tcg_buffer_size(1 << 27)  # By default it reserves a gigabyte.
         self._unicorn.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)
         runnable = unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC
         writable = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE
