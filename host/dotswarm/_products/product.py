@@ -273,12 +273,12 @@ class Product:
     ) -> tuple[Evidence, tuple[Ints, Mask]]:
         """Decode and check a job, leaving out all rows of any board that got one wrong."""
         band, _, vectors = self._jobs[number]
-        checker, plan = self._placement.layout.bands[band].checker, evidence.plan
+        laid, plan = self._placement.layout.bands[band], evidence.plan
         values, exact = evidence.solve()
-        if exact.all() and checker.passes(values, vectors):
+        if exact.all() and laid.checker.passes(values, vectors):
             return evidence, (values, exact)
-        slots = np.unique(plan.holders[checker.wrong_rows(evidence, vectors, self._slices)])
-        if not len(slots):
+        slots = laid.sum_checker.wrong_slots(evidence, vectors, self._slices)
+        if not slots:
             if exact.all():
                 raise Error("Right results were decoded wrongly. Please report this.")
             return evidence, (values, exact)

@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from dotswarm._coding.checker import DenseSumChecker
 from dotswarm._coding.code import too_wide
 from dotswarm._coding.shuffles import BandShuffles, gain, terms
 from dotswarm._common.errors import BoardsLostError, CapacityError, InputError
@@ -144,7 +145,8 @@ class Shuffler:
                 self._placement.close()
                 return
             shares = {n: replace(share, rows=plan.orders[n]) for n, share in band.shares.items()}
-            bands.append(replace(band, plan=plan, shares=shares))
+            sum_checker = DenseSumChecker(plan, plan.encode(band.checker.entries))
+            bands.append(replace(band, plan=plan, shares=shares, sum_checker=sum_checker))
         self._placement.layout = replace(
             base, bands=bands, reach=base.reach + max(self._reaches.values())
         )

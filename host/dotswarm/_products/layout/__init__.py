@@ -5,7 +5,7 @@ Each band is coded alone. A board stacks its rows of every band in one shard.
 
 from dataclasses import dataclass
 
-from dotswarm._coding.checker import Checker
+from dotswarm._coding.checker import Checker, SumChecker
 from dotswarm._coding.estimates.priors import Prior
 from dotswarm._coding.plan import Plan
 from dotswarm._numeric.arrays import Ints
@@ -34,12 +34,13 @@ class Share:
 
 @dataclass(frozen=True)
 class Band:
-    """One range of a matrix's columns: its code, each board's rows, and its prior and checker."""
+    """One range of a matrix's columns: its code, each board's rows, and its prior and checkers."""
 
     plan: Plan
     shares: dict[int, Share]  # By slot. A board with no rows has no entry.
     prior: Prior
-    checker: Checker
+    checker: Checker  # Of a decoded result.
+    sum_checker: SumChecker  # Of the coded sums, however few have come.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from dotswarm._coding.checker import Checker
+from dotswarm._coding.checker import Checker, DenseSumChecker
 from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide
 from dotswarm._coding.estimates.priors import DensePrior
 from dotswarm._coding.field import FieldPlan
@@ -72,7 +72,7 @@ def lay_out(
         count = math.ceil(count * reach / _MAX_REACH)
     shares, shards = _stack(coded, len(free))
     laid = [
-        Band(plan, own, DensePrior(part, kinds), Checker(part, rows if over_field else None))
+        Band(plan, own, DensePrior(part, kinds), Checker(part), DenseSumChecker(plan, rows))
         for (plan, rows, _), own, part in zip(coded, shares, parts, strict=True)
     ]
     offset = limbs.OFFSET if kinds == 2 else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from dotswarm._coding.checker import Checker
+from dotswarm._coding.checker import Checker, SparseSumChecker
 from dotswarm._coding.code import Code, NoRoomError, Room, bands_of
 from dotswarm._coding.estimates.priors import SparsePrior
 from dotswarm._coding.field import FieldPlan
@@ -47,7 +47,7 @@ def lay_out(
             entries, offset, over_field = unsplit, None, True
 
     bands = [
-        Band(plan, {}, SparsePrior(part), Checker(part, rows if over_field else None))
+        Band(plan, {}, SparsePrior(part), Checker(part), SparseSumChecker(plan, rows))
         for plan, part, rows in zip(plans, parts, coded, strict=True)
     ]
     shards = {}
