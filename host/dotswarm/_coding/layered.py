@@ -71,24 +71,41 @@ class Layered(Code):
             for block, (boards, turns) in zip(blocks, placements, strict=True)
         ]
 
+    def _parity(self, size: int) -> int:
+        """Return the parity rows that the redundancy gives a group of `size` rows."""
+        return math.ceil(((self.redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
+
     def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
         """Return how many plain and how many parity rows each board holds."""
-        parity = math.ceil(((self.redundancy or DEFAULT_REDUNDANCY) - 1) * size - 1e-9)
+        parity = self._parity(size)
         if self.redundancy is not None:
             return _share(rows, parity * count, room)
         if len(room.free) == 1:
             return _share(rows, 0, room)
         # First assume ample memory, so that a NoRoomError states what equal boards would need.
         ample = replace(room, free=np.full_like(room.free, 4 * rows * room.coded_row))
-        parity = _parity_for_one_loss(rows, count, parity, ample)
-        return _share(rows, _parity_for_one_loss(rows, count, parity, room) * count, room)
+        parity = _parity_for_losses(1, rows, count, parity, ample)
+        return _share(rows, _parity_for_losses(1, rows, count, parity, room) * count, room)
 
 
-def _parity_for_one_loss(rows: int, count: int, least: int, room: Room) -> int:
-    """Return the fewest parity rows for each group that make up for any one dead board."""
+@dataclass
+class Surviving(Layered):
+    """The layered code, with parity beyond its redundancy if surviving `dead` boards takes that."""
+
+    name = Layered.name
+    dead: int = 1
+
+    def _shares(self, rows: int, count: int, size: int, room: Room) -> tuple[Ints, Ints]:
+        parity = _parity_for_losses(self.dead, rows, count, self._parity(size), room)
+        return _share(rows, parity * count, room)
+
+
+def _parity_for_losses(dead: int, rows: int, count: int, least: int, room: Room) -> int:
+    """Return the fewest parity rows for each group that make up for any `dead` boards."""
     for parity in range(least, least + GROUP_ROWS + 2):
         plain_shares, parity_shares = _share(rows, parity * count, room)
-        if (-(-plain_shares // count) - (-parity_shares // count)).max() <= parity:
+        held = -(-plain_shares // count) - (-parity_shares // count)  # Of any one group, at most.
+        if np.sort(held)[-dead:].sum() <= parity:
             return parity
     raise _no_room(rows, least * count, room)
 

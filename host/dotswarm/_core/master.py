@@ -71,6 +71,7 @@ class Master:
     def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
         """Set up a connection; `run` is a random number by which boards tell it from any other."""
         self.link = link
+        self.measured_link: LinkProfile | None = None  # `link_probe` fills it in.
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
         self.best_round_trip = math.inf  # The shortest that any request has taken.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dotswarm._common.arguments import check_whole
 from dotswarm._common.errors import BoardError, CapacityError
 from dotswarm._common.wording import counted, duration, listed, size
 from dotswarm._core import refusals
+from dotswarm._core.link_probe import measured_link
 from dotswarm._core.requests import MOST_RESTARTS, Ask, Failures, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
@@ -25,6 +27,7 @@ from dotswarm._numeric.quantize import Quantized
 from dotswarm._numeric.rounding import Rounding
 from dotswarm_protocol import messages
 
+from . import tiling
 from .feeds import vector_entries
 from .layout import Layout, dense
 from .placement import Placement, ShardAssignment
@@ -185,6 +188,9 @@ class Loader:
         own = {a.board: a.handle.shard for a in old.assignments.values()} if old else {}
         free = {b: room + b.held.get(own.get(b, 0), 0) for b, room in free.items()}
         ram, sparse = np.array(list(free.values()), np.int64), is_sparse(quantized.entries)
+        is_open = self.is_auto and not (sparse or chosen)
+        if is_open and (tiled := self._try_tiling(quantized, list(free), ram)):
+            return tiled
         rooms = [ram]
         if not (sparse or self.leaves_room_to_shuffle) and (_with_flash(free, own) > ram).any():
             rooms.append(_with_flash(free, own))
@@ -214,8 +220,36 @@ class Loader:
                 )
         raise _too_large(need, free, len(rooms) > 1, least.redundancy)
 
+    def _try_tiling(
+        self, quantized: Quantized, boards: list[BoardState], ram: Ints
+    ) -> tuple[Layout, dict[int, Shard]] | None:
+        """Lay a dense matrix out in RAM on teams of the boards, if that spends less air."""
+        session = self._session
+        link = session.master.link
+        if link.copies(len(boards)) == 1 or not link.byte_time:
+            return None
+        ranked = np.lexsort((-ram, -_paces(boards, self.pilot_speeds)))
+        work = tiling.Workload.of(quantized, boards, vector_entries(session.master, boards))
+        measure = partial(measured_link, session, boards)
+        if (choice := tiling.choose(work, ram[ranked], self._redundancy, measure)) is None:
+            return None
+        best, code = choice
+        teams = np.split(np.sort(ranked[: best.boards]), best.teams)
+        # The estimate of the bytes leaves out whole rows, and parity that uneven shares need.
+        room = 1.25 * tiling.allowance(work, ram[ranked], best.boards, self._redundancy)
+        try:
+            return self._try(quantized, code, boards, np.minimum(ram, int(room)), ram, teams)
+        except NoRoomError:
+            return None
+
     def _try(
-        self, quantized: Quantized, code: Code, boards: list[BoardState], free: Ints, ram: Ints
+        self,
+        quantized: Quantized,
+        code: Code,
+        boards: list[BoardState],
+        free: Ints,
+        ram: Ints,
+        teams: list[Ints] | None = None,
     ) -> tuple[Layout, dict[int, Shard]]:
         # The same matrix, boards and seed always give the same code, so flash can keep it.
         rng = np.random.default_rng(self._seed)
@@ -227,7 +261,9 @@ class Loader:
         width = vector_entries(self._session.master, boards)
         if (free > ram).any():
             width = min(width, window_for(ram[free > ram].min()) // 2)  # A row must fit it.
-        return dense.lay_out(quantized.entries, code, room, width, rng, self.leaves_room_to_shuffle)
+        return dense.lay_out(
+            quantized.entries, code, room, width, rng, self.leaves_room_to_shuffle, teams
+        )
 
     def _candidates(self, sparse: bool) -> list[Code]:
         """Return the codes to try, in order.

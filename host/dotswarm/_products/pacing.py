@@ -62,6 +62,11 @@ class Pacing:
         fits = self._feed.batch == 1 and most <= self.most_rows
         return self.spares_are_cheap and fits and self._frame_cost > self._master.best_round_trip
 
+    def fits_one_frame(self, assignment: BandAssignment, rows: int) -> bool:
+        """Say whether so many rows are a board's whole shard, which one frame can carry."""
+        is_all = assignment.is_whole_shard and rows == len(assignment.share.rows)
+        return is_all and self._feed.batch == 1 and rows <= self.most_rows
+
     def air(self, rows: int) -> float:
         """Return the seconds that one frame with the results of `rows` rows takes on the link."""
         return self._master.link.air_time(1, _RESULT_OVERHEAD + 4 * self._feed.batch * rows)

@@ -253,7 +253,7 @@ class Product:
                     share,
                     own.handle.shard,
                     own.shuffle_id,
-                    is_whole_shard=len(layout.bands) == 1,
+                    is_whole_shard=len(share.rows) == own.shard.narrow_rows + own.shard.wide_rows,
                     is_streamed=own.shard.window > 0,
                 )
             )

@@ -1,6 +1,7 @@
 """Lays out a dense matrix: cuts it into bands of equal width, codes them, and packs the shards."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
 from dotswarm._core.shards import Shard
 from dotswarm._numeric import limbs
-from dotswarm._numeric.arrays import Mask
+from dotswarm._numeric.arrays import Ints, Mask
 from dotswarm._numeric.private import ENTRY_PEAK
 
 from . import ENTRY_LIMIT, SUM_LIMIT, Band, Layout, Share
@@ -30,10 +31,12 @@ def lay_out(
     max_width: int,
     rng: np.random.Generator,
     mixable: bool,
+    teams: list[Ints] | None = None,
 ) -> tuple[Layout, dict[int, Shard]]:
     """Code a dense matrix; return its layout and the shard for each slot, or raise NoRoomError.
 
     If `mixable`, parity rows are stored in 16 bits, so that shuffles have room to change them.
+    The bands go to the `teams` of slots in turn. By default, every band is on all boards.
 
     Coded entries that pass 16 bits are first narrowed by splitting the matrix into bytes. Failing
     that, the code is applied over a finite field. A private code's layout depends on no entry.
@@ -43,7 +46,8 @@ def lay_out(
     max_width = max(
         1, min(max_width, int(np.sort(free)[-2:][0] or free.max()) // _MIN_ROWS_A_BOARD)
     )
-    bands = bands_of(code, len(free))
+    teams = teams or [np.arange(len(free))]
+    bands = bands_of(code, len(teams[0])) * len(teams)
     count, kinds = bands * math.ceil(entries.shape[1] / max_width / bands), 1
     unsplit, over_field = entries, code.private > 0
     if mixable and not _fits_a_byte(entries).all():
@@ -54,7 +58,7 @@ def lay_out(
             np.pad(entries, ((0, 0), (0, -entries.shape[1] % width))),
             math.ceil(entries.shape[1] / width),
         )
-        coded = _encode(parts, code, room, rng, mixable, over_field)
+        coded = _encode(parts, code, room, teams, rng, mixable, over_field)
         if coded is None:
             if not _fits_a_byte(entries).all():
                 entries, kinds = limbs.split_matrix(entries), 2
@@ -69,7 +73,7 @@ def lay_out(
             reach = ENTRY_PEAK * width
         if reach <= _MAX_REACH:
             break
-        count = math.ceil(count * reach / _MAX_REACH)
+        count = len(teams) * math.ceil(count * reach / _MAX_REACH / len(teams))
     shares, shards = _stack(coded, len(free))
     laid = [
         Band(plan, own, DensePrior(part, kinds), Checker(part), DenseSumChecker(plan, rows))
@@ -83,6 +87,7 @@ def _encode(
     parts: list[NDArray[np.int16]],
     code: Code,
     room: Room,
+    teams: list[Ints],
     rng: np.random.Generator,
     mixable: bool,
     over_field: bool,
@@ -101,14 +106,16 @@ def _encode(
     coded, used = [], np.zeros_like(free)
     for band, part in enumerate(parts):
         # A band may go one row over its even part, so that rounding wastes no memory.
-        left = np.maximum(free - used, 0)
-        budget = np.minimum(left, left // (len(parts) - band) + coded_row)
+        team = teams[band % len(teams)]
+        left, paces = np.maximum(free - used, 0)[team], room.paces
+        budget = np.minimum(left, left // len(parts[band :: len(teams)]) + coded_row)
+        paces = None if paces is None else paces[team]
         try:
-            groups = code.groups(
-                rows, Room(budget, plain_row, coded_row, band, paces=room.paces), rng
-            )
+            groups = code.groups(rows, Room(budget, plain_row, coded_row, band, paces=paces), rng)
         except NoRoomError as error:
             raise NoRoomError(error.needed * len(parts), error.redundancy) from None
+        if len(team) < len(free):
+            groups = [replace(group, boards=team[group.boards]) for group in groups]
         plan = Plan(code, groups, rows, len(free))
         if over_field:
             plan = FieldPlan(plan, peak)

@@ -261,6 +261,8 @@ class Pipeline(Task):
             air += job.feed.copy_time()
             job.feed.send(number, assignment, lane.parts)
         spans = messages.pack_words(results.spans(indices, assignment.share))
+        if is_unbroken and pacing.fits_one_frame(assignment, len(indices)):
+            frame_rows, spans = 0, b""
         rows = RowRequest(frame_rows, slices.BY_ROWS, 0, spans, is_unbroken)
         job.feed.ask(number, assignment, rows, lane.has_vectors)
 
