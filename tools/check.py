@@ -52,6 +52,7 @@ STEPS = {
         ["benchmarks.upkeep"],
         ["benchmarks.chip"],
         ["benchmarks.tails", "12"],
+        ["benchmarks.fleet_size"],
         ["benchmarks.deadlines"],
         ["benchmarks.workloads"],
         ["benchmarks.agreement"],

@@ -51,7 +51,7 @@ def test_after_twenty_shuffles_with_churn_any_two_boards_may_die_with_no_upload(
 
 def test_a_shuffle_changes_every_parity_row_by_four_fresh_rows_a_group():
     with dotswarm.connect("emulator://") as fleet:
-        A = fleet.load(X)
+        A = fleet.load(X, "layered")
         for _ in range(3):
             before = np.vstack([wide_rows(fleet, board) for board in range(8)])
             A.shuffle()

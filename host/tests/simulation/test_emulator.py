@@ -135,7 +135,7 @@ def test_a_long_upload_shows_progress_on_a_terminal(monkeypatch, capsys):
     with dotswarm.connect() as fleet:
         fleet.load(X, progress=False)
         assert capsys.readouterr() == ("", "")
-        fleet.load(X)
+        fleet.load(X, "layered")
     output, errors = capsys.readouterr()
     assert not output
     assert "128.0/128.0 kB" in errors

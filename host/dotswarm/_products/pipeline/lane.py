@@ -43,6 +43,14 @@ class Lane:
         last = self.requests[-1] if self.requests else None
         return last is None or (last.job.is_finished and not (last.is_unbroken or self.is_silent))
 
+    @property
+    def late_at(self) -> float:
+        """When the board will have kept jobs that rely on it waiting for longer than is usual."""
+        if not any(request.is_relied_on for request in self.requests):
+            return math.inf
+        first = self.requests[0]
+        return max(self.heard_at, first.sent_at) + first.assignment.usual_wait / 2
+
     def has_room(self) -> bool:
         """Say whether a further request would neither end an earlier one nor wait too long."""
         if self.failure is not None:
@@ -67,8 +75,14 @@ class Lane:
         del self.requests[:count]
 
     def write_off(self) -> None:
-        """Let other boards take on all that was expected of this one."""
+        """Stop waiting for all its requests, and count the board as silent."""
         self.drop_requests(len(self.requests))
         self.is_silent, self.timer.due = True, math.inf
+        self.stop_relying()
+
+    def stop_relying(self) -> None:
+        """Let other boards take on all that was expected of this one."""
+        for request in self.requests:
+            request.is_relied_on = False
         for job in self.jobs:
             job.release(self.board)

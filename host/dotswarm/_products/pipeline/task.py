@@ -180,9 +180,9 @@ class Pipeline(Task):
         give_up_at = min(self._options.stop_at, self._progress_at + self.master.timeout)
         is_going = self._left and not self.unexpected_shuffle_ids and now < give_up_at
         if is_going:
-            free = list(self._lanes.values())
-            while free := [own for own in free if own.has_room() and self._give_work(own, now)]:
-                pass
+            self._hedge_at = math.inf
+            self._fill_lanes(now)
+            self._relieve_late_boards(now)
             self._hedge(now)
         if is_going and any(lane.requests for lane in self._lanes.values()):
             due = min(lane.timer.due for lane in self._lanes.values())
@@ -193,6 +193,24 @@ class Pipeline(Task):
             self.ended_at = now
             raise too_few_answered(self._needed(), self.master.timeout)
 
+    def _fill_lanes(self, now: float) -> None:
+        """Give the boards a request each in turn, until none has both room and work."""
+        free = list(self._lanes.values())
+        while free:
+            free = [lane for lane in free if lane.has_room() and self._give_work(lane, now)]
+
+    def _relieve_late_boards(self, now: float) -> None:
+        """Give the rows of late boards to others, if the work and the air are about to run out."""
+        if not any(lane.jobs and lane.has_room() for lane in self._lanes.values()):
+            return
+        earliest = self._air_free_at - 2 * self.master.round_trip
+        for lane in self._lanes.values():
+            if (at := max(lane.late_at, earliest)) > now:
+                self._hedge_at = min(self._hedge_at, at)
+            else:
+                lane.stop_relying()
+                self._fill_lanes(now)
+
     def _give_work(self, lane: Lane, now: float) -> bool:
         """Ask a board for any rows that no other has been asked for, and say if it was."""
         if lane.is_silent:  # It is asked for something, to find out whether it is back.
@@ -202,8 +220,8 @@ class Pipeline(Task):
         )
 
     def _hedge(self, now: float) -> None:
-        """Have idle boards repeat the work of late ones, as far as the link has time for it."""
-        self._hedge_at, round_trip = math.inf, self.master.round_trip
+        """Have idle boards repeat the work of all others, as far as the link has time for it."""
+        round_trip = self.master.round_trip
         idle = [own for own in self._lanes.values() if own.jobs and own.is_idle]
         # Each lot of repeats may take a round trip of air, so that it soon clears.
         is_quiet = now >= self._air_free_at + round_trip or not any(
@@ -212,7 +230,7 @@ class Pipeline(Task):
         most = self._air_asked * is_quiet + round_trip
         for lane in idle:
             if self._air_asked > most and self.master.link.shared:
-                self._hedge_at = max(self._air_free_at, now) + round_trip
+                self._hedge_at = min(self._hedge_at, max(self._air_free_at, now) + round_trip)
             elif lane.failure is None:
                 self._offer(lane, iter(lane.jobs), Reach.ALL, now)
 
