@@ -21,6 +21,7 @@ nav:
   - Guide:
       - docs/products.md
       - docs/codes.md
+      - docs/scaling.md
       - docs/sweeps.md
       - docs/fields.md
       - docs/deadlines.md

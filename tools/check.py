@@ -71,6 +71,7 @@ STEPS = {
         ["benchmarks.storage", "48"],
         ["benchmarks.links"],
         ["benchmarks.accuracy"],
+        ["benchmarks.checking"],
         ["benchmarks.field"],
     ],
 }

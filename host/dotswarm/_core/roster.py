@@ -29,6 +29,7 @@ class BoardState:
     answers_health: bool = False  # Whether its firmware knows the request HEALTH.
     knows_job_flags: bool = False  # Whether it takes vectors as bytes, and unbroken jobs.
     heard_at: float = -math.inf
+    missed_at: float = -math.inf  # When a long product last ended without an answer from it.
     pace: float | None = None  # Its speed in recent jobs, as a share of the fastest board's.
 
     def __str__(self) -> str:

@@ -121,7 +121,7 @@ class Fleet:
         Args:
             X: An array, a pandas DataFrame, or a SciPy sparse matrix.
             code: A code from `dotswarm.codes`, its class, or its name with any parameters, as in
-                `"diagonal:stragglers=2"`.
+                `"diagonal:stragglers=2"`. `"auto"` also chooses how many boards to use.
             bits: To how many bits data are rounded, 8 by default. Whole numbers that span at most
                 16 bits are stored exactly. The uniform quantizer also takes a pair.
             redundancy: Stored rows over the matrix's rows. By default, the code chooses.

@@ -1,4 +1,4 @@
-"""A job: one band of a matrix times one batch of vectors.
+"""Runs one job by itself: one band of a matrix times one batch of vectors.
 
 Every board streams its rows in the code's order until the master can decode. Nothing is
 acknowledged. A board that falls silent, or ends with gaps, is asked again for those of its rows

@@ -26,6 +26,7 @@ from .options import ORDERS, ProductOptions
 from .pipeline.task import Finished, Pipeline
 from .repair import PlacementRepairer
 
+_ROUND_TRIPS_TO_STEAL = 4  # A shorter job gains more from overlap than from work stealing.
 _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
 
 
@@ -131,12 +132,16 @@ class Product:
         """Say whether the jobs should run side by side, and not one after another.
 
         A pipeline gives each board its own copy of the vectors, which would waste a link that can
-        broadcast. It deals only in whole dense rows, and has no interim results.
+        broadcast. It deals only in whole dense rows, and has no interim results. And in a long job,
+        work stealing shares out a slow board's rows more finely than a pipeline does.
         """
-        options, link = self._options, self._session.master.link
-        is_plain = options.order == "rows" and options.steps == 1
-        is_dense = not self._placement.layout.is_sparse
-        return len(self._jobs) > 1 and is_plain and is_dense and not link.broadcasts
+        options, master, layout = self._options, self._session.master, self._placement.layout
+        is_plain = options.order == "rows" and options.steps == 1 and not layout.is_sparse
+        if len(self._jobs) == 1 or master.link.broadcasts or not is_plain:
+            return False
+        plan, speed = layout.bands[0].plan, sum(own.info.speed for own in self._placement.boards)
+        seconds = plan.source_rows * self._jobs[0][2].size / speed
+        return not plan.code.steals or seconds < _ROUND_TRIPS_TO_STEAL * master.round_trip
 
     def _run_pipeline(self, advance: Callable[[int], None]) -> dict[int, Decoder]:
         """Run the jobs side by side. Return the decoders of those that began, and are not over.

@@ -113,3 +113,16 @@ def test_at_a_deadline_the_first_vectors_of_a_batch_are_exact():
     assert result.exact[:, 0].all()
     assert not result.exact[:, -1].any()
     np.testing.assert_array_equal(result.y[result.exact], (X @ W)[result.exact])
+
+
+def test_a_board_that_missed_a_batch_is_not_relied_on_until_it_is_heard_again():
+    X, W = TALL[0], np.tile(TALL[1], 2)
+    with connect("boards=3") as fleet:
+        A, arrivals = fleet.load(X, repair=False), []
+        fleet.faults.pause(0)
+        first, second = (len(requests_of(fleet, A, X, W)) for _ in range(2))
+        assert second < first
+        fleet.faults.resume(0)
+        fleet.rest(1)
+        np.testing.assert_array_equal(A.compute(W, on_rows=arrivals.append).y, X @ W)
+    assert sum(one.rows for one in arrivals if one.board == 0) > len(X)

@@ -73,8 +73,8 @@ class Pipeline(Task):
         for boards, indices in bands:
             unopened = deque(indices)
             for board in boards:
-                lane = self._lanes.setdefault(board, Lane(board, is_silent=not board.online))
-                lane.unopened.append(unopened)
+                is_silent = not board.online or board.heard_at < board.missed_at
+                self._lanes.setdefault(board, Lane(board, is_silent)).unopened.append(unopened)
         self._air_asked = 0.0  # The air time of all requests so far, with their results.
         self._air_free_at = 0.0  # When a shared link should have carried them.
         self._hedge_at = math.inf  # When idle boards may next repeat the work of others.
@@ -114,11 +114,16 @@ class Pipeline(Task):
         self._hand_out(now)
 
     def end(self) -> None:
+        seconds, least = (
+            self.ended_at - self.started_at,
+            _LEAST_ROUND_TRIPS * self.master.round_trip,
+        )
         for lane in self._lanes.values():
+            if seconds > least and lane.latest is not None and not lane.work_done:
+                lane.board.missed_at = self.ended_at
             if lane.requests and not lane.requests[-1].is_unbroken:
                 self.master.send(lane.board, messages.STOP, job=lane.requests[-1].number)
-        least = _LEAST_ROUND_TRIPS * self.master.round_trip * self._count
-        if self.done and self.ended_at - self.started_at > least:
+        if self.done and seconds > least * self._count:
             done = {own.board: (own.work_done, own.heard_at) for own in self._lanes.values()}
             note_paces(done, self.started_at)
 
