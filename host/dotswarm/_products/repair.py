@@ -227,11 +227,14 @@ class PlacementRepairer(Repairer):
     def _refill(self, free: FreeRam) -> bool:
         """Give each empty slot's shard back to its board, or to a new one. Say if that was done.
 
-        Nothing is done unless there is exactly one new board for each board that is gone.
+        Idle boards stand in where new ones are too few. Nothing is done if that still leaves a slot
+        empty, or if a new board would be left over.
         """
         placement, empty = self.placement, self._empty_slots(free)
         new = [b for b in free if b not in placement.boards and b not in placement.idle]
         orphans = [slot for slot, own in empty.items() if own.board not in free]
+        idle = sorted((b for b in free if b in placement.idle), key=lambda b: -free[b])
+        new += idle[: max(0, len(orphans) - len(new))]
         if len(new) != len(orphans):
             return False
         # A new board may once have held another slot, and two under the same masks count double.
@@ -255,6 +258,7 @@ class PlacementRepairer(Repairer):
         for slot, board in takers.items():
             self._session.release(empty[slot].handle.shard, empty[slot].board)
             placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handles[0])
+            placement.idle.discard(board)
         if self._shuffler is not None:
             self._shuffler.update_layout()
         _log.info("Gave %s their rows.", counted(len(takers), "board"))

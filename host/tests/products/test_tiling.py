@@ -89,6 +89,18 @@ def test_a_tiled_matrix_refines_shuffles_and_outlives_a_whole_team():
         assert sorted(A.board_bytes) == [4, 5, 6, 7]
 
 
+def test_an_idle_board_takes_over_from_a_dead_one_and_nothing_else_is_uploaded():
+    with connect("boards=12", timeout=1) as fleet:
+        A = fleet.load(X)
+        before, uploaded = A.board_bytes, fleet.traffic.shard_bytes_sent
+        fleet.faults.kill(0)
+        for _ in range(4):
+            np.testing.assert_array_equal(A @ W, X @ W)
+            fleet.rest(1)
+        assert (0 in A.board_bytes, len(A.board_bytes)) == (False, len(before))
+        assert before[0] <= fleet.traffic.shard_bytes_sent - uploaded < 1.3 * before[0]
+
+
 @pytest.mark.parametrize("error", [1 / 4, 1, 8])
 def test_the_link_is_measured_whatever_the_host_assumed_of_it(error):
     with connect("loss=0.02") as fleet:
