@@ -15,6 +15,8 @@ import paho.mqtt.publish
 import pytest
 
 import dotswarm
+from dotswarm._core.health import read_health
+from dotswarm._fleet.fleet import session_of
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
 from dotswarm_protocol import frames, messages, topics
 
@@ -197,6 +199,18 @@ def test_shards_leave_the_network_its_memory(start_mqtt_board, connect):
         with pytest.raises(dotswarm.CapacityError, match="Add boards"):
             fleet.load(np.ones((1024, 64)))
         assert fleet.load(np.ones((capacity // 64, 64))).stored_bytes > capacity - 64
+
+
+@pytest.mark.parametrize("system_heap", [168_000, 260_000])
+def test_the_system_has_room_for_frames_after_native_code_joining_mdns_and_a_socket(
+    start_mqtt_board, connect, system_heap
+):
+    """With 260 kB, doubling Python's heap would leave 30 kB, of which those four take 25."""
+    start_mqtt_board(ram=150_000, roles=["store", "products"], system_heap=system_heap)
+    with connect() as fleet:
+        assert computes(fleet)
+        (health,) = read_health(session_of(fleet)).values()
+    assert 16_000 < health.least_system_free < system_heap - 112 * 1024 - 17_000
 
 
 def test_a_board_whose_system_has_nothing_to_spare_still_works(start_mqtt_board, connect):

@@ -56,7 +56,7 @@ def connect(release, monkeypatch):
     """Start three boards. Those numbered in `old` run the release; number 3 is the gateway."""
 
     def start(old=(0, 1, 2, 3), **options):
-        folders = []
+        folders = start.folders = []
 
         class World(boards.World):
             def __init__(self, folder, number, **facts):
@@ -125,6 +125,18 @@ def test_released_boards_stream_from_flash_and_reload_from_it_after_a_restart(co
     uploaded = fleet.traffic.shard_bytes_sent
     fleet.faults.restart(1)
     np.testing.assert_array_equal(A @ W, X @ W)
+    assert fleet.traffic.shard_bytes_sent == uploaded
+
+
+def test_the_shards_that_a_released_board_stored_open_after_an_upgrade(connect):
+    fleet = connect(old=(0,), ram=1000)
+    A, uploaded = fleet.load(X, "uncoded"), fleet.traffic.shard_bytes_sent
+    (folder,) = connect.folders
+    for name in (*PACKAGES, "start.py", "runs_the_release"):
+        (folder / name).unlink()
+    fleet.faults.restart(0)
+    np.testing.assert_array_equal(A @ W, X @ W)
+    assert not (folder / "runs_the_release").exists()
     assert fleet.traffic.shard_bytes_sent == uploaded
 
 

@@ -71,7 +71,7 @@ def test_a_thousand_jobs_leave_the_heap_flat(micropython):
     assert np.abs(np.diff(free, axis=0)).max() <= 512
 
 
-def test_the_watchdog_is_fed_until_the_firmware_hangs_and_lets_flash_work(
+def test_a_board_runs_at_240_mhz_and_feeds_its_watchdog_until_it_hangs_and_flash_still_works(
     cli, usb_board, eventually
 ):
     board = usb_board()
@@ -80,6 +80,7 @@ def test_the_watchdog_is_fed_until_the_firmware_hangs_and_lets_flash_work(
     )
     assert cli("flash", "--port", board.port, "--sensor", "s.py")[0] == 0
     (note,) = board.world.folder.parent.glob("watchdog" + "?" * 12)
+    assert note.with_name(note.name.replace("watchdog", "hertz")).read_text() == "240000000"
     eventually(lambda: note.read_text() not in ("30000 1", "30000 2"))
     fleet = "--fleet", f"serial://?port={board.port}", "--timeout", 1
     assert "in a row" in cli("record", "--label", "a", "--window", 4, *fleet)[2]

@@ -41,12 +41,19 @@ def test_a_boot_reads_little_however_long_the_root_folders_log_is(monkeypatch, e
         assert 0 < flashes_of(fleet)[0].reads < MOST_BOOT_READS
 
 
-def test_the_order_of_use_outlasts_a_restart_and_a_hit_writes_nothing():
-    with dotswarm.connect(f"rv32://?boards=1&flash={4 * 4096}") as fleet:
-        assert all(is_uploaded(fleet, X) for X in MATRICES[:4])
+def test_loading_a_matrix_again_writes_nothing():
+    with dotswarm.connect("rv32://?boards=1") as fleet:
+        assert is_uploaded(fleet, MATRICES[0])
         writes = flashes_of(fleet)[0].writes
+        assert not is_uploaded(fleet, MATRICES[0])
+        assert flashes_of(fleet)[0].writes == writes > 0
+
+
+@pytest.mark.parametrize("scheme", ["rv32", "emulator"])
+def test_the_order_of_use_outlasts_a_restart(scheme):
+    with dotswarm.connect(f"{scheme}://?boards=1&flash={4 * 4096}") as fleet:
+        assert all(is_uploaded(fleet, X) for X in MATRICES[:4])
         assert not any(is_uploaded(fleet, X) for X in MATRICES[[2, 0]])
-        assert flashes_of(fleet)[0].writes == writes
         rest(fleet, 3)
         fleet.faults.restart(0)
         uploaded = [is_uploaded(fleet, X) for X in MATRICES[[4, 5, 2, 0, 1]]]

@@ -21,6 +21,7 @@ from .metering import metered
 from .replay import Replay
 
 _KIND_AT = 2  # In a frame's header.
+_REST_SECONDS = 1.0  # As in the firmware's main loop.
 _MULTIPLY_CALL = "call of multiply"
 # The kinds of message whose tails a role works through itself, and not in a kernel.
 _KINDS_WITH_DATA = (
@@ -83,7 +84,8 @@ class VirtualBoard(SimulatedBoard):
         self._has_key = bool(key)
         self.work = WorkLog(only_arithmetic=channel.is_ideal)
         self._inbox: deque[bytes] = deque()
-        self._alarm_at = 0.0
+        self._alarm_at = self._rest_at = 0.0
+        self._will_rest = False
         self._awake = False
         self._paused = False
         self._outbox = memoryview(bytearray(channel.link.frame_bytes))
@@ -164,6 +166,14 @@ class VirtualBoard(SimulatedBoard):
             self._alarm_at = at
             self._clock.at(at, self._wake)
 
+    def _rest(self) -> None:
+        """Let the node do what it leaves for a quiet moment, or look again when that may come."""
+        self._will_rest = self._clock.now < self._rest_at
+        if self._will_rest:
+            self._clock.at(self._rest_at, self._rest)
+        elif self.alive and not self._awake and self.node.rest:
+            self.node.rest()
+
     def _turn(self) -> None:
         """Handle one frame or do one step, as the firmware's main loop does."""
         if self._paused or not self.alive:
@@ -181,6 +191,9 @@ class VirtualBoard(SimulatedBoard):
         elif was_deaf == self.node.steps_first:  # Otherwise the next turn may find a frame.
             self._awake = False
             self._set_alarm()
+            self._rest_at = self._clock.now + _REST_SECONDS
+            if not self._will_rest:
+                self._rest()
             return
         if size:
             self._charge_frame(self._outbox[:size], "out")

@@ -22,9 +22,7 @@ def unique_id() -> bytes:
 
 
 def freq(hertz: int) -> None:
-    """Record the processor's clock rate in a file. Like a C3, a board may have a `most_hertz`."""
-    if hertz > world.get("most_hertz", 240_000_000):
-        raise ValueError("frequency must be 20MHz, 40MHz, 80Mhz or 160MHz")
+    """Record the processor's clock rate in a file."""
     with open("../hertz" + world.get("mac"), "w") as file:
         file.write(str(hertz))
 

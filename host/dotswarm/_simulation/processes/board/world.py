@@ -14,7 +14,6 @@
 | joined | A network that the interface is on at start, as after a soft reset |
 | packet_bytes | ESP-NOW's limit: 1470, or 250 |
 | system_heap | The memory that Python's heap shares with the system |
-| most_hertz | The processor's highest clock rate |
 | out_of_range | The MAC addresses that it cannot hear |
 | wrong | Its products are off by one |
 | adc | The reading of each pin that has a converter |
