@@ -13,6 +13,7 @@ import pytest
 
 import dotswarm
 from dotswarm._core.master import Master
+from dotswarm._links.line_end import LineEnd
 from dotswarm._provision import config
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
 from rig.emulator import rest
@@ -72,8 +73,11 @@ def test_a_thousand_jobs_leave_the_heap_flat(micropython):
 
 
 def test_a_board_runs_at_240_mhz_and_feeds_its_watchdog_until_it_hangs_and_flash_still_works(
-    cli, usb_board, eventually
+    cli, usb_board, eventually, monkeypatch
 ):
+    # At a raised rate, only the watchdog frees a board that hangs, and the stand-in never fires.
+    start = LineEnd.__init__
+    monkeypatch.setattr(LineEnd, "__init__", lambda end, *_, **__: start(end, False, ()))
     board = usb_board()
     Path("s.py").write_text(
         "import time\ndef read(): return 1\ndef begin(n): time.sleep(n and 99)\n"
