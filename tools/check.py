@@ -73,6 +73,7 @@ STEPS = {
         ["benchmarks.accuracy"],
         ["benchmarks.checking"],
         ["benchmarks.field"],
+        ["benchmarks.relays"],
     ],
 }
 

@@ -27,6 +27,7 @@ _KERNEL_FAMILIES = {
     "trainer": ("training",),
     "sensors": ("floats", "features"),
     "gradients": ("gradients",),
+    "combiner": ("combining",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
 # The free heap needed to load the link, the node, one family of kernels, and one role.

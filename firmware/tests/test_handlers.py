@@ -11,7 +11,16 @@ from dotswarm_protocol.kinds import all_kinds
 
 FIRMWARE = Path(dotswarm_node.__file__).parent
 KINDS = all_kinds()
-FROM_BOARDS_ONLY = {"HELLO", "GOODBYE", "REPLY", "RESULT", "PARTIAL", "WINDOW", "SAMPLES"}
+FROM_BOARDS_ONLY = {
+    "HELLO",
+    "GOODBYE",
+    "REPLY",
+    "RESULT",
+    "PARTIAL",
+    "WINDOW",
+    "SAMPLES",
+    "COMBINATION",
+}
 
 
 def kind_of(expression):

@@ -235,7 +235,7 @@ def test_a_read_gives_a_shards_own_bytes_and_no_others(bench):
 
 
 def test_well_sealed_nonsense_crashes_nothing():
-    bench, rng = Bench(list(m.ROLES)[:-1]), random.Random(0)
+    bench, rng = Bench([role for role in m.ROLES if role != "gateway"]), random.Random(0)
     # An encoder of one unit, so that nonsense gets past the checks of shards.
     bench.upload(1, np.array([list(struct.pack("<IHHH2BiB3x", 1, 2, 1, 255, 200, 9, 99, 5))]) - 128)
     bench.upload(3)

@@ -109,6 +109,8 @@ ROLES = (
     "relay",
     "gradients",
     "gateway",
+    "combiner",
+    "chooser",
 )
 
 # The bit of HELLO's `roles` by which a board says that it answers HEALTH.

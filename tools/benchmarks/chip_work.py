@@ -82,7 +82,7 @@ def _fleet(**options: object) -> Iterator[tuple[dotswarm.Fleet, Callable[[], lis
         yield fleet, emulator.tallies[0].record
 
 
-def _sent(turn: Turn, kind: int, answers: int | None = None) -> bool:
+def sent(turn: Turn, kind: int, answers: int | None = None) -> bool:
     """Say whether a turn sent a frame of a kind, or a REPLY that `answers` a kind."""
     for frame in turn.sent:
         found, *_, body = frames.parse(memoryview(frame))
@@ -102,7 +102,7 @@ def _exchanges(turns: list[Turn], request: int, answer: int) -> list[list[Turn]]
     starts = [n for n, turn in enumerate(turns) if turn.received]
     found = []
     for start, end in pairwise([*starts, len(turns)]):
-        answers = [n for n in range(start, end) if _sent(turns[n], answer)]
+        answers = [n for n in range(start, end) if sent(turns[n], answer)]
         if answers and _received(turns[start], request):
             found.append(turns[start : answers[-1] + 1])
     return found
@@ -117,7 +117,7 @@ def _products(boards: int, count: int) -> list[Turn]:
         for w in rng.integers(-128, 128, (count, 128)):
             np.testing.assert_array_equal(A @ w, X @ w)
         fleet.survey()  # So that the last turn ends.
-    return [turn for turn in turns if not _sent(turn, messages.HELLO)]
+    return [turn for turn in turns if not sent(turn, messages.HELLO)]
 
 
 def _result_counts(turns: list[Turn]) -> list[int]:
@@ -181,7 +181,7 @@ def _upload(link: str, rows: int) -> Measured:
     with _fleet(link=link, flash=0) as (fleet, record):
         turns = record()
         fleet.load(np.random.default_rng(0).integers(-128, 128, (rows, 128)), "uncoded")
-    replies = [n for n, turn in enumerate(turns) if _sent(turn, messages.REPLY, messages.WRITE)]
+    replies = [n for n, turn in enumerate(turns) if sent(turn, messages.REPLY, messages.WRITE)]
     del replies[-1]  # The last frame is shorter.
     return Measured(turns[replies[0] + 1 : replies[-1] + 1], len(replies) - 1, outside_collector)
 
@@ -221,8 +221,8 @@ def _encoder() -> Measured:
     with _fleet() as (fleet, record):
         turns = record()
         np.testing.assert_array_equal(model.transform(views, fleet), model.transform(views))
-    end = next(n for n, turn in enumerate(turns) if _sent(turn, messages.REPLY, encoders.ENCODE))
-    start = max(n for n in range(end) if _sent(turns[n], messages.REPLY, messages.COMMIT))
+    end = next(n for n, turn in enumerate(turns) if sent(turn, messages.REPLY, encoders.ENCODE))
+    start = max(n for n in range(end) if sent(turns[n], messages.REPLY, messages.COMMIT))
     # The requests and the reply are left out, and with that the last sample.
     steps = [turn for turn in turns[start:end] if not turn.did_io]
     return Measured(steps, _REPEATS - 1, outside_collector)

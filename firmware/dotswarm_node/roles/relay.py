@@ -8,6 +8,8 @@ from dotswarm_protocol import frames, messages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ..interfaces import Handler
     from ..node import Node
 
@@ -24,6 +26,8 @@ class Relay:
         self._node = node
         self._far_boards: set[int] = set()
         self._queue: list[bytes] = []
+        # The combiner role's hook: takes a repeated frame's length, and the count of far boards.
+        self.on_repeat: Callable[[int, int], None] | None = None
         self.handlers: dict[int, Handler] = {}
         node.forward = self._forward
 
@@ -38,7 +42,10 @@ class Relay:
         frame, buffer = self._queue.pop(0), self._node.buffer
         buffer[: len(frame)][:] = frame  # See `messages.pack`.
         buffer[1] ^= frames.FLAG_RELAYED
-        return frames.seal(buffer, len(frame) - frames.CHECKSUM_BYTES)
+        size = frames.seal(buffer, len(frame) - frames.CHECKSUM_BYTES)
+        if self.on_repeat is not None:
+            self.on_repeat(size, len(self._far_boards))
+        return size
 
     def _forward(self, frame: memoryview, destination: int) -> None:
         source, wanted = frames.source_of(frame), frame[1] & frames.FLAG_RELAYED > 0
@@ -52,6 +59,8 @@ class Relay:
         elif destination == frames.EVERYONE:
             wanted = bool(self._far_boards) or frame[2] == messages.DISCOVER
         else:
-            wanted = destination in self._far_boards
+            # The gateway sends a relay only the frames of far boards, and of those that it cannot
+            # place. So a relay that has restarted, and knows no far board, still serves them.
+            wanted = True
         if wanted and sum(map(len, self._queue)) < _QUEUE_BYTES:
             self._queue.append(bytes(frame))

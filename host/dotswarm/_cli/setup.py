@@ -74,7 +74,7 @@ class Setup:
         if self.fleet_name is not None:
             check_fleet_name(self.fleet_name)
         if self.roles is not None and not set() < set(self.roles) <= ROLES.keys():
-            raise InputError(f"--roles takes some of {listed(ROLES)}, between commas.")
+            raise InputError(f"--roles takes some of {listed(ROLES, 20)}, between commas.")
 
     def configure(self, old: Config, found: Interpreter) -> Config:
         """Return a board's new configuration: these options, applied to the one that it has."""
@@ -139,8 +139,8 @@ class Setup:
         if self.sensors:
             new["sensors"] = self.sensors
             roles.append("sensors")
-        if "relay" in roles and new["link"] != "espnow":
-            raise InputError("The relay role is for --link espnow.")
+        if new["link"] != "espnow" and (on_air := {"relay", "combiner"}.intersection(roles)):
+            raise InputError(f"The {max(on_air)} role is for --link espnow.")
         if "sensors" in roles and "sensors" not in new:
             raise InputError("The sensors role needs a sensor; give --adc or --sensor.")
         return {**new, "roles": roles_for(roles)}

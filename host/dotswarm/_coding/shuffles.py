@@ -58,6 +58,14 @@ class BandShuffles:
         # Trying every pair of dead boards on a large group would take minutes.
         self._wanted = plan.tolerance(2 if plan.sizes.max() <= _MOST_DENSE_SOURCES else 1)
         self._uses = [_assign(batch, rng) for batch in plan.group_batches]
+        # For each coded row, the weight of its mixing row: ±1, or 0 for a plain row. A board that
+        # still holds the code as it was loaded may choose others.
+        self.weights: Ints = np.concatenate(
+            [
+                np.tile(uses.weights, len(batch.coded))
+                for batch, uses in zip(plan.group_batches, self._uses, strict=True)
+            ]
+        )
         self.mixes: dict[int, Mixes] = {
             0: [
                 np.zeros((uses.count, batch.sources.shape[1]), np.int64)
@@ -94,14 +102,14 @@ class BandShuffles:
         base, groups = self.base, []
         turns = base.turns()
         for number, (batch, uses) in enumerate(zip(base.group_batches, self._uses, strict=True)):
-            patterns = shuffle_ids[base.holders[batch.coded]] * (uses.weights != 0)
+            # For each coded row of each group, its shuffle id, with the sign of its weight.
+            patterns = shuffle_ids[base.holders[batch.coded]] * self.weights[batch.coded]
             firsts, which = distinct(patterns)
             for index, pattern in enumerate(patterns[firsts]):
                 generator = batch.solver.generator.copy()
                 for row in np.flatnonzero(pattern):
-                    generator[row] += (
-                        uses.weights[row] * self.mixes[pattern[row]][number][uses.rows[row]]
-                    )
+                    mix = self.mixes[abs(pattern[row])][number]
+                    generator[row] += np.sign(pattern[row]) * mix[uses.rows[row]]
                 coded = batch.coded[which == index]
                 groups.append(
                     Group(
@@ -118,20 +126,15 @@ class BandShuffles:
         )
         return np.vstack(list(parts)).astype(np.int64)
 
-    def uses(self) -> tuple[Ints, Ints, int]:
-        """Return the mixing row that a shuffle adds to each coded row, and its weight.
-
-        The third result is the number of mixing rows.
-        """
-        rows, weights = np.zeros((2, self.base.coded_rows), np.int64)
-        first = 0
+    def uses(self) -> tuple[Ints, int]:
+        """Return the mixing row that a shuffle adds to each coded row, and how many there are."""
+        rows, first = np.zeros(self.base.coded_rows, np.int64), 0
         for batch, uses in zip(self.base.group_batches, self._uses, strict=True):
             rows[batch.coded] = (
                 first + uses.count * np.arange(len(batch.coded))[:, None] + uses.rows
             )
-            weights[batch.coded] = uses.weights
             first += uses.count * len(batch.coded)
-        return rows, weights, first
+        return rows, first
 
     def _survives(self, shuffle_id: int, most: int) -> int:
         try:

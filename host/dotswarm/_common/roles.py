@@ -5,6 +5,7 @@ from collections.abc import Iterable
 # Each role, with the roles that it needs. A role is listed after those.
 ROLES = {
     "relay": (),  # First, so that no board waits for its own work.
+    "combiner": ("relay",),
     "store": (),
     "storage": ("store",),
     "products": ("store",),
@@ -12,6 +13,7 @@ ROLES = {
     "slices": ("store", "products"),
     "faults": ("store", "products", "slices"),
     "mixer": ("store", "products"),
+    "chooser": ("store", "products", "mixer"),
     "gradients": ("store", "products"),
     "pooling": (),
     "encoder": ("store", "pooling"),
@@ -19,6 +21,8 @@ ROLES = {
     "sensors": ("store", "pooling", "encoder"),
 }
 DEFAULT_ROLES = ("storage", "products", "encoder")
+# What a simulated fleet's `all` stands for. The two others change how a board does the same work.
+USUAL_ROLES = tuple(role for role in ROLES if role not in ("combiner", "chooser"))
 
 
 def roles_for(wanted: Iterable[str]) -> list[str]:

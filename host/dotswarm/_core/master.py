@@ -9,10 +9,11 @@ from itertools import count
 from typing import NamedTuple
 
 from dotswarm._common.exports import public
-from dotswarm_protocol import frames, messages, signing, storing
+from dotswarm_protocol import combining, frames, messages, signing, storing
 from dotswarm_protocol.kinds import Kind, all_kinds
 
 from .boots import Boots
+from .combinations import RecentResults
 from .profiles import LinkProfile
 from .releases import Releases
 from .roster import BoardState, Roster
@@ -39,6 +40,7 @@ class Traffic:
         bad_frames: Received frames that were damaged, malformed or wrongly signed.
         copies: The further frames that a broker makes of those to all boards.
         copied_bytes: The bytes of those copies.
+        frames_recovered: Lost frames that were worked out from a combining relay's sums.
     """
 
     frames_sent: int = 0
@@ -49,6 +51,7 @@ class Traffic:
     bad_frames: int = 0
     copies: int = 0
     copied_bytes: int = 0
+    frames_recovered: int = 0
 
 
 class _Hello(NamedTuple):
@@ -93,6 +96,7 @@ class Master:
         self.expected: set[int] = set()  # Addresses whose HELLO has come, and is being checked.
         self._run = run
         self._signer = FrameSigner(key)
+        self._results = RecentResults()
         self._listeners: tuple[Listener, ...] = ()
         self._challenged: set[int] = set()  # Addresses that were asked to repeat their HELLO.
         self._boots = Boots()
@@ -248,14 +252,21 @@ class Master:
         if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
-    def _read(self, frame: bytes) -> list[Message]:
+    def _read(self, frame: bytes, is_recovered: bool = False) -> list[Message]:
         """Check and parse a frame, and return the messages that the tasks should now see."""
         kind, source, destination, run, boot, body = frames.parse(memoryview(frame))
-        self._signer.check(memoryview(frame), source, run == self._run)
+        # A recovered frame has been overtaken. It is a RESULT, whose repeats do no harm.
+        self._signer.check(memoryview(frame), source, run == self._run and not is_recovered)
         values, tail = messages.unpack(kind, body)
         fields, ours = KINDS[kind].record._make(values), (frames.HOST, frames.EVERYONE)
         if destination not in ours or source in ours:
             return []
+        if kind == messages.RESULT:
+            self._results.add(frame)
+            self.traffic.frames_recovered += is_recovered
+        elif kind == combining.COMBINATION:
+            lost = self._results.recover(fields, tail)
+            return self._read(lost, is_recovered=True) if lost else []
         if kind == messages.HELLO:
             return self._read_hello(_Hello(source, run, boot, fields, tail))
         board = self.roster.by_address.get(source)

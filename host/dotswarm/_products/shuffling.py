@@ -3,6 +3,7 @@
 import struct
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +21,21 @@ from dotswarm._core.upload import Shards, upload
 from dotswarm._numeric.arrays import Ints
 from dotswarm_protocol import messages, mixing
 
+from .choices import chosen_weights
 from .layout import ENTRY_LIMIT
 from .loading import FreeRam
 from .placement import Placement, ShardAssignment
 
 _RESENDS = 40  # Of lost parts. A shuffle with many parts gets more.
+
+
+class _Entry(NamedTuple):
+    """An entry of a board's table: a parity row, and the multicast row that is added to it."""
+
+    multicast_row: int
+    wide_row: int  # The parity row's place in the shard.
+    band: int
+    coded_row: int  # Its place in that band's plan.
 
 
 class Shuffler:
@@ -162,12 +173,12 @@ class Shuffler:
             for own, table in self._tables.items()
             if own in self._placement.assignments.values()
         }
-        tables = {
-            assignment: self._table(slot, assignment)
+        entries = {
+            assignment: self._entries(slot, assignment)
             for slot, assignment in assignments.items()
             if assignment not in self._tables
         }
-        tables = {assignment: table for assignment, table in tables.items() if table}
+        tables = {assignment: self._table(own) for assignment, own in entries.items() if own}
         for assignment, table in tables.items():
             if len(table) + 3 > free[assignment.board]:
                 raise CapacityError(
@@ -182,26 +193,50 @@ class Shuffler:
             return [shards] if shards else []
 
         for handle in upload(self._session, plan):
-            for assignment, table in tables.items():
-                self._tables[assignment] = handle, len(table) // mixing.ENTRY_BYTES
+            self._adopt_tables(handle, {assignment: entries[assignment] for assignment in tables})
 
-    def _table(self, slot: int, assignment: ShardAssignment) -> bytes:
-        """Return the table that tells a board which multicast row to add to each parity row.
+    def _adopt_tables(
+        self, handle: ShardHandle, tables: dict[ShardAssignment, list[_Entry]]
+    ) -> None:
+        """Record tables that were just uploaded, with the weights of boards that choose their own.
 
-        Each entry also has the weight with which to add it.
+        Such a board is left out unless it tells them. All these boards still have shuffle id 0, so
+        new weights change none of the rows that they hold.
         """
+        sizes = {own.board: len(tables[own]) for own in tables if "chooser" in own.board.roles}
+        chosen = chosen_weights(self._session, handle.shard, sizes)
+        for assignment, entries in tables.items():
+            if assignment.board in chosen:
+                for entry, weight in zip(entries, chosen[assignment.board], strict=True):
+                    self._bands[entry.band].weights[entry.coded_row] = weight
+            elif assignment.board in sizes:
+                self._session.release(handle.shard, assignment.board)
+                continue
+            self._tables[assignment] = handle, len(entries)
+
+    def _entries(self, slot: int, assignment: ShardAssignment) -> list[_Entry]:
+        """Return the entries of a board's table, in their order."""
         entries, first = [], 0
-        for band, own in zip(self._base.bands, self._bands, strict=True):
-            rows, weights, total = own.uses()
+        for number, (band, own) in enumerate(zip(self._base.bands, self._bands, strict=True)):
+            rows, total = own.uses()
             if share := band.shares.get(slot):
                 wide = enumerate(
                     share.rows[share.narrow :], share.wide_at - assignment.shard.narrow_rows
                 )
                 entries += [
-                    (first + rows[row], at, weights[row]) for at, row in wide if weights[row]
+                    _Entry(first + rows[row], at, number, row)
+                    for at, row in wide
+                    if own.weights[row]
                 ]
             first += total
-        return b"".join(struct.pack(mixing.ENTRY, *entry) for entry in sorted(entries))
+        return sorted(entries)
+
+    def _table(self, entries: list[_Entry]) -> bytes:
+        """Return a board's table as the board stores it, with the weight of each entry."""
+        return b"".join(
+            struct.pack(mixing.ENTRY, multicast_row, wide_row, self._bands[band].weights[row])
+            for multicast_row, wide_row, band, row in entries
+        )
 
     def _exchange(
         self, assignments: list[ShardAssignment], old: int, new: int, data: bytes

@@ -10,7 +10,7 @@ import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.memory import check_memory
-from dotswarm._common.roles import ROLES, roles_for
+from dotswarm._common.roles import ROLES, USUAL_ROLES, roles_for
 from dotswarm._common.url import Options
 from dotswarm._common.wording import counted
 from dotswarm._files.delays import read_delays
@@ -57,7 +57,7 @@ class BoardSpec:
     wrong: bool = False  # Its products are wrong once the first load is done.
     far: bool = False  # It is out of the gateway's reach.
     relays: bool = False
-    wanted_roles: tuple[str, ...] = tuple(ROLES)
+    wanted_roles: tuple[str, ...] = USUAL_ROLES
     delays: tuple[int, ...] = ()  # The table from which it draws each job's delay, if any.
     seed: int = 0  # The fleet's.
 
@@ -71,6 +71,7 @@ class BoardSpec:
     def roles(self) -> list[str]:
         """The roles asked for, with `sensors`, `relay` and `storage` adjusted to suit the board."""
         has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
+        has["combiner"] = self.relays
         needed = [role for role in ("sensors", "relay") if has[role]]
         return roles_for(role for role in (*self.wanted_roles, *needed) if has.get(role, True))
 
@@ -82,7 +83,7 @@ class BoardSpec:
 
 
 def read_boards(
-    url: SplitResult, options: Options, default: int, most: int, roles: Sequence[str] = (*ROLES,)
+    url: SplitResult, options: Options, default: int, most: int, roles: Sequence[str] = USUAL_ROLES
 ) -> list[BoardSpec]:
     """Return the boards that a URL describes.
 
@@ -116,6 +117,8 @@ def read_boards(
     speeds += [1.0] * (count - len(speeds))
     signals = _read_signals(files, next(iter(options.texts("case")), None), count)
     wanted_roles = _read_roles(options) or tuple(roles)
+    if "combiner" in wanted_roles and not far:
+        raise InputError("The combiner role is for a relay. Give far=, with link=espnow.")
     delays = tuple(point for law in options.texts("delay") for point in read_delays(law))
     if delays:
         wanted_roles += ("faults",)
@@ -146,7 +149,7 @@ def _read_roles(options: Options) -> tuple[str, ...]:
             f"In the fleet's URL, roles takes all, or some of {', '.join(ROLES)}; "
             f"got {unknown[0]!r}."
         )
-    return tuple(ROLES if "all" in names else names)
+    return tuple(role for name in names for role in (USUAL_ROLES if name == "all" else [name]))
 
 
 def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:

@@ -5,7 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dotswarm_node.kernels import portable_floats, portable_pooling, portable_training
+from dotswarm_node.kernels import (
+    portable_combining,
+    portable_floats,
+    portable_pooling,
+    portable_training,
+)
 from dotswarm_protocol import encoders, frames, gradients
 
 from . import feature_kernels
@@ -21,6 +26,7 @@ class NumpyKernels:
 
     def __init__(self, error: Callable[[], int] = int) -> None:
         self.error = error  # Gives what a faulty board adds to every product.
+        self.combining = portable_combining
         self.features = feature_kernels
         self.floats = portable_floats
         self.gradients = _Gradients(self)
