@@ -107,10 +107,13 @@ def test_a_board_that_was_on_wifi_leaves_it_and_stays_awake(radio):
         np.testing.assert_array_equal(A @ W, X @ W)
 
 
-def test_boards_that_miss_every_other_broadcast_are_found_and_compute(radio):
+def test_boards_are_found_although_every_other_broadcast_is_lost(radio, eventually):
     radio.gateway(broadcast_miss=2)
     radio.board("b0", broadcast_miss=2)
     with radio.connect() as fleet:
+        radio.board("b1")  # Nobody asks these two, so only their own HELLO makes them known.
+        radio.board("b2")
+        eventually(lambda: len(fleet.boards) == 3)
         assert computes(fleet)
 
 

@@ -146,7 +146,9 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     def computes():
         with dotswarm.connect(f"serial://?port={board.port}") as fleet:
             np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
-            return fleet.boards[0].name
+            (seen,) = fleet.survey()
+            assert (seen.bad_frames, seen.resent) == (0, 0)
+            return seen.name, board.baud
 
     def files(folder):
         return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
@@ -158,7 +160,7 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     (home / "dotswarm.json").write_text(json.dumps(config))
     (home / "main.py").write_text(MAIN)
     board.reset()
-    assert computes() == "old"
+    assert computes() == ("old", 115_200)
     assert (home / "lib/dotswarm_node/roles.mpy").is_file()
 
     status, _, notes = cli("flash", "--port", board.port)
@@ -167,7 +169,7 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     assert files(home / "lib") == files(tmp_path / "today")
     assert (home / "lib/dotswarm_node/roles/store.mpy").is_file()
     assert not list(home.glob("main_old*"))
-    assert computes() == "old"
+    assert computes() == ("old", 921_600)
 
 
 def test_a_released_board_is_not_asked_for_its_health(connect):
