@@ -32,6 +32,7 @@ class LinkProfile:
     in_flight: int | None = None  # The most bytes to ask for at once, where a queue can overflow.
     peers: Peers = Peers.RELAYED
     header_bytes: int = 0  # What the link adds to a frame on the air.
+    boards_at_once: int = 8  # On a shared medium, serving more boards at once would only queue.
 
     def air_time(self, frame_count: float, byte_count: float) -> float:
         """Return the seconds to send `frame_count` frames, of `byte_count` bytes in all."""
@@ -55,7 +56,11 @@ class LinkProfile:
         if baud == line.BAUD:
             return self
         byte_time = self.byte_time * line.BAUD / baud + _BOARD_BYTE_TIME
-        return replace(self, frame_time=_BOARD_FRAME_TIME, byte_time=byte_time)
+        # A second board keeps a fast line busy while the first writes to its flash.
+        boards = max(2, self.boards_at_once)
+        return replace(
+            self, frame_time=_BOARD_FRAME_TIME, byte_time=byte_time, boards_at_once=boards
+        )
 
     def on_loopback(self) -> "LinkProfile":
         """Return this profile with the far shorter times of a link between local processes."""
@@ -87,6 +92,7 @@ ESPNOW = replace(
     shared=True,
     broadcasts=True,
     in_flight=4096,
+    boards_at_once=1,
     peers=Peers.DIRECT,
     header_bytes=24 + 43 + air.TAG_BYTES,  # The preamble takes as long as 24 bytes.
 )

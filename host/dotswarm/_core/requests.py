@@ -19,9 +19,8 @@ from .roster import BoardState
 from .silence import SilenceCheck
 from .tasks import Message, Task
 
-# Four frames fill an ESP32's TCP window. On a shared medium, more boards would only queue.
+# Four frames fill an ESP32's TCP window.
 _MOST_IN_FLIGHT = 4
-_BOARDS_AT_ONCE = 8
 BOARDS_AT_ONCE_IF_SHORT = 64  # For short requests, whose replies fit a gateway's queue.
 MOST_RESTARTS = 3  # Of one board in one call, before the call goes on without it.
 _MIN_WAIT = 0.005
@@ -83,9 +82,7 @@ class Requests(Task):
         self._restarts = Counter[BoardState]()
         self._started_at = 0.0
         link = master.link
-        self._boards_at_once = (
-            1 if link.in_flight else _BOARDS_AT_ONCE if link.shared else len(self._unstarted)
-        )
+        self._boards_at_once = link.boards_at_once if link.shared else len(self._unstarted)
         self._mean = 2 * master.round_trip
         self._deviation = master.round_trip
 
