@@ -27,7 +27,11 @@ CODES = [
     (64, "mds:blocks=60,stragglers=4"),
 ]
 SHAPES = [(8, 4096, 64), (64, 2048, 64), (128, 128, 128), (512, 64, 8)]
-MATMULS = ["polynomial:m=3,n=2", "polynomial:m=2,n=3", "matdot:p=3"]  # Each survives two or more.
+# By the dead boards of 8 that each must survive: the codes for `matmul`, and that for `load`.
+RIVALS = {
+    2: (["polynomial:m=3,n=2", "polynomial:m=2,n=3", "matdot:p=3"], "auto"),
+    5: (["polynomial:m=3,n=1", "polynomial:m=1,n=3", "matdot:p=2"], "mds:stragglers=5"),
+}
 
 
 def connect(boards: int, link: str) -> dotswarm.Fleet:
@@ -57,21 +61,21 @@ def product_costs(boards: int, code: str) -> list[float]:
     return [A.stored_bytes / X.size, *times, air / 1000]
 
 
-def whole_call(link: str, multiply: Callable[[dotswarm.Fleet], Array], right: Array) -> str:
-    """Format the virtual seconds and the kB of air of one product on 8 boards, with its upload."""
+def whole_call(link: str, multiply: Callable[..., Array], X: Array, Y: Array, code: str) -> float:
+    """Return the virtual seconds of one product on 8 boards, with its upload."""
     with connect(8, link) as fleet:
-        backend = session_of(fleet).backend
-        began, before = backend.now(), backend.air_use()[1]
-        np.testing.assert_array_equal(multiply(fleet), right)
-        return f"{backend.now() - began:7.3f} s {(backend.air_use()[1] - before) / 1000:6.0f} kB"
+        now = session_of(fleet).backend.now
+        began = now()
+        np.testing.assert_array_equal(multiply(fleet, X, Y, code), X @ Y)
+        return now() - began
 
 
-def _load_left(fleet: dotswarm.Fleet, X: Array, Y: Array) -> Array:
-    return fleet.load(X, progress=False) @ Y
+def _load_left(fleet: dotswarm.Fleet, X: Array, Y: Array, code: str) -> Array:
+    return fleet.load(X, code, progress=False) @ Y
 
 
-def _load_right(fleet: dotswarm.Fleet, X: Array, Y: Array) -> Array:
-    return _load_left(fleet, Y.T, X.T).T
+def _load_right(fleet: dotswarm.Fleet, X: Array, Y: Array, code: str) -> Array:
+    return _load_left(fleet, Y.T, X.T, code).T
 
 
 def main(everything: bool) -> None:
@@ -85,20 +89,18 @@ def main(everything: bool) -> None:
         verdict = targets.at_most(costs[0], round(4 * boards / blocks, 2))
         print(f"{boards:>6} {code:<42}{costs[0]:7.2f}", *(f"{x:9.2f}" for x in costs[1:]), verdict)
 
-    print("\nEmulated; bytes times bytes on 8 boards, with the upload")
-    rng = np.random.default_rng(0)
-    for rows, inner, columns in SHAPES if everything else SHAPES[-1:]:
-        X, Y = rng.integers(-128, 128, (rows, inner)), rng.integers(-128, 128, (inner, columns))
-        ways = {
-            f"matmul, {code}": partial(dotswarm.Fleet.matmul, X=X, Y=Y, code=code, progress=False)
-            for code in MATMULS
-        }
-        ways["load(X) @ Y"] = partial(_load_left, X=X, Y=Y)
-        ways["load(Y.T) @ X.T"] = partial(_load_right, X=X, Y=Y)
-        print(f"{f'{rows} x {inner} x {columns}':<28}{'wifi':>18}{'espnow':>21}")
-        for name, multiply in ways.items():
+    print("\nEmulated; seconds for bytes times bytes on 8 boards, with the upload")
+    print("shape            link    survives  polynomial    matdot   load(X) load(Y.T)")
+    rng, matmul = np.random.default_rng(0), partial(dotswarm.Fleet.matmul, progress=False)
+    for shape in SHAPES if everything else SHAPES[-1:]:
+        X, Y = rng.integers(-128, 128, shape[:2]), rng.integers(-128, 128, shape[1:])
+        for link, dead in [("wifi", 2), ("wifi", 5), ("espnow", 2)]:
+            codes, rival = RIVALS[dead]
+            *polynomials, matdot = (whole_call(link, matmul, X, Y, code) for code in codes)
+            loads = [whole_call(link, way, X, Y, rival) for way in (_load_left, _load_right)]
             print(
-                f"  {name:<28}", *(whole_call(link, multiply, X @ Y) for link in ("wifi", "espnow"))
+                f"{' x '.join(map(str, shape)):<17}{link:<8}{dead:>8}  ",
+                *(f"{seconds:9.3f}" for seconds in (min(polynomials), matdot, *loads)),
             )
     targets.exit()
 

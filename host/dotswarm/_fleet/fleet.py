@@ -154,7 +154,7 @@ class Fleet:
     ) -> Array:
         """Multiply two matrices once, giving each board only a coded part of each.
 
-        `load(X) @ Y` codes X alone, and is often faster: docs/fields.md compares them.
+        `load(X) @ Y` codes X alone, and is usually faster: docs/fields.md compares them.
 
         Args:
             X: The left matrix, in any form that `load` takes. A sparse one is made dense.

@@ -20,6 +20,7 @@ from dotswarm._common.errors import (
     RoundingWarning,
     WrongAnswerWarning,
 )
+from dotswarm._common.memory import check_memory
 from dotswarm._common.progress import progress
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
@@ -58,6 +59,7 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
     shape, columns = (rows, *vectors.shape[1:]), math.prod(vectors.shape[1:])
     if not columns:
         return np.zeros(shape, np.result_type(matrix.dtype, vectors.dtype))
+    check_memory(48 * rows * columns, f"A product of the shape {shape}", "multiply Y in parts")
     loader = Loader(session, "auto", None, show)
     with session.turn():
         free = loader.claim_boards()
@@ -129,6 +131,8 @@ class _CodedProduct(Repairer):
         split = self._code.split(len(free), (*self._left.shape, self._right.shape[1]))
         self._boards = boards = list(free)[: split.boards]
         peak, entries = int(np.abs(self._right).max()), vector_entries(self._session.master, boards)
+        needed = 32 * self._left.size * split.boards / (split.m * split.p)
+        check_memory(needed, f"Coding X for {split.boards} boards", "multiply it in blocks of rows")
         layout = MatmulLayout(split, self._left, peak, entries, entries)
         ram, needed = min(free[board] for board in boards), layout.shard(0).size
         for board in boards:

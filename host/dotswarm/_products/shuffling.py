@@ -81,7 +81,7 @@ class Shuffler:
         for band in placement.layout.bands:
             peak = int(np.abs(band.checker.entries, dtype=np.int32).max())
             is_plain = band.plan.is_plain()
-            if any(
+            if band.plan.is_over_field or any(
                 not is_plain[share.rows[: share.narrow]].all() for share in band.shares.values()
             ):
                 return False

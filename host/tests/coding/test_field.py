@@ -173,6 +173,18 @@ def test_what_cannot_work_over_the_field_says_so():
         np.testing.assert_array_equal(A @ W, X @ W)
 
 
+def test_a_shuffle_is_refused_if_its_own_repair_takes_the_code_over_the_field():
+    with connect(6) as fleet:
+        A = fleet.load(X, codes.Polynomial(stragglers=1))
+        for _ in range(8):
+            fleet.faults.join()
+        fleet.rest(60)
+        with pytest.raises(dotswarm.InputError, match="A shuffle adds to rows of 16 bits"):
+            A.shuffle()
+        np.testing.assert_array_equal(A @ W, X @ W)
+        assert len(A.board_bytes) == 14
+
+
 def test_gradients_take_a_wide_generator():
     samples = RNG.normal(size=(200, 4))
     targets = samples @ [1, -2, 3, 0.5] + RNG.normal(size=200)

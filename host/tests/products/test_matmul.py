@@ -134,6 +134,7 @@ def test_sparse_labelled_and_empty_operands():
         ((X, Y, "polynomial:m=3,n=2,stragglers=3"), "6 boards .* and 3 stragglers"),
         ((X, Y.T), "has 50 columns"),
         ((X, Y * np.nan), "NaN"),
+        ((np.ones((10**6, 1)), np.ones((1, 10**6))), "multiply Y in parts"),
         ((scipy.sparse.eye_array(10**5), np.ones(10**5)), "on each board.*Add boards"),
     ],
 )
