@@ -28,14 +28,14 @@ def test_solvers_and_pagerank_match_their_libraries(troubled, rng):
     assert np.abs(ours - list(theirs.values())).sum() < 1e-6
 
 
-@pytest.mark.parametrize("bits", [8, 16])
-def test_coded_gradients_fit_as_scikit_learn_does(troubled, rng, bits):
+@pytest.mark.parametrize(("bits", "code"), [(8, "auto"), (16, "cyclic")])
+def test_coded_gradients_fit_as_scikit_learn_does(troubled, rng, bits, code):
     if not all("gradients" in board.roles for board in troubled.boards):
         pytest.skip("the boards were not flashed with the gradients role")
     X = rng.integers(0, 3, (90, 3)) * 5.0
     y = X @ [1, -1, 0.3] + 4 * rng.normal(size=90)
     for name, targets in (("Ridge", y), ("LogisticRegression", y > 0)):
-        ours = getattr(dotswarm, name)(bits=bits).fit(X, targets, troubled)
+        ours = getattr(dotswarm, name)(bits=bits, code=code).fit(X, targets, troubled)
         theirs = getattr(linear_model, name)(tol=1e-9).fit(X, targets)
         np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
 

@@ -60,6 +60,7 @@ STEPS = {
         ["benchmarks.roll_call"],
         ["benchmarks.multitask"],
         ["benchmarks.sparse"],
+        ["benchmarks.gradients", "1"],
         ["benchmarks.compression"],
         ["benchmarks.kernel"],
         ["benchmarks.chaos", "100"],

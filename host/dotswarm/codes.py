@@ -1,4 +1,4 @@
-"""The codes that `Fleet.load` takes, and the base classes for writing your own."""
+"""The codes that `Fleet.load` and the models take, and the base classes for writing your own."""
 
 from ._coding.balanced import Balanced
 from ._coding.bernoulli import Bernoulli
@@ -12,6 +12,7 @@ from ._coding.layered import Layered
 from ._coding.lt import Lt
 from ._coding.mds import Mds
 from ._coding.polynomial import Polynomial
+from ._coding.repetition import CyclicRepetition, FractionalRepetition
 from ._coding.replication import Replication
 from ._coding.short_dot import ShortDot
 from ._coding.sparse_mds import SparseMds
@@ -24,7 +25,9 @@ __all__ = [
     "BlockCode",
     "Code",
     "Cross",
+    "CyclicRepetition",
     "Diagonal",
+    "FractionalRepetition",
     "Group",
     "Lagrange",
     "Layered",

@@ -86,7 +86,7 @@ def write_inputs(folder: Path) -> None:
         "tiny.mtx": (_MARKET.format(2).encode(), None),
         "huge.mtx": (_MARKET.format(10**7).encode(), None),
         "tiny.svm": (b"1.5 1:1\n2 1:2\n3 2:1\n4 2:2\n", None),
-        "wide.svm": (b"1.5 1:1\n2 1:2\n3 2:1\n4 100000:2\n", None),
+        "wide.svm": (b"1.5 1:1\n2 1:2\n3 2:1\n4 10000000:2\n", None),
     }
     for name, (data, length) in files.items():
         (folder / name).write_bytes(data)

@@ -16,6 +16,7 @@ from dotswarm._numeric.names import Names
 from dotswarm._products.matrix import CodedMatrix
 
 _ROUNDING = 1e-12  # Values that differ by less than this fraction count as the same.
+_LEAST_SAMPLES = 4  # Fewer may lie close together by chance, as in a sparse column.
 # The largest span, in widths of its bulk, that a column may have for each number of bits.
 _MOST_SPAN = {8: 16, 16: 64}
 REMOVE_THEM = "Remove those values, or take a logarithm"
@@ -44,7 +45,8 @@ class Bulk:
                 own if len(own) == X.shape[0] else np.append(own, 0)
                 for own in np.split(stored.data, stored.indptr[1:-1])
             )
-        return cls(*np.array([_measure(column) for column in columns]).T)
+        least = min(_LEAST_SAMPLES, X.shape[0] // 4)
+        return cls(*np.array([_measure(column, least) for column in columns]).T)
 
     def too_wide_for(self, bits: int) -> Mask:
         """Return a mask of the columns whose bulk 8 or 16 bits over their range would blur."""
@@ -82,12 +84,14 @@ def warn_of_outliers(places: list[str], effect: str, remedy: str) -> None:
     warnings.warn(OutlierWarning(text), stacklevel=outside_level())
 
 
-def _measure(column: Floats) -> tuple[float, float, float]:
-    values = np.unique(column)
-    gaps = np.diff(values)
-    gaps = np.sort(gaps[gaps > _ROUNDING * np.abs(values[1:])])
-    centre = values[(len(values) - 1) // 2]
-    if not len(gaps):
+def _measure(column: Floats, least: int) -> tuple[float, float, float]:
+    """Return a column's centre, width and span. A bulk must tell `least` samples apart."""
+    values, counts = np.unique(column, return_counts=True)
+    gaps, centre = np.diff(values), values[(len(values) - 1) // 2]
+    is_real = gaps > _ROUNDING * np.abs(values[1:])
+    if not is_real.any():
         return centre, 0, 0
-    width = gaps[(len(gaps) - 1) // 2] * len(gaps)
-    return centre, width, (values[-1] - values[0]) / width
+    gaps, samples = gaps[is_real], np.minimum(counts[:-1], counts[1:])[is_real]
+    usual, whole = np.sort(gaps)[(len(gaps) - 1) // 2], values[-1] - values[0]
+    width = usual * len(gaps) if samples[gaps <= usual].sum() >= least else whole
+    return centre, width, whole / width

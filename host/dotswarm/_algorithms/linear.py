@@ -79,9 +79,9 @@ class LinearRegression(RegressorMixin, _Linear):
 
     Args:
         fit_intercept (bool): Whether to fit a constant term. By default, True.
-        code (str | Code): Any code that `Fleet.load` takes. The default, `"auto"`, is the diagonal
-            code with two stragglers (fewer on under four boards), so each block is stored three
-            times.
+        code (str | Code): `"fractional"`, `"cyclic"`, or any code that `Fleet.load` takes. The
+            default, `"auto"`, is the diagonal code with two stragglers (fewer on under four
+            boards), so each block is stored three times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
             exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
@@ -189,9 +189,9 @@ class Ridge(LinearRegression, _Penalized):
     Args:
         alpha (float): The strength of the penalty, from 0.
         fit_intercept (bool): Whether to fit a constant term. By default, True.
-        code (str | Code): Any code that `Fleet.load` takes. The default, `"auto"`, is the diagonal
-            code with two stragglers (fewer on under four boards), so each block is stored three
-            times.
+        code (str | Code): `"fractional"`, `"cyclic"`, or any code that `Fleet.load` takes. The
+            default, `"auto"`, is the diagonal code with two stragglers (fewer on under four
+            boards), so each block is stored three times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
             exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
@@ -230,9 +230,9 @@ class LogisticRegression(ClassifierMixin, _Linear):
     Args:
         C: The inverse of the penalty's strength, over 0, as in scikit-learn.
         fit_intercept (bool): Whether to fit a constant term. By default, True.
-        code (str | Code): Any code that `Fleet.load` takes. The default, `"auto"`, is the diagonal
-            code with two stragglers (fewer on under four boards), so each block is stored three
-            times.
+        code (str | Code): `"fractional"`, `"cyclic"`, or any code that `Fleet.load` takes. The
+            default, `"auto"`, is the diagonal code with two stragglers (fewer on under four
+            boards), so each block is stored three times.
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
             exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with

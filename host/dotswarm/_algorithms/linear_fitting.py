@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from dotswarm._coding import make_code
 from dotswarm._common.errors import CapacityError
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, is_sparse
 from dotswarm._numeric.names import Names
 
 from .bulk import REMOVE_THEM, Bulk, named, warn_of_outliers
+from .gradients.assignment import for_products
 from .gradients.fitting import GradientFit
 from .inputs import as_samples
 from .objective import History, Objective
 from .product_fitting import ProductFit
 from .runs import Run
 
-MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
+_MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
 # Below this, sparse rows and their transpose take less memory than a gradient's dense rows.
 _LEAST_DENSITY = 0.1
 
@@ -51,13 +53,16 @@ class LinearFit:
         outliers = self._with_outliers(bits or 16)
         stays_sparse = (
             is_sparse(X)
-            and (X.shape[1] > MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
-            and (X.shape[1] > MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
+            and (X.shape[1] > _MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
+            and (X.shape[1] > _MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
         )
         needs_products = stays_sparse or np.ptp(objective.shares) > 0
         if needs_products or (outliers and bits is None):
             try:
-                self._solver = ProductFit(fleet, objective, self._bulk, code, progress)
+                chosen = _code_for_products(code, fleet)
+                self._solver = ProductFit(
+                    fleet, objective, self._bulk, bool(outliers), chosen, progress
+                )
                 return closing(self._solver)
             except CapacityError:
                 if needs_products:
@@ -92,3 +97,9 @@ class LinearFit:
         if not objective.is_logistic and Bulk.of(objective.targets[:, None]).too_wide_for(16).any():
             places.append("the targets")
         return places
+
+
+def _code_for_products(code: Any, fleet: Fleet) -> Any:
+    if isinstance(code, str) and code == "auto":
+        return code
+    return for_products(make_code(code, None), len(fleet.boards))

@@ -1,8 +1,8 @@
 """Fits a linear model by two coded products a step, for samples that coded gradients cannot take.
 
-The boards hold the samples and their transpose, at 32 bits or as sparse rows. One product gives
-the scores along a direction, and the other the gradient. The host applies the loss between them,
-so it can weigh the samples, and search each line exactly. That is what outliers need: they change
+The boards hold the samples and their transpose, dense or sparse, at 16 or 32 bits. One product
+gives the scores along a direction, and the other the gradient. The host applies the loss between
+them, so it can weigh the samples, and search each line exactly. Outliers need that: they change
 the curvature by many orders of magnitude along one line.
 """
 
@@ -25,6 +25,7 @@ from .runs import Run
 _MEMORY = 20
 _PATIENCE = 20  # The most steps on a gradient that lies within its bound of rounding.
 _BLUR = 1000  # Rounding may hide this many times the tolerance before the fit counts as blurred.
+_MOST_OFFSET = 8  # In widths. A bulk that lies further from zero wastes too many of 16 bits.
 _LONGEST_STEP = 1e12  # In multiples of L-BFGS's own.
 
 
@@ -35,7 +36,13 @@ class ProductFit:
     """
 
     def __init__(
-        self, fleet: Fleet, objective: Objective, bulk: Bulk, code: Any, progress: bool
+        self,
+        fleet: Fleet,
+        objective: Objective,
+        bulk: Bulk,
+        has_outliers: bool,
+        code: Any,
+        progress: bool,
     ) -> None:
         self.elapsed, self.is_blurred = 0.0, False
         self._objective, X = objective, objective.X
@@ -50,14 +57,19 @@ class ProductFit:
         variance = np.minimum(variance, np.square(bulk.width) + offset)
         self._judging = self._basis(bulk.centre - self._shift, variance, 1)
         self._rows, self._columns = np.ones(X.shape[0]), np.ones(X.shape[1])
-        if bulk.too_wide_for(WHOLE_BITS).any():
-            # With each row scaled to its own peak, an outlier costs the other rows no precision.
+        if has_outliers or not is_sparse(X):
             self._columns = or_one(np.sqrt(variance))
             X = X @ diags_array(1 / self._columns)
+        if has_outliers:
+            # With each row scaled to its own peak, an outlier costs the other rows no precision.
             peaks = abs(X).max(axis=1)
             self._rows = np.maximum(1, peaks.toarray().ravel() if is_sparse(X) else peaks)
             X = diags_array(1 / self._rows) @ X
-        self._matrix = fleet.load(X, code, MAX_BITS, progress=progress)
+        is_off_centre = np.abs(bulk.centre - self._shift) > _MOST_OFFSET * bulk.width
+        needs_most = has_outliers or (is_off_centre & (bulk.width > 0)).any()
+        self._matrix = fleet.load(
+            X, code, MAX_BITS if needs_most else WHOLE_BITS, progress=progress
+        )
         try:
             self._transpose = self._matrix.T
         except BaseException:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
 
 from dotswarm._common.errors import CapacityError, InputError
 from dotswarm._common.wording import listed
@@ -13,26 +14,28 @@ from dotswarm._files.names import find_column, fold, order_by_name
 from dotswarm._files.notes import Notes
 from dotswarm._files.reading import read_dense, read_file
 from dotswarm._files.tables import Table
-from dotswarm._numeric.arrays import Floats, is_sparse
+from dotswarm._numeric.arrays import as_matrix, is_sparse
+from dotswarm._numeric.sparse import as_rows
 
 from .inputs import as_samples
-from .linear_fitting import MOST_FEATURES
+
+_LONGEST_SPARSE = 2_000_000  # Samples or features. The command writes a row for each feature.
 
 
 def read_samples(path: Path, targets: Path | None, hints: Hints) -> Table:
-    """Read dense samples and their targets.
+    """Read samples and their targets. A sparse file's samples stay sparse.
 
     The targets come from the file `targets`, or else from the column that `hints.target` names.
     """
     if targets is not None:
         table = read_file(path, replace(hints, target=None), with_labels=True)
-        return _with_targets(replace(table, values=_as_dense(table, path)), targets, hints)
+        return _with_targets(replace(table, values=_checked(table.values, path)), targets, hints)
     table = read_file(path, replace(hints, target=hints.target or ""))
-    values = _as_dense(table, path)
     if table.targets is not None:
         if table.first_index is not None and hints.target:
             raise InputError(f"{path} has its own labels. Leave out --target.")
-        return replace(table, values=values)
+        return replace(table, values=_checked(table.values, path))
+    values = as_samples(table.values)
     column = find_column(hints.target or "", [], values.shape[1], str(path))
     rest = np.delete(values, column, axis=1)
     return Table(as_samples(rest), None, values[:, column], f"column {column + 1}")
@@ -49,22 +52,24 @@ def read_test_samples(path: Path, train: Table, hints: Hints) -> Table:
     order = order_by_name(test.names, train.names, str(path), remedy, spare=True)
     if spare := [repr(test.names[n]) for n in sorted(set(range(len(test.names))) - set(order))]:
         Notes(str(path), [f"{listed(spare)}, which the training data lack"]).tell()
-    return replace(test, values=test.values[:, order])
+    return replace(test, values=as_samples(test.values)[:, order])
 
 
-def _as_dense(table: Table, path: Path) -> Floats:
-    """Return a table's samples. A sparse file is refused if too wide, before it is made dense."""
-    if is_sparse(table.values) and (width := table.values.shape[-1]) > MOST_FEATURES + 1:
+def _checked(values: Any, path: Path) -> Any:
+    """Return a file's checked samples, as CSR rows if they are sparse."""
+    if not is_sparse(values):
+        return as_samples(values)
+    if max(values.shape) > _LONGEST_SPARSE:
         raise CapacityError(
-            f"{path} has {width:,} features, and `fit` takes {MOST_FEATURES:,}; drop some, or fit "
-            "the sparse matrix from Python."
+            f"{path} has the shape {values.shape}, and `fit` takes {_LONGEST_SPARSE:,} samples or "
+            "features; drop some, or fit the sparse matrix from Python."
         )
-    return as_samples(table.values)
+    return as_rows(as_matrix(values)).astype(np.float64)
 
 
 def _with_targets(table: Table, path: Path, hints: Hints) -> Table:
     """Add a file's targets to a table. A column that both have, such as ids, pairs their rows."""
-    count = len(table.values)
+    count = table.values.shape[0]
     own = read_dense(path, Hints(decimal=hints.decimal, length=count, target=""), with_labels=True)
     targets: Any = own.targets
     if targets is None or len(targets) != count:  # An array, or one row.
@@ -109,10 +114,10 @@ def _is_among(table: Table, column: int, names: list[str]) -> bool:
 def _renumbered(test: Table, train: Table, path: Path) -> Any:
     """Return a LIBSVM file's values in the training file's columns. Absent ones are zeros."""
     shift = (train.first_index or 0) - (test.first_index or 0)
-    own = np.arange(train.values.shape[1]) + shift
-    is_there = (own >= 0) & (own < test.values.shape[1])
-    values = as_samples(np.broadcast_to(0.0, (len(test.values), len(own)))).copy()
-    values[:, is_there] = test.values[:, own[is_there]]
-    if np.count_nonzero(values) < np.count_nonzero(test.values):
+    known = csr_array(test.values)
+    widths = known.shape[1], train.values.shape[1]
+    moves = eye_array(*widths, k=-shift) if -widths[0] < -shift < widths[1] else csr_array(widths)
+    values = known @ moves
+    if values.count_nonzero() < known.count_nonzero():
         Notes(str(path), ["the features that the training data lack"]).tell()
     return values

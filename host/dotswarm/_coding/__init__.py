@@ -17,6 +17,7 @@ from .layered import Layered
 from .lt import Lt
 from .mds import Mds
 from .polynomial import Polynomial
+from .repetition import CyclicRepetition, FractionalRepetition
 from .replication import Replication
 from .short_dot import ShortDot
 from .sparse_mds import SparseMds
@@ -50,6 +51,10 @@ class _Named(Protocol):
 
 
 _Kind = TypeVar("_Kind", bound=_Named)
+# These give only the sum of their blocks, so they suit the linear models and not `Fleet.load`.
+GRADIENT_CODES: dict[str, type[Code]] = {
+    code.name: code for code in (FractionalRepetition, CyclicRepetition)
+}
 
 
 def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
@@ -62,10 +67,11 @@ def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
             raise InputError("Give the redundancy to the code itself, or give the code's class.")
         return code
     name, _, settings = code.partition(":") if isinstance(code, str) else ("", "", "")
-    kind = code if isinstance(code, type) and issubclass(code, Code) else CODES.get(name)
+    known = CODES | GRADIENT_CODES
+    kind = code if isinstance(code, type) and issubclass(code, Code) else known.get(name)
     if kind is None:
         raise InputError(
-            f"There is no code {code!r}. The codes are {listed(['auto', *CODES], 20)}, "
+            f"There is no code {code!r}. The codes are {listed(['auto', *known], 20)}, "
             "or a subclass of dotswarm.codes.Code, which a command takes as FILE.py:NAME."
         )
     return with_settings(kind, settings, redundancy)

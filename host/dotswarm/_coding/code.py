@@ -101,6 +101,8 @@ class Code(ABC):
             random masks, which `Lagrange` uses to hide the matrix.
         needs_pilot: Whether a load times one product, and then codes the matrix anew with the
             measured speeds in `Room.paces`.
+        sums_only: Whether only the sum of the rows can be decoded. That is enough for gradients,
+            and `Fleet.load` then refuses the code at once.
     """
 
     name: ClassVar[str]
@@ -109,6 +111,7 @@ class Code(ABC):
     private: int = 0
     steals: bool = False
     needs_pilot: ClassVar[bool] = False
+    sums_only: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)

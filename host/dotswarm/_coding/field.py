@@ -30,19 +30,19 @@ class LimbSolver(GeneratorSolver):
     `generator` is zero, and estimates take no notice of it.
     """
 
-    def __init__(self, residues: Ints, sources: int, counts: Ints, bits: int) -> None:
-        """Cut each row of the generator `residues` into its count of limbs of `bits` bits.
+    def __init__(self, joined: GeneratorSolver, sources: int, counts: Ints, bits: int) -> None:
+        """Cut each row of the solver `joined`'s generator into its count of limbs of `bits` bits.
 
         Any columns after the first `sources` multiply masks.
         """
-        self.residues = residues
+        self.residues = residues = joined.generator
         self.bits = bits
         self.owners = np.repeat(np.arange(len(counts)), counts)
         self._firsts = np.cumsum(counts) - counts
         self.places = np.arange(len(self.owners)) - self._firsts[self.owners]
-        self._joined = GeneratorSolver(residues)
+        self._joined = joined
         super().__init__((residues[:, :sources] * (counts == 1)[:, None])[self.owners])
-        self.least_rows = int(np.sort(counts)[: residues.shape[1]].sum())
+        self.least_rows = int(np.sort(counts)[: joined.least_rows].sum())
 
     def solution(self, arrived: Mask) -> Solution:
         return _LimbSolution(self, self._joined.solution(self._whole_rows(arrived)))
@@ -86,7 +86,8 @@ class FieldPlan(Plan):
             residues, sources = batch.solver.generator, batch.sources.shape[1]
             largest = np.abs(residues[:, :sources]).sum(axis=1) * float(peak)
             largest[residues[:, sources:].any(axis=1)] = math.inf  # A mask fills the field.
-            solver = LimbSolver(residues, sources, limb_counts(largest, bits), bits)
+            joined = type(batch.solver)(residues)  # Of the same kind, but it never peels.
+            solver = LimbSolver(joined, sources, limb_counts(largest, bits), bits)
             coded = batch.coded[:, solver.owners]
             self._solvers.append(solver)
             groups.append(

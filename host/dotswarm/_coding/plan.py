@@ -173,7 +173,8 @@ class Plan:
             solver = GeneratorSolver(as_generator(groups[0].generator, self.code), self.code.peels)
             masks = self.code.private
         length, size = len(solver.generator), solver.generator.shape[1] - masks
-        self._require(solver.decodes(np.ones(length, bool)), "has a generator without full rank")
+        fault = "has a generator without full rank (for gradients, it must span a row of ones)"
+        self._require(solver.decodes(np.ones(length, bool)), fault)
         self._require(size == 1 or not self.code.steals, "can steal only groups of one row")
         try:
             parts = [_arrays(group, length, size) for group in groups]

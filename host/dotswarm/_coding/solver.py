@@ -45,17 +45,18 @@ class GeneratorSolver:
         if (solution := self._solutions.get(pattern)) is None:
             if len(self._solutions) > max(16, min(_CACHED_ENTRIES // self.generator.size, 4096)):
                 self._solutions.clear()
-            if self._terms is None:
-                solution = Elimination(self.generator, self.is_plain, arrived, self.is_wide)
-            else:
-                solution = Peeling(self._terms, self.generator.shape[1], arrived)
-            self._solutions[pattern] = solution
+            solution = self._solutions[pattern] = self._solve(arrived)
         return solution
 
     def decodes(self, arrived: Mask) -> bool:
         """Say whether the coded rows that arrived determine every source."""
         enough = np.count_nonzero(arrived) >= self.generator.shape[1]
         return enough and bool(self.solution(arrived).known.all())
+
+    def _solve(self, arrived: Mask) -> Solution:
+        if self._terms is None:
+            return Elimination(self.generator, self.is_plain, arrived, self.is_wide)
+        return Peeling(self._terms, self.generator.shape[1], arrived)
 
 
 def as_generator(given: Any, code: Code) -> Ints:

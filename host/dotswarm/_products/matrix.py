@@ -13,7 +13,7 @@ import numpy as np
 from dotswarm._coding.code import Code
 from dotswarm._common.arguments import check_whole
 from dotswarm._common.callers import outside_level
-from dotswarm._common.errors import Error, RoundingWarning
+from dotswarm._common.errors import Error, InputError, RoundingWarning
 from dotswarm._common.exports import public
 from dotswarm._common.memory import check_memory
 from dotswarm._core.recovery import waiting_for_boards
@@ -358,6 +358,11 @@ def load_matrix(
     """
     matrix, rounding = as_matrix(X), Rounding(quantizer, bits)
     loader = Loader(session, code, redundancy, progress, seed)
+    if loader.code.sums_only:
+        raise InputError(
+            f"The {loader.code.name} code gives only the sum of its blocks, as a linear model's "
+            "gradient needs. For products, choose another, such as replication or diagonal."
+        )
     placement = waiting_for_boards(session, partial(loader.load, matrix, rounding))
     repairer = PlacementRepairer(session, loader, placement)
     if loader.code.needs_pilot:

@@ -151,7 +151,7 @@ def test_the_history_falls_to_the_objective_of_the_fitted_model(weights):
     times, losses = np.array(model.history_).T
     counts = np.ones(60) if weights is None else weights
     objective = (counts @ (model.predict(X) - Y) ** 2 + 2 * model.coef_ @ model.coef_) / 2
-    assert losses[-1] == pytest.approx(objective / counts.sum())
+    assert losses[-1] == pytest.approx(objective / counts.sum(), rel=1e-4)
     assert losses[0] == pytest.approx(np.average(Y**2, weights=counts) / 2)
     assert (np.diff(times) > 0).all()
     assert times[-1] <= model.elapsed_

@@ -146,7 +146,12 @@ def test_every_code_takes_numpys_steps_of_gradient_descent(quick, dataset):
         move = A.T @ (A @ x - b) / np.linalg.norm(A, 2) ** 2
         x -= move
         found = column(rows, "scaled_gradient", step=step)
-        assert found == pytest.approx([np.linalg.norm(move)] * 9, rel=0.01)
+        assert found == pytest.approx([np.linalg.norm(move)] * 11, rel=0.01)
+
+
+def test_a_dense_code_slows_the_boards_on_sparse_rows(quick):
+    seconds = partial(column, quick("linear-density"), "computing", panel="b", density=0.2)
+    assert seconds(code="polynomial").mean() > 1.5 * seconds(code="uncoded").mean() > 0
 
 
 def test_more_views_give_a_cleaner_digit_than_the_mean_one(quick):
@@ -225,7 +230,9 @@ def test_the_lu_that_sends_its_panels_is_scipys():
 
 
 def test_a_papers_word_chooses_its_experiments_once():
-    assert choose(["linear-descent", "linear"]) == ["linear-descent", "linear-time"]
+    assert choose(["linear-descent", "linear"]) == [
+        f"linear-{name}" for name in ("descent", "density", "time")
+    ]
     assert choose([]) == list(EXPERIMENTS)
 
 

@@ -23,7 +23,8 @@ EXPORTS = """
 """
 CODE_EXPORTS = """
     Balanced
-    Bernoulli Binary BlockCode Code Cross Diagonal Group Lagrange
+    Bernoulli Binary BlockCode Code Cross CyclicRepetition Diagonal FractionalRepetition
+    Group Lagrange
     Layered Lt Mds NoRoomError Polynomial
     RandomCode Replication Room ShortDot SparseMds Uncoded
 """

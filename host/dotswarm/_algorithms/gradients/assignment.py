@@ -2,13 +2,16 @@
 
 import math
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dotswarm._coding.code import Code, Group, Room, bands_of
+from dotswarm._coding.code import MAX_REDUNDANCY, Code, Group, Room, bands_of
 from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
+from dotswarm._coding.replication import Replication
+from dotswarm._coding.solver import GeneratorSolver
+from dotswarm._coding.sums import plan_for_sums
 from dotswarm._common.errors import InputError
 from dotswarm._numeric.arrays import Ints
 from dotswarm._products.layout import Share
@@ -31,6 +34,7 @@ class GradientPlan:
     """A code applied to the gradients of blocks of samples, with each board's share by slot.
 
     In `plan`, source row `feature * blocks + block` is that feature of that block's gradient.
+    Only each group's sum is decoded, so only the sum of a feature's source rows has a meaning.
     Boards shift each sample's term right by `drop` bits, so that no sum overflows.
     """
 
@@ -42,19 +46,22 @@ class GradientPlan:
             )
         self.blocks = blocks = code.blocks_for(boards)
         self._block_rows, self._features = math.ceil(samples / blocks), features
-        rng, room = np.random.default_rng(0), Room(np.full(boards, 1 << 30), 1, 1)
+        rng = np.random.default_rng(0)
         self._sums: list[list[tuple[Ints, Ints]]] = [[] for _ in range(boards)]
         groups, solvers = [], []
         bands = np.array_split(np.arange(features), min(features, bands_of(code, boards)))
         for band, band_features in enumerate(bands):
-            base = Plan(code, code.groups(blocks, replace(room, band=band), rng), blocks, boards)
+            base = _base_plan(code, boards, band, rng)
             if base.needs_field or self._drop(_weights(base)) > _MOST_DROP:
                 base = FieldPlan(base, peak=1, bits=8)  # Each byte of the weights makes a sum.
             groups += self._for_features(base, band_features)
             solvers += [batch.solver for batch in base.group_batches]
         self.plan = Plan(code, groups, blocks * features, boards, solvers)
         self.shares = {slot: self._share(slot) for slot in range(boards) if self._sums[slot]}
-        self.drop = self._drop(np.array([weights for sums in self._sums for weights, _ in sums]))
+        # The decoded sum of a group's blocks has the same 30 bits as a board's sums.
+        largest = max(batch.sources.shape[1] for batch in self.plan.group_batches)
+        weights = np.array([weights for sums in self._sums for weights, _ in sums])
+        self.drop = max(self._drop(weights), self._drop(np.ones((1, largest), np.int64)))
         if self.drop > _MOST_DROP:
             raise InputError(
                 f"The {code.name} code's sums of {samples:,} samples pass a board's 30 bits. "
@@ -111,6 +118,24 @@ class GradientPlan:
         return GradientShare(
             blocks if len(blocks) else np.zeros(1, np.int64), sum_specs, share, max(works)
         )
+
+
+def for_products(code: Code, boards: int) -> Code:
+    """Return `code` if it can multiply a matrix, or else replication with as many copies."""
+    if code.private:
+        return code
+    plan = _base_plan(code, boards, 0, np.random.default_rng(0))
+    generators = [batch.solver.generator for batch in plan.group_batches]
+    has_full_rank = all(GeneratorSolver(one).decodes(np.ones(len(one), bool)) for one in generators)
+    if has_full_rank and not code.sums_only:
+        return code
+    return Replication(min(math.floor(plan.load), MAX_REDUNDANCY))
+
+
+def _base_plan(code: Code, boards: int, band: int, rng: np.random.Generator) -> Plan:
+    """Apply a code to the blocks' gradients of one feature."""
+    blocks, room = code.blocks_for(boards), Room(np.full(boards, 1 << 30), 1, 1, band)
+    return plan_for_sums(code, code.groups(blocks, room, rng), blocks, boards)
 
 
 def _weights(plan: Plan) -> Ints:

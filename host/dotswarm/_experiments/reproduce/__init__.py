@@ -14,6 +14,7 @@ from . import (
     fedocs_cifar,
     fedocs_digits,
     fedocs_patches,
+    linear_density,
     linear_descent,
     linear_time,
 )
@@ -23,6 +24,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "edge-rates": edge_rates,
     "edge-bits": edge_bits,
     "edge-multitask": edge_multitask,
+    "linear-density": linear_density,
     "linear-time": linear_time,
     "linear-descent": linear_descent,
     "fedocs-digits": fedocs_digits,

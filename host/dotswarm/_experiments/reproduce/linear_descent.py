@@ -7,6 +7,7 @@ import numpy as np
 
 from dotswarm._algorithms.gradients.coded import CodedGradient
 from dotswarm._algorithms.gradients.samples import FixedPointSamples
+from dotswarm._coding import GRADIENT_CODES
 from dotswarm._fleet.connection import connect
 from dotswarm._numeric.arrays import Array
 
@@ -33,7 +34,7 @@ def run(setting: Setting) -> Outcome:
         {"blocks": shape[0], "stragglers": shape[1], "code": name}
         | {"step": step, "seconds": seconds, "scaled_gradient": norm}
         for shape in tracked("Fleets", shapes)
-        for name, code in codes(*shape).items()
+        for name, code in (codes(*shape) | _gradient_codes(shape[1])).items()
         for step, (seconds, norm) in enumerate(_descend(setting, X, y, shape, code, steps), 1)
     ]
 
@@ -45,7 +46,8 @@ def run(setting: Setting) -> Outcome:
         ends = {}
         for name in distinct(own, "code"):
             times = column(own, "seconds", code=name)
-            axes.loglog(times, column(own, "scaled_gradient", code=name), label=name)
+            style = "--" if name.endswith(" repetition") else "-"
+            axes.loglog(times, column(own, "scaled_gradient", code=name), style, label=name)
             ends[name] = times[-1]
         title = f"n = {blocks}, s = {stragglers}"
         axes.set(title=title, xlabel="Virtual seconds", ylabel="‖η Aᵀ(Ax − b)‖")
@@ -54,24 +56,30 @@ def run(setting: Setting) -> Outcome:
             f"{title}: a step of {CROSS} takes {1000 * ends[CROSS] / steps:.0f} ms; "
             f"over that: {shares}."
         )
-    legend_below(figure, 5)
+    legend_below(figure, 4)
     return Outcome(rows, figure, findings)
+
+
+def _gradient_codes(stragglers: int) -> dict[str, str]:
+    """Return the codes that give only the gradients' sum, which the paper does not run."""
+    return {f"{name} repetition": f"{name}:stragglers={stragglers}" for name in GRADIENT_CODES}
 
 
 def _descend(
     setting: Setting, X: Array, y: Array, shape: tuple[int, int], code: str, steps: int
 ) -> Iterator[tuple[float, float]]:
-    """Run gradient descent on emulated fleets; yield each step's elapsed time and length."""
+    """Run gradient descent on an emulated fleet; yield each step's elapsed time and length."""
     rng, w = setting.rng(*shape), np.zeros(X.shape[1] + 1)
     with_ones = np.column_stack([X, np.ones(len(X))])
     rate = len(X) / np.linalg.eigvalsh(with_ones.T @ with_ones)[-1]
-    samples, seconds = FixedPointSamples(X, y, False, None), 0.0
-    for first in range(0, steps, _STEPS_A_DRAW):
-        url = fleet_url(*shape, "wifi", int(rng.integers(2**31)))
-        url += "&speeds=" + ",".join(map(str, draw_speeds(*shape, rng)))
-        with connect(url) as fleet, closing(CodedGradient(fleet, samples, code, False)) as gradient:
-            for _ in range(min(_STEPS_A_DRAW, steps - first)):
-                move = rate * gradient(w, 0)
-                w -= move
-                yield seconds + gradient.elapsed, float(np.linalg.norm(move))
-        seconds += gradient.elapsed
+    samples = FixedPointSamples(X, y, False, None)
+    with (
+        connect(fleet_url(*shape, "wifi", setting.seed)) as fleet,
+        closing(CodedGradient(fleet, samples, code, False)) as gradient,
+    ):
+        for step in range(steps):
+            if step % _STEPS_A_DRAW == 0:
+                fleet.straggle(speed=draw_speeds(*shape, rng))
+            move = rate * gradient(w, 0)
+            w -= move
+            yield gradient.elapsed, float(np.linalg.norm(move))
