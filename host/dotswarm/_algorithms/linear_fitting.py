@@ -51,13 +51,14 @@ class LinearFit:
         """Put the samples on the boards; return the solver, in a context that frees them again."""
         objective, X = self._objective, self._objective.X
         outliers = self._with_outliers(bits or 16)
-        stays_sparse = (
+        is_wide = is_sparse(X) and X.shape[1] > _MOST_FEATURES
+        needs_products = is_wide or np.ptp(objective.shares) > 0
+        is_thin = (
             is_sparse(X)
-            and (X.shape[1] > _MOST_FEATURES or X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1])
-            and (X.shape[1] > _MOST_FEATURES or all("sparse" in b.roles for b in fleet.boards))
+            and X.nnz < _LEAST_DENSITY * X.shape[0] * X.shape[1]
+            and all("sparse" in board.roles for board in fleet.boards)
         )
-        needs_products = stays_sparse or np.ptp(objective.shares) > 0
-        if needs_products or (outliers and bits is None):
+        if needs_products or is_thin or (outliers and bits is None):
             try:
                 chosen = _code_for_products(code, fleet)
                 self._solver = ProductFit(

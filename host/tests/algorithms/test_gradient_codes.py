@@ -103,3 +103,12 @@ def test_the_fit_command_keeps_a_wide_file_sparse(cli, tmp_path):
     files = tmp_path / "a.svm", "--test", tmp_path / "b.svm", "-o", tmp_path / "w.json"
     status, _, notes = cli("fit", *files, "--code", "cyclic")
     assert (status, notes.count("accuracy 100.00%"), "training data lack" in notes) == (0, 2, True)
+
+
+def test_sparse_samples_that_ram_cannot_hold_stream_dense_from_flash():
+    rng = np.random.default_rng(0)
+    sparse = scipy.sparse.random_array((400, 20), density=0.08, rng=rng, format="csr")
+    y = sparse @ np.arange(20)
+    ours = dotswarm.Ridge(fleet="emulator://?boards=2&ram=2048").fit(sparse, y)
+    theirs = linear_model.Ridge().fit(sparse.toarray(), y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=0.01)
