@@ -53,6 +53,17 @@ def test_a_result_is_recovered_even_after_later_frames_of_its_board():
         assert (f.traffic.frames_recovered, f.traffic.bad_frames) == (1, 0)
 
 
+def test_a_relay_that_holds_no_rows_and_was_never_claimed_still_combines():
+    with dotswarm.connect(f"{RELAYED}&key=on") as fleet:
+        relay = node(fleet, 0)
+        del relay.roles[2:]
+        assert fleet.survey()[0].roles == ("relay", "combiner")
+        A = fleet.load(X, "uncoded", repair=False)
+        lose_results_of(fleet, "b2")
+        np.testing.assert_array_equal(A @ W, X @ W)
+        assert set(A.board_bytes) == {1, 2, 3}
+
+
 def test_a_sum_does_not_wait_for_a_dead_board():
     with dotswarm.connect(f"{RELAYED}&dead=3") as fleet:
         A = fleet.load(X, "replication", repair=False)
