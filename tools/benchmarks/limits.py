@@ -115,19 +115,30 @@ def check_tables(folder: Path, megabytes: float, targets: Targets) -> None:
     """Measure the peak memory of `compress`, on the shortest cells and on a usual log."""
     print(f"\nPeak memory of `compress`, over the size of a CSV file of {megabytes:g} MB")
     rng = random.Random(0)
+
+    def digit(n: int) -> str:
+        return f"{rng.randrange(10)}\n"
+
+    def reading(n: int) -> str:
+        return f"2025-03-02T09:00:{n % 60:02}Z,{rng.random():.2f},{n % 97},n/a\n"
+
+    # Each has its cells, its error, and a limit of its own if it is known to miss the target.
     tables = {
-        "a column of digits": lambda n: f"{rng.randrange(10)}\n",
-        "a log": lambda n: f"2025-03-02T09:00:{n % 60:02}Z,{rng.random():.2f},{n % 97},n/a\n",
+        "a log": (reading, 0.01, 20),
+        "a column of digits": (digit, 0.01, 20),
+        "the same, lossless": (digit, 0, 40),  # The output alone is four times the file.
+        "a single line": (lambda n: f"{rng.randrange(10, 99)},", 0.01, 100),
     }
-    for name, line in tables.items():
-        part = "".join(map(line, range(5000))).encode()
+    for name, (cells, error, limit) in tables.items():
+        part = "".join(map(cells, range(5000))).encode()
         with (folder / "table.csv").open("wb") as file:
             file.writelines([part] * round(megabytes * 1e6 / len(part)))
-        outcome = run("compress table.csv --error 0.01", folder)
+        outcome = run(f"compress table.csv --error {error}", folder)
         if outcome.status:
             sys.exit(f"compress fails on {name}: {outcome.notes[-1:]}")
         ratio = outcome.peak_bytes / (folder / "table.csv").stat().st_size
-        print(f"{name}: {ratio:.1f} {targets.at_most(ratio, 20)}, in {outcome.seconds:.1f} s")
+        verdict = targets.short_of(ratio, 20, limit) if limit > 20 else targets.at_most(ratio, 20)
+        print(f"{name}: {ratio:.1f} {verdict}, in {outcome.seconds:.1f} s")
 
 
 def main(megabytes: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dotswarm._numeric.arrays import Array, Floats
 
-from .kinds import CLOCK, DATE
+from .kinds import CLOCK, CTIME, DATE
 from .names import words_of
 
 DAY = 86_400
@@ -77,7 +77,8 @@ def is_clock(values: Array, name: str | None, is_leading: bool) -> bool:
     runs_one_way = max(rises, falls) >= min(len(steps), 8) and 8 * min(rises, falls) <= len(steps)
     if name:
         words = set(words_of(name))
-        may_be_clock = words & (_SURE | {"ts"}) or words <= _LESSER
+        is_counter = words & _LESSER and (steps == 1).all()
+        may_be_clock = words & (_SURE | {"ts"}) or words <= _LESSER or is_counter
         is_dated = _epoch_unit(values) is not None and rises > falls
         return runs_one_way and bool(may_be_clock or is_dated) and (rises > falls or _even(steps))
     if _epoch_unit(values) is not None:
@@ -121,10 +122,13 @@ def texts_as_seconds(texts: Iterable[str]) -> tuple[Floats, bool] | None:
 
 def _split_time(text: str, dates: dict[str, int]) -> tuple[int, float]:
     """Return the number that `dates` gives a time's date, and its seconds on that day."""
+    if re.fullmatch(CTIME, text):
+        _, month, day, clock, *_, year = text.split()
+        text = f"{day} {month} {year} {clock}"
     parts = _PARTS.fullmatch(text) if text else None
     number = dates.setdefault((parts and parts["date"]) or "", len(dates))
     if parts is None:
-        return number, float(text) if re.fullmatch(r"[\d]+(\.\d+|e-3)?", text) else np.nan
+        return number, np.nan
     fields = [int(field) for field in (parts["clock"] or "0:0").split(":")]
     hours, minutes, seconds = (
         [0, *fields] if parts["fraction"] and not fields[2:] else [*fields, 0][:3]

@@ -18,7 +18,7 @@ from .kinds import BETWEEN_CELLS, kinds_of
 from .notes import name_lines, preview
 from .text import PIECE_CHARS, pieces
 
-_LINE_GROWTH = 50  # A line's cells are all strings at once, so this many bytes for each of its own.
+_LINE_GROWTH = 75  # A line's cells are all strings at once, so this many bytes for each of its own.
 _BLANK = re.compile(r"^ +$", re.MULTILINE)
 _WHITE_SPACE = re.compile(r"[ \t]+")
 

@@ -16,7 +16,9 @@ from .notes import Notes
 from .splitting import Split
 
 INDEX_NAMES = "", "Unnamed: 0"  # As pandas heads its index, the first time and the second.
-_UNIT = re.compile(rf"-?|\(.*\)|\[.*\]|{UNIT}|{CURRENCY}|[a-z]{{1,2}}[²³]|deg ?[CF]?")
+_UNIT = re.compile(
+    rf"-?|:?-{{3,}}:?|\(.*\)|\[.*\]|{UNIT}|{CURRENCY}|[a-z]{{1,2}}[²³]|[Dd]eg ?[CF]?"
+)
 _HEAD_ROWS, _SAMPLE_ROWS = 200, 10_000
 
 
@@ -60,6 +62,11 @@ def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
     return Head(start, max(width, len(names)), names)
 
 
+def no_numbers(file: str) -> InputError:
+    """Make the error for a table without data."""
+    return InputError(f"{file} holds no numbers. Give it a line of numbers for each row.")
+
+
 def counts_up(cells: list[str], first: int = 0) -> bool:
     """Say whether cells are the whole numbers from `first`, in order."""
     return all(cell == str(number) for number, cell in enumerate(cells, first))
@@ -76,7 +83,7 @@ def _rows_with_values(grid: Grid, hints: Hints) -> Mask:
         else:
             rows[top] &= not grid.holds[top] & (TEXT | WORD)
     if not rows.any():
-        raise InputError(f"{grid.name} holds no numbers. Give it a line of numbers for each row.")
+        raise no_numbers(grid.name)
     return rows
 
 
@@ -152,9 +159,11 @@ def _is_header(
 
 def _names(rows: list[list[str]], width: int, length: int, split: Split, start: int) -> list[str]:
     """Return the columns' names from the last rows above the data, or [] if none has them."""
-    for cells in reversed(rows):
-        is_below_names = cells is not rows[0] and max(map(len, rows[:-1])) >= width
-        if is_below_names and 2 * sum(map(bool, map(_UNIT.fullmatch, cells))) > len(cells):
+    for number, cells in reversed(list(enumerate(rows))):
+        is_below_names = any(len(row) >= width and all(row[1:]) for row in rows[:number])
+        units = [cell for cell in cells if _UNIT.fullmatch(cell)]
+        # A single letter, such as m, may well be a name.
+        if is_below_names and (2 * len(units) > len(cells) or any(unit[1:] for unit in units)):
             continue
         if split.stamps and len(cells) > length:  # The stamp had a name, or two.
             cells = cells[-length:]

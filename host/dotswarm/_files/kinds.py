@@ -21,7 +21,9 @@ SPREADSHEET_ERROR = r"#(?:N/[A-Z]\b|[A-Z0-9/¡]+[!?]|#+(?=[,;\t]))"
 SPACES = "[ \u00a0\u202f\u2009'\u2019]"
 UNIT = (
     r"(?:%(?:RH)?|Â?°\s?[CF]?|℃|[hk]?Pa|m?bar|[mk]?V|mA|[mk]?Wh?|pp[mb]|lux|lx|dB[Am]?|[mµu]s|[mck]m|"
-    r"kg|k?Hz|rpm|m/s[²2]?|(?<!\d)[ACFKgms])"
+    r"kg|k?Hz|rpm|m/s[²2]?|\*[CF]|"
+    # Right after a whole number, a letter is more likely part of a label, as in 12A.
+    r"(?:(?<!\d)|(?<=\.\d)|(?<=\.\d\d))[ACFKgms])"
 )
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "on": "1", "off": "0"}
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -29,6 +31,8 @@ DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|"
     rf"\d\d?[ -]{_MONTH}[ -]\d\d(?:\d\d)?|{_MONTH} +\d\d?(?:,? \d{{4}})?)"
 )
+# As `date` and C's ctime write a time.
+CTIME = rf"[A-Z][a-z]{{2}} {_MONTH} +\d\d? \d\d:\d\d:\d\d(?: [A-Z]{{3,4}})? \d{{4}}"
 CLOCK = r"\d{1,3}:\d\d?(?::\d\d?)?"
 ZONE = r"(?:\s?[AaPp][Mm]\b)?(?: ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)\b)?"
 
@@ -47,7 +51,7 @@ _SPELLINGS = [
     for mark, group in ((".", ","), (",", r"\."))
 ]
 _PLAIN = re.compile(r"[0-9eE+\-.,]+")
-_TIME = re.compile(rf"{DATE}|\d{{4}}-\d\d|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.,:]\d+)?{ZONE}")
+_TIME = re.compile(rf"{CTIME}|{DATE}|\d{{4}}-\d\d|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.,:]\d+)?{ZONE}")
 _MISSING = re.compile(
     rf"(?i:[+-]?nan(\(\w*\))?|<?n[./]?a\.?>?|nat|null|ovf|[+-]?inf(inity)?|-+|[\u2013\u2014?.]|\\N)"
     rf"|{SPREADSHEET_ERROR}"

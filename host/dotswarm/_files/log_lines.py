@@ -7,30 +7,37 @@ from collections.abc import Iterator
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
 
-from .kinds import CLOCK, DATE, UNIT, ZONE
+from .kinds import CLOCK, CTIME, DATE, UNIT, ZONE
 from .notes import Notes, name_lines, preview
 from .text import last_lines, lines_of, replace_all
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_STAMP = rf"(?>(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.:]\d+|,\d{{3}}(?=[ \]]))?{ZONE})"
+_STAMP = rf"(?>{CTIME}|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.:]\d+|,\d{{3}}(?=[ \]]))?{ZONE})"
 _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|NOTICE|TRACE)\b"
 _PREFIX = re.compile(
     r'^ *(?P<quote>"?)'  # A spreadsheet may have saved the log again.
     rf"(?:\[ *(?P<bracketed>{_STAMP}|\d+(?:\.\d+)?) *\](?![,;]|$):?"  # Terminals, and dmesg.
-    r"|[EWIDV] \((?P<milliseconds>\d+)\)"  # ESP-IDF.
+    r"|[EWIDV] \((?P<ms>\d+)\)"  # ESP-IDF.
+    r"|(?P<count>\d+(?:\.\d+)?)(?::| ->)(?= )"
     # Arduino, syslog and Python's logging. A stamp before a separator is a column instead.
-    rf"|(?P<bare>{_STAMP})(?: *-?>|:(?= )|(?= +[^\s,;|])|(?= \| {_LEVEL})))"
+    rf"|(?P<bare>{_STAMP})(?: *-?>|:(?= )|(?= +[^\s,;|])|(?= \| {_LEVEL})"
+    r"|(?=\t[^\t\n,]*(?:\.\d+,|,\d+,))))"
     rf"(?: *(?:\[[A-Za-z][^\]\n]*\]:?|{_LEVEL}:?|[-|](?= )))*[ \t]*",
     re.MULTILINE,
 )
 _BEFORE_NUMBER = r"(?=[(\[]?[-+]?\.?\d)"
 _TAG = re.compile(
     r"""(?:[^\W\d][^,;\t"]{0,80}?(?:: | ?= ?| -?> | - )"""  # As in "accel: ".
+    r"|\[[A-Za-z][\w .-]*\]:? |[-=]?>+ "
     r"|(?:[A-Za-z_]+:)+|\w+(?:/[\w.-]+)+ )"  # As in "INFO:root:", and an MQTT topic.
     rf" *{_BEFORE_NUMBER}"
 )
 _WORDS = re.compile(rf"""[^\W\d][^,;\t"]{{0,80}}? {_BEFORE_NUMBER}(?=[^\s,;]+[,;])""")
-_BRACKETED = re.compile(r"^ *(?:\((.*,.*)\)|\[(.*[, ].*)\]),? *$", re.MULTILINE)
+_BRACKETED = re.compile(r"^ *(?:\(([^,\n]*+,.*)\)|\[([^, \n]*+[, ].*)\]),? *$", re.MULTILINE)
+_BYTES = re.compile(r"^b'(.*?)(?:\\[rn])*'$", re.MULTILINE)  # As Python prints a serial line.
+_SEMICOLON = re.compile(
+    r"^([^;,\n]*+,(?:[^;,\n]*+,|(?<=\.\d,)|(?<=\.\d\d,))[^;\n]*);$", re.MULTILINE
+)
 _PAIR = re.compile(
     r"""[\s,;|{]*+["']?(?P<name>[^\W\d][^,;=\t"'{}|]{0,60}?)["']? *[:=] *"""
     rf"""(?:["'](?P<quoted>[^"'\t]*)["']|(?P<bare>[-+]?\.?\d[\w.:+-]*+(?: ?{UNIT}(?! *[:=]))?"""
@@ -41,7 +48,7 @@ _PAIR = re.compile(
 def strip_prefixes(text: str, notes: Notes) -> tuple[str, list[str] | None]:
     """Remove the stamp that a logger put before each line; return the text, and each line's stamp.
 
-    A stamp is a time as text, or seconds. It is "" for a line without one.
+    A stamp is a time as text, or a number. It is "" for a line without one.
     """
     if "\x1b" in text:
         text = replace_all(_COLOUR, "", text)
@@ -68,8 +75,9 @@ def strip_tags(text: str, is_stamped: bool, notes: Notes) -> str:
         notes.skipped.append(f"the words before each line ({listed(map(preview, shown), 3)})")
         if len(usual) > 1:
             notes.remarks.append("lines with different words before them count as one series")
-    if _most_lines(_BRACKETED, last_lines(text)):
-        text = replace_all(_BRACKETED, lambda found: found[1] or found[2], text)
+    for wrapping in (_BYTES, _BRACKETED, _SEMICOLON):
+        if _most_lines(wrapping, last_lines(text)):
+            text = replace_all(wrapping, lambda found: found[found.lastindex or 0], text)
     return text
 
 
@@ -141,4 +149,4 @@ def _most_lines(pattern: re.Pattern[str], lines: list[str]) -> list[str]:
 def _stamp(prefix: re.Match[str] | None) -> str:
     if prefix is None:
         return ""
-    return prefix["bracketed"] or prefix["bare"] or f"{prefix['milliseconds']}e-3"
+    return prefix["bracketed"] or prefix["bare"] or prefix["count"] or f"{prefix['ms']}e-3"

@@ -10,6 +10,7 @@ from dotswarm._common.wording import counted, duration
 from dotswarm._numeric.arrays import Array, Floats, as_numbers
 
 from . import clocks
+from .headers import no_numbers
 from .hints import Hints
 from .kinds import TIME
 from .names import fold
@@ -45,7 +46,7 @@ def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
         sheet = read_sheet(split, hints, notes)
         columns, others = value_columns(sheet, hints, notes, [])
         if not len(columns):
-            raise InputError(f"{path} holds no numbers. Give it a line of numbers for each sample.")
+            raise no_numbers(str(path))
         values = sheet.cells(columns, hints).parse(notes)
         names = [sheet.names[column] for column in columns] if sheet.names else None
         titles = [sheet.describe(column, "a clock") for column in columns]
@@ -87,7 +88,12 @@ def _written_times(sheet: Sheet, columns: list[int]) -> _Clock | None:
             return clocks.texts_as_seconds(map(" ".join, pairs))
         return clocks.texts_as_seconds(sheet.texts(columns[0]))
     if stamps := sheet.stamps:
-        return clocks.texts_as_seconds(stamps[line - 1] for line in sheet.grid.lines(sheet.rows))
+        own = [stamps[line - 1] for line in sheet.grid.lines(sheet.rows)]
+        if any(":" in stamp for stamp in own):
+            return clocks.texts_as_seconds(own)
+        # A whole number may count seconds, milliseconds or lines.
+        unit = None if all(stamp.isdigit() for stamp in own if stamp) else "s"
+        return clocks.numbers_as_seconds(np.array([stamp or "nan" for stamp in own], float), unit)
     return None
 
 

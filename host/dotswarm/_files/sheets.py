@@ -13,7 +13,7 @@ from dotswarm._numeric.arrays import Array, Ints, Mask
 
 from .clocks import is_clock_name
 from .grid import Grid, indices, last_index
-from .headers import Head, read_head
+from .headers import Head, no_numbers, read_head
 from .hints import Hints
 from .kinds import MISSING, NUMBER, TEXT, TIME, TRUTH, WORD, kind_of
 from .names import fold
@@ -28,6 +28,7 @@ _TOTAL = re.compile(
 )
 _SUBTOTAL = re.compile(r"(?i)sub[ -]?total.*|.+ total:?")
 _DIRTY_NUMBER = re.compile(r"\W*\d.*|\S+ [-+]?[\d.,]+")
+_VALUES = NUMBER | TRUTH | TIME | MISSING
 _LONG_LOG = 8  # So many rows show what a whole row looks like.
 
 
@@ -71,11 +72,11 @@ def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
     rows = grid.lengths > 0
     rows[: head.start] = False
     if not grid.ends[head.start :].any():
-        raise InputError(f"{grid.name} holds no numbers. Give it a line of numbers for each row.")
-    _drop_empty(grid, rows, head, hints, notes)
+        raise no_numbers(grid.name)
     has = int(np.bitwise_or.reduce(grid.holds, where=rows))
-    if has & TEXT and np.count_nonzero(rows) != hints.length:
+    if has & TEXT and np.count_nonzero(rows & (grid.ends > 0)) != hints.length:
         drop_totals(grid, rows, hints.labels or [], notes)
+    _drop_empty(grid, rows, head, hints, notes)
     is_whole = grid.ends <= head.width
     is_whole &= grid.lengths >= head.width
     messages = _messages(grid, rows, is_whole, head) if has & TEXT else np.zeros(len(rows), bool)
@@ -95,6 +96,8 @@ def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
         notes.skipped.append(f"{grid.describe(damaged)[:-1]}, not a whole row)")
     elif has_clock or hints.gaps:
         _drop_torn_value(grid, rows, head.width, notes)
+    if not grid.ends.any(where=rows):
+        raise no_numbers(grid.name)
     return Sheet(grid, rows, grid.kinds(rows, head.width), head.names, split.stamps)
 
 
@@ -138,7 +141,7 @@ def _drop_empty(grid: Grid, rows: Mask, head: Head, hints: Hints, notes: Notes) 
     """Deselect the rows of empty cells, but for those that are gaps between readings."""
     if grid.ends[head.start :].all():
         return
-    empty, last = rows & (grid.ends == 0), last_index(grid.ends > 0)
+    empty, last = rows & (grid.ends == 0), last_index(rows & (grid.holds & _VALUES != 0))
     if hints.gaps:
         end = None if head.width == 1 else last
         empty[:end] &= grid.lengths[:end] < head.width

@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
 from dotswarm._numeric.arrays import Array, Ints
 
 from .grid import last_index
-from .headers import INDEX_NAMES, counts_up
+from .headers import INDEX_NAMES, counts_up, no_numbers
 from .hints import Hints
 from .kinds import MISSING, NUMBER, TEXT, TIME, TRUTH, WORD
 from .names import find_column, fold
-from .notes import Notes
+from .notes import Notes, preview
 from .sheets import Sheet, numeric_columns
-
-__all__ = ["Hints", "Table", "read_table", "value_columns"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = Fal
     key = _key_column(sheet, hints)
     columns, others = value_columns(sheet, hints, notes, [target, key])
     if not len(columns) and (target is None or hints.length is None):
-        raise InputError(f"{notes.file} holds no numbers. Give it a line of numbers for each row.")
+        raise no_numbers(notes.file)
     names = [sheet.names[column] for column in columns] if sheet.names else None
     labels = {
         sheet.names[column] if sheet.names else str(column): list(sheet.texts(column))
@@ -97,6 +94,8 @@ def value_columns(
         else:
             reasons = {TEXT | WORD: "text", TIME: "times", NUMBER: "an index"}
             reason = next((word for flag, word in reasons.items() if flags[column] & flag), "empty")
+            if sheet.kinds[0, column] == TEXT:  # It has digits, so the user should see it.
+                reason = f"text such as {preview(next(sheet.texts(column)))}"
         notes.skipped.append(sheet.describe(column, reason))
     return np.flatnonzero(is_value), np.flatnonzero(is_left & (flags != 0)).tolist()
 
@@ -137,7 +136,7 @@ def _text_targets(sheet: Sheet, target: int) -> list[str] | None:
 
 def _remark_on_sums(values: Array, sheet: Sheet, notes: Notes) -> None:
     """Note a last row without a label that adds up the others."""
-    if len(values) > 3 and values.size and (len(values) > 9 or values.shape[1] > 1):
+    if len(values) > 2 and values.size and (len(values) > 9 or values.shape[1] > 1):
         with np.errstate(all="ignore"):
             sums = values[:-1].sum(axis=0, dtype=np.float64)
             is_sum = np.isclose(values[-1], sums, 1e-6, 0).all()

@@ -52,6 +52,13 @@ WITHOUT_NUMERIC_CLOCKS = {
     "stamped names": ("14:06:59.000 -> x\ty\tz\n" + lines("14:07:{n:02} > {x}\t{y}\t{z}"), "stamp"),
     "saved again": (lines('"14:07:{n:02}.000 -> {x}","{y}","{z}"'), "stamp"),
     "units": ("x,y,z\n-,$,m²\n" + lines("{v}"), "line 2"),
+    "seconds and a colon": (lines("17409060{n:02}: {v};"), "stamp"),
+    "a stamp and a tab": (lines("09:00:{n:02}\t{v}"), "stamp"),
+    "date": (lines("Sun Mar  2 09:00:{n:02} UTC 2025 {x} {y} {z}"), "stamp"),
+    "a level": (lines("[INFO] {v}"), "[INFO]"),
+    "printed bytes": (lines("b'{v}\\r\\n'"), ""),
+    "letters as units": (lines("T={x}C F={y} *C V={z}V"), "without C, *C and V"),
+    "Markdown": ("| x | y | z |\n|---|---|---|\n" + lines("| {x} | {y} | {z} |"), "line 2"),
     "a terminal": (lines("[2025-03-02 09:00:{n:02}.123] {x} {y} {z}"), "stamp"),
     "dmesg": (lines("[ {n:4}.500000] imu: {v}"), "'imu:'"),
     "ESP-IDF": (
@@ -87,7 +94,7 @@ WITHOUT_NUMERIC_CLOCKS = {
         + lines(STAMPED, range(9, 24)),
         "line 10",
     ),
-    "a total": ("day,x,y,z\n" + lines("d{n},{v}") + "Total,1,2,3\n", "a total"),
+    "a total": ("day,x,y,z\n" + lines("d{n},{v}") + ",,,\nTotal,1,2,3\n", "a total"),
     "money": ("x,y,z\n" + lines("${x},{y} €,{z}%"), "without $, € and %"),
     "R's row names": ('"x","y","z"\n' + lines('"r{n}",{v}'), "column 1"),
 }  # fmt: skip
@@ -97,6 +104,7 @@ WITH_NUMERIC_CLOCKS = {
     "one without a name": lines("{wrap},{v}"),
     "a last column": "x,y,z,Time (s)\n" + lines("{v},{n}"),
     "a counter": "sample,t_ms,x,y,z\n" + lines("{n},{ms},{v}"),
+    "another counter": "loggingSample(N),x,y,z\n" + lines("{n},{v}"),
     "a calendar": "year,month,day,hour,x,y,z\n" + lines("2025,3,2,{n},{v}"),
     "newest first": "timestamp,x,y,z\n" + lines("17670000{n:02},{v}", range(23, -1, -1)),
 }
@@ -130,6 +138,8 @@ def test_a_sensor_that_only_rises_or_is_called_t_is_no_clock(save):
         ("time,v\n1740906000000,1\n1740906000250,2\n", (2025, 3, 2, 9), [0.25]),
         ("23:59:59.000 -> 1\n00:00:01.000 -> 2\n", None, [2]),
         ("01/02/2025 09:00,1\n01/02/2025 09:01,2\n", None, [60]),  # January or February.
+        ("I (500) imu: 1,2\nI (750) imu: 3,4\n", None, [0.25]),
+        ("1740906000: 1,2\n1740906003: 3,4\n", (2025, 3, 2, 9), [3]),
         ("millis,v\n500,1\n750,2\n10,3\n", None, [0.25, -0.74]),
     ],
 )
