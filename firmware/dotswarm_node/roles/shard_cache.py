@@ -96,11 +96,17 @@ class ShardCache:
                     self._add(bytes.fromhex(name), length)
             found.clear()  # This frees its table.
             self.capacity = max(0, min(quota, files.free + self._used))
+            unlisted = self._end
             with files.open(_ORDER, "rb") as file:
                 while text := file.read(_NAME_BYTES + 1):
                     digest = bytes.fromhex(text[:_NAME_BYTES].decode())
                     if (length := self._take(digest)) >= 0:
                         self._add(digest, length)
+                        unlisted -= _ENTRY_BYTES
+            # Files that the order lacks have come since it was saved, so they go last.
+            for _ in range(0, unlisted, _ENTRY_BYTES):
+                digest = bytes(self._index[: storing.DIGEST_BYTES])
+                self._add(digest, self._take(digest))
         except (OSError, ValueError):
             pass  # A board without a file system still computes, and the order is only a hint.
         self._is_saved = True

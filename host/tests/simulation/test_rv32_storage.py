@@ -60,6 +60,15 @@ def test_the_order_of_use_outlasts_a_restart(scheme):
         assert uploaded == [True, True, False, False, True]
 
 
+def test_a_shard_that_came_after_the_order_was_saved_is_the_newest_after_a_restart():
+    with dotswarm.connect(f"emulator://?boards=1&flash={3 * 4096}") as fleet:
+        assert all(is_uploaded(fleet, X) for X in MATRICES[:2])
+        rest(fleet, 3)
+        assert is_uploaded(fleet, MATRICES[2])
+        fleet.faults.restart(0)
+        assert [is_uploaded(fleet, X) for X in MATRICES[[3, 2, 1, 0]]] == [True, False, False, True]
+
+
 def test_a_module_can_be_imported_and_a_file_written_after_the_boot(monkeypatch):
     main = b"""if 1:
         from dotswarm_node import board
