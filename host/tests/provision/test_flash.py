@@ -260,6 +260,7 @@ def test_the_network_test_names_the_step_that_failed(
         (["--link", "mqtt", "--fleet", "mqtt://192.0.2.1"], "name it with --ssid"),
         (["--link", "espnow", "--ssid", "home"], "are for --link mqtt"),
         (["--channel", 3], "are for --link espnow"),
+        (["--roles", "combiner"], "combiner role is for --link espnow"),
         (["--txpower", 8.5], "is for --link mqtt, espnow or gateway"),
         (["--link", "espnow", "--txpower", "nan"], "takes 2 to 20 dBm"),
         (["--link", "espnow", "--ntp", "192.0.2.1"], "is for a broker with TLS"),
