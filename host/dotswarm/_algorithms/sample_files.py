@@ -70,7 +70,8 @@ def _checked(values: Any, path: Path) -> Any:
 def _with_targets(table: Table, path: Path, hints: Hints) -> Table:
     """Add a file's targets to a table. A column that both have, such as ids, pairs their rows."""
     count = table.values.shape[0]
-    own = read_dense(path, Hints(decimal=hints.decimal, length=count, target=""), with_labels=True)
+    hints = Hints(decimal=hints.decimal, length=count, target="", keys=tuple(_keys(table)))
+    own = read_dense(path, hints, with_labels=True)
     targets: Any = own.targets
     if targets is None or len(targets) != count:  # An array, or one row.
         targets = own.values if targets is None else np.append(own.values, targets)

@@ -55,7 +55,11 @@ def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
     if len(above) > 3:
         notes.skipped.append(grid.describe(filled[: above[-1]]))
     notes.skipped += [grid.describe(row) for row in (above[-1:] if len(above) > 3 else above)]
-    rows = [grid.row(row)[: grid.ends[row]] for row in above[-4:]] or [split.comment]
+    # A blank line parts a title from the header.
+    close = [row for row in above[-4:] if grid.lengths[row : above[-1]].all()]
+    rows = [grid.row(row)[: grid.ends[row]] for row in close] or [
+        split.comment if width > 1 else []
+    ]
     names = _names(rows, width, length, split, start)
     if above and not names:
         _check_single_column(grid, above[-1], start, width, hints)
@@ -105,10 +109,13 @@ def _first_data(grid: Grid, numeric: Mask, width: int) -> int:
     for row in range(start - 1, top - 1, -1):
         if grid.lengths[row]:
             cells = grid.row(row)
-            if grid.lengths[row] < width or (row == top and grid.holds[row] & (TEXT | WORD)):
+            # A header may have names such as `error` or `no`, and only a title or nothing above it.
+            is_topmost = row == top or grid.lengths[row - 1] < width
+            odd = TEXT | TIME | (TRUTH if is_topmost else 0)
+            if grid.lengths[row] < width or (is_topmost and grid.holds[row] & (TEXT | WORD)):
                 break
             pairs = zip(map(kind_of, cells), model, strict=False)
-            if any(own & (TEXT | TIME) & ~usual for own, usual in pairs) or _are_units(cells):
+            if any(own & odd & ~usual for own, usual in pairs) or _are_units(cells):
                 break
             if not grid.ends[row] and grid.ends[row - 1] < width:
                 break

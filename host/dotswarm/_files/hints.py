@@ -15,6 +15,7 @@ class Hints:
     gaps: bool = False  # Empty cells, NaN and infinities are values too.
     target: str | None = None  # The name or number of a column to set apart, or "" for the last.
     target_name: str | None = None  # If a column has this name, it is the target after all.
+    keys: tuple[str, ...] = ()  # The folded names of columns of ids, which are no default target.
     labels: list[str] | None = None  # The names that the rows may have.
     has_options: bool = True  # Whether the user has --header and --decimal to settle a doubt.
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from dotswarm._common.wording import counted
 
@@ -14,6 +15,8 @@ from .text import last_lines, replace_all
 
 _COMMENT = re.compile(rf"^ *(?!{SPREADSHEET_ERROR})#.*", re.MULTILINE)
 _OPENING_COMMENTS = re.compile(rf"(?:\s*(?!{SPREADSHEET_ERROR})#+(.*))++")
+# A number as an East Asian keyboard types it.
+_FULL_WIDTH = re.compile("[\uff0b\uff0d]?[\uff10-\uff19][\uff0e\uff10-\uff19]*")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=\n)')
 
 
@@ -33,6 +36,8 @@ def split_table(text: str, hints: Hints, notes: Notes) -> Split:
     if "#" in text and (comments := sum(1 for _ in _COMMENT.finditer(text))):
         notes.skipped.append(counted(comments, "comment line"))
         text = replace_all(_COMMENT, "", text)
+    if not text.isascii():
+        text = replace_all(_FULL_WIDTH, lambda found: normalize("NFKC", found[0]), text)
     text, separator = declared_separator(text)
     text, stamps = log_lines.strip_prefixes(text, notes)
     if table := log_lines.tabulate_pairs(text, notes):

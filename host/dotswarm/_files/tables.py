@@ -101,11 +101,13 @@ def value_columns(
 
 
 def _find_target(sheet: Sheet, hints: Hints, notes: Notes) -> int:
-    """Return the column that the hints name, or else the last one that is not empty."""
+    """Return the column that the hints name, or else the last that is neither empty nor ids."""
     is_named = hints.target_name and fold(hints.target_name) in map(fold, sheet.names)
     if wanted := hints.target_name if is_named else hints.target:
         return find_column(wanted, sheet.names, sheet.width, notes.file)
-    return int(np.flatnonzero(sheet.kinds.any(axis=0))[-1])
+    filled: list[int] = np.flatnonzero(sheet.kinds.any(axis=0)).tolist()
+    others = [n for n in filled if not (sheet.names and fold(sheet.names[n]) in hints.keys)]
+    return (others or filled)[-1]
 
 
 def _key_column(sheet: Sheet, hints: Hints) -> int | None:

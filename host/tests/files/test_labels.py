@@ -125,7 +125,7 @@ def test_fit_finds_the_target_by_name_in_a_test_file(cli, save):
 def test_fit_pairs_two_files_by_their_ids(cli, save, prefix):
     save(
         X="id,a,b\n" + "".join(f"{prefix}{a},{a},{b}\n" for a, b, _ in ROWS),
-        y="id,y\n" + "".join(f"{prefix}{a},{2 * a - b}\n" for a, b, _ in ROWS[::-1]),
+        y="y,id\n" + "".join(f"{2 * a - b},{prefix}{a}\n" for a, b, _ in ROWS[::-1]),
     )
     assert json.loads(cli("fit", "X", "y", "--json")[1])["coef"] == pytest.approx([2, -1], abs=0.01)
 
