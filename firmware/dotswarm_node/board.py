@@ -1,8 +1,6 @@
 """A board's entry point and main loop, which join the node to its link under MicroPython."""
 
 import gc
-import json
-import os
 import sys
 import time
 
@@ -33,6 +31,8 @@ class Machine:
     """The `Platform` of a real board: its identity, clock and garbage collector."""
 
     def __init__(self) -> None:
+        import os  # Not at the top: see `main`.
+
         # "Generic ESP32 module with ESP32C3" on a board; the unix port names its compiler.
         words = sys.implementation._machine.split(" with ")
         self.chip = words[-1][:32] if len(words) > 1 else sys.platform
@@ -95,15 +95,11 @@ class Board:
     """A node and its link, built from a configuration (docs/boards.md lists the keys)."""
 
     def __init__(self, config: "dict[str, Any]") -> None:
-        # Both are imported here, so that nothing keeps them once they have run.
-        from .quick_mount import begin
-
-        config["quick_mount"] = begin()
-        from .startup import boot
+        from .startup import boot  # Imported here, so that nothing keeps it once it has run.
 
         platform = self._machine = Machine()
         self.link, self.node, self._pins, platform.heap_bytes = boot(config, platform)
-        del begin, boot
+        del boot
         platform.link = self.link
         platform.measure_heap()
         platform.spare_bytes = platform.heap_bytes - gc.mem_alloc()
@@ -162,10 +158,16 @@ class Board:
 
 def main() -> None:
     """Serve until Ctrl-C, which leads to the REPL. An error or a hang restarts the board."""
+    # Even the import of a built-in module searches the files, so most come after this.
+    from .quick_mount import begin
+
+    quick_mount = begin()
+    del begin
     import machine
 
     try:
         config = read_config(CONFIG_FILE)
+        config["quick_mount"] = quick_mount
         watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
         try:
             machine.freq(240_000_000)  # Most builds start at 160 MHz.
@@ -182,5 +184,7 @@ def main() -> None:
 
 def read_config(path: str) -> "dict[str, Any]":
     """Read a board's configuration from a JSON file."""
+    import json
+
     with open(path) as file:
         return json.load(file)

@@ -84,7 +84,7 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
         _forget_constructors(node.roles[-1])
         del node.roles[-1].handlers  # The node has a copy.
     gc.threshold(-1)
-    if config["quick_mount"]:
+    if config.get("quick_mount"):
         quick_mount.end()
     if "store" in role_names:
         heap.grow_arena(memory, ram, reserve, pins)
