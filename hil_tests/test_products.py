@@ -37,8 +37,9 @@ def test_extreme_integers_multiply_exactly(fleet, rng, code, dtype, shape):
     np.testing.assert_array_equal(fleet.load(X, code) @ w, X.astype(np.int64) @ w)
 
 
-def test_a_batch_wider_than_one_job_is_exact(fleet, rng):
-    X, w = rng.integers(-128, 128, (20, 30)), rng.integers(-128, 128, (30, 70))
+@pytest.mark.parametrize(("rows", "columns", "vectors"), [(20, 30, 70), (4, 1400, 5)])
+def test_a_batch_wider_than_one_job_is_exact(fleet, rng, rows, columns, vectors):
+    X, w = rng.integers(-128, 128, (rows, columns)), rng.integers(-128, 128, (columns, vectors))
     np.testing.assert_array_equal(fleet.load(X) @ w, X @ w)
 
 
