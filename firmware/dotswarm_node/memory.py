@@ -16,7 +16,7 @@ class Shard:
     wide rows come first, which keeps them aligned.
     """
 
-    most_rows = 0xFFFF  # The most rows that one call of `row_at` may ask for.
+    most_rows = 0xFFFF  # The most wide rows in one call of `row_at`, or half the narrow.
     shuffle_id = 0  # The shuffle that its rows come from. As a class default, it takes no heap.
 
     def __init__(self, columns: int, narrow_rows: int, wide_rows: int) -> None:

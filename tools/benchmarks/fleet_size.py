@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 import dotswarm
 from dotswarm._files.plots import new_figure, save_figure
@@ -93,7 +94,12 @@ def draw(curves: dict[tuple[int, int], dict[str, Times]], path: Path) -> None:
             axes.set_xscale("log", base=2)
             axes.set_xticks(ticks := [2, 4, 8, 16, 32, 64], map(str, ticks))
             title = f"{rows}×{columns}, {vectors} vector{'s' if vectors > 1 else ''}"
-            axes.set(title=title, ylabel="ms", ylim=(0, 1.1 * axes.get_ylim()[1]))
+            axes.set(title=title, ylabel="ms", yscale="log")
+            least, most = axes.get_ylim()
+            axes.set_ylim(least / 1.3, most * 1.2)
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+            axes.minorticks_off()
             axes.grid(alpha=0.3)
     for axes in panels[-1]:
         axes.set_xlabel("boards in the fleet")

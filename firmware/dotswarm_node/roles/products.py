@@ -125,6 +125,8 @@ class Products:
                     width = 1
                     if end > shard.narrow_rows:
                         end = shard.narrow_rows
+                if width * (end - row) > 2 * shard.most_rows:
+                    end = row + 2 * shard.most_rows // width
                 work = (end - row) * columns * batch
                 while self.gate is not None and not self.gate(work, False):
                     yield 0
@@ -181,8 +183,6 @@ class Products:
             if self._parts != 1:
                 raise RefusalError(messages.NO_VECTOR, self._parts)
         kernels.add_up(memory.vectors, self._sums, stored.columns, batch)
-        if frame_rows > stored.most_rows:
-            frame_rows = stored.most_rows
         steps = self.sliced_steps and self.sliced_steps(
             stored, spans, batch, frame_rows, order, wanted_slices
         )
