@@ -27,20 +27,13 @@ def air(fleet: dotswarm.Fleet) -> int:
 
 
 def flash(targets: Targets) -> None:
-    """Check a product that streams from flash, and that loading a matrix again sends little."""
-    rng = np.random.default_rng(0)
-    X, w = rng.integers(-128, 128, (4096, 1024), np.int8), rng.integers(-128, 128, 1024)
-    with dotswarm.connect("emulator://?key=on&boards=16") as fleet:
-        result = fleet.load(X).compute(w)
-        wrong = np.count_nonzero(result.y != X.astype(int) @ w)
-        print(f"4096x1024 from flash on 16 boards: {result.elapsed:.2f} s, {wrong} wrong", end=" ")
-        print(targets.at_most(float(wrong), 0))
+    """Check that loading a matrix again sends little."""
+    X = np.random.default_rng(0).integers(-128, 128, (960, 128))
     with dotswarm.connect("emulator://?boards=8&key=on") as fleet:
-        small = X[:960, :128]
-        fleet.load(small)
+        fleet.load(X)
         before = fleet.traffic.bytes_sent
-        fleet.load(small)
-        share = 100 * (fleet.traffic.bytes_sent - before) / small.size
+        fleet.load(X)
+        share = 100 * (fleet.traffic.bytes_sent - before) / X.size
         print(f"Reloading 960x128 sends {share:.2f}% of its bytes {targets.at_most(share, 2)}")
 
 

@@ -130,7 +130,11 @@ def choose(
     before, after = (work.seconds(one, link, _BATCH) for one in (usual, best))
     if cost(best) >= cost(usual) or before - after < max(link.round_trip / 2, _LEAST_GAIN * before):
         return None
-    return best, Layered(redundancy) if redundancy else Surviving(best.redundancy, dead)
+    if redundancy is not None:
+        return best, Layered(redundancy)
+    if best.redundancy > DEFAULT_REDUNDANCY:  # It pays only if so few boards are always enough.
+        dead = best.size - round(best.size / best.redundancy)
+    return best, Surviving(best.redundancy, dead)
 
 
 def allowance(work: Workload, ram: Ints, boards: int, redundancy: float | None) -> float:
@@ -146,7 +150,8 @@ def allowance(work: Workload, ram: Ints, boards: int, redundancy: float | None) 
 def _tilings(boards: int, columns: int, redundancy: float | None, dead: int) -> Iterator[Tiling]:
     """Yield tilings whose every team has the spare rows to do without `dead` boards."""
     for teams in _counts(1, min(boards // 3, columns)):
-        for size in _counts(3, boards // teams):
+        # Several pairs would beat any tiling of a larger fleet, which must survive two boards.
+        for size in _counts(2 if teams == 1 else 3, boards // teams):
             if redundancy is not None:
                 # The user's redundancy cannot be raised, so half a board is left for rounding.
                 spare = 1 - 1 / redundancy
