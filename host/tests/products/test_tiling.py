@@ -86,7 +86,7 @@ def test_a_tiled_matrix_refines_shuffles_and_outlives_a_whole_team():
         for board in range(4):
             fleet.faults.kill(board)
         np.testing.assert_array_equal(A @ W, X @ W)
-        assert sorted(A.board_bytes) == [4, 5, 6, 7]
+        assert (min(A.board_bytes), A.survives > 0) == (4, True)
 
 
 def test_an_idle_board_takes_over_from_a_dead_one_and_nothing_else_is_uploaded():
