@@ -65,7 +65,8 @@ def test_a_board_that_joins_gets_work_and_one_that_replaces_another_gets_just_it
         A, heard = fleet.load(X), set()
         fleet.faults.join()
         exact(A)  # Its hello is heard during this one.
-        A.compute(W, on_rows=lambda arrival: heard.add(arrival.board))
+        for _ in range(10):  # Any one product may end without its last board.
+            A.compute(W, on_rows=lambda arrival: heard.add(arrival.board))
         assert heard == set(A.board_bytes) == {0, 1, 2, 3, 4}
         share = A.board_bytes[1]
         fleet.faults.kill(1)
