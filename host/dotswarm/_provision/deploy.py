@@ -21,7 +21,10 @@ from .repl import Repl
 CONFIG_FILE = "dotswarm.json"
 MAIN_FILE = "main.py"
 MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
-SCRATCH_FILE = "dotswarm.part"
+# Not in the root folder: littlefs rereads that folder's log for every path, and each copy would
+# lengthen it.
+SCRATCH_FOLDER = "dotswarm_new"
+SCRATCH_FILE = f"{SCRATCH_FOLDER}/part"
 _MOST_CONFIG_BYTES = 16384
 _PIECE_BYTES = 4096
 
@@ -121,6 +124,7 @@ def deploy(
         note(f"{repl.port}: its own main.py is now {_set_aside(repl, MAIN_FILE)}.")
     for path in stale:
         repl.run(f"os.remove({path!r})")
+    repl.run(f"make([{SCRATCH_FOLDER!r}])")
     paths = list(dict.fromkeys([*changed, MAIN_FILE]))
     with progress("Copying", sum(len(wanted[path]) for path in paths), in_bytes=True) as advance:
         for path in paths:

@@ -5,7 +5,7 @@ import mmap
 import os
 from pathlib import PurePosixPath
 
-from dotswarm._provision.deploy import SCRATCH_FILE
+from dotswarm._provision.deploy import SCRATCH_FILE, SCRATCH_FOLDER
 from dotswarm._simulation.emulator.files import ERASE_TIME, PROGRAM_TIME
 from dotswarm_protocol.storing import BLOCK_BYTES
 
@@ -33,6 +33,7 @@ class Flash:
     def install(self, files: dict[str, bytes], folders: tuple[str, ...] = ()) -> None:
         """Put files in place as `dotswarm flash` does, so that the folders' logs are as long."""
         self._mount()
+        self._call("make_folder", SCRATCH_FOLDER)
         for path, data in files.items():
             self._call("transfer", SCRATCH_FILE, data, len(data), True)
             for folder in reversed(PurePosixPath(path).parents[:-1]):
