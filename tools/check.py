@@ -47,6 +47,7 @@ STEPS = {
     "pytest": [["pytest", "--numprocesses=4", "--dist=worksteal"]],  # Most tests wait on a process.
     "benchmarks": [  # The longest first, so that both cores end together.
         ["benchmarks.pooling"],
+        ["benchmarks.pooling_values"],
         ["benchmarks.flips"],
         ["benchmarks.stragglers", "15"],
         ["benchmarks.upkeep"],

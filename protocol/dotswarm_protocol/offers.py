@@ -30,6 +30,7 @@ POOL = define(
     guard_us="u32",
 )
 # A blocking signal for one bit of the keys, counted from the top. The tail has a bit a feature.
+# A signal that the host repeats, or a channel merges, has a second such map: of the collisions.
 BLOCK = define(50, round="u32", bit="u8")
 # Reports a board's keys for features from `first` to `end`, in the tail. The board has heard those
 # that it leaves out beaten, except for `withheld` keys that it has sent before.

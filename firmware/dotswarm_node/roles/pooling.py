@@ -12,7 +12,8 @@ A round is a series of passes, and in each the board's turn comes by its rank:
 | overhear | The report, once the best unbeaten key is near enough to the highest heard |
 | bitwise | A blocking signal for each bit, then the features that it won, then the report |
 
-`bitwise` is Algorithm 1 of FedOCS (Achituve and others), for all features at once.
+`bitwise` is Algorithm 1 of FedOCS (Achituve and others), for all features at once. A board that
+alone signals a feature has won it, and once every feature is won, the other bits are skipped.
 
 A set of features is a bitmap. It is held as bytes where a kernel reads it, and as an integer where
 it is combined with other sets.
@@ -52,7 +53,10 @@ class Pooling:
         self._unbeaten = bytearray()
         # In bitwise mode, the features that no signal has blocked. A lost signal can make it wrong.
         self._contending = 0
-        self._signalled = 0  # The features that other boards have signalled in this pass.
+        # For even bits and for odd ones: the features signalled at all, and signalled twice.
+        self._once, self._twice = [0, 0], [0, 0]
+        self._open = 0  # The features that no board has won yet.
+        self._bits = 0  # The passes of signals, which an early exit makes fewer.
         self._ones = self._ones_bit = 0  # The last result of `_with_bit`, and its argument.
         self.handlers: dict[int, Handler] = {
             offers.VALUES: self._values,
@@ -128,7 +132,9 @@ class Pooling:
             return False
         self._round, self._boards, self._mode, self._highest_heard = round, 1, offers.GATHER, 0
         self._unbeaten[:] = self._all
-        self._contending, self._signalled, self._ones_bit = -1, 0, -1  # -1 has every bit set.
+        self._contending = self._open = self._ones_bit = -1  # -1 has every bit set.
+        self._bits = 8 * self._width
+        self._once[0] = self._once[1] = self._twice[0] = self._twice[1] = 0
         self._go_idle()
         return True
 
@@ -167,20 +173,24 @@ class Pooling:
 
     def _blocked(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         round, bit = fields
-        bits = 8 * self._width
+        bits, size = self._bits, len(self._all)
         if round == self._round and self._boards and self._pass <= bits and bit < bits:
-            signals = int.from_bytes(tail, "little")
-            self._contending &= self._with_bit(bit) | ~signals
-            if bit == self._pass:
-                self._signalled |= signals
+            signals = int.from_bytes(tail[:size], "little")
+            self._contending &= self._with_bit(bit) | ~(signals & self._open)
+            if 0 <= self._pass - bit <= 1:
+                # A signal that comes with its collisions may be this board's own.
+                has_map = len(tail) > size
+                again = int.from_bytes(tail[size:], "little") if has_map else self._once[bit & 1]
+                self._twice[bit & 1] |= signals & again
+                self._once[bit & 1] |= signals
         return False
 
     def _turn_at(self) -> int:
         """Return when this board's turn in the coming pass is, in µs from the round's start."""
         signals, turn_us = 0, self._step_us  # Signal passes so far, and a turn's length now.
         if self._mode == offers.BITWISE:
-            signals = min(self._pass, 8 * self._width)
-            if signals < 8 * self._width:
+            signals = min(self._pass, self._bits)
+            if signals < self._bits:
                 turn_us = self._signal_us
         start = self._rank * turn_us
         if self._pass:
@@ -199,9 +209,10 @@ class Pooling:
             if behind > 0:
                 if not index:
                     return 0
-                # Each pass reaches four times as far below the highest key heard.
+                # The passes reach from the highest key heard down to this board's lowest, by the
+                # cube: of uniform values the maxima lie near the top, and of normal ones far below.
                 self._scan(self._all, 0)
-                if behind > self._found[1] - self._found[2] >> 9 - 2 * min(index, 4):
+                if behind * self._passes**3 > (self._highest_heard - self._found[2]) * index**3:
                     return 0
         self._go_idle()
         if has_offer or self._confirm:
@@ -210,10 +221,10 @@ class Pooling:
         return 0
 
     def _contend(self, index: int) -> int:
-        if index < 8 * self._width:
+        if index < self._bits:
             return self._signal(index)
         unbeaten = int.from_bytes(self._unbeaten, "little")
-        if index == 8 * self._width:
+        if index == self._bits:
             # Equal keys have contended to the end together. The lowest rank has spoken first.
             self._contending &= unbeaten
             if self._contending:
@@ -226,11 +237,24 @@ class Pooling:
         return 0
 
     def _signal(self, index: int) -> int:
-        """Write the blocking signal for one bit, unless others have already sent all of it."""
-        signals = self._with_bit(index)
-        news, self._signalled = signals & ~self._signalled, 0
-        if not news:
+        """Write the blocking signal for one bit, unless it would tell the others nothing."""
+        once, twice, now, last = self._once, self._twice, index & 1, ~index & 1
+        self._open &= twice[last] | ~once[last]
+        once[last] = twice[last] = 0
+        if not self._open & (1 << self._features) - 1:
+            self._passes -= self._bits - index - 1
+            self._bits = index + 1
             return 0
+        signals = self._with_bit(index) & self._open
+        heard = twice[now]
+        # To show that no board is alone costs a second signal. That is wasted in the first bits
+        # of a large fleet, where few are alone, and in the last, after which nothing is skipped.
+        if self._boards >> index > 4 or index == self._bits - 1:
+            heard, twice[now] = once[now], -1
+        if not signals & ~heard:
+            return 0
+        twice[now] |= signals & once[now]
+        once[now] |= signals
         self._node.begin(offers.BLOCK, frames.EVERYONE)
         outbox, fields = self._node.outbox, (self._round, index)
         return messages.pack(outbox, offers.BLOCK, fields, self._as_bytes(signals))

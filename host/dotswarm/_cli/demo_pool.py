@@ -39,7 +39,8 @@ def run(fleet: Fleet, as_json: bool) -> None:
         print(json.dumps({**fields, "values_sent": pooled.values_sent, "equals_numpy": right}))
     else:
         print(f"{counted(len(names), 'board')} contend for the maximum of {_FEATURES} features.")
-        print("In each slot, boards with a 1 signal. Those with a 0 that hear it drop out (x).\n")
+        print("In each slot, boards with a 1 signal. Those with a 0 that hear it drop out (x).")
+        print("A board that signals alone has won, and signals no more.\n")
         width = max(map(len, [*names, "signal"]))
         _row("", width, [f"feature {feature}" for feature in range(_FEATURES)])
         for board in present:

@@ -68,6 +68,9 @@ class Round(Task):
         self._incomplete = {board: _Report(nothing.copy(), nothing.copy()) for board in boards}
         self._to_poll: deque[BoardState] | None = None  # It is None while the schedule runs.
         self._polled: list[BoardState] = []
+        self._signals: dict[int, tuple[int, int]] = {}  # By bit: the features heard, and twice.
+        # Elsewhere a late signal can leave two boards contending, so the first offer may not win.
+        self._exits_early = mode == "bitwise" and master.link.peers is Peers.MERGED
 
     @property
     def certain(self) -> bool:
@@ -100,7 +103,12 @@ class Round(Task):
         self.wake_at = now + sending + schedule.length(spec.boards) + self._idle_time
 
     def receive(self, message: Message, now: float) -> None:
-        board, kind, fields = message.sender, message.kind, message.fields
+        board, kind, fields, tail = (
+            message.sender,
+            message.kind,
+            message.fields,
+            bytes(message.tail),
+        )
         has_restarted = board in self._incomplete and board.boot != board.claimed_boot
         if not has_restarted and (board not in self.offered or not message.is_about(self._id)):
             return
@@ -115,6 +123,7 @@ class Round(Task):
                 self.master.traffic.bad_frames += 1
                 return
         elif kind == offers.BLOCK:
+            tail = self._acknowledge(fields.bit, tail)
             bits = np.unpackbits(np.frombuffer(message.tail, np.uint8), bitorder="little")
             self.events.append(Signal(fields.bit, bits[: self._spec.features] > 0))
         if self._to_poll is not None:
@@ -122,8 +131,9 @@ class Round(Task):
         elif kind in (offers.OFFER, offers.BLOCK):
             self.wake_at = max(self.wake_at, now + self._idle_time)
             if message.to_everyone and self.master.link.peers is Peers.RELAYED:
-                self.master.send(None, KINDS[kind], bytes(message.tail), **fields._asdict())
-        if not self._incomplete:
+                self.master.send(None, KINDS[kind], tail, **fields._asdict())
+        has_exited = self._exits_early and not self._spec.confirm and self.best.min() >= 0
+        if has_exited or not self._incomplete:
             self.done, self.ended_at = True, now
 
     def tick(self, now: float) -> None:
@@ -134,6 +144,13 @@ class Round(Task):
             self._poll(self._to_poll, now)
         if self._to_poll is None or not self._incomplete:
             self.done, self.ended_at = True, now
+
+    def _acknowledge(self, bit: int, signals: bytes) -> bytes:
+        """Return a signal's tail as the host repeats it: with the features that have collided."""
+        once, twice = self._signals.get(bit, (0, 0))
+        features = int.from_bytes(signals, "little")
+        _, twice = self._signals[bit] = once | features, twice | once & features
+        return signals + (twice & features).to_bytes(len(signals), "little")
 
     def _merge(self, board: BoardState, message: Message) -> None:
         """Take in an OFFER of a board's keys: update the maxima, and note what it has sent."""

@@ -12,6 +12,8 @@ MODES = {"gather": offers.GATHER, "overhear": offers.OVERHEAR, "bitwise": offers
 _FRAME_BYTES = frames.HEADER_BYTES + frames.CHECKSUM_BYTES
 _OFFER_BYTES = _FRAME_BYTES + struct.calcsize(messages.FIELDS[offers.OFFER])
 _LEAST_STEP = 1e-5
+# Of overhearing, where only some boards have a maximum. With a roll call all speak anyway.
+_PASSES_WITH_CALL, _PASSES = 5, 16
 _LONGEST_ROUND = 500.0  # A board counts its microseconds in 30 bits.
 
 
@@ -34,9 +36,9 @@ class RoundSpec:
         # Of independent values, the board that speaks r-th holds the best so far one time in r.
         return sum(self.report_bytes(1 / r) for r in range(1, self.boards + 1))
 
-    def signal_bytes(self) -> int:
-        """Return the size of the frame that a board sends for one bit of a bitwise round."""
-        return _FRAME_BYTES + 5 + math.ceil(self.features / 8)
+    def signal_bytes(self, bitmaps: int = 1) -> int:
+        """Return the size of a frame for one bit of a bitwise round. A merged one has two maps."""
+        return _FRAME_BYTES + 5 + bitmaps * math.ceil(self.features / 8)
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,12 @@ def plan(mode: str, spec: RoundSpec, link: LinkProfile, round_trip: float) -> Sc
     step = max(_LEAST_STEP, talkers * (delay + air), air * spec.confirm)
     guard = max(_LEAST_STEP, round_trip + copies * link.air_time(1, spec.report_bytes()))
     if mode == "overhear":
-        schedule = Schedule(0, 5 if talkers < 1 else 2, 0, step, guard)
+        passes = 2 if talkers == 1 else _PASSES_WITH_CALL if spec.confirm else _PASSES
+        # More passes have fewer speakers each, so their turns can be shorter.
+        step = max(_LEAST_STEP, step * min(1, _PASSES_WITH_CALL / passes))
+        schedule = Schedule(0, passes, 0, step, guard)
     else:
-        signal = talkers * (delay + copies * link.air_time(1, spec.signal_bytes()))
+        signal = talkers * (delay + copies * link.air_time(1, spec.signal_bytes(2)))
         schedule = Schedule(bits, 1 + spec.confirm, signal, step, guard)
     # A schedule that is too tight costs air, and never a wrong answer.
     scale = min(1, _LONGEST_ROUND / schedule.length(boards))
@@ -96,7 +101,9 @@ def cheapest(spec: RoundSpec, link: LinkProfile) -> str:
     talkers = [1 - (1 - 1 / rank) ** features for rank in range(1, boards + 1)]
     silent = 0 if spec.confirm else boards - sum(talkers)
     winners = boards * (1 - (1 - 1 / boards) ** features)
-    bitwise = 8 * spec.width * spec.signal_bytes()
+    # The contention ends early, about when the bits so far tell all values apart.
+    bits = min(8 * spec.width, 8 + math.log2(boards * features))
+    bitwise = round(bits * spec.signal_bytes(2))
     bitwise += round(winners * spec.report_bytes(1 / winners))
     bitwise += spec.confirm * boards * _OFFER_BYTES
     return "bitwise" if bitwise < spec.overheard_bytes() - silent * _OFFER_BYTES else "overhear"

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dotswarm
+from dotswarm._fleet.fleet import session_of
 from dotswarm._pooling.keys import as_poolable, from_keys, to_keys
+from dotswarm_protocol import frames, offers
 from rig.emulator import (
+    Tape,
     later,
     repeat_frames_late,
 )
@@ -35,6 +38,33 @@ def test_on_the_papers_channel_bitwise_sends_one_value_a_feature(boards, confirm
     with dotswarm.connect(f"emulator://?link=slotted&boards={boards}&ram=256") as fleet:
         pooled = fleet.pool(values, "bitwise", confirm)
     assert pooled.values_sent == 64
+    np.testing.assert_array_equal(pooled.max, values.max(axis=0))
+    np.testing.assert_array_equal(pooled.winners, values.argmax(axis=0))
+
+
+@pytest.mark.parametrize("link", ["slotted", "espnow", "ideal"])
+@pytest.mark.parametrize("confirm", [True, False])
+def test_a_board_that_signals_alone_has_won_and_the_other_bits_are_skipped(link, confirm):
+    # Two boards share the first bit of the first feature, and the second bit tells them apart.
+    values = np.array([[0xBF, 0x01], [0xFF, 0x02], [0x7F, 0xFF]], np.uint8)
+    with dotswarm.connect(f"emulator://?link={link}&boards=3&seed=1") as fleet:
+        with session_of(fleet).listening(tape := Tape()):
+            pooled = fleet.pool(values, "bitwise", confirm)
+        tied = fleet.pool(values[[1, 1, 2]], "bitwise", confirm)
+    heard = [frames.parse(memoryview(frame)) for frame in tape.up]
+    assert {body[4] for kind, *_, body in heard if kind == offers.BLOCK} == {0, 1}
+    assert (pooled.max.tolist(), pooled.winners.tolist()) == ([255, 255], [1, 2])
+    assert (tied.max.tolist(), tied.winners.tolist()) == ([255, 255], [0, 2])
+    assert pooled.values_sent == 2
+    assert pooled.elapsed < tied.elapsed or not (confirm or link == "slotted")
+
+
+@pytest.mark.parametrize("link", ["slotted", "slotted&key=on", "espnow"])
+@pytest.mark.parametrize("mode", ["overhear", "bitwise"])
+def test_without_loss_the_maxima_of_floats_are_right_without_a_roll_call(link, mode):
+    values = np.random.default_rng(0).standard_normal((12, 5), np.float32)
+    with dotswarm.connect(f"emulator://?link={link}&boards=12") as fleet:
+        pooled = fleet.pool(values, mode, confirm=False)
     np.testing.assert_array_equal(pooled.max, values.max(axis=0))
     np.testing.assert_array_equal(pooled.winners, values.argmax(axis=0))
 

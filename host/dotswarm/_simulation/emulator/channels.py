@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 from typing import NamedTuple, TypeAlias
 
 from dotswarm._core.profiles import ESPNOW, IDEAL, SLOTTED, UART, WIFI, LinkProfile
@@ -19,6 +17,7 @@ Deliver: TypeAlias = Callable[[bytes], None]
 
 _RADIO = LinkProfile(air.FRAME_BYTES, 0, ESPNOW.header_bytes * 8e-6, byte_time=8e-6)
 _SLOT_TIME = 3e-6
+_SIGNALS_AT = frames.HEADER_BYTES + 5  # In a BLOCK, after its round and its bit.
 _JUMBLE_TIME = 0.05
 # Flow control takes a round trip on USB, of 2 ms, for each ringful of the line's bytes.
 _ECHO_BYTE_TIME = 0.002 / (line.CHUNKS * line.CHUNK_BYTES) * 8 / 7
@@ -185,7 +184,11 @@ class Slotted(Ideal):
         self._signals: list[bytes] = []
 
     def to_host(self, source: int, frame: bytes, deliver: Deliver) -> float:
-        if frames.parse(memoryview(frame))[0] != offers.BLOCK:
+        # Signed signals cannot merge, since each has a signature of its own.
+        if (
+            frames.parse(memoryview(frame))[0] != offers.BLOCK
+            or frame[1] & frames.FLAG_AUTHENTICATED
+        ):
             self._spread(source, self._clock.now, frame)
             return super().to_host(source, frame, deliver)
         if not self._signals:
@@ -199,12 +202,15 @@ class Slotted(Ideal):
             self._arrive((frames.HOST, address), self._clock.now, frame, deliver)
 
     def _end_slot(self, to_host: Deliver) -> None:
-        merged = memoryview(bytearray(self._signals[0]))
-        body = slice(frames.HEADER_BYTES, len(merged) - frames.CHECKSUM_BYTES)
-        # Signals of one slot have the same fields, which the OR leaves as they are.
-        bodies = (int.from_bytes(signal[body]) for signal in self._signals)
-        merged[body] = reduce(or_, bodies).to_bytes(len(merged[body]))
-        frames.seal(merged, body.stop)
+        """Merge a slot's signals, and add the features in which they collided, as the ACK."""
+        first, once, twice = self._signals[0], 0, 0
+        tail = slice(_SIGNALS_AT, -frames.CHECKSUM_BYTES)
+        for signal in self._signals:
+            features = int.from_bytes(signal[tail][: len(first[tail])], "little")
+            once, twice = once | features, twice | once & features
+        maps = b"".join(own.to_bytes(len(first[tail]), "little") for own in (once, twice))
+        merged = memoryview(bytearray(first[:_SIGNALS_AT] + maps + first[tail.stop :]))
+        frames.seal(merged, len(merged) - frames.CHECKSUM_BYTES)
         self._signals.clear()
         self._count(bytes(merged))
         self._spread(frames.HOST, self._clock.now, bytes(merged))
