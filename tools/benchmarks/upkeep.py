@@ -1,4 +1,4 @@
-"""What flash and shuffles save, and whether `infer` lasts a month. All of it is emulated."""
+"""What flash, repair and shuffles save, and whether `infer` lasts a month, all emulated."""
 
 import gc
 import tempfile
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dotswarm
+from dotswarm._coding import CODES
 from dotswarm._sensing.sampling import Sampling
 from rig.emulator import (
     emulator_of,
@@ -35,6 +36,39 @@ def flash(targets: Targets) -> None:
         fleet.load(X)
         share = 100 * (fleet.traffic.bytes_sent - before) / X.size
         print(f"Reloading 960x128 sends {share:.2f}% of its bytes {targets.at_most(share, 2)}")
+
+
+def replacement(targets: Targets, seed: int = 0) -> None:
+    """Check the bytes that are uploaded once one of 8 boards is replaced, over that one's share.
+
+    The new board comes at once, or after the matrix has been coded anew for the other seven. A
+    private code is left out, since it must give every board new masks.
+    """
+    rng = np.random.default_rng(0)
+    X, w = rng.integers(-128, 128, (960, 128)), rng.integers(-128, 128, 128)
+    url = f"emulator://?boards=8&link=wifi&key=on&ram=1000000&seed={seed}"
+    print("One of 8 boards is replaced, at once or late. Over its share: the bytes uploaded, with")
+    print("repeats, and in brackets all that the host sends for the repair and a product")
+    for code in ["auto", *(name for name in CODES if name != "lagrange")]:
+        print(f"  {code:<12}", end="")
+        for is_late in (False, True):
+            with dotswarm.connect(url) as fleet:
+                A = fleet.load(X, code)
+                share, holders = A.board_bytes[2], len(A.board_bytes)
+                fleet.faults.kill(2)
+                for _ in range(3 * is_late):
+                    A @ w
+                    fleet.rest(20)
+                before = fleet.traffic
+                fleet.faults.join()
+                fleet.rest(60 if is_late else 1)
+                is_right = np.array_equal(A @ w, X @ w)
+                if not is_right or len(A.board_bytes.keys() - {2}) != holders:
+                    raise AssertionError("the matrix was not repaired")
+                ratio = (fleet.traffic.shard_bytes_sent - before.shard_bytes_sent) / share
+                sent = (fleet.traffic.bytes_sent - before.bytes_sent) / share
+            print(f" {ratio:.2f} [{sent:.2f}] {targets.at_most(ratio, 1.3)}", end="")
+        print()
 
 
 def shuffle(targets: Targets) -> None:
@@ -88,9 +122,9 @@ def month(targets: Targets) -> None:
 
 
 def main() -> None:
-    """Run the three checks."""
+    """Run the four checks."""
     targets = Targets()
-    for part in (flash, shuffle, month):
+    for part in (flash, replacement, shuffle, month):
         part(targets)
     targets.exit()
 

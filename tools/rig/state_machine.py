@@ -30,6 +30,7 @@ from .troubles import FAULTS, TroubledFleet
 _STEPS = 8  # At most, in one run.
 _MOST_PENDING = 2  # Faults that can strike inside one call, beside any number before it.
 _LATEST_FRAME = 5.0  # Seconds after which no late frame is still under way.
+_MOST_BYTES_FOR_A_BATCH = 1500  # With more, its results alone can fill ESP-NOW for a timeout.
 _VIEWS = 3
 
 _SEEDS = st.integers(0, 2**16)
@@ -107,6 +108,8 @@ class FleetMachine(RuleBasedStateMachine):
     )
     def multiply(self, troubles: Troubles, shape: tuple[int, ...], order: str) -> None:
         """Multiply by one vector, or by several."""
+        if self.A.stored_bytes > _MOST_BYTES_FOR_A_BATCH:
+            shape = min(shape, (3,))
         w = self.rng.integers(-999, 999, (self.X.shape[1], *shape))
         if self.A.sparse or w.size > 3 * len(w):  # In slices, a batch outlasts the timeout.
             order = "rows"

@@ -63,12 +63,13 @@ class Repairer:
         silence = self._session.backend.now() - max(own.heard_at for own in master.roster.boards)
         if silence >= master.timeout >= 2 * silence_before_call(master, self.patience):
             return False  # A roll call has run beside the job, and another would only wait again.
+        before = _online(self._session)
         try:
             if self.recover(failure):
                 return True
-            self._needs_every_board = _await_return(self._session)
+            self._needs_every_board = _await_return(self._session, before)
         except TOO_FEW_BOARDS:
-            self._needs_every_board = _await_return(self._session)
+            self._needs_every_board = _await_return(self._session, before)
             if not self._needs_every_board:
                 raise
         return self._needs_every_board
@@ -81,16 +82,24 @@ def waiting_for_boards(session: Session, action: Callable[[], _Result]) -> _Resu
     """
     session.master.given_up = {}
     for _ in range(_MOST_RECOVERIES):
+        before = _online(session)
         try:
             return action()
         except TOO_FEW_BOARDS:
-            if not _await_return(session):
+            if not _await_return(session, before):
                 raise
     return action()
 
 
-def _await_return(session: Session) -> bool:
-    """Wait out the timeout of boards that were given up early; say whether a board has come."""
+def _online(session: Session) -> set[tuple[int, int]]:
+    """Return the address and the boot of each board that is online."""
+    return {(board.address, board.boot) for board in session.master.roster.boards if board.online}
+
+
+def _await_return(session: Session, before: set[tuple[int, int]]) -> bool:
+    """Say whether a board has come since `before`. If none has, wait for any given up early."""
+    if _online(session) - before:
+        return True
     if not session.master.given_up:
         return False
     task = AwaitReturn(session.master)

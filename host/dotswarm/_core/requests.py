@@ -14,9 +14,9 @@ from dotswarm_protocol.kinds import Kind
 
 from . import refusals
 from .master import Master
-from .resending import ResendTimer
+from .resending import LONGEST_BACKOFF, ResendTimer
 from .roster import BoardState
-from .silence import SilenceCheck
+from .silence import SilenceCheck, silence_before_call
 from .tasks import Message, Task
 
 # Four frames fill an ESP32's TCP window.
@@ -42,7 +42,9 @@ class Request:
         self.kind, self.tail, self.excused, self.fields = kind, tail, excused, fields
         self.status: int | None = None
         self.answer = b""
+        self.first_sent_at = math.inf
         self.sent_at = 0.0
+        self.is_bulky = False  # It is costly to repeat, so a late answer gets more time.
         self.work_seconds = 0.0  # How long the board is expected to work before it answers.
         self.timer = ResendTimer()
 
@@ -80,7 +82,7 @@ class Requests(Task):
         self._queues: dict[BoardState, _BoardQueue] = {}
         self._silence = SilenceCheck(master)
         self._restarts = Counter[BoardState]()
-        self._started_at = 0.0
+        self._has_lost_frames = False  # An attempt has gone unanswered where a later one was not.
         link = master.link
         self._boards_at_once = link.boards_at_once if link.shared else len(self._unstarted)
         self._mean = 2 * master.round_trip
@@ -94,6 +96,10 @@ class Requests(Task):
         """Return how long a board may stay silent."""
         return self.master.timeout
 
+    def _seconds_at_stake(self) -> float:
+        """Return how much of the work so far must be done again if a board fails."""
+        return 0
+
     def _acknowledged(self, request: Request, reply: Message) -> None:
         """Called when a board's reply confirms that it has carried out a request."""
 
@@ -102,7 +108,6 @@ class Requests(Task):
         self._finish_board(board, now)
 
     def start(self, now: float) -> None:
-        self._started_at = now
         self._start_boards(now)
 
     def receive(self, message: Message, now: float) -> None:
@@ -121,9 +126,13 @@ class Requests(Task):
             return
         request, sent_at = queue.tickets.pop(reply.ticket)
         queue.heard_at, queue.give_up_at = now, now + self._patience(board)
-        self._note_round_trip(now - sent_at)
-        if request not in queue.in_flight:
+        is_repeat = request not in queue.in_flight
+        # A board that was held up answers every attempt at once, which says nothing of the link.
+        if not is_repeat or now - sent_at < LONGEST_BACKOFF:
+            self._note_round_trip(now - sent_at)
+        if is_repeat:
             return
+        self._has_lost_frames |= sent_at > request.first_sent_at
         if reply.status == messages.STALE:
             if board.nonce != bytes(message.tail):
                 board.nonce = bytes(message.tail)
@@ -168,9 +177,7 @@ class Requests(Task):
         """Say whether a board is overdue, and has missed a roll call too."""
         if all(now < self._due(request) for request in queue.in_flight):
             return False
-        # Without the board, the work so far may have to be done again.
-        patience = queue.heard_at - self._started_at
-        return self._silence.are_gone([board], queue.heard_at, now, patience)
+        return self._silence.are_gone([board], queue.heard_at, now, self._seconds_at_stake())
 
     def _finish_board(self, board: BoardState, now: float) -> None:
         del self._queues[board]
@@ -199,7 +206,7 @@ class Requests(Task):
     def _send(self, board: BoardState, queue: _BoardQueue, request: Request, now: float) -> None:
         ticket = self.master.serial()
         queue.tickets[ticket] = request, now
-        request.sent_at = now
+        request.first_sent_at, request.sent_at = min(request.first_sent_at, now), now
         tail = board.nonce if request.kind == messages.CLAIM else request.tail
         self.master.send(board, request.kind, tail, ticket=ticket, **request.fields)
         self.wake_at = min(self.wake_at, self._due(request))
@@ -209,7 +216,10 @@ class Requests(Task):
         # It may queue behind every other board's requests before any answer can show that.
         queued = _MOST_IN_FLIGHT * self.master.link.sharers(len(self._queues))
         air = self.master.link.air_time(2 * queued, queued * len(request.tail))
-        wait = max(self._mean + 4 * self._deviation, self.master.round_trip + air) + _MIN_WAIT
+        measured = min(self._mean + 4 * self._deviation, silence_before_call(self.master, 0))
+        wait = max(measured, self.master.round_trip + air) + _MIN_WAIT
+        if request.is_bulky and not (self._has_lost_frames or request.timer.silences):
+            wait = max(wait, LONGEST_BACKOFF)  # Over TCP, a frame is far more often late than lost.
         return request.sent_at + request.timer.stretch(wait + request.work_seconds)
 
     def _note_round_trip(self, seconds: float) -> None:

@@ -78,6 +78,7 @@ class Upload(Requests):
         self._number = number
         self._shards = shards
         self._cache = cache
+        self._delivered = 0  # Bytes.
 
     def end(self) -> None:
         self.master.settled_shard = self._number
@@ -143,12 +144,18 @@ class Upload(Requests):
         while offset < len(data):
             room = messages.tail_room(kind, self.master.frame_bytes([board]))
             piece = data[offset : offset + room]
-            yield Request(kind, piece, excused, shard=self._number, offset=offset)
+            request = Request(kind, piece, excused, shard=self._number, offset=offset)
+            request.is_bulky = True
+            yield request
             offset += room
 
     def _acknowledged(self, request: Request, reply: Message) -> None:
         if request.kind in (messages.WRITE, storing.APPEND):
+            self._delivered += len(request.tail)
             self.events.append(Uploaded(len(request.tail)))
+
+    def _seconds_at_stake(self) -> float:
+        return self.master.link.upload_time(self._delivered, len(self._shards))
 
     def _fail(self, board: BoardState, cause: str, now: float) -> None:
         self.failures[board], self.done = cause, True

@@ -18,6 +18,7 @@ from dotswarm._common.errors import (
 )
 from dotswarm._common.wording import counted
 from dotswarm._core.recovery import TOO_FEW_BOARDS, Repairer
+from dotswarm._core.requests import MOST_RESTARTS
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
 from dotswarm._core.upload import upload
@@ -50,6 +51,9 @@ class PlacementRepairer(Repairer):
         self._silent_since: dict[BoardState, float] = {}
         # The fleet as the last repair left it. A board that restarted meanwhile is still to mend.
         self._repaired_for = {state for state in self._usable_boards() if not state[2]}
+        self._called: set[tuple[BoardState, int]] = set()  # Boards and boots at the last roll call.
+        # The order in which boards get their slots, with the boards that are gone.
+        self._order = sorted([*placement.boards, *placement.idle], key=lambda board: board.number)
         self._repair_at = self._refill_at = -math.inf  # Neither is tried again before then.
 
     def recovery_seconds(self) -> float:
@@ -63,7 +67,7 @@ class PlacementRepairer(Repairer):
         """Before a product: use boards that have come, and replace those that are long gone."""
         if self.placement.is_closed:  # As when Ctrl-C came while the matrix was being coded anew.
             began_at = self._now()
-            self._restore(self._loader.claim_boards(), any_code=self.is_enabled)
+            self._restore(self._claim(), any_code=self.is_enabled)
             self._note_repair(began_at)
             return
         if not self.is_enabled:
@@ -84,13 +88,13 @@ class PlacementRepairer(Repairer):
             return
         if now >= self._repair_at:
             try:
-                self._restore(self._loader.claim_boards(), any_code=False)
+                self._restore(self._claim(), any_code=False)
             except TOO_FEW_BOARDS as error:
                 _log.info("The matrix stays as it is: %s", error)
             self._note_repair(now)
         elif now >= self._refill_at and self._has_restarted_board():
             with suppress(BoardError):
-                self._refill(self._loader.claim_boards())
+                self._refill(self._claim())
             self._refill_at = now + (1 + _WORK_BETWEEN_REPAIRS) * (self._now() - now)
 
     def recover(self, failure: BoardsLostError) -> bool:
@@ -99,7 +103,7 @@ class PlacementRepairer(Repairer):
             return False
         began_at = self._now()
         try:
-            free = self._loader.claim_boards()
+            free = self._claim()
             if not self._empty_slots(free):
                 return False
             self._restore(free, any_code=True)
@@ -114,7 +118,7 @@ class PlacementRepairer(Repairer):
     def rebalance(self) -> None:
         """Code the matrix anew for the boards that are online."""
         began_at = self._now()
-        self._recode(self._loader.claim_boards(), None)
+        self._recode(self._claim(), None)
         self._note_repair(began_at)
 
     def shuffle(self, seed: int | None) -> None:
@@ -174,6 +178,11 @@ class PlacementRepairer(Repairer):
         finally:
             self._loader.leaves_room_to_shuffle = False  # A repair may use flash.
 
+    def _claim(self) -> FreeRam:
+        free = self._loader.claim_boards()
+        self._called = {(board, board.boot) for board in self._session.master.roster.boards}
+        return free
+
     def _usable_boards(
         self, silent: frozenset[BoardState] = frozenset(), gone: frozenset[BoardState] = frozenset()
     ) -> set[tuple[BoardState, int, bool]]:
@@ -204,7 +213,13 @@ class PlacementRepairer(Repairer):
 
     def _note_repair(self, began_at: float) -> None:
         now = self._now()
-        self._repaired_for = self._usable_boards()
+        # A board that joined or restarted during the repair may need another.
+        holders = {own.board for own in self.placement.assignments.values() if own.is_usable()}
+        self._repaired_for = {
+            (board, boot, is_emptied)
+            for board, boot, is_emptied in self._usable_boards()
+            if (board, boot) in self._called or board in holders
+        }
         self._repair_at = now + _WORK_BETWEEN_REPAIRS * (now - began_at)
         self._asked_at = -math.inf
         # Boards that are known to be gone must not count as having only just fallen silent.
@@ -212,9 +227,12 @@ class PlacementRepairer(Repairer):
 
     def _restore(self, free: FreeRam, any_code: bool) -> None:
         """Refill the empty slots, or else code the matrix anew: if need be, with a lighter code."""
-        if self._refill(free):
-            return
-        free = self._loader.claim_boards()
+        for _ in range(1 + MOST_RESTARTS):
+            if self._refill(free):
+                return
+            before, free = self._called, self._claim()
+            if self._called == before:  # Or else a board has restarted, and may now take its rows.
+                break
         codes: list[Code | None] = [None, *stand_ins(self._loader.code)] if any_code else [None]
         for code in codes:
             try:
@@ -228,12 +246,16 @@ class PlacementRepairer(Repairer):
         """Give each empty slot's shard back to its board, or to a new one. Say if that was done.
 
         Idle boards stand in where new ones are too few. Nothing is done if that still leaves a slot
-        empty, or if a new board would be left over.
+        empty, or if a new board that might be of use would be left over.
         """
         placement, empty = self.placement, self._empty_slots(free)
         new = [b for b in free if b not in placement.boards and b not in placement.idle]
         orphans = [slot for slot, own in empty.items() if own.board not in free]
         idle = sorted((b for b in free if b in placement.idle), key=lambda b: -free[b])
+        # The code has no more use for a new board than for an idle one with as much memory.
+        if idle and all(free[board] <= free[idle[0]] for board in new[len(orphans) :]):
+            placement.idle.update(new[len(orphans) :])
+            del new[len(orphans) :]
         new += idle[: max(0, len(orphans) - len(new))]
         if len(new) != len(orphans):
             return False
@@ -255,6 +277,7 @@ class PlacementRepairer(Repairer):
         )
         if not handles:
             return False
+        self._succeed({empty[slot].board: board for slot, board in takers.items()})
         for slot, board in takers.items():
             self._session.release(empty[slot].handle.shard, empty[slot].board)
             placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handles[0])
@@ -264,7 +287,20 @@ class PlacementRepairer(Repairer):
         _log.info("Gave %s their rows.", counted(len(takers), "board"))
         return True
 
+    def _succeed(self, successors: dict[BoardState, BoardState]) -> None:
+        """Give each successor the place, and so the share, of its board in later layouts."""
+        self._order = list(dict.fromkeys(successors.get(own, own) for own in self._order))
+        speeds = self._loader.pilot_speeds
+        speeds |= {new: speeds[old] for old, new in successors.items() if old in speeds}
+
     def _recode(self, free: FreeRam, code: Code | None) -> None:
+        # New boards stand where those that are gone stood. So a fleet that is back at an earlier
+        # size gets that layout again, and its old boards find their shards in flash.
+        known = set(self._order)
+        new = [board for board in free if board not in known]
+        self._succeed(dict(zip((own for own in self._order if own not in free), new, strict=False)))
+        self._order = list(dict.fromkeys(self._order + new))
+        free = {board: free[board] for board in self._order if board in free}
         self.placement = self._loader.place(self.placement.quantized, free, self.placement, code)
         self._shuffler = None
         _log.info("Coded the matrix anew for %s.", counted(len(self.placement.boards), "board"))

@@ -107,6 +107,25 @@ def test_a_board_that_the_others_cannot_replace_keeps_its_whole_timeout(call):
         assert emulator_of(fleet).now() > 9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_board_that_was_held_up_makes_no_later_wait_longer(seed):
+    with connect(f"boards=4&link=espnow&loss=0.15&seed={seed}") as fleet:
+        began_at = emulator_of(fleet).now()
+        fleet.faults.pause(1)
+        later(fleet, 3, partial(fleet.faults.resume, 1))
+        later(fleet, 2.9, partial(fleet.faults.kill, 3))
+        assert 3 in fleet.pool([1, 2, 3, 4], "gather").missing
+        assert emulator_of(fleet).now() - began_at < 9
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_board_that_joins_unheard_takes_over_from_the_last_one(seed):
+    with connect(f"boards=1&loss=0.3&seed={seed}") as fleet:
+        later(fleet, 0.05, fleet.faults.join)
+        later(fleet, 0.06, partial(fleet.faults.kill, 0))
+        exact(fleet.load(X))
+
+
 def test_a_slow_board_and_a_link_that_is_down_are_not_taken_for_dead_boards():
     with connect("boards=2&flash=0") as fleet:
         A = fleet.load(X, "uncoded")

@@ -75,6 +75,36 @@ def test_a_board_that_joins_gets_work_and_one_that_replaces_another_gets_just_it
         assert uploads(fleet, lambda: exact(A)) == share == A.board_bytes[5]
 
 
+def test_a_board_that_joins_beside_idle_ones_costs_no_upload():
+    with connect("boards=6&flash=0") as fleet:
+        A = fleet.load(X[:4], "uncoded")
+        fleet.faults.join()
+        rest(fleet, 1)
+        assert uploads(fleet, lambda: exact(A, X[:4])) == 0
+
+
+def test_a_late_replacement_brings_back_the_layout_that_the_others_have_in_flash():
+    with connect("boards=4&ram=131072") as fleet:
+        A = fleet.load(X, "uncoded")
+        shares = A.board_bytes
+        fleet.faults.kill(1)
+        exact(A)
+        fleet.faults.join()
+        rest(fleet, 100)
+        assert uploads(fleet, lambda: exact(A)) == shares[1] == A.board_bytes[4]
+
+
+@pytest.mark.parametrize("millis", range(1000, 1500, 100))
+def test_a_replacement_that_restarts_as_it_gets_its_rows_costs_the_others_no_upload(millis):
+    with connect("boards=4&ram=131072&flash=0") as fleet:
+        A = fleet.load(X, "uncoded")
+        fleet.faults.kill(1)
+        fleet.faults.join()
+        rest(fleet, 1)
+        later(fleet, millis / 1000, partial(fleet.faults.restart, 4))
+        assert uploads(fleet, lambda: exact(A)) < 2.5 * A.board_bytes[4]
+
+
 def test_a_silent_boards_share_is_rebuilt_but_not_at_once():
     with connect("boards=4&dead=2&flash=0&ram=131072") as fleet:
         A = fleet.load(X)
