@@ -193,9 +193,9 @@ def _products() -> Iterator[Scenario]:
     for shape in ((40, 16), (80, 128), (200, 32), (24, 256)):
         yield Scenario(partial(shuffle, *shape), {"roles": "mixer", "boards": 4}, 2)
     # With this seed rv32:// misses no broadcast, so both fleets do the same work.
-    relayed = {"roles": "combiner", "link": "espnow", "boards": 3, "far": "1,2", "seed": 1}
-    for size in ((24, 16, 1), (300, 8, 2)):
-        yield Scenario(partial(multiply, *size, 128, "rows"), relayed, 5)
+    relayed = {"link": "espnow", "boards": 3, "far": "1,2", "seed": 1}
+    for size, role in product(((24, 16, 1), (300, 8, 2)), ("relay", "combiner")):
+        yield Scenario(partial(multiply, *size, 128, "rows"), relayed | {"roles": role}, 5)
     for shape in ((20, 4), (500, 8), (100, 100), (20, 400)):
         yield Scenario(partial(gradient, *shape), {"roles": "gradients"})
 
