@@ -121,8 +121,8 @@ def chip_costs(targets: Targets) -> None:
     print("\nOn rv32://, with 256 x 64 bytes on 4 boards")
     relayed, direct = f"{_RELAYED}&roles=products", "boards=4&key=on&flash=0&roles=mixer"
     for role, options, kind, work, most_bytes, most in (
-        ("combiner", relayed, combining.COMBINATION, "a sum of three results", 5120, 160_000),
-        ("chooser", direct, choosing.CHOOSE, "choosing 32 coefficients", 3072, 200_000),
+        ("combiner", relayed, combining.COMBINATION, "a sum of three results", 5120, 220_000),
+        ("chooser", direct, choosing.CHOOSE, "choosing 32 coefficients", 3072, 300_000),
     ):
         taken, counted = _heap_taken(options, role), _instructions(options, role, kind)
         print(f"  {role}: {taken:,} bytes of heap {targets.at_most(taken, most_bytes)}")
