@@ -12,6 +12,7 @@ from .targets import Targets
 
 BOARDS, ROWS, COLUMNS, LOSS = 8, 960, 128, 0.02
 RIVALS = "uncoded", "balanced", "replication:mirrored=0", "replication:mirrored=1"
+_REDUNDANCY = 1.5  # Of auto. Parity takes two bytes an entry, so this is the memory of two copies.
 _PRODUCTS = 50  # On each fleet, at rest and then back to back.
 _REST = 0.2  # Longer than any frame is late.
 
@@ -21,9 +22,10 @@ def times(code: str, seed: int) -> tuple[Floats, int, float]:
     rng = np.random.default_rng(seed)
     X, found = rng.integers(-128, 128, (ROWS, COLUMNS)), []
     url = f"emulator://?key=on&boards={BOARDS}&link=wifi&loss={LOSS}&seed={seed}&flash=0"
+    url += "&ram=1000000"
     with dotswarm.connect(url) as fleet:
         set_speeds(fleet, 1 / (1 + rng.exponential(size=BOARDS)))
-        A = fleet.load(X, code, repair=False)
+        A = fleet.load(X, code, redundancy=_REDUNDANCY if code == "auto" else None, repair=False)
         backend = emulator_of(fleet)
         before = backend.air_use()[1]
         for pause in [_REST] * _PRODUCTS + [0] * _PRODUCTS:
@@ -56,7 +58,9 @@ def main(fleets: int = 200) -> None:
     print(
         f"p99 of auto over the best rival's, at rest: {rested:.2f} {targets.at_most(rested, 0.6)}"
     )
-    print(f"The same back to back: {hurried:.2f} {targets.short_of(hurried, 0.6, 0.85)}")
+    # A late frame holds up several products in a row, so this tail needs many fleets to settle.
+    verdict = targets.short_of(hurried, 0.6, 0.85) if fleets >= 100 else "(too few fleets to judge)"
+    print(f"The same back to back: {hurried:.2f} {verdict}")
     targets.exit()
 
 
