@@ -180,7 +180,8 @@ class Fleet:
         """Give each board a row of values, and have the boards find each feature's maximum.
 
         Args:
-            values: An array whose row n goes to board n.
+            values: An array whose row n goes to board n. A frame or a series may name the boards
+                in its index instead, and a list of series is matched by their labels.
             mode: `"gather"`, `"overhear"`, `"bitwise"`, or `"auto"` for whichever takes the least
                 air on this link.
             confirm: Whether a roll call then makes the maximum certain, or names missing boards.
@@ -207,7 +208,8 @@ class Fleet:
     ) -> None:
         """Have boards straggle on purpose, on any kind of fleet, until the next call of this.
 
-        `speed`, `chance` and `unfinished` each take a number from 0 to 1, or one for each board.
+        `speed`, `chance` and `unfinished` each take a number from 0 to 1, or one for each board,
+        which a series may name.
 
         Args:
             boards: The numbers of the boards, or None for all. An empty list ends the straggling.

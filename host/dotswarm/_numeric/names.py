@@ -66,6 +66,26 @@ def by_name(values: Array, own: Names, wanted: Names, what: str, other: str) -> 
     )
 
 
+def boards_named(value: Any, boards: list[str], what: str) -> list[int] | None:
+    """Return the number of the board that each row of a frame or a series is for, or else None.
+
+    An index names boards if it has any of the names in `boards`, or is 0, 1, 2 ... in any order.
+
+    Raises:
+        InputError: It names boards, but has other labels too, or a name twice.
+    """
+    own, numbers = row_names(value) or [], {name: n for n, name in enumerate(boards)}
+    if numbers.keys().isdisjoint(own):
+        is_numbered = set(own) == set(range(len(own)))
+        return list(map(int, own)) if own and is_numbered else None
+    if odd := [name for name in own if name not in numbers] + _repeated(own):
+        raise InputError(
+            f"The index of {what} names boards, but also has {listed(map(repr, odd))}. Name each "
+            f"of {listed(map(repr, boards))} once at most, or use to_numpy() to match by position."
+        )
+    return [numbers[name] for name in own]
+
+
 def are_positions(names: list[Any]) -> bool:
     """Say whether labels are only pandas' default ones: 0, 1, 2 and so on."""
     return names == list(range(len(names)))

@@ -19,6 +19,7 @@ from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import Array, Ints, as_numbers
+from dotswarm._numeric.names import boards_named, by_name, row_names
 from dotswarm_protocol import messages, offers
 
 from .attendance import Attendance, RestartError
@@ -88,14 +89,21 @@ class Pooler:
         self._elapsed = 0.0
 
     def pool(self, given: Any) -> Pooled:
-        """Hand row n of the user's values to board n, and pool them."""
+        """Hand each row of the user's values to its board, and pool them."""
         values, boards = as_numbers(given, "array of values"), self._session.master.roster.boards
         for _ in range(_CALLS_FOR_NEW_BOARDS):
             if values.ndim and len(values) > len(boards):
                 self._session.run(RollCall(self._session.master))
         _check_shape(values, min(len(boards), offers.MAX_BOARDS))
-        attendance = Attendance(boards[: len(values)], Counter())
-        values = as_poolable(values)
+        values = as_poolable(_with_features_matched(values, given))
+        names = [board.info.name for board in boards[: offers.MAX_BOARDS]]
+        if numbers := boards_named(given, names, "the values"):
+            rows = np.zeros(max(numbers) + 1, int)  # A board that is not named takes no part.
+            rows[numbers] = range(len(numbers))
+            _check_shape(np.broadcast_to(0, (len(rows), *values.shape[1:])), len(names))
+            values = values[rows]
+        taking_part = sorted(numbers or range(len(values)))
+        attendance = Attendance([boards[n] for n in taking_part], Counter())
         keys = to_keys(values).reshape(len(values), -1)
         parts = np.hsplit(keys, range(offers.MAX_FEATURES, keys.shape[1], offers.MAX_FEATURES))
         rounds = None
@@ -177,6 +185,18 @@ def _values_requests(keys: Array, board: BoardState, data: int, frame_bytes: int
         )
         for first in range(0, len(row), room)
     ]
+
+
+def _with_features_matched(values: Array, given: Any) -> Array:
+    """If `given` is a list of series, put each one's features in the order of the first."""
+    if not isinstance(given, list | tuple) or (first := row_names(given[0])) is None:
+        return values
+    return np.array(
+        [
+            by_name(values[n], row_names(row), first, f"row {n}", "row 0")
+            for n, row in enumerate(given)
+        ]
+    )
 
 
 def _check_shape(values: Array, boards: int) -> None:

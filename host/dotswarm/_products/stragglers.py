@@ -11,6 +11,7 @@ from dotswarm._core.requests import Instruct, Request
 from dotswarm._core.roster import check_board, check_role
 from dotswarm._core.session import Session
 from dotswarm._numeric.arrays import as_finite
+from dotswarm._numeric.names import by_name, row_names
 from dotswarm_protocol import faults, frames, messages
 
 _IF_OLD = (messages.UNSUPPORTED,)
@@ -28,7 +29,8 @@ def straggle(session: Session, boards: Any, seed: int, delays: list[int], **shar
         boards = range(len(known))
     numbers = [check_board(n, len(known)) for n in (boards if np.iterable(boards) else [boards])]
     check_whole("seed", seed, 0)
-    columns = {name: _in_fixed_point(name, value, len(numbers)) for name, value in shares.items()}
+    names = [board.info.name for board in known]
+    columns = {name: _in_fixed_point(name, value, numbers, names) for name, value in shares.items()}
     seeds = np.random.default_rng(seed).integers(frames.ID_MASK // 2, size=len(known)).tolist()
     orders = {board: _NO_FAULTS for board in known if board.online and "faults" in board.roles}
     for index, number in enumerate(numbers):
@@ -56,9 +58,12 @@ def straggle(session: Session, boards: Any, seed: int, delays: list[int], **shar
         )
 
 
-def _in_fixed_point(name: str, value: Any, boards: int) -> list[int]:
+def _in_fixed_point(name: str, value: Any, numbers: list[int], names: list[str]) -> list[int]:
     """Check a fraction, or one for each board, and return each board's scaled by `faults.ONE`."""
-    shares = as_finite(value, name)
+    shares, boards = as_finite(value, name), len(numbers)
+    if set(own := row_names(value) or []) == set(numbers) or not set(own).isdisjoint(names):
+        wanted = [names[n] for n in numbers] if set(own) & set(names) else numbers
+        shares = by_name(shares, own or None, wanted, name, "the stragglers")
     if shares.shape not in ((), (boards,)) or ((shares < 0) | (shares > 1)).any():
         raise InputError(
             f"{name} takes a number from 0 to 1, or one for each of {counted(boards, 'board')}; "

@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,6 +22,35 @@ TYPES = st.sampled_from(["i1", "u1", ">i2", "u2", "i4", "u4", "f4", "f2", "?"])
 
 def draw(boards, features, seed=0):
     return np.random.default_rng(seed).integers(-128, 128, (boards, features), np.int8)
+
+
+@pytest.mark.parametrize("mode", ["gather", "overhear", "bitwise"])
+@pytest.mark.parametrize(
+    ("index", "numbers"),
+    [
+        (["b2", "b0", "b1"], [2, 0, 1]),
+        (["b4", "b1", "b3"], [4, 1, 3]),
+        ([2, 0, 1], [2, 0, 1]),
+        (["hall", "shed", "attic"], [0, 1, 2]),
+    ],
+)
+def test_an_index_says_which_board_gets_each_row(mode, index, numbers):
+    frame = pd.DataFrame([[9, 1, 2], [3, 8, 4], [5, 6, 7]], index)
+    with dotswarm.connect("emulator://?boards=5&link=espnow") as fleet:
+        pooled = fleet.pool(frame, mode)
+        assert (pooled.max.tolist(), pooled.winners.tolist()) == ([9, 8, 7], numbers)
+        assert pooled.confirmed
+        assert fleet.pool(frame[1], mode).winners == numbers[1]
+
+
+def test_series_are_matched_by_their_labels_and_odd_labels_are_refused():
+    rows = [pd.Series({"heat": 1, "damp": 50}), pd.Series({"damp": 40, "heat": 2})]
+    with dotswarm.connect("emulator://?boards=2") as fleet:
+        assert fleet.pool(rows).max.tolist() == [2, 50]
+        with pytest.raises(dotswarm.InputError, match="'dmap'"):
+            fleet.pool([rows[0], pd.Series({"heat": 1, "dmap": 2})])
+        with pytest.raises(dotswarm.InputError, match="'B1'"):
+            fleet.pool(pd.Series({"b0": 1, "B1": 2}))
 
 
 @given(arrays.arrays(TYPES, 6).filter(lambda values: not np.isnan(values).any()))
