@@ -108,7 +108,9 @@ def known_samples(model: Any, X: Any, keep_sparse: bool = False) -> Any:
     if not hasattr(model, "n_features_in_"):
         raise UnfittedError
     samples, fitted = checked_samples(X, keep_sparse=keep_sparse), getattr(model, "_columns", None)
-    samples = by_name(samples.T, column_names(X), fitted, "the columns of X", "those of fit").T
+    samples = by_name(
+        samples.T, column_names(X), fitted, "the columns of X", "the columns of fit"
+    ).T
     check_width(model, samples.shape[1])
     return samples
 

@@ -14,6 +14,7 @@ from dotswarm._numeric.arrays import Floats, is_sparse
 from dotswarm._numeric.names import Names
 
 from .bulk import REMOVE_THEM, Bulk, named, warn_of_outliers
+from .collinearity import hidden_columns, warn_of_collinearity
 from .gradients.assignment import for_products
 from .gradients.fitting import GradientFit
 from .inputs import as_samples
@@ -76,13 +77,16 @@ class LinearFit:
         return closing(self._solver)
 
     def warn_if_blurred(self, run: Run) -> None:
-        """Name the columns with outliers, if even 32 bits did not take the fit to its tolerance."""
-        if not isinstance(self._solver, ProductFit):
-            return
-        if (self._solver.is_blurred or run.stop == "max_iter") and (
-            outliers := self._with_outliers(16)
-        ):
+        """Name the columns that kept the fit from its optimum: by outliers, or by collinearity."""
+        is_short = isinstance(self._solver, ProductFit) and (
+            self._solver.is_blurred or run.stop == "max_iter"
+        )
+        if is_short and (outliers := self._with_outliers(16)):
             warn_of_outliers(outliers, "the fit fell short of its tolerance", REMOVE_THEM)
+        elif run.stop == "converged":
+            hidden = hidden_columns(self._objective, self.models, self._bulk.width > 0)
+            if hidden.any():
+                warn_of_collinearity(named(hidden, self._names))
 
     def all_weights(self) -> Floats:
         """Return the models, with a weight for each of the user's columns."""

@@ -73,7 +73,7 @@ class OutlierWarning(UserWarning):
 
 @public
 class RoundingWarning(UserWarning):
-    """Whole numbers, or a solver's matrix, were rounded although nobody asked for that."""
+    """Rounding that nobody asked for has blurred whole numbers, a solver's matrix or a fit."""
 
 
 @public

@@ -1,5 +1,7 @@
 """One odd value or column gives scikit-learn's result, or a warning that names the column."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +133,16 @@ def test_the_fit_command_names_the_column(cli, tmp_path):
     X.assign(warm=X.heat > 0).astype(float).to_csv(tmp_path / "air.csv", index=False)
     status, _, notes = cli("fit", tmp_path / "air.csv", "--bits", 16)
     assert (status, "in column 'co2' lie far" in notes) == (0, True)
+
+
+@pytest.mark.parametrize("model", ["LinearRegression", "Ridge", "LogisticRegression"])
+def test_nearly_collinear_columns_are_named_only_if_their_difference_matters(model):
+    rng = np.random.default_rng(0)
+    start, (seconds, load) = 1.7e9 + rng.uniform(0, 3e8, 200), rng.uniform(0, 600, (2, 200))
+    trips = pd.DataFrame({"start": start, "end": start + seconds, "load": load})
+    estimator = getattr(dotswarm, model)(fleet="emulator://?boards=3")
+    as_target = (lambda y: y > 300) if model == "LogisticRegression" else np.asarray
+    with pytest.warns(dotswarm.RoundingWarning, match="column 'start' and column 'end' tells"):
+        estimator.fit(trips, as_target(seconds))
+    with warnings.catch_warnings(action="error"):
+        assert estimator.fit(trips, as_target(load)).score(trips, as_target(load)) > 0.97
