@@ -54,9 +54,9 @@ def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto
         bound = min(2 * bound * (float(finite.max()) / 2 - float(finite.min()) / 2), 1e308)
     transposed = _is_smoother_down(array)
     flags = array.ndim | _DOUBLE * (array.itemsize == 8) | _TRANSPOSED * transposed
-    blob = bytes([MAGIC, VERSION, flags]) + b"".join(map(varints.varint, array.shape))
-    blob += payload_of((array.T if transposed else array).ravel(), bound, codec)
-    return blob + zlib.crc32(blob).to_bytes(4, "little")
+    head = bytes([MAGIC, VERSION, flags]) + b"".join(map(varints.varint, array.shape))
+    payload = payload_of((array.T if transposed else array).ravel(), bound, codec)
+    return b"".join([head, payload, zlib.crc32(payload, zlib.crc32(head)).to_bytes(4, "little")])
 
 
 @public
@@ -122,7 +122,8 @@ def payload_of(values: Array, bound: float, codec: str) -> bytes:
         payload = bytes([floats.RICE]) + grid.encode(values, bound)
         if codec == "rice" or len(payload) < raw_bytes:
             return payload
-    return bytes([floats.RAW]) + values.tobytes()
+        del payload  # It is as large as the values.
+    return bytes([floats.RAW]) + np.ascontiguousarray(values).data
 
 
 def values_of(payload: memoryview, count: int, width: int) -> Array:

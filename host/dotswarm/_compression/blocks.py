@@ -13,6 +13,11 @@ _PART = 1 << 16  # Values at a time, so that the work stays in the processor's c
 
 def pack(wholes: Ints) -> bytes:
     """Rice-code integers, choosing an order of differences for each block. They wrap at 64 bits."""
+    return b"".join(pack_in_parts(wholes))
+
+
+def pack_in_parts(wholes: Ints) -> list[bytes]:
+    """Return what `pack` does in parts, for a caller that joins them with more in one copy."""
     modes, lows, unary = [], [], []
     odd = np.zeros(0, bool)  # The bits that have not yet filled a byte.
     for at in range(0, len(wholes), _PART):
@@ -29,7 +34,7 @@ def pack(wholes: Ints) -> bytes:
         bits, odd = np.split(bits, [len(bits) & ~7])
         unary.append(np.packbits(bits, bitorder="little").tobytes())
     head = varints.varint(varints.fold(int(wholes[0])))
-    return b"".join([head, *modes, *lows, *unary, np.packbits(odd, bitorder="little").tobytes()])
+    return [head, *modes, *lows, *unary, np.packbits(odd, bitorder="little").tobytes()]
 
 
 def unpack(data: memoryview, count: int) -> Ints:

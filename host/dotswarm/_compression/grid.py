@@ -11,6 +11,7 @@ from dotswarm_protocol import floats, rice, varints
 from . import blocks, periods
 
 _PART = 2**16  # Values at a time, so that temporary arrays stay small.
+_SAMPLE = 64
 
 
 def grid_for(bound: float, width: int) -> tuple[int, int]:
@@ -29,6 +30,8 @@ def encode(values: Array, bound: float) -> bytes:
     # The fallbacks: a step that is a power of two reaches larger values, and coding the floats'
     # own bits works for any.
     grids = [(multiplier, exponent), (1, exponent + 3)] if multiplier else []
+    if not multiplier and _starts_whole(values):  # Counts, as from an ADC, are on a grid already.
+        grids = [(1, 0)]
     found = []
     for step in grids:
         wholes, off_grid = _quantize(values, bound, *step)
@@ -69,13 +72,16 @@ def decode(data: memoryview, count: int, width: int) -> Array:
     return values
 
 
+def _starts_whole(values: Array) -> bool:
+    with np.errstate(invalid="ignore"):
+        return not (np.floor(values[:_SAMPLE]) < values[:_SAMPLE]).any()
+
+
 def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tuple[Array, Ints]:
     """Return the values in grid steps, and the indices of the values that miss the grid."""
     step = math.ldexp(multiplier, exponent)
     # Half the memory will do for most data. Their differences must fit it too.
-    is_narrow = (
-        len(values) > _PART and max(-float(values.min()), float(values.max())) < step * 2**29
-    )
+    is_narrow = len(values) > _PART and _peak(values) < step * 2**29
     wholes, missed = np.empty(len(values), np.int32 if is_narrow else np.int64), []
     with np.errstate(all="ignore"):
         for at in range(0, len(values), _PART):
@@ -83,6 +89,8 @@ def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tu
             rounded = np.rint(wide / step)
             restored = rounded * step
             fits = (np.abs(restored - wide) <= bound) & (np.abs(rounded) < 2**53 // multiplier)
+            if not bound:  # Every bit is kept, and the grid has no -0.
+                fits &= (wide != 0) | ~np.signbit(wide)
             if values.itemsize == 4:
                 fits &= restored.astype(np.float32) == restored
             wholes[at : at + _PART] = rounded
@@ -96,6 +104,11 @@ def _quantize(values: Array, bound: float, multiplier: int, exponent: int) -> tu
     return wholes, off_grid
 
 
+def _peak(values: Array) -> float:
+    """Return the largest magnitude, passing over NaN."""
+    return max(-float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
+
+
 def _restore(wholes: Ints, multiplier: int, exponent: int, dtype: np.dtype[np.generic]) -> Array:
     with np.errstate(all="ignore"):
         return np.asarray(wholes * np.ldexp(float(multiplier), exponent)).astype(dtype, copy=False)
@@ -105,11 +118,12 @@ def _payload(step: tuple[int, int], values: Array, wholes: Ints, off_grid: Ints)
     listed = np.rec.fromarrays(
         [off_grid.astype("<u4"), values.view(f"<u{values.itemsize}")[off_grid]]
     )
-    packed, flag = blocks.pack(wholes), 0
+    packed, flag = blocks.pack_in_parts(wholes), 0
     if period := periods.find(wholes):
-        other = varints.varint(period) + varints.varint(varints.fold(int(wholes[0])))
-        other += blocks.pack(periods.remove(wholes, period))
-        if len(other) < len(packed):
+        other = [varints.varint(period), varints.varint(varints.fold(int(wholes[0])))]
+        other += blocks.pack_in_parts(periods.remove(wholes, period))
+        if sum(map(len, other)) < sum(map(len, packed)):
             packed, flag = other, rice.PERIODIC
+        del other  # It may be as large as the values.
     head = struct.pack(rice.HEADER, step[0] | flag, step[1]) + varints.varint(len(off_grid))
-    return head + listed.tobytes() + packed
+    return b"".join([head, listed.tobytes(), *packed])

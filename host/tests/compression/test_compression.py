@@ -222,3 +222,12 @@ def test_viper_on_each_chip_packs_the_same_bytes(arch):
         portable_floats.pack(wholes, out, count, 256)
         expected.append(out.hex())
     assert [found[1] for found in on_chip(arch, "viper_floats", calls)] == expected
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_whole_numbers_shrink_without_losing_a_bit(dtype):
+    counts = np.random.default_rng(0).integers(0, 4096, 70_000).astype(dtype)
+    counts[[3, 100, 200, 300, 400]] = -0.0, np.nan, 0.1, -np.inf, 1e30
+    blob = dotswarm.compress(counts, 0)
+    assert dotswarm.decompress(blob).tobytes() == counts.tobytes()
+    assert 8 * len(blob) < 14 * len(counts)  # They have 12 bits each.
