@@ -122,14 +122,15 @@ def check_tables(folder: Path, megabytes: float, targets: Targets) -> None:
     def reading(n: int) -> str:
         return f"2025-03-02T09:00:{n % 60:02}Z,{rng.random():.2f},{n % 97},n/a\n"
 
-    # Each has its cells, its error, and a limit of its own if it is known to miss the target.
+    # Each has its cells and its error.
     tables = {
-        "a log": (reading, 0.01, 20),
-        "a column of digits": (digit, 0.01, 20),
-        "the same, lossless": (digit, 0, 40),  # The output alone is four times the file.
-        "a single line": (lambda n: f"{rng.randrange(10, 99)},", 0.01, 100),
+        "a log": (reading, 0.01),
+        "a column of digits": (digit, 0.01),
+        "the same, lossless": (digit, 0),
+        "a column of tenths, lossless": (lambda n: f"{rng.randrange(100) / 10}\n", 0),
+        "a single line": (lambda n: f"{rng.randrange(10, 99)},", 0.01),
     }
-    for name, (cells, error, limit) in tables.items():
+    for name, (cells, error) in tables.items():
         part = "".join(map(cells, range(5000))).encode()
         with (folder / "table.csv").open("wb") as file:
             file.writelines([part] * round(megabytes * 1e6 / len(part)))
@@ -137,8 +138,7 @@ def check_tables(folder: Path, megabytes: float, targets: Targets) -> None:
         if outcome.status:
             sys.exit(f"compress fails on {name}: {outcome.notes[-1:]}")
         ratio = outcome.peak_bytes / (folder / "table.csv").stat().st_size
-        verdict = targets.short_of(ratio, 20, limit) if limit > 20 else targets.at_most(ratio, 20)
-        print(f"{name}: {ratio:.1f} {verdict}, in {outcome.seconds:.1f} s")
+        print(f"{name}: {ratio:.1f} {targets.at_most(ratio, 20)}, in {outcome.seconds:.1f} s")
 
 
 def main(megabytes: float) -> None:

@@ -18,7 +18,13 @@ from .reading import read_dense
 
 ROUND_TRIP_COLUMN = "round_trip_s"  # In the file that `dotswarm boards --check` writes.
 _LONGEST = faults.LONGEST_WAIT_US / 1e6
-_MILLISECONDS = re.compile(r"(?i)(?<![a-z])ms\W*\Z")
+# The words for each fraction of a second, in a column's name or after its numbers.
+_UNITS = {
+    1e-3: re.compile(r"ms(ecs?)?|milli(s|sec(ond)?s?)?"),
+    1e-6: re.compile(r"[uµμ]s(ecs?)?|micro(s|sec(ond)?s?)?"),
+    1e-9: re.compile(r"ns(ecs?)?|nano(s|sec(ond)?s?)?"),
+}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-zµμ]+")  # As in rtt_ms, latencyMs and RTT_MS.
 _FORMS = "exp:MEAN, exp:MEAN:SHIFT, pareto:SCALE:SHAPE, or a CSV file of times, all in seconds"
 
 
@@ -49,8 +55,11 @@ def read_delays(law: object) -> list[int]:
         seconds = np.quantile(_measured(Path(text).expanduser()), 1 - chances)
     else:
         raise InputError(f"delay takes {_FORMS}; got {text!r}.")
-    if seconds[0] > _LONGEST:
-        raise InputError(f"A delay lasts {duration(_LONGEST)} at most, and {text} is longer.")
+    if seconds[chances >= 0.5].max() > _LONGEST:
+        raise InputError(
+            f"A delay lasts {duration(_LONGEST)} at most, and half of {text} or more is longer. "
+            "Give it in seconds."
+        )
     return list(np.rint(1e6 * seconds.clip(max=_LONGEST)).astype(int).tolist())
 
 
@@ -75,12 +84,18 @@ def _measured(path: Path) -> Floats:
             f"{listed(names)}. Name that of the delays {ROUND_TRIP_COLUMN}, or keep only it."
         )
     column = names.index(ROUND_TRIP_COLUMN) if values.shape[1] > 1 else 0
-    unit = 1e-3 if names and _MILLISECONDS.search(names[column]) else 1.0
+    unit = _unit(table.units.get(column) or (names[column] if names else ""))
     seconds: Floats = unit * values[:, column].astype(float)
     seconds = seconds[~np.isnan(seconds)]  # A lost frame has no time.
     if not len(seconds) or seconds.min() < 0 or seconds.max() > _LONGEST:
         raise InputError(
             f"{path} must hold times from 0 to {duration(_LONGEST)}. They are read as seconds, "
-            "unless their column's name ends in ms."
+            "unless they or their column's name say ms, us or ns."
         )
     return seconds
+
+
+def _unit(label: str) -> float:
+    """Return the seconds in the unit that a label names, or 1."""
+    words = [word.lower() for word in _WORD.findall(label)]
+    return next((unit for unit, name in _UNITS.items() if any(map(name.fullmatch, words))), 1.0)

@@ -1,8 +1,8 @@
 """Finds where a table's data start, and the names of its columns."""
 
 import re
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -19,6 +19,7 @@ INDEX_NAMES = "", "Unnamed: 0"  # As pandas heads its index, the first time and 
 _UNIT = re.compile(
     rf"-?|:?-{{3,}}:?|\(.*\)|\[.*\]|{UNIT}|{CURRENCY}|[a-z]{{1,2}}[²³]|[Dd]eg ?[CF]?"
 )
+_OPTIONAL = re.compile(r"(?i)(comment|note|remark|annotation|event|marker|serial( n\S+)?)s?")
 _HEAD_ROWS, _SAMPLE_ROWS = 200, 10_000
 
 
@@ -29,6 +30,7 @@ class Head:
     start: int  # The first row below the titles and the header.
     width: int
     names: list[str]  # Empty if there is no header.
+    optional: list[str] = field(default_factory=list)  # Further names, which most rows leave out.
 
 
 def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
@@ -60,10 +62,15 @@ def read_head(split: Split, hints: Hints, notes: Notes) -> Head:
     rows = [grid.row(row)[: grid.ends[row]] for row in close] or [
         split.comment if width > 1 else []
     ]
+    optional = rows[-1][length:] if grid.separator != " " else []
+    if optional and all(map(_OPTIONAL.fullmatch, optional)):
+        rows[-1] = rows[-1][:length]
+    else:
+        optional = []
     names = _names(rows, width, length, split, start)
     if above and not names:
         _check_single_column(grid, above[-1], start, width, hints)
-    return Head(start, max(width, len(names)), names)
+    return Head(start, max(width, len(names)), names, optional if names else [])
 
 
 def no_numbers(file: str) -> InputError:
@@ -166,6 +173,9 @@ def _is_header(
 
 def _names(rows: list[list[str]], width: int, length: int, split: Split, start: int) -> list[str]:
     """Return the columns' names from the last rows above the data, or [] if none has them."""
+    # An index has no name, and nor have the empty columns to the left of a spreadsheet's table.
+    first = split.grid.row(start) if start < len(split.grid.lengths) else []
+    blanks = 1 + len(list(takewhile(lambda cell: not cell, first)))
     for number, cells in reversed(list(enumerate(rows))):
         is_below_names = any(len(row) >= width and all(row[1:]) for row in rows[:number])
         units = [cell for cell in cells if _UNIT.fullmatch(cell)]
@@ -176,7 +186,7 @@ def _names(rows: list[list[str]], width: int, length: int, split: Split, start: 
             cells = cells[-length:]
         elif len(cells) == width - 1 > 1 and _has_row_names(split.grid, start):
             cells = ["", *cells]  # As R writes it.
-        if width <= len(cells) <= length and sum(map(bool, cells)) >= max(1, len(cells) - 1):
+        if width <= len(cells) <= length and sum(map(bool, cells)) >= max(1, len(cells) - blanks):
             return cells
     return []
 

@@ -21,7 +21,7 @@ SPREADSHEET_ERROR = r"#(?:N/[A-Z]\b|[A-Z0-9/¡]+[!?]|#+(?=[,;\t]))"
 SPACES = "[ \u00a0\u202f\u2009'\u2019]"
 UNIT = (
     r"(?:%(?:RH)?|Â?°\s?[CF]?|℃|[hk]?Pa|m?bar|[mk]?V|mA|[mk]?Wh?|pp[mb]|lux|lx|dB[Am]?|[mµu]s|[mck]m|"
-    r"kg|k?Hz|rpm|m/s[²2]?|\*[CF]|"
+    r"[µu][AVT]|k?(?:[Oo]hm|Ω)|km/h|mph|psi|dps|kg|k?Hz|rpm|m/s[²2]?|\*[CF]|"
     # Right after a whole number, a letter is more likely part of a label, as in 12A.
     r"(?:(?<!\d)|(?<=\.\d)|(?<=\.\d\d))[ACFKgms])"
 )
@@ -93,7 +93,7 @@ def kind_of(cell: str) -> int:
 def _number_kind(cell: str) -> int:
     if not (parts := DRESSING.fullmatch(cell)):
         return 0
-    digits = parts["digits"]
+    digits = parts["digits"].removesuffix(",")  # A comma at the end is no decimal mark.
     with_point, with_comma = (spelling.fullmatch(digits) for spelling in _SPELLINGS)
     signs = sum(parts[name] is not None for name in ("bracket", "sign", "inner", "trailing"))
     if not (with_point or with_comma) or signs > 1:
@@ -104,7 +104,7 @@ def _number_kind(cell: str) -> int:
         EXPONENT: "e" in digits.lower(),
         NEEDS_POINT: not with_comma,
         NEEDS_COMMA: not with_point,
-        DRESSED: parts["trailing"] or not _PLAIN.fullmatch(cell),
+        DRESSED: parts["trailing"] or digits != parts["digits"] or not _PLAIN.fullmatch(cell),
         LONG: len(digits) > 15 and digits.isdigit(),
     }
     return NUMBER | sum(flag for flag, applies in flags.items() if applies)

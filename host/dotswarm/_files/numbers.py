@@ -32,7 +32,7 @@ class Cells:
         is_all = np.array_equal(self._columns, np.arange(kinds.shape[1]))
         self._kinds = kinds if is_all else kinds[:, self._columns]
         self._flags = int(np.bitwise_or.reduce(self._kinds, axis=None))
-        self._units: dict[int, str] = {}  # By column of the grid.
+        self.units: dict[int, str] = {}  # By column of the grid.
         self._gap_marks: dict[str, None] = {}
         self._gaps = 0
         self.rounded: list[int] = []  # The grid's columns whose integers lost digits.
@@ -116,14 +116,15 @@ class Cells:
         if kind & k.DRESSED and (parts := k.DRESSING.fullmatch(cell)):
             if unit := parts["currency"] or parts["unit"]:
                 column = int(self._columns[index % len(self._columns)])
-                if self._units.setdefault(column, unit) != unit:
+                if self.units.setdefault(column, unit) != unit:
                     raise InputError(
-                        f"{self._at(index)[0]}: {cell!r} is not in {self._units[column]}, as the "
+                        f"{self._at(index)[0]}: {cell!r} is not in {self.units[column]}, as the "
                         "numbers above it are. Use one unit in a column."
                     )
             signs = parts["bracket"], parts["inner"], parts["trailing"], parts["sign"]
             is_negative = any(sign not in (None, "+") for sign in signs)
-            cell = ("-" if is_negative else "") + parts["digits"].replace("\u2212", "-")
+            digits = parts["digits"].removesuffix(",").replace("\u2212", "-")
+            cell = ("-" if is_negative else "") + digits
         return _GROUPING[mark].sub("", cell).replace(mark, ".")
 
     def _remark(self, notes: Notes) -> None:
@@ -132,8 +133,8 @@ class Cells:
             notes.remarks.append(f"found {counted(self._gaps, 'missing value')} ({marks})")
         if self._flags & k.TRUTH:
             notes.remarks.append("true, yes and on count as 1, and their opposites as 0")
-        if self._units:
-            units = listed(dict.fromkeys(self._units.values()))
+        if self.units:
+            units = listed(dict.fromkeys(self.units.values()))
             notes.remarks.append(f"numbers are taken as they are written, without {units}")
 
     def _first(self, mask: Mask) -> tuple[str, str]:

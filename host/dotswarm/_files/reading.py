@@ -20,6 +20,7 @@ from .sheets import read_sheet
 from .splitting import split_table
 from .tables import Table, read_table
 from .text import clean_lines, decode
+from .wide import read_wide
 
 MAX_TEXT_BYTES = 64_000_000
 MAX_NPY_BYTES = binary.MAX_BYTES
@@ -48,6 +49,8 @@ def read_file(given: Path, hints: Hints, with_labels: bool = False) -> Table:
         table = libsvm.read(table, given)
         if hints.target is None:
             notes.skipped.append("the labels")
+    elif isinstance(table, str) and (values := read_wide(table, hints, notes)) is not None:
+        table = Table(values)
     elif isinstance(table, str):
         split = split_table(table, hints, notes)
         del table  # The cells are a copy of the text.

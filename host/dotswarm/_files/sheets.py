@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted
+from dotswarm._common.wording import counted, listed
 from dotswarm._numeric.arrays import Array, Ints, Mask
 
 from .clocks import is_clock_name
@@ -26,8 +26,12 @@ _TOTAL = re.compile(
     r"(?i)((grand |sub ?|sub-)?totals?( .*)?|sum|summe|gesamt(summe)?|totale|totaal|"
     r"average|mean|合計|合计|итого):?"
 )
+# These are also names, such as Max, so one of them alone is no summary.
+_STATISTIC = re.compile(r"(?i)(min|max)(imum|\.)?|count|median|avg|st(andar)?d?\.? ?dev\w*|std|sd")
+_MOST_TOTALS = 8
 _SUBTOTAL = re.compile(r"(?i)sub[ -]?total.*|.+ total:?")
 _DIRTY_NUMBER = re.compile(r"\W*\d.*|\S+ [-+]?[\d.,]+")
+_NAME = re.compile(r"[^\W\d]\w*( \w+)?( ?[(\[].*[)\]])?")
 _VALUES = NUMBER | TRUTH | TIME | MISSING
 _LONG_LOG = 8  # So many rows show what a whole row looks like.
 
@@ -77,11 +81,11 @@ def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
     if has & TEXT and np.count_nonzero(rows & (grid.ends > 0)) != hints.length:
         drop_totals(grid, rows, hints.labels or [], notes)
     _drop_empty(grid, rows, head, hints, notes)
-    is_whole = grid.ends <= head.width
+    is_whole = grid.ends <= head.width + len(head.optional)
     is_whole &= grid.lengths >= head.width
     messages = _messages(grid, rows, is_whole, head) if has & TEXT else np.zeros(len(rows), bool)
     if messages.any():
-        _check_repeated_headers(grid, messages, head.names)
+        _check_repeated_headers(grid, rows, messages, head.names + head.optional)
         notes.skipped.append(grid.describe(messages))
         rows &= ~messages
     has_clock = bool(
@@ -96,6 +100,8 @@ def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
         notes.skipped.append(f"{grid.describe(damaged)[:-1]}, not a whole row)")
     elif has_clock or hints.gaps:
         _drop_torn_value(grid, rows, head.width, notes)
+    if head.optional and (grid.ends > head.width).any(where=rows):
+        notes.skipped.append(f"the cells below {listed(map(preview, head.optional))}")
     if not grid.ends.any(where=rows):
         raise no_numbers(grid.name)
     return Sheet(grid, rows, grid.kinds(rows, head.width), head.names, split.stamps)
@@ -112,15 +118,8 @@ def numeric_columns(kinds: Array) -> Mask:
 def drop_totals(grid: Grid, rows: Mask, labels: list[str], notes: Notes) -> None:
     """Deselect the totals below a table, and then any subtotals. `labels` name rows of data."""
     totals, numeric = np.zeros_like(rows), rows & (grid.holds & NUMBER != 0)
-    while np.count_nonzero(numeric) > 1 and np.count_nonzero(totals) < 4:
-        row = last_index(numeric)
-        column, label = next(pair for pair in enumerate(grid.row(row)) if pair[1])
-        if not _TOTAL.fullmatch(label) or fold(label) in map(fold, labels):
-            break
-        numeric[row] = False
-        if label in grid.texts(numeric & (grid.lengths > column), column):
-            break  # It is a class, as in good, average and poor.
-        totals[row] = True
+    totals[_summary_rows(grid, numeric.copy(), labels)] = True
+    numeric &= ~totals
     if totals.any():
         labelled = numeric & (grid.firsts & TEXT != 0)
         totals[labelled] |= np.fromiter(
@@ -128,6 +127,28 @@ def drop_totals(grid: Grid, rows: Mask, labels: list[str], notes: Notes) -> None
         )
         notes.skipped.append(f"{grid.describe(totals)[:-1]}, a total)")
         rows &= ~totals
+
+
+def _summary_rows(grid: Grid, numeric: Mask, labels: list[str]) -> list[int]:
+    """Return the last of the `numeric` rows, if their labels are such as Total, Mean and Max."""
+    found: dict[int, bool] = {}  # From the bottom up; True for a total, and False for a statistic.
+    while numeric.any() and len(found) < _MOST_TOTALS:
+        row = last_index(numeric)
+        column, label = next(pair for pair in enumerate(grid.row(row)) if pair[1])
+        is_total = bool(_TOTAL.fullmatch(label))
+        if not (is_total or _STATISTIC.fullmatch(label.rstrip(":"))):
+            break
+        numeric[row] = False
+        # It may be a class, as in good, average and poor.
+        others = grid.texts(numeric & (grid.lengths > column), column)
+        if fold(label) in map(fold, labels) or label in others:
+            break
+        if not numeric.any():  # The table is nothing but a summary.
+            return []
+        found[row] = is_total
+    if list(found.values()).count(False) == 1 and not found[min(found)]:
+        del found[min(found)]
+    return list(found)
 
 
 def _count(kinds: Array, flags: int) -> Ints:
@@ -175,11 +196,19 @@ def _messages(grid: Grid, rows: Mask, is_whole: Mask, head: Head) -> Mask:
     return messages
 
 
-def _check_repeated_headers(grid: Grid, messages: Mask, names: list[str]) -> None:
+def _check_repeated_headers(grid: Grid, rows: Mask, messages: Mask, names: list[str]) -> None:
     """Refuse a header that comes again with its names in another order, or with other names."""
     for row in indices(messages & (grid.ends > 1)) if names else ():
         cells = grid.row(row)[: grid.ends[row]]
-        if cells[-len(names) :] != names and 2 * len(set(cells) & set(names)) > len(names):
+        starts_table = (
+            grid.separator != " "
+            and len(cells) == len(names)
+            and not grid.ends[row - 1]
+            and rows[row + 1 : row + 2].any()
+            and all(map(_NAME.fullmatch, cells))
+        )
+        is_alike = 2 * len(set(cells) & set(names)) > len(names)
+        if cells[-len(names) :] != names and (is_alike or starts_table):
             raise InputError(
                 f"{grid.name}, {grid.describe(row)} starts a table with other columns. "
                 "Split the file there."

@@ -17,6 +17,8 @@ _COMMENT = re.compile(rf"^ *(?!{SPREADSHEET_ERROR})#.*", re.MULTILINE)
 _OPENING_COMMENTS = re.compile(rf"(?:\s*(?!{SPREADSHEET_ERROR})#+(.*))++")
 # A number as an East Asian keyboard types it.
 _FULL_WIDTH = re.compile("[\uff0b\uff0d]?[\uff10-\uff19][\uff0e\uff10-\uff19]*")
+_NESTED = re.compile(r"\s*+\[(?:\s*+\[[^\[\]]*+\]\s*+,?)++\s*+\]\s*+\Z")
+_INNER_LIST = re.compile(r"\[([^\[\]]*+)\]")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=\n)')
 
 
@@ -38,12 +40,12 @@ def split_table(text: str, hints: Hints, notes: Notes) -> Split:
         text = replace_all(_COMMENT, "", text)
     if not text.isascii():
         text = replace_all(_FULL_WIDTH, lambda found: normalize("NFKC", found[0]), text)
-    text, separator = declared_separator(text)
+    text, separator = declared_separator(_without_nesting(text))
     text, stamps = log_lines.strip_prefixes(text, notes)
     if table := log_lines.tabulate_pairs(text, notes):
         return Split(Grid(table[0], "\t", notes.file), stamps, table[1], [])
     text = log_lines.strip_tags(text, stamps is not None, notes)
-    separator = separator or _separator(text, hints, notes.file)
+    separator = separator or find_separator(text, hints, notes.file)
     # Between spaces, any sentence with the right count of words would pass for a header.
     comment = opening[1].split(separator) if opening and separator != " " else []
     return Split(Grid(text, separator, notes.file), stamps, None, [c.strip() for c in comment])
@@ -55,7 +57,16 @@ def declared_separator(text: str) -> tuple[str, str | None]:
     return (text[found.end() :], found[1]) if found else (text, None)
 
 
-def _separator(text: str, hints: Hints, name: str) -> str:
+def _without_nesting(text: str) -> str:
+    """Give each row of `[[1, 2], [3, 4]]`, as JSON, Python and NumPy print it, a plain line."""
+    if not _NESTED.match(text):
+        return text
+    rows = (" ".join(found[1].split()) for found in _INNER_LIST.finditer(text))
+    return "".join(row + "\n" for row in rows)
+
+
+def find_separator(text: str, hints: Hints, name: str) -> str:
+    """Return the separator that most of a table's last lines have."""
     lines, decimal = [re.sub(r'"[^"]*"', "0", line) for line in last_lines(text)], hints.decimal
     if decimal == "," and re.search(r'"[ \t]*,[ \t]*"', text[:10_000]):
         return ","

@@ -30,6 +30,7 @@ class Table:
     labels: dict[str, list[str]] = field(default_factory=dict)
     first_index: int | None = None  # Where the format numbers its columns, the first one's number.
     rounded: list[str] = field(default_factory=list)  # The columns whose integers lost digits.
+    units: dict[int, str] = field(default_factory=dict)  # As written beside a column's numbers.
 
 
 def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = False) -> Table:
@@ -65,6 +66,9 @@ def read_table(sheet: Sheet, hints: Hints, notes: Notes, with_labels: bool = Fal
         sheet.names[target] if sheet.names and target is not None else None,
         labels,
         rounded=rounded,
+        units={
+            int(np.searchsorted(columns, n)): unit for n, unit in cells.units.items() if n != target
+        },
     )
 
 
@@ -79,6 +83,8 @@ def value_columns(
     is_value = numeric_columns(sheet.kinds)
     if hints.gaps:  # A sensor that never answered keeps its column.
         is_value |= flags & (TEXT | TIME) == 0
+        for n in range(int((flags != 0).argmax())):  # Unless it has a name, it is a margin.
+            is_value[n] = bool(sheet.names and sheet.names[n])
     else:
         is_value |= flags & (TEXT | TIME | WORD | MISSING) == MISSING
     has_index = sheet.width > 1 and bool(sheet.names) and sheet.names[0] in INDEX_NAMES
@@ -137,13 +143,18 @@ def _text_targets(sheet: Sheet, target: int) -> list[str] | None:
 
 
 def _remark_on_sums(values: Array, sheet: Sheet, notes: Notes) -> None:
-    """Note a last row without a label that adds up the others."""
-    if len(values) > 2 and values.size and (len(values) > 9 or values.shape[1] > 1):
+    """Note a first or last row that adds up the others, and is still among the data."""
+    if not (len(values) > 2 and values.size and (len(values) > 9 or values.shape[1] > 1)):
+        return
+    for row, own, others, side in (
+        (last_index(sheet.rows), values[-1], values[:-1], "above"),
+        (int(sheet.rows.argmax()), values[0], values[1:], "below"),
+    ):
         with np.errstate(all="ignore"):
-            sums = values[:-1].sum(axis=0, dtype=np.float64)
-            is_sum = np.isclose(values[-1], sums, 1e-6, 0).all()
+            sums = others.sum(axis=0, dtype=np.float64)
+            is_sum = np.isclose(own, sums, 1e-6, 0).all()
         if is_sum and np.count_nonzero(values[:9]) > 2 * values.shape[1] and sums.all():
             notes.remarks.append(
-                f"{sheet.grid.describe(last_index(sheet.rows))} is the sum of the rows above, and "
-                "counts as data. If it is a total, remove it"
+                f"{sheet.grid.describe(row)} is the sum of the rows {side}, and counts as data. "
+                "If it is a total, remove it"
             )

@@ -41,6 +41,7 @@ def clean_lines(text: str, notes: Notes) -> str:
     if "\0" in text:
         text = replace_all(_PADDING, "", text)
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\n\ufeff", "\n")  # Files that were joined each had a byte-order mark.
     if "\0" not in text:
         return text
     lines, line, at = [], 1, 0

@@ -88,7 +88,7 @@ def _read_file(path: Path) -> dict[str, Recording]:
     recordings: dict[str, Recording] = {}
     for number, line in _lines(path):
         try:
-            entry = json.loads(line)
+            entry = json.loads(line.removesuffix(b","))
         except _DAMAGE:
             if recordings and line.startswith(b"{") and not line.endswith(b"}}"):
                 _log.warning("%s: skipped line %d, which was cut short.", path, number)

@@ -84,7 +84,7 @@ def test_every_matrix_market_variant_reads_as_scipy_has_it(dataset):
         ("1 99999999999:1\n", "up to 10,000,000"),
         ("1 99999999:1\n", "declares the shape"),
         ("1 1:2\n1 2:x\n", "line 2"),
-        ("1 1:2 1:3\n", "line 1.*rising indices"),
+        ("1 1:2 1:3\n", "line 1.*an index comes twice"),
         pytest.param(gzip.compress(b"1,2\n" * 99)[:-9], "damaged gzip", id="cut gzip"),
         (b"MATLAB 7.3".ljust(126) + b"IM", "-v7"),
     ],
@@ -179,3 +179,33 @@ def test_fit_finds_its_target_and_lines_up_a_test_file(cli):
     found = json.loads(cli("fit", "both.npz:X", "both.npz:y", "--alpha", 9, "--json")[1])
     theirs = linear_model.Ridge(9).fit(X, X @ [2, 3] + X[:, 0] % 2)
     np.testing.assert_allclose(found["coef"], theirs.coef_, 1e-3)
+
+
+def test_libsvm_indices_may_come_in_any_order():
+    Path("file").write_text("1 10:1 2:2 # 1:5\n\n-1 qid:7 3:4 1:3\n")
+    table = reading.read_dense(Path("file"), Hints())
+    assert table.values.tolist() == [[0, 2, *[0] * 7, 1], [3, 0, 4, *[0] * 7]]
+    assert table.targets.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "gap", "header"),
+    [
+        (",", ".", "", False),
+        (";", ",", "n/a", False),
+        ("  ", ".", "nan", False),
+        (",", ".", "", True),
+    ],
+)
+def test_very_long_lines_give_the_same_values_as_short_ones(separator, mark, gap, header):
+    values = np.random.default_rng(0).integers(-9999, 9999, (2, 30_000)) / 100
+    values[0, 5:9] = np.nan
+    rows = [[f"c{n}" for n in range(30_000)]] * header + values.tolist()
+    text = "".join(separator.join(map(str, row)) + "\n" for row in rows)
+    Path("file").write_text(text.replace(".", mark).replace("nan", gap))
+    np.testing.assert_array_equal(reading.read_file(Path("file"), Hints(gaps=True)).values, values)
+
+
+def test_a_fault_in_a_very_long_line_is_refused_with_its_place():
+    with pytest.raises(dotswarm.InputError, match="line 2, column 40001"):
+        read("12.5," * 40_000 + "1\n" + "12.5," * 40_000 + "nan\n")

@@ -96,6 +96,20 @@ WITHOUT_NUMERIC_CLOCKS = {
     ),
     "a total": ("day,x,y,z\n" + lines("d{n},{v}") + ",,,\nTotal,1,2,3\n", "a total"),
     "money": ("x,y,z\n" + lines("${x},{y} €,{z}%"), "without $, € and %"),
+    "statistics": ("day,x,y,z\n" + lines("d{n},{v}") + "Sum,1,2,3\nMax,1,2,3\n", "lines 26 and 27"),
+    "only statistics": ("d,x,y,z\n" + lines("d{n},{v}") + "Min,1,2,3\nStd Dev,1,2,3\n", "a total"),
+    "a margin": (",,x,y,z\n" + lines(",,{v}"), "column 2 (empty)"),
+    "comments in some rows": (
+        "x,y,z,Comment\n" + lines("{v},door open", [0]) + lines("{v}", range(1, 24)),
+        "'Comment'",
+    ),
+    "joined files": (
+        "\ufeff" + lines("{v}", range(9)) + "\ufeff" + lines("{v}", range(9, 24)), ""
+    ),
+    "Teleplot": (lines(">x:{x}\n>y:{y}\n>z:{z}"), ""),
+    "electrical units": (lines("{x} uA,{y} ohm,{z} kΩ"), "without uA, ohm and kΩ"),
+    "nested lists": (str(XYZ.tolist()), ""),
+    "a printed array": (str(XYZ), ""),
     "R's row names": ('"x","y","z"\n' + lines('"r{n}",{v}'), "column 1"),
 }  # fmt: skip
 WITH_NUMERIC_CLOCKS = {
@@ -223,3 +237,36 @@ def test_short_texts_decode_whole(text, encoding):
 def test_other_encodings_keep_their_numbers(save, encoding):
     text = "t;Температура\r\n1,5;-2\r\n" if encoding[0] != "u" else "t;°C x\r\n1,5;-2\r\n"
     assert read_file(save(text.encode(encoding)), Hints()).values.tolist() == [[1.5, -2]]
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+@pytest.mark.parametrize("last", ["7", "7.5"])
+def test_a_comma_at_the_end_of_one_line_changes_nothing(save, separator, last):
+    text = f"1.234 5\n2.345 {last},\n3.456 9\n".replace(" ", separator)
+    values = read_file(save(text), Hints()).values
+    assert values.tolist() == [[1.234, 5], [2.345, float(last)], [3.456, 9]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [("Ann Bob Max Total", 3), ("Ann Bob Max", 3), ("min max mean", 3), ("a b Mean Min Max", 2)],
+)
+def test_a_row_that_is_only_named_like_a_statistic_is_data(save, labels, kept):
+    rows = "".join(f"{label},{n}\n" for n, label in enumerate(labels.split()))
+    values = read_file(save("name,value\n" + rows), Hints()).values
+    assert values.ravel().tolist() == list(range(kept))
+
+
+def test_a_total_above_the_data_gets_a_note(save, caplog):
+    read_file(save("day,a,b\nTotal,9,12\nmon,1,2\ntue,3,4\nwed,5,6\n"), Hints())
+    assert "is the sum of the rows below" in caplog.text
+
+
+def test_a_second_table_with_other_names_is_refused(save):
+    with pytest.raises(dotswarm.InputError, match=r"line 5.*other columns"):
+        read_file(save("volts,amps\n1,2\n3,4\n\nwind,rain (mm)\n5,6\n"), Hints())
+
+
+def test_a_header_keeps_its_names_beside_a_margin_or_an_unused_column(save):
+    for text in (",,x,y,z\n" + lines(",,{v}"), "x,y,z,Comment\n" + lines("{v}")):
+        assert log_of(save(text))[0].names == ["x", "y", "z"]

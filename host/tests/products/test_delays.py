@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -101,3 +102,36 @@ def test_bandwidth_gives_the_bytes_their_time():
     assert result.elapsed == pytest.approx(8 * result.air_bytes / 2e5, rel=0.01)
     with pytest.raises(dotswarm.InputError, match="takes baud="):
         dotswarm.connect("emulator://?link=uart&bandwidth=2e5")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "delay_us\n12000\n",
+        "latency\n12 ms\n",
+        "time=12 ms\ntime=12 ms\n",
+        "latencyMs\n12\n",
+        "RTT_MSEC\n12\n",
+        "nanoseconds\n12000000\n",
+        "items\n0.012\n",
+    ],
+)
+def test_measured_times_are_read_in_the_unit_that_the_file_gives(tmp_path, text):
+    (path := tmp_path / "trips.csv").write_text(text)
+    assert set(read_delays(path)) == {12_000}
+
+
+def test_a_law_that_would_mostly_be_cut_is_refused():
+    with pytest.raises(dotswarm.InputError, match="in seconds"):
+        read_delays("exp:500")
+
+
+@pytest.mark.parametrize("index", [["b1", "b0"], [1, 0]])
+def test_a_series_of_speeds_is_matched_to_the_boards(index):
+    def elapsed(speed):
+        with dotswarm.connect("emulator://?boards=2&link=ideal&speeds=1,0.1") as fleet:
+            A = fleet.load(np.arange(400 * 64).reshape(400, 64) % 99, "uncoded")
+            fleet.straggle(speed=speed)
+            return A.compute(np.ones(64, int)).elapsed
+
+    assert elapsed(pd.Series([0.2, 1], index)) == elapsed([1, 0.2]) != elapsed([0.2, 1])

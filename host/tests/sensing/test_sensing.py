@@ -72,6 +72,13 @@ def test_a_line_cut_by_a_power_failure_costs_only_its_window(cli, signals):
     assert lengths() == [19, 20]
 
 
+def test_a_comma_after_a_line_loses_no_window(cli, signals):
+    record(cli, "calm")
+    path = Path("recordings.jsonl")
+    path.write_bytes(path.read_bytes().replace(b"\n", b",\n", 3))
+    assert lengths() == [20]
+
+
 def test_later_recordings_take_the_files_sampling_and_refuse_another(cli, signals):
     record(cli, "calm", "--rate", 250)
     assert cli("record", "--label", "wild", "--fleet", fleet())[0] == 0
