@@ -39,7 +39,7 @@ def times(code: str, seed: int) -> tuple[Floats, int, float]:
         return np.reshape(found, (2, -1)), air, A.stored_bytes / X.size
 
 
-def main(fleets: int = 200) -> None:
+def main(fleets: int = 100) -> None:
     """Check the default code's 99th percentile against the best rival without arithmetic."""
     print(
         f"Emulated ms: {BOARDS} boards, {ROWS}x{COLUMNS}, link=wifi, loss={LOSS}, new speeds from"

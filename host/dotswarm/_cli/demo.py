@@ -104,7 +104,7 @@ def _show(runs: dict[str, _Run], staged: bool) -> None:
         _draw(run, span)
     print()
     for label, run in runs.items():
-        outcome = "no answer: it needs a board that is silent"
+        outcome = "no answer without a repair: it needs a board that is silent"
         if run.elapsed is not None:
             check = "equal to NumPy's answer" if run.equals_numpy else "WRONG"
             outcome = f"{duration(run.elapsed)}, {check}"
