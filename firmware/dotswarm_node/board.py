@@ -24,6 +24,8 @@ _TURN_BITS = 10  # A busy turn leaves about half of 2^10 bytes of garbage.
 # An ESP32 wakes on a 10 ms tick, not when a frame comes. So after work, it polls for this long.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
 _INTERNAL_DATA = 0x804  # ESP-IDF's MALLOC_CAP_INTERNAL and MALLOC_CAP_8BIT: what Wi-Fi can use.
+_FUSES = 0x3FF5A00C  # An original ESP32's EFUSE_BLK0_RDATA3_REG.
+_RATED_160_MHZ = 0x3000  # Both of these bits: CHIP_CPU_FREQ_RATED and CHIP_CPU_FREQ_LOW.
 _LOOK_BITS = 8  # A busy board looks at the system's heap once in 2^8 ms.
 
 
@@ -169,10 +171,7 @@ def main() -> None:
         config = read_config(CONFIG_FILE)
         config["quick_mount"] = quick_mount
         watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
-        try:
-            machine.freq(240_000_000)  # Most builds start at 160 MHz.
-        except ValueError:
-            pass  # That is all that a C3 or a C6 can do.
+        _speed_up(machine)
         Board(config).serve(watchdog)
     except Exception as error:
         sys.print_exception(error)
@@ -180,6 +179,19 @@ def main() -> None:
         machine.reset()
     finally:
         machine.WDT(timeout=86_400_000)  # A watchdog cannot be stopped, so give the REPL a day.
+
+
+def _speed_up(machine: "Any") -> None:
+    """Run at 240 MHz, if the chip is made for that. Most builds start at 160."""
+    import esp32
+
+    # Only an original ESP32 has this function, and this address. The port ignores its rating.
+    if hasattr(esp32, "raw_temperature") and not ~machine.mem32[_FUSES] & _RATED_160_MHZ:
+        return
+    try:
+        machine.freq(240_000_000)
+    except ValueError:
+        return  # A C3 or a C6.
 
 
 def read_config(path: str) -> "dict[str, Any]":

@@ -26,6 +26,7 @@ _PIECE_BYTES = 2048  # So much of the headroom is in one piece.
 _LEAST_GROWTH_BYTES = 6144
 _GROWTH_OVERHEAD_BYTES = 2048  # Or a fortieth, if that is more: py/gc.c adds it for its tables.
 _MOST_TRIES = 32
+_PSRAM_BYTES = 524288  # No chip has so large a block of its own.
 
 
 def system_memory() -> "tuple[int, int]":
@@ -46,9 +47,10 @@ def grow(size: int, pins: "list[Any]") -> None:
     if size < _LEAST_GROWTH_BYTES:
         return
     locks: list[Any] = []
+    most_locks = 4 if largest < _PSRAM_BYTES else 0  # No stack fits PSRAM, which can bear doubling.
     try:
         # A thread's stack may come from a smaller block, and then another is needed.
-        while size < min(largest, doubled + doubled // 32) and len(locks) < 4:
+        while size < min(largest, doubled + doubled // 32) and len(locks) < most_locks:
             locks.append(_hold(largest - size))
             free, largest = system_memory()
         # Fill the heap until it grows. Unlike a buffer, a list can then shrink in place.

@@ -22,6 +22,7 @@ import time
 import tty
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dotswarm._provision import programs
@@ -74,14 +75,15 @@ class UsbBoard:
         self.keeps_name = not own_usb
         self.boot_seconds = 0.0  # From a hard reset until MicroPython runs.
         self.baud = line.BAUD  # That of the board's UART.
-        self.best_baud = math.inf  # Above it, the bridge flips a bit in one byte of 50.
+        # Above this rate, the line flips a bit in one byte of 50. An ESP32's UART has a slow clock.
+        self.best_baud = line.BAUD if chip == "ESP32" else math.inf
         self.in_bootloader = False
         self._group, self._number, self._chip, self._own_usb = group, number, chip, own_usb
         self._has_micropython = not blank
         self._in_raw_repl = self._closing = False
         self._boot_held = False  # Whether BOOT was down at the last full reset.
         self._download_asked = False  # The USB-Serial/JTAG controller's own flag.
-        self._lines = self._appearances = self._erasures = 0
+        self._lines = self._appearances = self._absences = self._erasures = 0
         self._held = self._backlog = b""
         self._next: tuple[float, Callable[[], None]] | None = None  # What happens next, and when.
         self._lock = threading.RLock()
@@ -137,13 +139,15 @@ class UsbBoard:
         if not self._own_usb:
             return _BRIDGE
         if self._chip == "ESP32-S3" and self._has_micropython and not self.in_bootloader:
-            return Identity(_ESPRESSIF, _TINY_USB, self.mac + "0000")
+            # ports/esp32/usb.c leaves the last two bytes of this number uninitialised.
+            return Identity(_ESPRESSIF, _TINY_USB, f"{self.mac}{self._absences:04x}")
         return Identity(_ESPRESSIF, _SERIAL_JTAG, bytes.fromhex(self.mac).hex(":").upper())
 
     def _vanish(self) -> None:
         if self._cable is not None:
             self._cable.remove()
         self._cable, self._lines, self._download_asked = None, 0, False
+        self._absences += 1
 
     def _appear(self) -> None:
         if self._appearances and not self.keeps_name:
@@ -313,7 +317,8 @@ class UsbBoard:
             self._type(self.child, data)
 
     def _type(self, child: Child, data: bytes) -> None:
-        if b"\3" in data and termios.tcgetattr(self._stdin)[_LOCAL_FLAGS]:
+        is_deaf = self.baud != line.BAUD and not _catches_ctrl_c(child)
+        if b"\3" in data and termios.tcgetattr(self._stdin)[_LOCAL_FLAGS] and not is_deaf:
             child.process.send_signal(signal.SIGINT)
             data = data.replace(b"\3", b"")
         if b"\1" in data or b"\2" in data:
@@ -326,3 +331,11 @@ class UsbBoard:
             self._backlog = data[room:]
         else:
             self.overflowed += data[room:]
+
+
+def _catches_ctrl_c(child: Child) -> bool:
+    """Say whether Ctrl-C is known to be on. If it is off, the signal would kill the unix port."""
+    with suppress(OSError):
+        status = Path(f"/proc/{child.process.pid}/status").read_text()
+        return bool(int(status.partition("SigCgt:")[2].split()[0], 16) >> signal.SIGINT - 1 & 1)
+    return False

@@ -119,20 +119,25 @@ class SerialLink:
     def _answer_rate_frame(self, size: int) -> None:
         frame = self._unpacker.frame
         _, version, baud = struct.unpack_from(line.RATE_FRAME, frame)
-        is_possible = line.BAUD <= baud <= line.MAX_BAUD and size <= len(self.outbox)
+        # The chips with a DAC, the ESP32 and the S2, are those whose console has a clock of 1 MHz.
+        most = line.BAUD if hasattr(machine, "DAC") else line.MAX_BAUD
+        is_possible = line.BAUD <= baud <= most and size <= len(self.outbox)
         if version == line.RATE_VERSION and is_possible:
             self._next_baud = baud
             self._write(frame, size)
 
     def _set_baud(self, baud: int) -> None:
         sleep_us(_DRAIN_US)
-        # Bytes at the wrong rate can read as Ctrl-C, which would leave a REPL that nobody can hear.
-        micropython.kbd_intr(_CTRL_C if baud == line.BAUD else -1)
+        # Bytes at the wrong rate can read as Ctrl-C. That would leave a REPL that nobody can hear,
+        # as even a soft reset keeps the rate.
+        micropython.kbd_intr(-1)
         self._baud = self._next_baud = baud
         try:
             machine.UART(0, baud)
         except OSError:
-            return  # The port sets the rate, and then fails as the REPL's UART has no driver.
+            pass  # The port sets the rate, and then fails as the REPL's UART has no driver.
+        if baud == line.BAUD:
+            micropython.kbd_intr(_CTRL_C)
 
 
 def open_link(settings: "dict[str, Any]", address: int) -> SerialLink:

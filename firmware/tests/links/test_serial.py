@@ -7,6 +7,7 @@ import json
 import re
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from dotswarm._fleet.fleet import session_of
 from dotswarm._links import ports
 from dotswarm._provision import config
 from dotswarm._provision.compiler import compile_firmware
+from dotswarm._provision.repl import Repl
 from dotswarm._settings import records
 from dotswarm_protocol import frames, line, packing
 
@@ -27,11 +29,11 @@ MARKERS = bytes(range(line.FIRST_MARKER, line.FIRST_MARKER + line.MARKERS))
 
 @pytest.fixture
 def plug(usb_board, micropython):
-    def plug_in(name="b0", **facts):
+    def plug_in(name="b0", prelude="", **facts):
         board = usb_board(**facts)
         folder = board.world.folder
         compile_firmware(folder / "lib", micropython.arch)
-        (folder / "main.py").write_text("from dotswarm_node.board import main\nmain()\n")
+        (folder / "main.py").write_text(prelude + "from dotswarm_node.board import main\nmain()\n")
         settings = config.complete(name, 65536, config.for_serial())
         settings["spin_ms"] = 20  # As on an ESP32.
         (folder / "dotswarm.json").write_text(json.dumps(settings))
@@ -170,6 +172,69 @@ def test_a_chips_own_usb_is_not_held_back_by_its_uart(plug):
     with connect(board) as fleet:
         np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
         assert (board.baud, board.held_back) == (2_000_000, 0)
+
+
+def test_an_original_esp32_never_raises_the_rate_of_its_slow_uart(plug):
+    """ESP-IDF's report 4838."""
+    board = plug(chip="ESP32")
+    with connect(board) as fleet:
+        np.testing.assert_array_equal(fleet.load(X) @ W, X @ W)
+    assert b"baud" not in board.heard
+
+
+@pytest.mark.parametrize(
+    ("chip", "rated_mhz", "asked"),
+    [("ESP32", 240, ["240000000"]), ("ESP32", 160, []), ("ESP32-C6", 160, [])],
+)
+def test_a_chip_is_clocked_no_faster_than_it_is_rated(plug, eventually, chip, rated_mhz, asked):
+    """Report 5169."""
+    board = plug(chip=chip, rated_mhz=rated_mhz)
+    eventually(lambda: b"hello from" in board.heard)
+    assert [note.read_text() for note in board.world.folder.parent.glob("hertz*")] == asked
+
+
+def test_ctrl_c_just_as_the_rate_falls_cannot_leave_a_repl_at_the_raised_rate(plug, eventually):
+    prelude = (
+        "import machine, time\n"
+        "def interrupted(number, baud, UART=machine.UART):\n"
+        "    if baud == 115200:\n"
+        "        print('falling')\n"
+        "        time.sleep(1)\n"
+        "    UART(number, baud)\n"
+        "machine.UART = interrupted\n"
+    )
+    board = plug(prelude=prelude, own_usb=True)
+    with connect(board):
+        pass
+    eventually(lambda: b"falling" in board.heard)
+    with serial.Serial(board.port, line.BAUD) as port:
+        port.write(b"\3")
+        eventually(lambda: board.baud == line.BAUD)
+
+
+def test_flash_reaches_the_repl_of_a_board_whose_host_has_just_died(plug):
+    board = plug(own_usb=True)
+    with connect(board) as fleet:
+        port, boots = session_of(fleet).backend._link._ports[0], board.heard.count(b"POWERON")
+        port.stop()
+        port.join()
+        with closing(Repl(board.port)) as repl:
+            assert board.baud == line.MAX_BAUD
+            assert repl.enter(attempts=3)
+        assert (board.baud, board.heard.count(b"POWERON")) == (line.BAUD, boots)
+
+
+def test_an_s3_is_found_again_though_its_serial_number_ends_differently(plug):
+    board = plug(chip="ESP32-S3", own_usb=True)
+    usb = ports.identities()[board.port]
+    flashed = records.FlashedBoard(board.mac, "serial", board.port, usb)
+    records.remember_board(board.mac, flashed, "serial://")
+    plug("stranger", chip="ESP32-S3", own_usb=True)
+    board.unplug()
+    board.plug()
+    assert ports.identities()[board.port] != usb
+    with dotswarm.connect("serial://", timeout=20) as fleet:
+        assert [found.name for found in fleet.boards] == ["b0"]
 
 
 def test_a_board_lowers_its_rate_when_its_host_dies(board, eventually):

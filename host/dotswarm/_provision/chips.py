@@ -53,7 +53,7 @@ class Chip:
 
 def family_of(chip: str) -> Family | None:
     """Return the family of a chip as MicroPython names it, such as ESP32C3 or ESP32-PICO-D4."""
-    found = re.match(r"ESP32-?([A-Z]\d+)?", chip)
+    found = re.match(r"ESP32-?([CHPS]\d+)?", chip)
     return FAMILIES.get(f"ESP32-{found[1]}" if found[1] else "ESP32") if found else None
 
 

@@ -1,6 +1,7 @@
 """What this computer remembers: the boards that it flashed, their keys, its broker's password."""
 
 import json
+import re
 import secrets
 from dataclasses import asdict, dataclass, field, replace
 
@@ -76,11 +77,11 @@ def flashed_ports(link: str, present: dict[str, str]) -> list[str]:
     `present` has the identity of each USB port, by its name.
     Opening a port can restart whatever is on it, so unknown devices are never tried.
     """
-    boards = list(read().boards.values())
+    boards = [replace(board, usb=_steady(board.usb)) for board in read().boards.values()]
     # Cheap bridges have no serial number, or all the same one, so the port's name decides first.
     by_name = {(board.port, board.usb): board for board in boards}
     found = []
-    for port, usb in present.items():
+    for port, usb in zip(present, map(_steady, present.values()), strict=True):
         twins = [board for board in boards if board.usb == usb and not usb.endswith(":")]
         known = [by_name[port, usb]] if (port, usb) in by_name else twins
         if known and all(board.link == link for board in known):
@@ -88,6 +89,11 @@ def flashed_ports(link: str, present: dict[str, str]) -> list[str]:
     return found + [
         port for (port, usb), board in by_name.items() if not usb and board.link == link
     ]
+
+
+def _steady(usb: str) -> str:
+    """Drop the four digits after the MAC address, which MicroPython's USB leaves uninitialised."""
+    return re.sub(r"(?i)^(303a:\w{4}:[0-9a-f]{12})[0-9a-f]{4}$", r"\1", usb)
 
 
 def broker_password(login: str) -> str:

@@ -13,7 +13,6 @@ import pytest
 
 import dotswarm
 from dotswarm._core.master import Master
-from dotswarm._links.line_end import LineEnd
 from dotswarm._provision import config
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
 from rig.emulator import rest
@@ -73,12 +72,10 @@ def test_a_thousand_jobs_leave_the_heap_flat(micropython):
 
 
 def test_a_board_runs_at_240_mhz_and_feeds_its_watchdog_until_it_hangs_and_flash_still_works(
-    cli, usb_board, eventually, monkeypatch
+    cli, usb_board, eventually
 ):
-    # At a raised rate, only the watchdog frees a board that hangs, and the stand-in never fires.
-    start = LineEnd.__init__
-    monkeypatch.setattr(LineEnd, "__init__", lambda end, *_, **__: start(end, False, ()))
-    board = usb_board()
+    # This chip keeps its rate. At a raised one, only a real watchdog frees a board that hangs.
+    board = usb_board("ESP32")
     Path("s.py").write_text(
         "import time\ndef read(): return 1\ndef begin(n): time.sleep(n and 99)\n"
     )

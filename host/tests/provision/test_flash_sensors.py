@@ -65,6 +65,8 @@ def test_pins_that_the_chip_cannot_sample_are_named_first(cli, usb_board, chip, 
     ("name", "family"),
     [
         ("ESP32-PICO-D4", "ESP32"),
+        ("ESP32-D2WD", "ESP32"),
+        ("ESP32-UNICORE", "ESP32"),
         ("ESP32S3", "ESP32-S3"),
         ("ESP32-C3FH4", "ESP32-C3"),
         ("ESP32-S2FN4R2", None),

@@ -47,6 +47,15 @@ def test_a_first_heap_as_small_as_an_original_esp32s_does_not_double(monkeypatch
         assert system_keeps(fleet) >= 40_000
 
 
+def test_a_board_with_psram_gets_all_its_ram_though_no_stack_fits_there(monkeypatch):
+    files = firmware.firmware()
+    main = b"taken = bytearray(8000)\n" + files["main.py"]  # As on an original ESP32.
+    monkeypatch.setattr(board, "firmware", lambda: files | {"main.py": main})
+    monkeypatch.setattr(board, "_snapshots", {})
+    with dotswarm.connect("rv32://?boards=1&free=2000000&ram=56000&roles=all") as fleet:
+        assert fleet.boards[0].capacity == 56000
+
+
 def test_a_board_that_is_short_boots_with_a_small_arena():
     X = np.arange(-128, 128).reshape(16, 16)
     with dotswarm.connect("rv32://?boards=1&free=45000") as fleet:

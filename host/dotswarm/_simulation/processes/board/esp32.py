@@ -19,6 +19,9 @@ _PLENTY = 1 << 28
 # A socket takes 4 to 7 kB (MicroPython's issue 8940). The other two are estimates.
 _JOINING, _MDNS, _SOCKET = 4000, 6000, 7000
 
+if world.get("chip") == "ESP32":
+    raw_temperature = None  # Only its presence is simulated.
+
 
 class _SystemHeap:
     """The bytes that each user of the system's heap has taken."""

@@ -13,6 +13,11 @@ _ADC_PINS = {
     "ESP32-C3": (range(5), ()),
     "ESP32-C6": (range(7), ()),
 }
+_RATED, _RATED_LOW = 1 << 13, 1 << 12  # In an original ESP32's fourth word of eFuses.
+
+if world.get("chip") == "ESP32":
+    DAC = None  # Only its presence is simulated.
+    mem32 = {0x3FF5A00C: _RATED | (_RATED_LOW if world.get("rated_mhz") == 160 else 0)}
 
 
 def unique_id() -> bytes:
@@ -22,7 +27,9 @@ def unique_id() -> bytes:
 
 
 def freq(hertz: int) -> None:
-    """Record the processor's clock rate in a file."""
+    """Record the processor's clock rate in a file. Like the port, this ignores a chip's rating."""
+    if hertz > 160_000_000 and world.get("chip") in ("ESP32-C3", "ESP32-C6"):
+        raise ValueError("frequency must be 20MHz, 40MHz, 80Mhz or 160MHz")
     with open("../hertz" + world.get("mac"), "w") as file:
         file.write(str(hertz))
 

@@ -10,7 +10,8 @@
 | most_txpower | The most dBm at which others understand its radio |
 | last_channel | The highest channel that its radio takes |
 | time_servers | The loopback port of each NTP server that it can reach, by name |
-| chip | Its chip, which decides the pins that have a converter |
+| chip | Its chip, which decides its fastest clock and the pins that have a converter |
+| rated_mhz | The clock for which an original ESP32's eFuses rate it: 240, or 160 |
 | joined | A network that the interface is on at start, as after a soft reset |
 | packet_bytes | ESP-NOW's limit: 1470, or 250 |
 | system_heap | The memory that Python's heap shares with the system |

@@ -5,7 +5,8 @@
 #include "py/mphal.h"
 #include "py/runtime.h"
 
-enum { LEAST_STACK_BYTES = 4096, TASK_BYTES = 352 };
+// A stack cannot be in PSRAM, and no chip has more RAM of its own than this.
+enum { LEAST_STACK_BYTES = 4096, MOST_STACK_BYTES = 512 * 1024, TASK_BYTES = 352 };
 
 typedef struct {
     mp_obj_base_t base;
@@ -62,7 +63,8 @@ static mp_obj_t stack_size(mp_obj_t bytes) {
 static MP_DEFINE_CONST_FUN_OBJ_1(stack_size_obj, stack_size);
 
 static mp_obj_t start_new_thread(mp_obj_t function, mp_obj_t no_arguments) {
-    running_stack = system_alloc(MAX(stack_bytes, LEAST_STACK_BYTES) + TASK_BYTES);
+    size_t bytes = MAX(stack_bytes, LEAST_STACK_BYTES) + TASK_BYTES;
+    running_stack = bytes > MOST_STACK_BYTES ? NULL : system_alloc(bytes);
     if (!running_stack) {
         mp_raise_OSError(MP_ENOMEM);
     }
