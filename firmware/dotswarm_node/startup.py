@@ -31,7 +31,8 @@ _KERNEL_FAMILIES = {
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
 # The free heap needed to load the link, the node, one family of kernels, and one role.
-_LINK_BYTES, _NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 26624, 18432, 8192, 12288
+# With less, the heap doubles by itself for a moment, which splits the system's free memory.
+_LINK_BYTES, _NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 26624, 21504, 8192, 12288
 _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
