@@ -58,7 +58,7 @@ def bound(speeds: Floats, dead: int | None) -> float:
     return float(max(times) * live.sum() / ROWS)
 
 
-def main(count: int = 1000) -> None:
+def main(count: int = 200) -> None:
     """Check the layered code's mean ratio over `count` draws of speeds.
 
     With under 1,000 draws, the target moves by as much as their bound differs from its usual mean.

@@ -141,19 +141,19 @@ class Storage:
             size = messages.shard_bytes(*shape)
             if self._length > size or (window and (window & 3 or window < 2 * columns)):
                 raise RefusalError(messages.MALFORMED, 0)
-            self._attaching, self._work = shard, self._load(shard, shape, window, bytes(digest))
+            # Added now and not in a step, or a RELEASE that came first would miss it.
+            stored = StreamedShard(shape, window, memory) if window else Shard(*shape)
+            if not memory.add(shard, stored):
+                raise RefusalError(messages.NO_MEMORY, 0)
+            self._attaching, self._work = shard, self._load(shard, stored, window, bytes(digest))
         self._ticket = ticket
         return False
 
     def _load(
-        self, number: int, shape: "tuple[int, ...]", window: int, digest: bytes
+        self, number: int, shard: Shard, window: int, digest: bytes
     ) -> "Generator[int, None, None]":
-        """Make a shard of a file and check its hash. Yield -1 between steps, then a status."""
+        """Fill a shard from a file and check its hash. Yield -1 between steps, then a status."""
         memory, file, status = self._node.memory, self._file, messages.DAMAGED
-        shard = StreamedShard(shape, window, memory) if window else Shard(*shape)
-        if not memory.add(number, shard):
-            yield messages.NO_MEMORY
-            return
         try:
             file.flush()
             file.seek(0)

@@ -181,15 +181,16 @@ class RollCall(_Call):
         if now >= self._give_up_at or (self._answered and self._timer.is_exhausted):
             self._conclude()
             return
-        # A board may have just come up, and the only one left may be one that seemed gone.
-        if self.master.expected or not self._answered:
-            known = sorted(board.address for board in self._awaited | self._answered)
-            self.master.ask_for_hello(None, known)
-        for board in self.master.roster.boards:
-            if board in self._awaited:
-                self.master.ask_for_hello(board)
         interval = self._interval(len(self._awaited))
-        if not self._answered:  # Once one has, the rest are taken for lost or dead, and not slow.
+        if self._answered:  # The rest are taken for lost or dead, and not for slow.
+            if self.master.expected:  # A board has just come up.
+                known = sorted(board.address for board in self._awaited | self._answered)
+                self.master.ask_for_hello(None, known)
+            for board in self.master.roster.boards:
+                if board in self._awaited:
+                    self.master.ask_for_hello(board)
+        else:  # The only board left may be one that seemed gone.
+            self.master.ask_for_hello(None)
             interval = self._backed_off(interval, self._timer.silences)
         self.wake_at = min(now + interval, self._give_up_at)
 

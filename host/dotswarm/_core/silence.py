@@ -42,12 +42,15 @@ class SilenceCheck:
         master = self._master
         if self._call is not None and self._call.is_over:
             self._call, self._called_at = None, now
-        silent = list(boards) if self._called_at > -math.inf else []
-        if silent and not any(board.online for board in silent):
+        wait = silence_before_call(master, patience)
+        is_due = self._call is None and now >= max(since, self._called_at) + wait
+        has_called = self._called_at > -math.inf
+        silent = list(boards) if has_called or is_due else []
+        if has_called and silent and not any(board.online for board in silent):
             master.given_up |= dict.fromkeys(silent, since + master.timeout)
             return True
-        wait = silence_before_call(master, patience)
-        if self._call is None and now >= max(since, self._called_at) + wait:
+        # Boards that still send other frames are only slow, and more requests would add to that.
+        if is_due and not (silent and all(now < board.heard_at + wait for board in silent)):
             self._call = RollCall(master)
             master.start(self._call, now)
         return False

@@ -261,5 +261,8 @@ def test_predictions_reach_an_mqtt_topic(cli, model, broker, eventually):
 
 def test_the_pooling_demo_shows_the_signals_of_each_maximums_bits(cli):
     shown = json.loads(cli("demo", "--pool", "--json")[1])
-    assert np.packbits(shown["signals"]).tolist() == np.max(shown["values"], axis=0).tolist()
+    for values, signals in zip(np.transpose(shown["values"]), shown["signals"], strict=True):
+        runner_up, best = np.sort(values)[-2:].tolist()
+        unsent = max(0, (best ^ runner_up).bit_length() - 1)  # The bits after the deciding one.
+        assert np.packbits(signals).tolist() == [best >> unsent << unsent]
     assert cli("demo", "--pool")[1].count(" wins\n") >= 1

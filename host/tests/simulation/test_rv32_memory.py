@@ -70,7 +70,7 @@ def test_streams_are_refused_before_their_records_take_the_systems_memory():
         matrices = rng.integers(-128, 128, (49, 700, 4))
         with pytest.raises(dotswarm.Error, match=r"memory|Add boards"):
             loaded.extend((X, fleet.load(X, "uncoded")) for X in matrices)
-        assert len(loaded) > 4
+        assert len(loaded) * matrices[0].size > fleet.boards[0].capacity  # So some do stream.
         for X, A in loaded:
             np.testing.assert_array_equal(A @ X[0], X @ X[0])
         assert system_keeps(fleet) >= 40_000
