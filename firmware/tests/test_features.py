@@ -5,6 +5,8 @@ import pytest
 from scipy.signal import welch
 
 import dotswarm
+from dotswarm._sensing.features import features_of
+from dotswarm._sensing.sampling import Sampling, most_bands
 from dotswarm._simulation.emulator import feature_kernels
 from dotswarm_node.kernels import portable_features
 from dotswarm_node.memory import Memory, Shard
@@ -14,18 +16,20 @@ from dotswarm_protocol import sensing
 WINDOWS = 1, 2, 3, 5, 8, 31, 100, 255, 256, 257, 1024, 1025, 3000, 16384
 
 
-def steps(signal, bands, kernels=feature_kernels):
+def steps(signal, bands, kernels=feature_kernels, edges=()):
     """Return a board's memory with a signal in it, and the work of its features."""
     memory = Memory(12 + sensing.buffer_bytes(1, len(signal), bands))
     buffer = Shard(4, len(memory.arena) // 4 - 3, 0)
     assert memory.add(1, Shard(12, 1, 0))
     assert memory.add(2, buffer)
     memory.arena[-4 * len(signal) :] = np.asarray(signal, "<f4").tobytes()
-    return memory, Features(kernels, memory).compute(buffer, 4 * (3 + bands), len(signal), bands, 0)
+    return memory, Features(kernels, memory).compute(
+        buffer, 4 * (3 + bands), len(signal), bands, 0, bytes(edges)
+    )
 
 
-def features(signal, bands, kernels=feature_kernels):
-    memory, work = steps(signal, bands, kernels)
+def features(signal, bands, kernels=feature_kernels, edges=()):
+    memory, work = steps(signal, bands, kernels, edges)
     list(work)
     return np.frombuffer(memory.arena, "<f4", 3 + bands, 12).astype(float)
 
@@ -129,3 +133,26 @@ def test_a_model_trained_on_exact_features_tells_a_hum_80_db_down():
     model = dotswarm.FusionClassifier(8, hidden=(16,), steps=100).fit([exact], labels[:30])
     found = np.array([features(signal, 8) for signal in signals[30:]])
     assert model.predict([found]).tolist() == labels[30:].tolist()
+
+
+@pytest.mark.parametrize("frames", [0, 1])
+@pytest.mark.parametrize("window", [1, 2, 5, 100, 256, 1025])
+def test_the_host_computes_a_boards_features_bit_for_bit(window, frames):
+    sampling = Sampling(8000, window, min(13, most_bands(window)), frames=frames)
+    signals = [*hard_signals(window), np.zeros(window), np.full(window, -3.0)]
+    found = features_of(np.column_stack(signals), sampling).reshape(len(signals), -1)
+    for row, signal in zip(found, signals):
+        assert row.tolist() == features(signal, sampling.bands, edges=sampling.mel_edges).tolist()
+
+
+def test_mel_frames_follow_a_rising_tone_and_keep_its_power():
+    sampling, pitches = Sampling(8000, 2048, 16, hop=512, frames=4), [300, 700, 1500, 2300, 3300]
+    signal = np.concatenate(
+        [np.sin(2 * np.pi * pitch / 8000 * np.arange(512)) for pitch in pitches]
+    )
+    first, second = features_of(signal, sampling).reshape(2, 4, 19)
+    assert first[1:].tolist() == second[:3].tolist()
+    bands = np.vstack([first, second[3:]])[:, 3:]
+    mels = np.log1p(np.array(pitches) / 700) / np.log1p(4000 / 700)
+    np.testing.assert_allclose(bands.argmax(axis=1) + 0.5, 16 * mels, atol=0.75)
+    np.testing.assert_allclose((10 ** (bands / 10)).sum(axis=1), 0.5, rtol=0.01)

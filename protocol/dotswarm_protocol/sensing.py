@@ -3,6 +3,8 @@
 A board's buffer holds a window's features, then its samples, as float32 and channel by channel.
 """
 
+from array import array
+
 from .kinds import define
 
 # Tries a board's sensor. The REPLY's tail is PROBED, or a byte of 0 and what went wrong.
@@ -55,6 +57,24 @@ MAX_BANDS = 64
 MIN_RATE, MAX_RATE = 10, 20_000_000  # In mHz.
 MAX_WINDOW = 16384
 MAX_SEGMENT = 256
+# The factor for a band's power, in units of 2^14. 8/3 makes up for what the Hann window takes, so
+# that the bands add up to the RMS squared. 10^12 makes power relative to silence, which is -120 dB.
+POWER_SCALE = 8 * 10**12 // 3 >> 14
+MERGE_BITS = 6  # The room that a sum needs for adding up to 64 narrow bands.
+DECIBELS_A_DOUBLING = 808071242  # 10 log10(2), in units of 2^-28.
+
+
+def hann_table() -> "array[int]":
+    """Return sin²(πk / 256) for k from 0 to 128, in units of 2^-28.
+
+    It uses Chebyshev's recurrence in integers, since floats would give other bits on other ports.
+    """
+    table, step = array("i", range(129)), 281390201710184  # cos(π / 128), in units of 2^-48.
+    cosine, before = 1 << 48, step
+    for k in range(129):
+        table[k] = (1 << 48) - cosine + (1 << 20) >> 21
+        cosine, before = (step * cosine >> 47) - before, cosine
+    return table
 
 
 def segment_of(window: int) -> int:

@@ -9,8 +9,7 @@ from array import array
 
 from dotswarm_protocol.encoders import MAX_INPUT
 from dotswarm_protocol.floats import bit_length
-
-_DECIBELS_A_DOUBLING = 808071242  # 10 log10(2), in units of 2^-28.
+from dotswarm_protocol.sensing import DECIBELS_A_DOUBLING
 
 
 def find_extremes(arena: memoryview, out: memoryview, at: int, count: int) -> None:
@@ -132,7 +131,7 @@ def to_decibels(
         for _ in range(18):  # Each squaring gives one more bit of the logarithm.
             value = _products(value, value, 0, 0)
             value, logarithm = value >> (value >> 29), 2 * logarithm + (value >> 29)
-        level = _products(logarithm, _DECIBELS_A_DOUBLING, 0, 0) - (120 << 18)
+        level = _products(logarithm, DECIBELS_A_DOUBLING, 0, 0) - (120 << 18)
         lost = max(0, bit_length(abs(level)) - 24)
         struct.pack_into("<f", arena, at + 4 * band, (_shifted(level, -lost) << lost) / (1 << 18))
 

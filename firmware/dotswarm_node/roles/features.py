@@ -1,6 +1,5 @@
 """Computes the features of a window of samples. Recording and inference both use this code."""
 
-from array import array
 from math import frexp, ldexp, sqrt
 from struct import pack_into, unpack_from
 
@@ -14,41 +13,26 @@ if TYPE_CHECKING:
     from ..memory import Memory, Shard
 
 _PIECE = 1024  # The samples that are held as whole numbers at a time.
-# The factor for a band's power, in units of 2^14. 8/3 makes up for what the Hann window takes, so
-# that the bands add up to the RMS squared. 10^12 makes power relative to silence, which is -120 dB.
-_SCALE = 8 * 10**12 // 3 >> 14
-
-
-def hann_table() -> "array[int]":
-    """Return sin²(πk / 256) for k from 0 to 128, in units of 2^-28.
-
-    It uses Chebyshev's recurrence in integers, since floats would give other bits on other ports.
-    """
-    table, step = array("i", range(129)), 281390201710184  # cos(π / 128), in units of 2^-48.
-    cosine, before = 1 << 48, step
-    for k in range(129):
-        table[k] = (1 << 48) - cosine + (1 << 20) >> 21
-        cosine, before = (step * cosine >> 47) - before, cosine
-    return table
 
 
 class Features:
     """Computes one channel's statistics and band powers at a time, in the board's vectors."""
 
     def __init__(self, kernels: "Any", memory: "Memory") -> None:
-        self._kernels, self._memory, self._hann = kernels, memory, hann_table()
+        self._kernels, self._memory, self._hann = kernels, memory, sensing.hann_table()
         self._values = memoryview(memory.vectors)
         self._sums = self._values[_PIECE:]
         self._points = self._sums[2 * sensing.MAX_BANDS :]
 
     def compute(
-        self, buffer: "Shard", samples_at: int, window: int, bands: int, out_at: int
+        self, buffer: "Shard", samples_at: int, window: int, bands: int, out_at: int, edges: bytes
     ) -> "Iterator[None]":
         """Write one channel's features, yielding between pieces of the work.
 
         They are the mean, the RMS and the peak about that mean, and the power in dB of equal bands
-        up to half the rate, by Welch's method. Between two pieces the shard may move, but the
-        vectors must stay as they are.
+        up to half the rate, by Welch's method. With `edges`, a band is instead the sum of the
+        narrowest equal bands up to its edge. Between two pieces the shard may move, but the vectors
+        must stay as they are.
         """
         kernels, arena, hann = self._kernels, self._memory.arena, self._hann
         values, sums, points = self._values, self._sums, self._points
@@ -94,9 +78,25 @@ class Features:
             kernels.taper(values, points, hann, first, size, mean, segment & 1)
             if segment & 1 or segment == segments - 1:
                 kernels.transform(points, hann, size)
-                kernels.add_powers(points, sums, size, bands, int(segment > 1))
+                kernels.add_powers(
+                    points, sums, size, edges[-1] if edges else bands, int(segment > 1)
+                )
                 yield
+
+        first = band = 0
+        for edge in edges:
+            top = total = 0
+            for at in range(first + 1, 2 * edge, 2):
+                if sums[at] > top:
+                    top = sums[at]
+            top += sensing.MERGE_BITS
+            for at in range(first, 2 * edge, 2):
+                total += sums[at] >> top - sums[at + 1]
+            sums[band], sums[band + 1] = total, top
+            first, band = 2 * edge, band + 2
+        if edges:
+            yield
 
         exponent = 2 * (exponent + 1 - frexp(size)[1]) + 14  # This also divides by size².
         at = buffer.at + out_at + 4 * sensing.STATISTICS
-        kernels.to_decibels(sums, arena, at, bands, _SCALE // segments, exponent)
+        kernels.to_decibels(sums, arena, at, bands, sensing.POWER_SCALE // segments, exponent)

@@ -172,7 +172,9 @@ class Sensors:
             if sending == sensing.ITS_SAMPLES:
                 yield from self._send(at, channel * window, window, grid)
                 continue
-            yield from self._features.compute(self._shards[0], at, window, bands, channel * each)
+            yield from self._features.compute(
+                self._shards[0], at, window, bands, channel * each, b""
+            )
         if sending == sensing.ITS_FEATURES:
             yield from self._send(0, 0, samples_at // 4, grid)
         if layers is not None:

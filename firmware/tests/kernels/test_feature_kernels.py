@@ -7,7 +7,7 @@ import pytest
 
 from dotswarm._simulation.emulator.kernels import NumpyKernels
 from dotswarm_node.kernels import portable_features
-from dotswarm_node.roles.features import hann_table
+from dotswarm_protocol.sensing import hann_table
 from rig.chips import ARCHITECTURES
 from rig.kernels import on_chip, under_cpython, under_micropython
 

@@ -136,7 +136,8 @@ def _recording(header: dict[str, Any], path: Path) -> Recording:
     label, channels = header["label"], dict(header["channels"])
     if header["format"] != FORMAT or not (isinstance(label, str) and label and channels):
         raise ValueError
-    return Recording(label, Sampling(header["rate"], header["window"], header["bands"]), channels)
+    names = "rate", "window", "bands", "hop", "frames"
+    return Recording(label, Sampling(**{n: header[n] for n in names if n in header}), channels)
 
 
 def _window(features: dict[str, Any], recording: Recording) -> dict[str, Array]:

@@ -47,6 +47,10 @@ class Window:
     ready: list[BoardState]  # The boards that sampled it whole.
     attendance: Attendance  # Those boards, less any that fail while it is fetched or pooled.
     pieces: dict[BoardState, list[Piece]]  # What the boards sent of it unasked.
+    # By name: the cause, for each board that is online but whose sensor could not be read. A board
+    # that is neither here nor in `ready` is missing.
+    unreadable: dict[str, str]
+    lost: dict[str, int]  # By name: the samples that a board has lost since its last window.
 
 
 class Sampler(Repairer):
@@ -161,7 +165,10 @@ class Sampler(Repairer):
         self._expected = max(sampling.seconds, min(capture.took, 2 * self._expected))
         self._tell(capture)
         ready = list(capture.late)
-        return [Window(time, capture.data, ready, Attendance(ready), capture.pieces)]
+        unreadable = {b.name: why for b, why in capture.failures.items() if "its sensor" in why}
+        return [
+            Window(time, capture.data, ready, Attendance(ready), capture.pieces, unreadable, {})
+        ]
 
     def _set_up(self) -> list[Error]:
         """Upload a buffer and any model to each board that can sample; return others' errors."""

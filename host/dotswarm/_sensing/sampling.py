@@ -1,21 +1,32 @@
-"""The parameters of sensor sampling: rate, window length and frequency bands."""
+"""The parameters of sensor sampling: rate, windows, and the kind of features."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
 from dotswarm_protocol import sensing
 
 DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS = 100.0, 100, 8
+MAX_FRAMES = 128
+_MEL_CORNER = 700  # In Hz. The mel scale is about linear below it, and logarithmic above.
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """A checked sampling rate, window length and number of frequency bands."""
+    """A checked sampling rate, length and spacing of windows, and kind of features.
+
+    A channel's features are its mean, RMS and peak, and then the power in `bands` equal bands. With
+    `frames`, the window is cut into so many equal frames, and each has those features in turn, with
+    bands on the mel scale.
+    """
 
     rate: float  # Samples a second.
     window: int  # Samples.
     bands: int
+    hop: int = 0  # Samples from one window's start to the next. 0 becomes the whole window.
+    frames: int = 0
 
     def __post_init__(self) -> None:
         low, high = sensing.MIN_RATE / 1000, sensing.MAX_RATE / 1000
@@ -27,14 +38,57 @@ class Sampling:
             raise InputError(
                 f"--window takes 1 to {sensing.MAX_WINDOW:,} samples; got {self.window}."
             )
-        if type(self.bands) is not int or not 0 <= self.bands <= most_bands(self.window):
+        frames = self.frames
+        if type(frames) is not int or not 0 <= frames <= MAX_FRAMES or self.window % (frames or 1):
             raise InputError(
-                f"--bands takes 0 to {most_bands(self.window)} for a window of "
-                f"{counted(self.window, 'sample')}; got {self.bands}."
+                f"--frames takes 0 to {MAX_FRAMES}, and must divide the window of "
+                f"{counted(self.window, 'sample')} equally; got {frames}."
+            )
+        if type(self.hop) is not int or not 0 <= self.hop <= self.window:
+            raise InputError(
+                f"--hop takes 1 to {self.window:,} samples, the window; got {self.hop}."
+            )
+        object.__setattr__(self, "hop", self.hop or self.window)
+        if frames and self.hop % self.frame:
+            raise InputError(
+                f"--hop takes whole frames, so a multiple of {self.frame} samples; got {self.hop}."
+            )
+        if type(self.bands) is not int or not 0 <= self.bands <= most_bands(self.frame):
+            raise InputError(
+                f"--bands takes 0 to {most_bands(self.frame)} for a "
+                f"{'frame' if frames else 'window'} of {counted(self.frame, 'sample')}; "
+                f"got {self.bands}."
             )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"hop": state["window"]} | state)  # Version 0.1.0 had no hop.
+
     def __str__(self) -> str:
-        return f"--rate {self.rate:g} --window {self.window} --bands {self.bands}"
+        text = f"--rate {self.rate:g} --window {self.window} --bands {self.bands}"
+        if self.hop != self.window:
+            text += f" --hop {self.hop}"
+        return f"{text} --frames {self.frames}" if self.frames else text
+
+    @property
+    def frame(self) -> int:
+        """The samples in a frame. Without frames, the window counts as one."""
+        return self.window // (self.frames or 1)
+
+    @property
+    def hop_seconds(self) -> float:
+        """The time from one window's start to the next."""
+        return self.hop / self.rate
+
+    @property
+    def mel_edges(self) -> list[int]:
+        """Where each mel band ends, counted in the narrowest equal bands. Empty without frames."""
+        if not self.frames:
+            return []
+        narrow, top, edges = most_bands(self.frame), self.rate / 2, [0]
+        for band in range(1, self.bands + 1):
+            hertz = _MEL_CORNER * math.expm1(math.log1p(top / _MEL_CORNER) * band / self.bands)
+            edges.append(max(edges[-1] + 1, round(narrow * hertz / top)))
+        return edges[1:]
 
     @property
     def seconds(self) -> float:
@@ -44,7 +98,7 @@ class Sampling:
     @property
     def features(self) -> int:
         """The number of features that each channel gives in a window."""
-        return sensing.STATISTICS + self.bands
+        return (sensing.STATISTICS + self.bands) * (self.frames or 1)
 
 
 def most_bands(window: int) -> int:
