@@ -25,6 +25,7 @@ _KERNEL_FAMILIES = {
     "sparse": ("sparse",),
     "pooling": ("pooling",),
     "trainer": ("training",),
+    "alarms": ("alarms",),
     "sensors": ("floats", "features"),
     "gradients": ("gradients",),
     "combiner": ("combining",),

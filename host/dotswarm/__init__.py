@@ -40,8 +40,9 @@ if _typing.TYPE_CHECKING:
     from ._experiments.bench.sweep import sweep
     from ._fleet.connection import connect
     from ._fleet.fleet import Fleet
+    from ._fusion.detector import AnomalyDetector
     from ._fusion.models import FusionClassifier, FusionRegressor, load_model
-    from ._fusion.predictions import Prediction
+    from ._fusion.predictions import Prediction, SensorFault
     from ._pooling.pooler import Pooled
     from ._products.job import Arrival
     from ._products.matrix import CodedMatrix
@@ -51,6 +52,7 @@ if _typing.TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "AnomalyDetector",
     "Arrival",
     "Board",
     "BoardError",
@@ -78,6 +80,7 @@ __all__ = [
     "Ridge",
     "RoundingWarning",
     "Samples",
+    "SensorFault",
     "Traffic",
     "UnfinishedWarning",
     "WrongAnswerWarning",
@@ -122,8 +125,9 @@ _EXPORTS = {
     "_experiments.bench.sweep": ["sweep"],
     "_fleet.connection": ["connect"],
     "_fleet.fleet": ["Fleet"],
+    "_fusion.detector": ["AnomalyDetector"],
     "_fusion.models": ["FusionClassifier", "FusionRegressor", "load_model"],
-    "_fusion.predictions": ["Prediction"],
+    "_fusion.predictions": ["Prediction", "SensorFault"],
     "_pooling.pooler": ["Pooled"],
     "_products.job": ["Arrival"],
     "_products.matrix": ["CodedMatrix"],

@@ -8,7 +8,8 @@ are one-byte keys for pooling.
 
 from .kinds import define
 
-# Has a board encode stored samples into keys. `encoder` and `samples` are shards.
+# Has a board encode stored samples into keys. `encoder` and `samples` are shards. For a board with
+# the alarms role, `encoder` may be a watch: see `watches`.
 ENCODE = define(
     53,
     ticket="u32",

@@ -111,6 +111,7 @@ ROLES = (
     "gateway",
     "combiner",
     "chooser",
+    "alarms",
 )
 
 # The bit of HELLO's `roles` by which a board says that it answers HEALTH.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Encoder:
-    """Serves ENCODE. The pooling role must be listed before it."""
+    """Serves ENCODE, with an encoder or a watch. The pooling role must be listed before it."""
 
     name = "encoder"
 
@@ -56,12 +56,14 @@ class Encoder:
             self._ticket = ticket
             return self._done == self._count
         stored = memory.ready_shard(samples)
-        layers = Layers(self._node, memory.ready_shard(encoder))
+        shard, node = memory.ready_shard(encoder), self._node
+        is_watch = not memory.arena[shard.at] and any(role.name == "alarms" for role in node.roles)
+        layers: Layers = node.role("alarms").open(shard) if is_watch else Layers(node, shard)
         if not count or 2 * layers.inputs * (first + count) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.
         if frames.is_newer(data, memory.vectors_for):
-            self._pooling.open(data, rank, count * layers.units, 1, frame_bytes)
+            self._pooling.open(data, rank, count * layers.units, layers.width, frame_bytes)
             self._ticket, self._data, memory.vectors_for = ticket, data, data
             self._work = layers, stored
             self._first, self._count, self._done = first, count, 0

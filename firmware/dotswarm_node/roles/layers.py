@@ -26,6 +26,8 @@ def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None
 class Layers:
     """The layers of an encoder in a shard. `dotswarm_protocol.encoders` has the layout."""
 
+    width = 1  # The bytes of a key.
+
     def __init__(self, node: "Node", shard: "Shard") -> None:
         """Read the layers' shapes. Refuse a malformed shard, since kernels check no bounds."""
         memory = node.memory

@@ -1,26 +1,37 @@
 """`dotswarm infer` prints or publishes a model's predictions from live sensors."""
 
 import json
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
+from dotswarm._files.hints import Hints
 from dotswarm._files.writing import append_file, check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, check_timeout, connect
-from dotswarm._fusion.models import FusionClassifier, load_model
+from dotswarm._fleet.fleet import Fleet
+from dotswarm._fusion.base import SensingModel
+from dotswarm._fusion.models import load_model
 from dotswarm._fusion.predictions import Prediction
+from dotswarm._fusion.readings import for_sensors
+from dotswarm._fusion.rehearsal import rehearsals
 from dotswarm._monitor.publisher import Publisher
 from dotswarm._sensing.recordings import refuse_as_output
+from dotswarm._sensing.series import read_series
 
-from .options import DEFAULT_MODEL, Mode, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .options import DEFAULT_MODEL, By, Mode, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
 from .output import note
+
+_Predictions: TypeAlias = Generator[Prediction, None, None]
 
 
 def command(
@@ -40,6 +51,19 @@ def command(
     min_confidence: Annotated[
         float, typer.Option(help="Below this probability, the label is unknown.")
     ] = 0,
+    replay: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Play a log or a WAV file on emulated boards instead."),
+    ] = None,
+    by: By = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(help="Readings a second, for a model that was fitted on a table."),
+    ] = None,
+    stand_in: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Have board NEW take the place of the model's OLD."),
+    ] = None,
     count: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after N windows.")
     ] = None,
@@ -49,21 +73,65 @@ def command(
 ) -> None:
     """Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C."""
     if output is not None:
-        check_output(output, [model])
+        check_output(output, [model, *filter(None, [replay])])
         refuse_as_output(output)
-    classifier, url, made = load_model(model), sensor_fleet(fleet), 0
-    if not isinstance(classifier, FusionClassifier) or classifier.sampling_ is None:
-        raise InputError(f"{model} was not trained on recordings. Use one from `dotswarm train`.")
+    loaded, made = load_model(model), 0
+    if not isinstance(loaded, SensingModel):
+        raise InputError(
+            f"{model} is a regressor, and gives no label. Use one from `dotswarm train`."
+        )
+    stand_ins = dict(pair.partition("=")[::2] for pair in stand_in or ())
+    if not all(stand_ins.values()) or (stand_ins and replay):
+        raise InputError(
+            "--stand-in takes OLD=NEW, two boards' names, and does not go with --replay."
+        )
+    settings = {"mode": mode, "min_boards": min_boards, "min_confidence": min_confidence}
+    run = partial(_predictions, partial(connect, timeout=timeout, trace=trace), loaded, settings)
+    if replay is None:
+        url = sensor_fleet(fleet)
+        predictions = run(url, rate, stand_ins)
+    else:
+        url, predictions = fleet or "", _rehearse(run, loaded, replay, rate, by or [])
     with (
         _prediction_writer(output, publish, url, check_timeout(timeout)) as write,
-        connect(url, timeout=timeout, trace=trace) as connected,
-        closing(classifier.infer(connected, mode, min_boards, min_confidence)) as predictions,
+        closing(predictions),
         suppress(KeyboardInterrupt),
     ):
         for prediction in islice(predictions, count):
             write(prediction)
             made += 1
     note(f"Made {counted(made, 'prediction')}.")
+
+
+def _predictions(
+    open_fleet: Callable[[str], Fleet],
+    model: SensingModel[Any],
+    settings: dict[str, Any],
+    url: str,
+    rate: float | None,
+    stand_ins: dict[str, str],
+) -> _Predictions:
+    """Connect to a fleet, and yield the model's predictions from its sensors."""
+    for_sensors(model.fitted_, rate)  # A model that cannot run is refused before any wait.
+    with open_fleet(url) as fleet:
+        yield from model.infer(fleet, **settings, rate=rate, stand_ins=stand_ins)
+
+
+def _rehearse(
+    run: Callable[[str, float | None, dict[str, str]], _Predictions],
+    model: SensingModel[Any],
+    path: Path,
+    rate: float | None,
+    by: list[str],
+) -> _Predictions:
+    """Yield the predictions for a log, each with the time that its window has there."""
+    wanted = model.sampling_.rate if model.sampling_ else rate
+    series = read_series(path, Hints(gaps=True, has_options=False), wanted, None, by)
+    rate = rate if model.sampling_ else series.rate
+    for part in rehearsals(for_sensors(model.fitted_, rate), series):
+        with closing(run(part.url, rate, part.stand_ins)) as predictions:
+            for prediction in predictions:
+                yield replace(prediction, time=float(part.times[prediction.sample]))
 
 
 @contextmanager
@@ -76,7 +144,7 @@ def _prediction_writer(
     def write(prediction: Prediction) -> None:
         line = _as_json(prediction)
         if publisher is not None:
-            publisher.report(prediction.missing)
+            publisher.report(prediction.missing, prediction.faulty)
             publisher.publish(line)
         if output is not None:
             append_file(output, line + "\n")
@@ -92,11 +160,17 @@ def _prediction_writer(
 
 def _as_json(prediction: Prediction) -> str:
     time = datetime.fromtimestamp(prediction.time, UTC).isoformat(timespec="milliseconds")
-    fields = {
+    fields: dict[str, object] = {
         "time": time,
         "label": prediction.label,
         "confidence": round(prediction.confidence, 4),
         "probabilities": {label: round(p, 4) for label, p in prediction.probabilities.items()},
         "missing": prediction.missing,
+        "faulty": prediction.faulty,
+        "faults": [asdict(fault) for fault in prediction.faults],
     }
+    if math.isnan(prediction.confidence):  # A detector's.
+        del fields["confidence"], fields["probabilities"]
+        score = prediction.score and round(prediction.score, 2)
+        fields |= {"score": score, "board": prediction.board, "channel": prediction.channel}
     return json.dumps(fields)

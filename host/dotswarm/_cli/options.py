@@ -49,6 +49,10 @@ Header = Annotated[
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, a point or a comma.")
 ]
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="In a long log, a column that names each row's sensor."),
+]
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", help="How long to wait for boards that are silent.")
 ]

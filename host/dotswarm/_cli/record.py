@@ -13,7 +13,6 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, duration
 from dotswarm._files.writing import check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, connect
-from dotswarm._fusion.predictions import UNKNOWN
 from dotswarm._sensing import recordings
 from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.recordings import Recorder, Recording
@@ -55,8 +54,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Record labelled windows from the boards' sensors, until Ctrl-C."""
-    if not label.strip() or not label.isprintable() or label == UNKNOWN:
-        raise InputError(f"--label takes printable text, but not {UNKNOWN!r}, which `infer` gives.")
+    recordings.check_label(label)
     if seconds is not None and not seconds > 0:
         raise InputError(f"--seconds takes a number over 0; got {seconds}.")
     check_output(output, [])
@@ -68,11 +66,8 @@ def command(
         feature_stream(connected, sampling, error) as (channels, windows),
     ):
         recording = Recording(label, sampling, channels)
-        if earlier and recording.setup != earlier[0].setup:
-            raise InputError(
-                f"{output} has {earlier[0].setup}, and this would be {recording.setup}. "
-                "Record in the same way, or to another file with -o."
-            )
+        remedy = "Record in the same way, or to another file with -o"
+        recordings.check_alike([*earlier, recording], remedy)
         note(f"Recording {label!r}: {recording.setup}. Ctrl-C ends it.")
         recorder = Recorder(output, recording)
         try:

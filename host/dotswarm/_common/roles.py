@@ -18,7 +18,8 @@ ROLES = {
     "pooling": (),
     "encoder": ("store", "pooling"),
     "trainer": ("store", "pooling", "encoder"),
-    "sensors": ("store", "pooling", "encoder"),
+    "alarms": ("store", "pooling", "encoder"),
+    "sensors": ("store", "pooling", "encoder", "alarms"),
 }
 DEFAULT_ROLES = ("storage", "products", "encoder")
 # What a simulated fleet's `all` stands for. The two others change how a board does the same work.

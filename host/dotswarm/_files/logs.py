@@ -13,15 +13,20 @@ from . import clocks
 from .headers import no_numbers
 from .hints import Hints
 from .kinds import TIME
-from .names import fold
+from .names import find_column, fold, words_of
 from .notes import Notes, preview
 from .reading import as_dense, read_content
-from .sheets import Sheet, read_sheet
+from .sheets import Sheet, numeric_columns, read_sheet
 from .splitting import split_table
 from .tables import value_columns
 
 _Clock = tuple[Floats, bool]  # Seconds, and whether they count from 1970.
 _SENSOR_NAMES = {"entity_id", "sensor", "sensor_id", "device", "device_id", "topic", "_field"}
+_ID_NAMES = {f"{name}_id" for name in ("entity", "sensor", "device", "board", "node")}
+_NAMING_NAMES = {
+    *("sensor", "device", "board", "node", "topic", "field", "measurement", "channel", "name"),
+    *("metric", "variable", "parameter", "tag", "sensor_name", "device_name"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,29 @@ class Log:
     times: Floats | None = None
     is_dated: bool = False  # Whether the times count from 1970.
     texts: dict[str, Array] = field(default_factory=dict)  # Columns of labels, by name or number.
+    labels: Array | None = None  # The texts of the column that the caller set apart.
+    sensors: tuple[Array, ...] = ()  # In long form, the columns that name each row's sensor.
 
 
-def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
-    """Read a log from a file of any known format. `hints.gaps` should be set."""
+def read_log(
+    path: Path, hints: Hints, notes: Notes, label: str | None = None, by: list[str] | None = None
+) -> Log:
+    """Read a log from a file of any known format. `hints.gaps` should be set.
+
+    The column `label` is set apart as text. So are the columns `by`, which name each row's sensor
+    in long form; an empty list stands for those with the usual names.
+    """
+    apart: list[Array] = []
     content = read_content(path, notes)
     texts: dict[str, Array] = {}
     if isinstance(content, str):
         split = split_table(content, hints, notes)
         del content  # The cells are a copy of the text.
         sheet = read_sheet(split, hints, notes)
-        columns, others = value_columns(sheet, hints, notes, [])
+        taken = [find_column(label, sheet.names, sheet.width, notes.file)] if label else []
+        taken += [] if by is None else _sensor_columns(sheet, by, taken, notes)
+        apart = [np.array(list(sheet.texts(n)), np.dtypes.StringDType()) for n in taken]
+        columns, others = value_columns(sheet, hints, notes, [*taken])
         if not len(columns):
             raise no_numbers(str(path))
         values = sheet.cells(columns, hints).parse(notes)
@@ -55,6 +72,8 @@ def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
         for column in (n for n in others if n not in timed):
             name = sheet.names[column] if sheet.names else str(column + 1)
             texts[name] = np.array(list(sheet.texts(column)), np.dtypes.StringDType())
+    elif label or by:
+        raise InputError(f"{path} has no named columns. Save it as CSV, or use --label or --spans.")
     else:
         values = as_numbers(as_dense(content, path).values, f"signal in {path}")
         if values.ndim not in (1, 2) or not values.size:
@@ -75,7 +94,23 @@ def read_log(path: Path, hints: Hints, notes: Notes) -> Log:
         clock[0][order] if clock else None,
         bool(clock and clock[1]),
         {name: column[order] for name, column in texts.items()},
+        apart[0][order] if label else None,
+        tuple(column[order] for column in apart[bool(label) :]),
     )
+
+
+def _sensor_columns(sheet: Sheet, by: list[str], taken: list[int], notes: Notes) -> list[int]:
+    """Return the columns that name each row's sensor: those `by`, or any with the usual names."""
+    if by:
+        return [find_column(name, sheet.names, sheet.width, notes.file) for name in by]
+    is_value = numeric_columns(sheet.kinds)
+    found = []
+    for n, name in enumerate("_".join(words_of(name)) for name in sheet.names):
+        # A column of numbers that is called `sensor` may be the readings themselves.
+        is_id = name in _ID_NAMES or (name in _NAMING_NAMES and not is_value[n])
+        if is_id and n not in taken and len(set(sheet.texts(n))) > 1:
+            found.append(n)
+    return found
 
 
 def _written_times(sheet: Sheet, columns: list[int]) -> _Clock | None:

@@ -82,7 +82,7 @@ class FleetTraining:
                 handles = {name: group.upload(own) for name, own in contents.items()}
             shards = {name: handle.shard for name, handle in handles.items()}
             with group.session.turn():
-                self._teach(shards, targets[order], weights[order], link, options, rng)
+                self._teach(shards, order, targets, weights, link, options, rng)
                 learnt = group.download(group.attendance, handles["encoder"], sizes)
             trained = {group.views[board]: learnt[board] for board in group.attendance.present()}
         for view, layers in enumerate(self._network.encoders):
@@ -107,6 +107,7 @@ class FleetTraining:
     def _teach(
         self,
         shards: dict[str, int],
+        order: Ints,
         targets: Singles,
         weights: Singles,
         link: Callable[[Singles], Singles],
@@ -122,7 +123,8 @@ class FleetTraining:
             for step in range(1, options.steps + 1):
                 first, stride, seed = map(int, rng.integers([held, held, 0x10000]))
                 stride = stride if math.gcd(stride, held) == 1 else 1
-                present = options.draw_present(len(group.names), count, rng)
+                rows = order[(first + stride * np.arange(count)) % held]
+                present = options.draw_present(len(group.names), rows, rng)
                 batch = shards | {"held": held, "first": first, "stride": stride, "count": count}
                 source = partial(self._request, batch | {"noise": noise}, seed, present)
                 spec = group.round_spec(count * units)
@@ -131,7 +133,6 @@ class FleetTraining:
                 found: Gradients = {}
                 pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
                 outputs, backward = self._network.decide(pooled, found)
-                rows = (first + stride * np.arange(count)) % held
                 errors = (link(outputs) - targets[rows]) * weights[rows, None]
                 gradient = backward(errors / np.float32(count)) * count
                 optimizer.update(found, options.pace(step))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from dotswarm._core.requests import Request
 from dotswarm._core.roster import BoardState
-from dotswarm._nn.layers import IntegerEncoder
 from dotswarm._numeric.arrays import Ints, Mask
 from dotswarm._pooling.board_group import BoardGroup, check_room, padded
 from dotswarm_protocol import encoders, offers
@@ -17,39 +16,47 @@ from dotswarm_protocol import encoders, offers
 
 @dataclass(frozen=True)
 class EncoderInput:
-    """One view's encoder, and the samples that it is to encode."""
+    """One view's encoder or watch as its shard, and the samples that it is to turn into keys."""
 
-    encoder: IntegerEncoder
+    encoder: bytes
     samples: NDArray[np.int16]
 
 
-def encode_on_fleet(group: BoardGroup, inputs: dict[int, EncoderInput]) -> tuple[Ints, Mask]:
+def encode_on_fleet(
+    group: BoardGroup, inputs: dict[int, EncoderInput], role: str, units: int, width: int
+) -> tuple[Ints, Mask]:
     """Have each board encode its view's samples, and pool the embeddings.
 
-    `inputs` are by the number of their view. The result is like that of `BoardGroup.embeddings`.
+    `inputs` are by the number of their view. The boards need `role`, and make `units` keys of
+    `width` bytes from a sample. The result is like that of `BoardGroup.embeddings`.
     """
-    return group.despite_restarts(partial(_encode, group, inputs))
+    return group.despite_restarts(partial(_encode, group, inputs, role, units, width))
 
 
-def _encode(group: BoardGroup, inputs: dict[int, EncoderInput]) -> tuple[Ints, Mask]:
+def _encode(
+    group: BoardGroup, inputs: dict[int, EncoderInput], role: str, units: int, width: int
+) -> tuple[Ints, Mask]:
     session = group.session
     with group:
         with session.turn():
-            group.require_boards(list(inputs), "encoder")
-            blobs = {board: inputs[view].encoder.as_bytes() for board, view in group.views.items()}
+            group.require_boards(list(inputs), role)
+            blobs = {board: inputs[view].encoder for board, view in group.views.items()}
             samples = {b: inputs[view].samples.astype("<i2") for b, view in group.views.items()}
             for board, blob in blobs.items():
                 _samples_that_fit(group, board, samples[board][0].nbytes, padded(len(blob)))
             models = group.upload(blobs)
         with session.turn():
-            units = next(iter(inputs.values())).encoder.units
-            results = list(_encode_in_lots(group, models.shard, samples, units))
+            results = list(_encode_in_lots(group, models.shard, samples, units, width))
     embeddings, present = (np.concatenate(parts, axis=1) for parts in zip(*results, strict=True))
     return embeddings, present
 
 
 def _encode_in_lots(
-    group: BoardGroup, encoder: int, samples: dict[BoardState, NDArray[np.int16]], units: int
+    group: BoardGroup,
+    encoder: int,
+    samples: dict[BoardState, NDArray[np.int16]],
+    units: int,
+    width: int,
 ) -> Iterator[tuple[Ints, Mask]]:
     """Upload as many samples at a time as fit, and yield the embeddings of each round."""
     present = group.attendance.present()
@@ -63,7 +70,7 @@ def _encode_in_lots(
             source = partial(
                 _request, encoder=encoder, samples=handle.shard, first=first - start, count=count
             )
-            spec = group.round_spec(count * units)
+            spec = group.round_spec(count * units, width)
             yield group.embeddings(
                 group.pooler.compute_and_pool(group.attendance, source, spec), units
             )

@@ -2,8 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
     RegressorMixin,
     TransformerMixin,
@@ -20,37 +19,35 @@ from sklearn.base import (
 
 from dotswarm._algorithms import estimator
 from dotswarm._algorithms.bulk import REMOVE_THEM, named, warn_of_outliers
-from dotswarm._algorithms.estimator import FleetMixin
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import InputError, MissingBoardsWarning
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed
 from dotswarm._fleet.fleet import Fleet, session_of
-from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, MAX_INPUTS, IntegerEncoder
+from dotswarm._nn.layers import EMBEDDING_STEPS, FINE_STEPS, IntegerEncoder
 from dotswarm._nn.network import POOLINGS, Network, pool
-from dotswarm._nn.training import TrainingOptions, softmax, train
+from dotswarm._nn.training import TrainingOptions, softmax, temperature, train
 from dotswarm._numeric.arrays import Array, Floats, Singles
 from dotswarm._numeric.names import Names, by_name, column_names
 from dotswarm._pooling.board_group import BoardGroup
-from dotswarm._pooling.schedule import MODES
-from dotswarm._sensing.sampling import Sampling
 from dotswarm_protocol import encoders
 
 from . import model_files
+from .base import SensingModel, ViewsModel
+from .detector import AnomalyDetector
+from .fitted import Fitted, FittedDetector
 from .fleet_training import FleetTraining
 from .inference import EncoderInput, encode_on_fleet
-from .model_files import Fitted
-from .predictions import Prediction, Predictor
+from .readings import has_readings
 from .scales import Scale, fences
-from .tables import TableLayout, as_labels_again, is_table
-from .views import Views, as_table, board_names
+from .views import Views
 
 _TARGET_REACH = 5  # A target is an outlier this many ranges beyond the others.
 
 
 # scikit-learn's wrapper of `transform` would rename its first argument.
 @dataclass(eq=False, repr=False)
-class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class _Fusion(TransformerMixin, ViewsModel[Fitted], ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """What the fusion classifier and regressor share: parameters, training and pooling."""
 
     embedding: int = 32
@@ -98,18 +95,19 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
         if fleet is not None and self.pooling != "max":
             raise InputError(f"A fleet trains by max pooling. Fit {self.pooling} without one.")
         given, names, table = self._training_views(views)
-        arrays = [view for view in given.arrays if view is not None and view.shape[1] <= MAX_INPUTS]
-        if len(arrays) != len(given.arrays):
-            raise InputError(f"Training needs every view, each of {MAX_INPUTS} inputs at most.")
+        arrays = given.for_training()
         truth = self._checked_truth(y, given.rows, len(arrays[0]))
         weights = estimator.checked_weights(sample_weight, given.rows, len(truth))
         kept = weights > 0
         arrays, weights = [view[kept] for view in arrays], weights[kept]
         shares = (weights / weights.mean()).astype(np.float32)
         targets, meaning = self._as_targets(truth[kept])
+        known = given.presence()[:, kept]
         scales = [
-            self._scale(view, targets, columns, repr(names[n]) if names else str(n))
-            for n, (view, columns) in enumerate(zip(arrays, given.columns, strict=True))
+            self._scale(
+                view[has], targets[has], given.columns[n], repr(names[n]) if names else str(n)
+            )
+            for n, (view, has) in enumerate(zip(arrays, known, strict=True))
         ]
         rng = np.random.default_rng(self.seed)
         network = Network.drawn(
@@ -120,7 +118,7 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
             rng,
         )
         samples = [scale.to_integers(view) for scale, view in zip(scales, arrays, strict=True)]
-        options = TrainingOptions(self.steps, self.dropout, self.noise)
+        options = TrainingOptions(self.steps, self.dropout, self.noise, known=known)
         if fleet is None:
             inputs: list[Singles] = [view / np.float32(FINE_STEPS) for view in samples]
             train(network, inputs, targets, self._link, options, rng, shares)
@@ -131,7 +129,16 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
                 missing = training.run(samples, targets, self._link, options, rng, shares)
             if missing:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=outside_level())
-        self.fitted_ = Fitted(network, scales, names, given.columns, meaning, table=table)
+        self.fitted_ = Fitted(
+            network=network,
+            scales=scales,
+            names=names,
+            columns=given.columns,
+            meaning=meaning,
+            table=table,
+        )
+        if is_classifier(self) and has_readings(self.fitted_):
+            self.fitted_ = self.fitted_.remembering(arrays, known, truth[kept])
         self._target_names = column_names(y)
         return self
 
@@ -154,55 +161,22 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
 
     def _pooled(self, given: Views, fleet: Fleet | str | None, mode: str) -> Floats:
         fitted, fleet = self._fitted(), self._chosen(fleet, mode)
-        count, pooling = len(fitted.scales), fitted.network.pooling
-        inputs = {}
-        for number, scale in enumerate(fitted.scales):
-            view = given.in_order(number, fitted.columns[number], len(scale.unit))
-            if view is not None:
-                encoder = IntegerEncoder(fitted.network.encoders[number])
-                inputs[number] = EncoderInput(encoder, scale.to_integers(view))
-
+        samples = {n: fitted.scales[n].to_integers(one) for n, one in self._in_order(given).items()}
+        pooling = fitted.network.pooling
         if fleet is None:
-            encoded = {n: own.encoder.encode(own.samples) for n, own in inputs.items()}
-            blank = np.zeros_like(next(iter(encoded.values())))
-            embeddings = np.stack([encoded.get(number, blank) for number in range(count)])
-            present = np.isin(np.arange(count), list(inputs))[:, None].repeat(len(blank), axis=1)
+            embeddings, present = fitted.encode(samples), given.presence()
         else:
+            inputs = {
+                n: EncoderInput(IntegerEncoder(fitted.network.encoders[n]).as_bytes(), own)
+                for n, own in samples.items()
+            }
             with estimator.connected(fleet) as boards:
                 group = BoardGroup(session_of(boards), fitted.boards, mode, pooling)
-                embeddings, present = encode_on_fleet(group, inputs)
+                embeddings, present = encode_on_fleet(group, inputs, "encoder", fitted.units, 1)
             if missing := [fitted.boards[n] for n in inputs if not present[n].all()]:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=outside_level())
         values = embeddings.astype(np.float32) / EMBEDDING_STEPS
         return pool(values, present, pooling)[0].astype(np.float64)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to a zip file, which `load_model` reads.
-
-        Args:
-            path: The file. An existing one is replaced only once the new one is whole.
-        """
-        model_files.write(Path(path), type(self).__name__, self.get_params(), self._fitted())
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns in the table that `fit` got, or in all its views together."""
-        fitted = self._fitted()
-        return fitted.table.width if fitted.table else sum(len(one.unit) for one in fitted.scales)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The names of the columns, if `fit` got one table whose columns are named by text."""
-        table = self._fitted().table
-        names = as_labels_again(table.names) if table else None
-        if not (names and all(isinstance(name, str) for name in names)):
-            raise AttributeError("The model was not fitted on one table with named columns.")
-        return np.array(names, object)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @abstractmethod
     def _checked_truth(self, y: Any, rows: Names, count: int) -> Array:
@@ -220,41 +194,6 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
         # In float32, a sample's outputs would depend on the others in its batch.
         outputs = self._fitted().network.decide(self._pooled(given, fleet, mode), {})[0]
         return self._link(outputs).astype(np.float64)
-
-    def _fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
-            raise estimator.UnfittedError
-        return self.fitted_
-
-    def _chosen(self, fleet: Fleet | str | None, mode: str) -> Fleet | str | None:
-        """Return the fleet that a call was given, or else the model's own."""
-        if mode not in ("auto", *MODES):
-            raise InputError(f"mode is one of {listed(['auto', *MODES])}; got {mode!r}.")
-        return self.fleet if fleet is None else fleet
-
-    def _training_views(self, views: Any) -> tuple[Views, list[str] | None, TableLayout | None]:
-        """Return what `fit` got as views, with their boards' names and any table's layout."""
-        if not is_table(views):
-            names = board_names(views)
-            return Views.of_list(views, names, len(views)), names, None
-        table = as_table(views)
-        layout = TableLayout.of(views, table.shape[1], self.views)
-        return Views.of_table(table, layout.views), board_names(self.views), layout
-
-    def _known_views(self, views: Any) -> Views:
-        """Return what a fitted model got as views, in the model's order."""
-        fitted = self._fitted()
-        if not is_table(views):
-            return Views.of_list(views, fitted.names, len(fitted.scales))
-        if fitted.table is None:
-            raise InputError(
-                "The model was fitted on separate views. Give a list of arrays, one for each "
-                "board, or a dict of them by board name."
-            )
-        table = as_table(views)
-        if (indices := fitted.table.find(views, table.shape[1])) is None:
-            estimator.check_width(self, table.shape[1])
-        return replace(Views.of_table(table, indices or []), columns=fitted.columns)
 
     def _scale(self, view: Floats, targets: Singles, columns: Names, name: str) -> Scale:
         """Return a view's scale, with a warning if heavy tails hide what its columns tell."""
@@ -300,7 +239,7 @@ class _Fusion(TransformerMixin, FleetMixin, BaseEstimator, ABC, auto_wrap_output
 
 
 @public
-class FusionClassifier(ClassifierMixin, _Fusion):
+class FusionClassifier(ClassifierMixin, _Fusion, SensingModel[Fitted]):
     """A classifier over several boards' views of one thing, after FedOCS.
 
     Each board runs a small integer encoder on its own view. The boards pool the embeddings, and a
@@ -328,51 +267,23 @@ class FusionClassifier(ClassifierMixin, _Fusion):
         """The labels, in the order of the columns of `predict_proba`."""
         return np.array(self._fitted().meaning["classes"])
 
-    @property
-    def sampling_(self) -> Sampling | None:
-        """How the windows were sampled if `dotswarm train` made the model, or else None."""
-        return self._fitted().sampling
+    def calibrate(self, views: Any, y: Any) -> Self:
+        """Scale the probabilities so that they fit samples that training did not see.
 
-    @sampling_.setter
-    def sampling_(self, sampling: Sampling) -> None:
-        self.fitted_ = replace(self._fitted(), sampling=sampling)
-
-    def infer(
-        self,
-        fleet: Fleet | str | None = None,
-        mode: str = "auto",
-        min_boards: int = 1,
-        min_confidence: float = 0,
-    ) -> Generator[Prediction, None, None]:
-        """Predict from the boards' own sensors, a window at a time.
+        This is temperature scaling, which changes no label. `dotswarm train` does it by itself.
 
         Args:
-            fleet: The boards, with the names that they had in the recordings.
-            mode: How the boards pool, as for `Fleet.pool`.
-            min_boards: With fewer boards in a window, its label is `"unknown"`.
-            min_confidence: Below this probability, the label is `"unknown"`.
+            views: Held-out samples, as for `fit`.
+            y: Their labels.
 
-        Yields:
-            A prediction for each window, until a replayed file ends.
+        Returns:
+            The model itself.
 
         Raises:
-            InputError: The model does not come from `dotswarm train`.
-            BoardError: None of its boards is online, or one has another sensor than it had.
+            InputError: The views differ from those of `fit`, or a label is new.
         """
-        fitted = self._fitted()
-        if not isinstance(fleet := self._chosen(fleet, mode), Fleet | str):
-            raise InputError("Give infer a fleet: a URL, or one from dotswarm.connect.")
-        if fitted.sampling is None or fitted.names is None:
-            raise InputError("The model was not trained on recordings. Use `dotswarm train`.")
-        if min_boards not in range(1, len(fitted.names) + 1):
-            raise InputError(
-                f"The minimum of boards must be from 1 to the model's {len(fitted.names)}; "
-                f"got {min_boards!r}."
-            )
-        if not (isinstance(min_confidence, Real) and 0 <= min_confidence <= 1):
-            raise InputError(f"The minimum confidence must be from 0 to 1; got {min_confidence!r}.")
-        predictor = Predictor(fitted, fitted.sampling, self._link, min_boards, min_confidence)
-        return _predictions(predictor, fleet, mode)
+        self.fitted_ = self._fitted().tempered(held_out_temperature(self, views, y))
+        return self
 
     def predict_proba(
         self, views: Any, fleet: Fleet | str | None = None, mode: str = "auto"
@@ -488,16 +399,19 @@ class FusionRegressor(RegressorMixin, _Fusion):
         return outputs
 
 
-def _predictions(
-    predictor: Predictor, fleet: Fleet | str, mode: str
-) -> Generator[Prediction, None, None]:
-    with estimator.connected(fleet) as boards:
-        yield from predictor.predictions(boards, mode)
+def held_out_temperature(model: FusionClassifier, views: Any, y: Any) -> float:
+    """Return the divisor of a classifier's scores that calibrates it on some held-out samples."""
+    given, classes = model._known_views(views), model.classes_.tolist()
+    scores = model._fitted().network.decide(model._pooled(given, None, "auto"), {})[0]
+    truth = estimator.checked_labels(y, given.rows, len(scores)).tolist()
+    if new := set(truth) - set(classes):
+        raise InputError(f"Give labels that fit had; {listed(map(repr, new))} it had not.")
+    return temperature(scores, np.array([classes.index(label) for label in truth]))
 
 
 @public
-def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:
-    """Read a fusion model from a file. Nothing in the file is run.
+def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor | AnomalyDetector:
+    """Read a fusion model or an anomaly detector from a file. Nothing in the file is run.
 
     Args:
         path: A file from a model's `save`, or from `dotswarm train`.
@@ -511,6 +425,10 @@ def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor:
     kinds = {kind.__name__: kind for kind in (FusionClassifier, FusionRegressor)}
     meanings = {name: kind._MEANING for name, kind in kinds.items()}
     kind, params, fitted = model_files.read(Path(path), meanings)
+    if isinstance(fitted, FittedDetector):
+        detector = AnomalyDetector().set_params(**params)
+        detector.fitted_ = fitted
+        return detector
     model: FusionClassifier | FusionRegressor = kinds[kind]().set_params(**params)
     model.fitted_ = fitted
     return model

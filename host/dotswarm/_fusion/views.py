@@ -7,11 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dotswarm._algorithms.estimator import checked_samples
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
-from dotswarm._numeric.arrays import Floats, as_finite
+from dotswarm._nn.layers import MAX_INPUTS
+from dotswarm._numeric.arrays import Floats, Mask, as_finite
 from dotswarm._numeric.names import Names, by_name, row_names
+from dotswarm._sensing.holdout import RecordedViews
 
 from .tables import as_labels_again, text_names
 
@@ -23,10 +27,12 @@ class Views:
     arrays: list[Floats | None]  # None for a view that is not given.
     columns: list[list[str] | None]  # The column names of each view that was a data frame.
     rows: Names
+    present: Mask | None = None  # Views × samples, if some recordings lack some boards.
 
     @classmethod
     def of_list(cls, given: Any, names: list[str] | None, count: int) -> "Views":
         """Check a list or a dict of `count` views, whose boards have these `names`."""
+        present = None
         if isinstance(given, Mapping):
             if names is None or not set(given) <= set(names):
                 known = listed(map(repr, names)) if names else "not named"
@@ -34,6 +40,8 @@ class Views:
                     f"The views are named {listed(map(repr, given))}, and the model's are {known}. "
                     "Give them as fit had them."
                 )
+            if isinstance(given, RecordedViews):
+                present = np.array([given.present[name] for name in names])
             given = [given.get(name) for name in names]
         if len(given) != count:
             raise InputError(
@@ -48,7 +56,7 @@ class Views:
                 f"The views have {listed(lengths) or 'no'} samples. "
                 "Give each the same samples, one at least, in the same order."
             )
-        return cls(arrays, [text_names(view) for view in given], rows)
+        return cls(arrays, [text_names(view) for view in given], rows, present)
 
     @classmethod
     def of_table(cls, table: Any, indices: list[list[int]]) -> "Views":
@@ -58,6 +66,20 @@ class Views:
             checked_samples(part, f"array of view {n}") for n, part in enumerate(parts)
         ]
         return cls(arrays, [text_names(part) for part in parts], row_names(table))
+
+    def for_training(self) -> list[Floats]:
+        """Return every view, or raise InputError if one is absent or too wide for a board."""
+        arrays = [view for view in self.arrays if view is not None and view.shape[1] <= MAX_INPUTS]
+        if len(arrays) != len(self.arrays):
+            raise InputError(f"Training needs every view, each of {MAX_INPUTS} inputs at most.")
+        return arrays
+
+    def presence(self) -> Mask:
+        """Return which samples each view has, as views × samples."""
+        if self.present is not None:
+            return self.present
+        count = next(len(view) for view in self.arrays if view is not None)
+        return np.array([[view is not None] for view in self.arrays]).repeat(count, axis=1)
 
     def in_order(self, number: int, names: list[str] | None, width: int) -> Floats | None:
         """Return a view with its columns in the order of training, in which they had `names`."""

@@ -51,9 +51,12 @@ class Publisher:
         self._down = outage is not None
         self._link.publish(self._topic, text.encode())
 
-    def report(self, missing: list[str]) -> None:
-        """Update the retained status with the names of the boards that are missing."""
-        self._set_status({"state": "degraded" if missing else "online", "missing": missing})
+    def report(self, missing: list[str], faulty: list[str]) -> None:
+        """Update the retained status with the names of the boards that are missing or faulty."""
+        state = "degraded" if missing or faulty else "online"
+        self._set_status(
+            {"state": state, "missing": missing} | ({"faulty": faulty} if faulty else {})
+        )
 
     def _set_status(self, status: dict[str, object]) -> None:
         old, self._status = self._status, json.dumps(status).encode()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dotswarm._numeric.arrays import Mask, Singles
+from dotswarm._numeric.arrays import Ints, Mask, Singles
 
 from .layers import Layer
 from .network import Gradients, Network
@@ -14,6 +14,7 @@ from .network import Gradients, Network
 BATCH = 64
 _RATE, _DECAY = 4e-3, 0.05
 _MOMENTUM, _MEMORY = 0.9, 0.999
+_TEMPERATURES = 0.1, 100
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,20 @@ class TrainingOptions:
     dropout: float  # The chance that a view is missing from a sample.
     noise: float  # The standard deviation of the noise added to the scaled inputs.
     quantize: bool = True
+    known: Mask | None = None  # Views × samples, if some samples lack some views.
 
     def pace(self, step: int) -> float:
         """Return the fraction of the full learning rate for a step, on a cosine schedule."""
         return (1 + math.cos(math.pi * step / self.steps)) / 2
 
-    def draw_present(self, views: int, samples: int, rng: np.random.Generator) -> Mask:
-        """Draw a mask of views × samples in which every sample keeps at least one view."""
+    def draw_present(self, views: int, rows: Ints, rng: np.random.Generator) -> Mask:
+        """Draw a mask of views × these samples, in which each keeps a view that it has."""
+        samples = len(rows)
         present = rng.random((views, samples)) >= self.dropout
         present[rng.integers(views, size=samples), np.arange(samples)] = True
+        if self.known is not None:
+            present &= self.known[:, rows]
+            present |= self.known[:, rows] & ~present.any(axis=0)
         return present
 
 
@@ -65,6 +71,22 @@ def softmax(scores: Singles) -> Singles:
     return probabilities
 
 
+def temperature(scores: Singles, truth: Ints) -> float:
+    """Return the divisor of the scores under which their softmax best predicts the true classes.
+
+    As in Platt's scaling, a truth counts as slightly unsure, so that a few samples that are all
+    right do not make the model certain.
+    """
+    doubt = 1 / (len(truth) + 2)
+    divisors = np.geomspace(*_TEMPERATURES, 241)
+    scores = scores - scores.max(axis=1, keepdims=True)
+    own = scores[np.arange(len(truth)), truth]
+    others = (scores.sum(axis=1) - own) / max(1, scores.shape[1] - 1)
+    aimed = np.mean((1 - doubt) * own + doubt * others)
+    losses = [np.log(np.exp(scores / one).sum(axis=1)).mean() - aimed / one for one in divisors]
+    return float(divisors[np.argmin(losses)])
+
+
 def train(
     network: Network,
     views: list[Singles],
@@ -82,7 +104,7 @@ def train(
     optimizer = AdamW(network.layers())
     for step in range(1, options.steps + 1):
         rows = rng.integers(len(targets), size=BATCH)
-        present = options.draw_present(len(views), BATCH, rng)
+        present = options.draw_present(len(views), rows, rng)
         batch = [view[rows] for view in views]
         if options.noise:
             batch = [x + options.noise * rng.standard_normal(x.shape, np.float32) for x in batch]

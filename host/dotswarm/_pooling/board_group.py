@@ -104,10 +104,10 @@ class BoardGroup:
         attendance.leave_out(task.failures)
         return {b: bytes(data) for b, data in task.data.items() if b not in task.failures}
 
-    def round_spec(self, features: int) -> RoundSpec:
-        """Describe a round that pools `features` one-byte keys, where every board must report."""
+    def round_spec(self, features: int, width: int = 1) -> RoundSpec:
+        """Describe a round that pools `features` keys of `width` bytes, and hears every board."""
         last = max((board.number for board in self.views), default=0)
-        return RoundSpec(1 + last, features, 1, True)
+        return RoundSpec(1 + last, features, width, True)
 
     def embeddings(self, one: Round, units: int) -> tuple[Ints, Mask]:
         """Return a round's embeddings, as views × samples × features, and which views took part.

@@ -1,12 +1,14 @@
 """Recordings on disk: JSON lines, which only ever grow. docs/sensors.md has the format."""
 
 import codecs
+import hashlib
 import json
 import logging
 import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ from dotswarm._numeric.arrays import Array
 
 from .sampling import Sampling
 
-FORMAT, VERSION = "dotswarm recording", 1
+FORMAT, VERSION = "dotswarm recording", 2  # Version 1 has neither a hop nor frames.
+UNKNOWN = "unknown"  # The label of a prediction that names none of the recorded ones.
 _GROWTH = 4  # Bytes of memory for each of a file's.
 _HEADER = json.dumps({"format": FORMAT}).encode()[:-1]
 _log = logging.getLogger(__name__)
@@ -30,16 +33,19 @@ _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Recur
 
 @dataclass(frozen=True)
 class Recording:
-    """The labelled windows of features from one run of `dotswarm record`."""
+    """A run of windows with one label and one set of boards, as their features."""
 
     label: str
     sampling: Sampling
     channels: dict[str, int]  # By board name.
     windows: list[dict[str, Array]] = field(default_factory=list)  # Features, by board name.
+    times: list[float] = field(default_factory=list)  # Of each window's start, in seconds.
+    columns: dict[str, list[str]] = field(default_factory=dict)  # The channels' names, by board.
+    is_event: bool = False  # Whether the label is that of an event shorter than a window.
 
     @property
     def setup(self) -> str:
-        """The sampling and the boards, as text. Recordings for one model must agree in this."""
+        """The sampling and the boards, as text."""
         boards = (f"{name} ({counted(n, 'channel')})" for name, n in sorted(self.channels.items()))
         return f"{self.sampling} on {listed(boards, len(self.channels))}"
 
@@ -48,22 +54,57 @@ class Recorder:
     """Appends one recording to a file, a window at a time."""
 
     def __init__(self, path: Path, recording: Recording) -> None:
-        self._path = path
+        self._path, self._recording = path, recording
         self._id = secrets.token_hex(4)
-        about = {"label": recording.label, **asdict(recording.sampling)}
-        self._header = {"format": FORMAT, "version": VERSION, "recording": self._id, **about}
-        self._header["channels"] = recording.channels
         self.windows = 0
 
     def add(self, time: float, features: dict[str, Array]) -> None:
         """Append a window's features, by board name. They are on the disk when this returns."""
-        # Through str, a float32 takes the fewest digits that read back the same.
-        values = {name: [float(str(x)) for x in row] for name, row in features.items()}
-        lines = [] if self.windows else [self._header]
-        lines.append({"recording": self._id, "time": round(time, 3), "features": values})
-        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-        append_file(self._path, text)
+        header = "" if self.windows else _header_line(self._recording, self._id)
+        append_file(self._path, header + _window_line(self._id, time, features))
         self.windows += 1
+
+
+def append(path: Path, recordings: list[Recording]) -> None:
+    """Append whole recordings. Their ids come from their content, so a second copy counts once."""
+    lines = []
+    for recording in recordings:
+        rows = (row.tobytes() for window in recording.windows for row in window.values())
+        about = f"{_header_line(recording, '')}{recording.times}".encode()
+        name = hashlib.sha256(b"".join([about, *rows])).hexdigest()[:12]
+        lines.append(_header_line(recording, name))
+        lines += map(partial(_window_line, name), recording.times, recording.windows)
+    append_file(path, "".join(lines))
+
+
+def check_label(label: str) -> None:
+    """Raise InputError unless recordings may have this label."""
+    if not label.strip() or not label.isprintable() or label == UNKNOWN:
+        raise InputError(
+            f"A label is printable text, but not {UNKNOWN!r}, which `infer` gives; got {label!r}."
+        )
+
+
+def check_alike(recordings: list[Recording], remedy: str) -> None:
+    """Raise InputError unless the recordings share their sampling, and each board its channels."""
+    counts: dict[str, Recording] = {}  # The first recording that has each board.
+    columns: dict[str, list[str]] = {}
+    for one in recordings:
+        others = [counts.setdefault(board, one) for board in one.channels]
+        pairs = zip(one.channels.items(), others, strict=True)
+        odd = [other for (board, count), other in pairs if other.channels[board] != count]
+        if odd or one.sampling != recordings[0].sampling:
+            other = (odd or recordings)[0]
+            raise InputError(
+                f"The recordings differ: {other.label} has {other.setup}; {one.label} has "
+                f"{one.setup}. {remedy}."
+            )
+        for board, names in one.columns.items():
+            if columns.setdefault(board, names) != names:
+                raise InputError(
+                    f"The recordings differ: board {board} has the channels "
+                    f"{listed(columns[board])}, and then {listed(names)}. {remedy}."
+                )
 
 
 def read(*paths: Path) -> list[Recording]:
@@ -84,6 +125,23 @@ def refuse_as_output(path: Path) -> None:
                 raise InputError(f"{path} holds recordings. Name another file for the output.")
 
 
+def _header_line(recording: Recording, name: str) -> str:
+    sampling = recording.sampling
+    version = 1 if sampling.hop == sampling.window and not sampling.frames else 2
+    header = {"format": FORMAT, "version": version, "recording": name, "label": recording.label}
+    extras = {"columns": recording.columns, "event": recording.is_event}
+    header |= asdict(sampling) | {key: value for key, value in extras.items() if value}
+    # The reader knows a whole line by the two braces at its end.
+    return json.dumps(header | {"channels": recording.channels}, ensure_ascii=False) + "\n"
+
+
+def _window_line(name: str, time: float, features: dict[str, Array]) -> str:
+    # Through str, a float32 takes the fewest digits that read back the same.
+    values = {board: [float(str(x)) for x in row] for board, row in features.items()}
+    line = {"recording": name, "time": round(time, 3), "features": values}
+    return json.dumps(line, ensure_ascii=False) + "\n"
+
+
 def _read_file(path: Path) -> dict[str, Recording]:
     recordings: dict[str, Recording] = {}
     for number, line in _lines(path):
@@ -101,12 +159,13 @@ def _read_file(path: Path) -> dict[str, Recording]:
             else:
                 recording = recordings[entry["recording"]]
                 recording.windows.append(_window(entry["features"], recording))
+                recording.times.append(float(entry.get("time", 0)))
         except _VersionError:
             raise
         except _DAMAGE:
             if not recordings:
                 raise InputError(
-                    f"{path} is not a file of recordings. Name one that `dotswarm record` wrote."
+                    f"{path} is not a file of recordings. Name one that `record` or `import` wrote."
                 ) from None
             raise InputError(f"{path}, line {number} is damaged. Mend or delete it.") from None
     return recordings
@@ -129,7 +188,7 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _recording(header: dict[str, Any], path: Path) -> Recording:
-    if header["format"] == FORMAT and header["version"] != VERSION:
+    if header["format"] == FORMAT and header["version"] not in range(1, VERSION + 1):
         raise _VersionError(
             f"{path} is of version {header['version']}, from a later dotswarm; upgrade this one."
         )
@@ -137,7 +196,11 @@ def _recording(header: dict[str, Any], path: Path) -> Recording:
     if header["format"] != FORMAT or not (isinstance(label, str) and label and channels):
         raise ValueError
     names = "rate", "window", "bands", "hop", "frames"
-    return Recording(label, Sampling(**{n: header[n] for n in names if n in header}), channels)
+    sampling = Sampling(**{name: header[name] for name in names if name in header})
+    columns = {board: list(map(str, own)) for board, own in header.get("columns", {}).items()}
+    if any(len(own) != channels[board] for board, own in columns.items()):
+        raise ValueError
+    return Recording(label, sampling, channels, columns=columns, is_event=bool(header.get("event")))
 
 
 def _window(features: dict[str, Any], recording: Recording) -> dict[str, Array]:

@@ -46,6 +46,13 @@ def test_scikit_learns_checks_pass(model):
     assert sum(result["status"] == "passed" for result in results) > 45
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_checks_pass_for_the_detector():
+    # Without smoothing, the order of the rows does not matter, as the checks expect.
+    results = check_estimator(dotswarm.AnomalyDetector(false_alarms=0.5, smoothing=1))
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
 @pytest.mark.slow
 @each_model
 def test_a_pipeline_is_searched_in_parallel_as_in_series_and_pickled(model):

@@ -128,7 +128,7 @@ def test_a_saved_model_opens_whole(model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "later dotswarm"),
+        ({"version": 4}, "later dotswarm"),
         ({"views": 3}, "damaged"),
         ({"layers": [1, 2]}, "damaged"),
         ({"kind": "os.system"}, "damaged"),

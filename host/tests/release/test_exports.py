@@ -17,7 +17,7 @@ EXPORTS = """
     Arrival Board BoardError BoardsLostError CapacityError CodedMatrix Error Faults Fleet
     FusionClassifier FusionRegressor InputError KMeans LinearRegression LinkError LogisticRegression
     MissingBoardsWarning MultiTaskClassifier NotFittedError Pooled Prediction Ranking Result Ridge
-    OutlierWarning RoundingWarning
+    AnomalyDetector SensorFault OutlierWarning RoundingWarning
     Samples Traffic UnfinishedWarning WrongAnswerWarning codes compress connect decompress
     load_model lu mpi pagerank sweep telemetry
 """

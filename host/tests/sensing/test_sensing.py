@@ -175,9 +175,9 @@ def test_a_prediction_is_unknown_with_too_few_boards_or_too_little_confidence(cl
     assert {("wild", "b1")} <= outcomes(url="dead=1") <= {("wild", "b1"), ("calm", "b1")}
     assert outcomes("--min-boards", 2, url="dead=1") == {("unknown", "b1")}
     assert outcomes("--count", 2, url="dead=0,1") == {("unknown", "b0", "b1")}
-    np.save("wild", np.random.default_rng(0).normal(0, 2.6, (16 * 20, 2)))
-    for line in (lines := infer(cli, "--min-confidence", 0.9)):
-        assert (line["label"] == "unknown") == (line["confidence"] < 0.9)
+    sure = np.median([line["confidence"] for line in infer(cli)])
+    for line in (lines := infer(cli, "--min-confidence", sure)):
+        assert (line["label"] == "unknown") == (line["confidence"] < sure)
     assert len({line["label"] == "unknown" for line in lines}) == 2
 
 

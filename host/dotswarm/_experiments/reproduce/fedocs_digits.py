@@ -6,7 +6,7 @@ import numpy as np
 
 from dotswarm._files.plots import new_figure
 from dotswarm._fleet.connection import connect
-from dotswarm._fusion.model_files import Fitted
+from dotswarm._fusion.fitted import Fitted
 from dotswarm._fusion.models import FusionRegressor
 from dotswarm._fusion.scales import Scale
 from dotswarm._nn.network import Network
@@ -74,7 +74,13 @@ def _trained(setting: Setting, clean: Array, boards: int, noise: float) -> Fusio
     options = TrainingOptions(steps, dropout=0, noise=1)
     train(network, [inputs] * boards, clean.astype(np.float32), _sigmoid, options, rng)
     model, logits = FusionRegressor(), {"centre": [0] * pixels, "unit": [1] * pixels}
-    model.fitted_ = Fitted(network, [scale] * boards, None, [None] * boards, logits)
+    model.fitted_ = Fitted(
+        network=network,
+        scales=[scale] * boards,
+        names=None,
+        columns=[None] * boards,
+        meaning=logits,
+    )
     return model
 
 

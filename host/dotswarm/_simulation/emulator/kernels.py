@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dotswarm_node.kernels import (
+    portable_alarms,
     portable_combining,
     portable_floats,
     portable_pooling,
@@ -26,6 +27,7 @@ class NumpyKernels:
 
     def __init__(self, error: Callable[[], int] = int) -> None:
         self.error = error  # Gives what a faulty board adds to every product.
+        self.alarms = portable_alarms
         self.combining = portable_combining
         self.features = feature_kernels
         self.floats = portable_floats

@@ -79,6 +79,7 @@ RULES: dict[str, Callable[..., Work]] = {
     "pack": _each("value packed", 2),
     "widen": _each("value widened", 3),
     "add_up": _add_up,
+    "alarms.surprise": lambda *arguments: {"alarms: input": arguments[5] * arguments[6]},
     "combining.add": _each("combining: byte", 2),
     "sparse.multiply": _multiply_sparse,
     "gradients.accumulate": _accumulate,

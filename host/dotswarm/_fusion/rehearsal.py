@@ -1,0 +1,84 @@
+"""Plays a user's log or sound to a model, on emulated boards that each get their own channels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlencode
+
+import numpy as np
+
+from dotswarm._common.errors import InputError
+from dotswarm._common.wording import counted, listed
+from dotswarm._files.names import fold
+from dotswarm._numeric.arrays import Floats
+from dotswarm._sensing.series import Series
+
+from .fitted import FittedViews
+
+_RAM = 4_000_000  # The rehearsal is of the model, and not of a board's memory.
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """An emulated fleet for one stretch of a log."""
+
+    url: str
+    stand_ins: dict[str, str]  # For each of the model's boards, the emulated one.
+    times: Floats  # Of each sample, on the log's clock.
+
+
+def rehearsals(fitted: FittedViews, series: Series) -> Iterator[Rehearsal]:
+    """Yield a fleet for each run of samples that has no pause, and the same boards throughout."""
+    assert fitted.sampling is not None
+    columns = _columns(fitted, series)
+    has = np.column_stack(
+        [np.isfinite(series.values[:, own]).all(axis=1) for own in columns.values()]
+    )
+    changes = np.flatnonzero((has[1:] != has[:-1]).any(axis=1)) + 1
+    starts = np.union1d(series.starts, changes)
+    for start, end in zip(starts, [*starts[1:], len(has)], strict=True):
+        views = [view for view, is_there in zip(columns, has[start], strict=True) if is_there]
+        if views and end - start >= fitted.sampling.window:
+            signals = [series.values[start:end, columns[view]] for view in views]
+            # The boards that have no readings get names that no emulated board has.
+            order = [*views, *(n for n in range(len(fitted.boards)) if n not in views)]
+            stand_ins = {str(fitted.boards[view]): f"b{n}" for n, view in enumerate(order)}
+            with _emulated(signals) as url:
+                yield Rehearsal(url, stand_ins, series.times[start:end])
+
+
+def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
+    """Return each view's columns of a series: by name, or in order if the model has no names."""
+    named = [own for own in fitted.channels or () if own]
+    if len(named) < len(fitted.scales):
+        ends = np.cumsum([len(scale.unit) // fitted.each for scale in fitted.scales])
+        if ends[-1] != len(series.names):
+            raise InputError(
+                f"{series.path} has {counted(len(series.names), 'channel')}, and the model "
+                f"has {ends[-1]}. Give it those of the boards {listed(fitted.boards)}."
+            )
+        return {n: own.tolist() for n, own in enumerate(np.split(np.arange(ends[-1]), ends[:-1]))}
+    known = {name: n for spell in (fold, str) for n, name in enumerate(map(spell, series.names))}
+    found = {
+        view: [known.get(name, known.get(fold(name), -1)) for name in own]
+        for view, own in enumerate(named)
+    }
+    if whole := {view: own for view, own in found.items() if min(own) >= 0}:
+        return whole
+    raise InputError(
+        f"{series.path} lacks a channel of every board. Give it the model's: "
+        f"{listed(repr(name) for own in named for name in own)}."
+    )
+
+
+@contextmanager
+def _emulated(signals: list[Floats]) -> Iterator[str]:
+    """Give the URL of an emulated board for each signal, while the signals' files last."""
+    with TemporaryDirectory() as folder:
+        files = [Path(folder, f"{n}.npy") for n in range(len(signals))]
+        for file, signal in zip(files, signals, strict=True):
+            np.save(file, signal)
+        options = [("boards", len(files)), ("ram", _RAM), *(("replay", file) for file in files)]
+        yield f"emulator://?{urlencode(options)}"
