@@ -18,7 +18,7 @@ WINDOWS = 1, 2, 3, 5, 8, 31, 100, 255, 256, 257, 1024, 1025, 3000, 16384
 
 def steps(signal, bands, kernels=feature_kernels, edges=()):
     """Return a board's memory with a signal in it, and the work of its features."""
-    memory = Memory(12 + sensing.buffer_bytes(1, len(signal), bands))
+    memory = Memory(12 + 4 * (3 + bands + len(signal)))
     buffer = Shard(4, len(memory.arena) // 4 - 3, 0)
     assert memory.add(1, Shard(12, 1, 0))
     assert memory.add(2, buffer)

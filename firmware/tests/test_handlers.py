@@ -21,6 +21,7 @@ FROM_BOARDS_ONLY = {
     "SAMPLES",
     "COMBINATION",
 }
+FOR_RELEASED_BOARDS_ONLY = {"SENSE"}
 
 
 def kind_of(expression):
@@ -83,4 +84,6 @@ def test_the_node_unpacks_fields_under_their_declared_names(kind, targets):
 
 def test_every_kind_that_a_board_receives_has_one_handler():
     handled = [kind.name for kind, _ in (*role_handlers(), *node_branches())]
-    assert sorted(handled) == sorted({kind.name for kind in KINDS.values()} - FROM_BOARDS_ONLY)
+    assert sorted(handled) == sorted(
+        {kind.name for kind in KINDS.values()} - FROM_BOARDS_ONLY - FOR_RELEASED_BOARDS_ONLY
+    )

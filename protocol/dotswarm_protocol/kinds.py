@@ -17,7 +17,7 @@ from typing import Any
 # The `struct` format of each kind's fixed fields, by its number.
 FIELDS: dict[int, str] = {}
 
-_FORMATS = {"u8": "B", "u16": "H", "u32": "I", "i16": "h"}
+_FORMATS = {"u8": "B", "u16": "H", "u32": "I", "i16": "h", "i32": "i"}
 
 
 class Kind(int):

@@ -1,6 +1,8 @@
 """The messages of the sensors role, and the layout of its shards.
 
-A board's buffer holds a window's features, then its samples, as float32 and channel by channel.
+A board's buffer starts with the features of the window that the host asked for, channel by channel.
+Then come slots for the features of frames, a block for the sensor to fill, and a row of samples for
+each channel. All but the block are float32.
 """
 
 from array import array
@@ -9,11 +11,40 @@ from .kinds import define
 
 # Tries a board's sensor. The REPLY's tail is PROBED, or a byte of 0 and what went wrong.
 PROBE = define(64, ticket="u32")
-# The sensor's channels, and the µs that reading them takes, or 0. Firmware 0.1.0 sends the first.
+# The sensor's channels, and the µs that reading them takes, or 0. Firmware 0.1.0 sends only the
+# first, and serves SENSE in place of STREAM and NEXT.
 PROBED = "<BI"
-# Starts window `number`, or with `start` 0 asks for its state. `rate` is in mHz. `buffer` is a
-# shard, and so are `encoder` and `scales` for inference; otherwise they are 0. `sending` says what
-# the board sends unasked, on the grid that `multiplier` and `exponent` give.
+# Sets a board up to sample all the time, one sample in `period` + `fraction` / 2^FRACTION_BITS µs,
+# which is about `rate` a second. It keeps `room` samples, and the features of `slots` frames.
+# `buffer` is a shard, and so are `encoder` and `scales` for inference; otherwise they are 0.
+# `sending` says what the board sends of a window, on the grid that `multiplier` and `exponent`
+# give. The tail has the mel bands' edges, if any. That of the REPLY says what went wrong, if any.
+STREAM = define(
+    68,
+    ticket="u32",
+    stream="u32",
+    period="u32",
+    fraction="u16",
+    rate="u16",
+    window="u16",
+    hop="u16",
+    frame_count="u8",
+    bands="u8",
+    room="u16",
+    slots="u16",
+    frame_bytes="u16",
+    buffer="u32",
+    encoder="u32",
+    scales="u32",
+    sending="u8",
+    multiplier="u8",
+    exponent="i16",
+)
+# Asks for a stream's window `number` as soon as it is whole, and gives the time: `ahead` of its
+# samples are past, and the next is due in `wait` µs. `flags` may have REPORT and AFRESH.
+NEXT = define(69, data="u32", stream="u32", number="u32", ahead="i32", wait="u32", flags="u8")
+# For firmware 0.1.0: starts window `number`, or with `start` 0 asks for its state. `rate` is in
+# mHz, and the other fields are as in STREAM.
 SENSE = define(
     65,
     data="u32",
@@ -30,10 +61,13 @@ SENSE = define(
     multiplier="u8",
     exponent="i16",
 )
-# Reports a window's state, and how many samples were late. The tail says what went wrong.
-WINDOW = define(66, data="u32", state="u8", late="u16")
+# Reports a window's state, and the samples lost since the last. The tail says what went wrong.
+WINDOW = define(66, data="u32", state="u8", lost="u16")
 # Carries `count` floats from number `first` on. The tail has them compressed: see `floats`.
 SAMPLES = define(67, data="u32", first="u32", count="u16")
+
+REPORT = 1  # Send WINDOW at once, whatever its state.
+AFRESH = 2  # Forget all samples, and the time.
 
 # What a board sends of a window by itself, compressed.
 NOTHING = 0
@@ -57,6 +91,8 @@ MAX_BANDS = 64
 MIN_RATE, MAX_RATE = 10, 20_000_000  # In mHz.
 MAX_WINDOW = 16384
 MAX_SEGMENT = 256
+FRACTION_BITS = 12
+BLOCK_BYTES = 512
 # The factor for a band's power, in units of 2^14. 8/3 makes up for what the Hann window takes, so
 # that the bands add up to the RMS squared. 10^12 makes power relative to silence, which is -120 dB.
 POWER_SCALE = 8 * 10**12 // 3 >> 14
@@ -85,6 +121,11 @@ def segment_of(window: int) -> int:
     return size
 
 
-def buffer_bytes(channels: int, window: int, bands: int) -> int:
-    """Return the size of the shard that holds a window's features and samples."""
-    return 4 * channels * (STATISTICS + bands + window)
+def ring_at(channels: int, bands: int, frame_count: int, slots: int) -> int:
+    """Return where the block and the samples start in a buffer, after the features and slots."""
+    return 4 * channels * (STATISTICS + bands) * (frame_count + slots)
+
+
+def ring_bytes(channels: int, room: int) -> int:
+    """Return the size of the rest of a buffer: the block, and `room` samples."""
+    return BLOCK_BYTES + 4 * channels * room

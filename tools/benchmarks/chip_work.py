@@ -257,11 +257,17 @@ def _features(channels: int, window: int, bands: int) -> Measured:
 
 def _sample() -> Measured:
     def counts(stack: Stack) -> bool:
-        names = [function.name for function in stack]
         in_sensor = any(f.name == "read" and "roles/" not in f.file for f in stack)
-        return "_sample" in names and not in_sensor and outside_collector(stack)
+        is_sampling = any(f.name == "_read_samples" for f in stack)
+        return is_sampling and not in_sensor and outside_collector(stack)
 
-    return Measured(_window(3, 100, 0), 100, counts)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "sensor.py")).write_text("def read():\n    return 0.5, 1.5, 2.5\n")
+        with _fleet(sensor=path) as (fleet, record), sensing_group(session_of(fleet)) as group:
+            sampler, turns = Sampler(group, [0], Sampling(100, 100, 0)), record()
+            if not next(sampler.windows(sampler.features)):
+                raise AssertionError("the board gave no features")
+    return Measured(turns, 100, counts)
 
 
 def _scaling() -> Measured:

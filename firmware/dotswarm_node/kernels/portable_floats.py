@@ -79,3 +79,20 @@ def _fold(wholes: "array[int]", i: int, order: int) -> int:
     last, second = wholes[max(i - 1, 0)], wholes[max(i - 2, 0)]
     difference = wholes[i] - (0, last, 2 * last - second)[order]
     return 2 * difference if difference >= 0 else -2 * difference - 1
+
+
+def spread(arena: memoryview, *numbers: int) -> None:
+    """Copy `count` samples from a block into a row of float32 for each channel.
+
+    The samples are `stride` bytes apart, or with 0 all the same one. The rows are `apart` bytes
+    apart. Values of `form` 0 are int16, 1 big-endian int16, and 2 float32. Integers are divided
+    by 2^15, so that their full scale is 1, as a WAV file's is.
+    """
+    at, stride, to, count, channels, apart, form = numbers
+    layout = ("<%dh", ">%dh", "<%df")[form] % (channels * (count if stride else 1))
+    values = list(struct.unpack_from(layout, arena, at))
+    if form < 2:
+        values = [value / 32768 for value in values]
+    for channel in range(channels):
+        row = values[channel::channels] * (1 if stride else count)
+        struct.pack_into(f"<{count}f", arena, to + channel * apart, *row)

@@ -143,3 +143,38 @@ _FOLDED = array("i", range(96))
 def pack(wholes: "array[int]", out: bytearray, count: int, at: int) -> int:
     """Rice-code whole numbers, as `portable_floats.pack` does."""
     return _pack(wholes, out, _FOLDED, count, at)
+
+
+@micropython.viper
+def spread(
+    arena: ptr8, at: int, stride: int, to: int, count: int, channels: int, apart: int, form: int
+):
+    """Copy samples from a block into rows of float32, as `portable_floats.spread` does."""
+    value = 0
+    halves = ptr16(arena)
+    for channel in range(channels):
+        source = at + (channel << 1 + (form >> 1))
+        target = to + channel * apart >> 1
+        for _ in range(count):
+            if form == 2:
+                value = halves[source >> 1]
+                high = halves[(source >> 1) + 1]
+            else:
+                value = arena[source + form] | arena[source + 1 - form] << 8
+                high = value & 0x8000
+                if high:
+                    value = 0x10000 - value
+                if value:
+                    high += 127 << 7  # The exponent of full scale.
+                    while value < 0x1000:
+                        value <<= 4
+                        high -= 4 << 7
+                    while value < 0x8000:
+                        value <<= 1
+                        high -= 1 << 7
+                    high |= value >> 8 & 0x7F
+                    value <<= 8
+            halves[target] = value
+            halves[target + 1] = high
+            source += stride
+            target += 2

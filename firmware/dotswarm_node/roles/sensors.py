@@ -1,6 +1,7 @@
-"""The sensors role: samples a window when the host says, and computes its features.
+"""The sensors role: samples all the time, and computes each frame's features as it becomes whole.
 
-For inference it goes on to encode them, so that the window ends as keys for pooling.
+The host asks for one window after another. The board then puts that window's features together and,
+for inference, encodes them into keys for pooling. Without frames, a whole window counts as one.
 """
 
 import struct
@@ -13,24 +14,23 @@ from . import sources
 from .compressor import MAX_VALUES, Compressor
 from .features import Features
 from .layers import Layers
+from .ring import Ring
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any
 
     from ..interfaces import Handler
     from ..memory import Shard
     from ..node import Node
 
-_NEAR_US = 2000  # A sample due this soon is waited for in place: the main loop would make it late.
-_LONGEST_STEP_US = 500_000  # Fast sampling still lets the main loop run this often.
+_IDLE = -1  # What the work yields when it has to wait.
 _TIMED_READS = 8
 _SLOW_READ_US = 200_000  # A sensor that takes this long is timed only once.
 
 
 class Sensors:
-    """Serves PROBE and SENSE. The pooling role must be listed before it."""
+    """Serves PROBE, STREAM and NEXT. The pooling role must be listed before it."""
 
     name = "sensors"
 
@@ -40,53 +40,64 @@ class Sensors:
         self._kernels = family(node.kernels, "features")
         self._features = Features(self._kernels, node.memory)
         self._compressor = Compressor(family(node.kernels, "floats"), node.memory.vectors)
-        self._source: Any = None
-        self._channels = self._state = self._late = self._frame_bytes = 0
-        self._shards: list[Shard] = []
-        self._error_text = b""
-        self.handlers: dict[int, Handler] = {sensing.PROBE: self._probe, sensing.SENSE: self._sense}
+        self._ring = Ring(node, family(node.kernels, "floats"))
+        # The first slot of the window that was asked for, and the frames computed from there on.
+        self._slot = self._made = 0
+        self._number = self._state = self._lost = self._frame_bytes = 0
+        self._tail = self._edges = b""
+        self._shape: tuple[int, ...] = ()
+        self._sending: tuple[int, ...] = ()
+        self._layers: Layers | None = None
+        self.handlers: dict[int, Handler] = {
+            sensing.PROBE: self._probe,
+            sensing.STREAM: self._open,
+            sensing.NEXT: self._next,
+        }
         self.reset()
         self._try_source()  # Now, so that its drivers get their memory before the arena does.
 
     def reset(self) -> None:
-        """Abandon the current window."""
-        self._data = self._asked = -1
+        """Stop sampling."""
+        self._stream = self._data = self._asked = -1
+        self._shards: list[Shard] = []
         self._work: Iterator[int | None] | None = None
 
     def step(self) -> int:
-        """Report the window's state if that is due, or else do the next piece of its work."""
+        """Report a window's state if that is due. Or take the due samples, and work a little."""
+        node = self._node
         if self._asked >= 0:
             data, self._asked = self._asked, -1
             state = self._state if data == self._data else sensing.MISSED
-            return self._node.write(sensing.WINDOW, (data, state, self._late), self._error_text)
+            return node.write(sensing.WINDOW, (data, state, self._lost), self._tail)
         if self._work is None:
             return 0
-        current = self._data == self._node.memory.vectors_for
-        if not (current and all(shard.ready for shard in self._shards)):
-            self.reset()  # Newer work has taken the vectors, or a shard has been freed.
-            return 0
-        self._node.wake_in = 1
-        try:
-            for size in self._work:
-                return size or 0
-            self._state = sensing.READY
-        except EOFError:
-            self._state = sensing.ENDED
-        except Exception as error:  # From the user's code, which must not end the firmware.
-            self._state, self._error_text = sensing.FAILED, _describe(error)
-        self._work, self._asked = None, self._data
-        return 0
+        for shard in self._shards:
+            if not shard.ready:
+                self.reset()
+                return 0
+        wait, size = self._ring.gather(), None
+        # If newer work has taken the vectors, the samples wait until the host's next request.
+        if self._data == node.memory.vectors_for:
+            size = next(self._work)
+            if size == _IDLE:
+                size = None
+            else:
+                wait = 1
+        if not 0 < node.wake_in < wait:
+            node.wake_in = wait
+        return size or 0
 
     def _try_source(self) -> bytes:
         """Read a sample, and time some more. Return the tail of PROBE's answer."""
-        self._channels = least = 0
+        ring = self._ring
+        ring.channels = least = 0
         try:
-            self._source = self._source or sources.open_source(self._node.config["sensors"])
-            self._begin(0)
-            source, micros = self._source, self._node.platform.micros
+            source = ring.source = ring.source or sources.open_source(self._node.config["sensors"])
+            micros, plays = self._node.platform.micros, hasattr(source, "begin")
+            if plays:
+                source.begin(0)
             channels = len(sources.first_sample(source))
-            # A source with `begin` may play a recording, whose samples are right however late.
-            for _ in range(0 if hasattr(source, "begin") else _TIMED_READS):
+            for _ in range(0 if plays or sources.form_of(source) >= 0 else _TIMED_READS):
                 start = micros()
                 source.read()
                 took = micros() - start & frames.ID_MASK  # The clock wraps.
@@ -94,22 +105,28 @@ class Sensors:
                 if least > _SLOW_READ_US:
                     break
         except Exception as error:
-            return b"\0" + _describe(error)
-        self._channels = channels
+            return b"\0" + sources.describe(error)
+        ring.channels = channels
         return struct.pack(sensing.PROBED, channels, least)
 
     def _probe(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
-        # A PROBE that comes late must not read a sample in the middle of a window.
-        return self._try_source() if self._work is None else bytes([self._channels])
+        if self._stream >= 0 and self._shards[0].ready:  # Its samples must not be disturbed.
+            return struct.pack(sensing.PROBED, self._ring.channels, 0)
+        return self._try_source()
 
-    def _sense(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+    def _open(self, fields: "tuple[int, ...]", tail: memoryview) -> bytes:
         (
-            data,
-            number,
+            _,
+            stream,
+            period,
+            fraction,
             rate,
             window,
+            hop,
+            frame_count,
             bands,
-            start,
+            room,
+            slots,
             frame_bytes,
             buffer,
             encoder,
@@ -118,24 +135,32 @@ class Sensors:
             multiplier,
             exponent,
         ) = fields
-        memory = self._node.memory
+        memory, channels = self._node.memory, self._ring.channels
         if buffer not in memory.shards:
             raise RefusalError(messages.NO_SHARD, 0)
-        if not start:
-            self._asked = data
-        if not start or not frames.is_newer(data, memory.vectors_for):
-            return False
         shards = [memory.shards[buffer]]
-        inputs = self._channels * (sensing.STATISTICS + bands)
+        if stream < self._stream or (stream == self._stream and shards[0] is self._shards[0]):
+            return b""  # The request is late, or repeated.
+        frame = window // (frame_count or 1)
+        inputs = channels * (sensing.STATISTICS + bands) * frame_count
+        at = sensing.ring_at(channels, bands, frame_count, slots)
         valid = (
             inputs
-            and sensing.MIN_RATE <= rate <= sensing.MAX_RATE
-            and 0 < window <= sensing.MAX_WINDOW
-            and bands <= sensing.MAX_BANDS
-            and not (encoder and sending == sensing.ITS_SAMPLES)  # It would have no features.
+            and period
+            and 0 < hop <= window <= sensing.MAX_WINDOW
+            and 0 < frame <= room
+            and (frame_count == 1 or not hop % frame)
+            and (
+                frame_count == 1 and not (slots or encoder)
+                if sending == sensing.ITS_SAMPLES
+                else slots >= frame_count
+            )
             and (not multiplier or -149 <= exponent <= 124)
-            and 2 * bands <= sensing.segment_of(window)
-            and sensing.buffer_bytes(self._channels, window, bands) <= shards[0].size
+            and len(tail) in (0, bands)
+            and all(0 < edge <= tail[-1] for edge in tail)
+            and max(bands, tail[-1] if tail else 0)
+            <= min(sensing.MAX_BANDS, sensing.segment_of(frame) // 2)
+            and at + sensing.ring_bytes(channels, room) <= shards[0].size
         )
         layers = None
         if encoder:
@@ -144,96 +169,109 @@ class Sensors:
             valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
         if not valid:
             raise RefusalError(messages.MALFORMED, 0)
+        self.reset()
+        try:
+            self._ring.open(shards[0], at, room, (period, fraction, rate, frame, window))
+        except Exception as error:
+            return sources.describe(error)
         shards[0].ready = True
-        self._data = memory.vectors_for = data
-        self._shards, self._state, self._late, self._error_text = shards, sensing.BUSY, 0, b""
+        self._stream, self._shards, self._layers, self._edges = stream, shards, layers, bytes(tail)
+        self._shape = window, hop, frame_count, bands, slots, room, at + sensing.BLOCK_BYTES
+        self._sending = sending, multiplier, exponent
         self._frame_bytes = max(frames.MIN_FRAME_BYTES, min(frame_bytes, len(self._node.outbox)))
-        self._work = self._run(number, rate, window, bands, layers, sending, (multiplier, exponent))
+        return b""
+
+    def _next(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        data, stream, number, ahead, wait, flags = fields
+        memory, ring = self._node.memory, self._ring
+        due = self._node.platform.micros() + wait & frames.ID_MASK
+        if stream != self._stream or not self._shards[0].ready:
+            raise RefusalError(messages.NO_SHARD, 0)
+        if flags & sensing.REPORT:
+            self._asked = data
+        if not frames.is_newer(data, memory.vectors_for):
+            return False
+        window, hop, frame_count, _, slots, _, _ = self._shape
+        passed = number - self._number & frames.ID_MASK
+        gone = passed if frame_count == 1 else passed * hop * frame_count // window
+        is_kept = self._work is not None and not flags & sensing.AFRESH
+        is_kept = is_kept and (gone <= self._made if slots else passed * hop <= ring.count)
+        if is_kept and slots:
+            self._slot, self._made = (self._slot + gone) % slots, self._made - gone
+        elif is_kept:
+            ring.drop(passed * hop)
+        if not (is_kept and ring.follow(passed * hop, ahead, due)):
+            ring.restart(number * hop, ahead, due)
+            self._made = 0
+        self._data = memory.vectors_for = data
+        self._number, self._state, self._tail = number, sensing.BUSY, b""
+        self._work = self._run()
         return False
 
-    def _run(
-        self,
-        number: int,
-        rate: int,
-        window: int,
-        bands: int,
-        layers: "Layers | None",
-        sending: int,
-        grid: "tuple[int, int]",
-    ) -> "Iterator[int | None]":
-        """Sample a window, then compute, send and encode what was asked for, in steps."""
-        each = 4 * (sensing.STATISTICS + bands)
-        samples_at = self._channels * each
-        self._begin(number * window)
-        self._node.platform.collect()  # Now, so that no collection delays a sample.
-        yield from self._sample(rate, window, samples_at)
-        for channel in range(self._channels):
-            at = samples_at + 4 * window * channel
-            if sending == sensing.ITS_SAMPLES:
-                yield from self._send(at, channel * window, window, grid)
-                continue
-            yield from self._features.compute(
-                self._shards[0], at, window, bands, channel * each, b""
-            )
-        if sending == sensing.ITS_FEATURES:
-            yield from self._send(0, 0, samples_at // 4, grid)
-        if layers is not None:
-            self._encode(layers)
+    def _run(self) -> "Iterator[int | None]":
+        """Compute frames while there are slots, and deliver the window once it is whole."""
+        window, hop, frame_count, bands, slots, room, samples_at = self._shape
+        ring, frame, each = self._ring, window // frame_count, 4 * (sensing.STATISTICS + bands)
+        while True:
+            is_awaited = self._state == sensing.BUSY
+            if is_awaited and (self._made >= frame_count if slots else ring.count >= window):
+                yield from self._deliver()
+            elif self._made < slots and ring.count - ring.first >= frame:
+                at = (frame_count + (self._slot + self._made) % slots) * ring.channels * each
+                try:
+                    for row in range(samples_at, samples_at + 4 * room * ring.channels, 4 * room):
+                        buffer, edges = self._shards[0], self._edges
+                        yield from self._features.compute(buffer, row, frame, bands, at, edges)
+                        at += each
+                except ValueError as error:
+                    if ring.bad_to <= ring.first:  # Otherwise the cause is known already.
+                        ring.spoil(ring.first, ring.first + frame, sources.describe(error))
+                ring.drop(hop if frame_count == 1 else frame)
+                self._made += 1
+                yield 0
+            elif is_awaited and ring.has_ended:
+                self._state, self._asked = sensing.ENDED, self._data
+                yield 0
+            else:
+                yield _IDLE
 
-    def _send(self, at: int, first: int, left: int, grid: "tuple[int, int]") -> "Iterator[int]":
+    def _deliver(self) -> "Iterator[int]":
+        """Put the window's features together, send and encode what was asked for, and report."""
+        window, _, frame_count, bands, slots, room, samples_at = self._shape
+        ring, each, state = self._ring, 4 * (sensing.STATISTICS + bands), sensing.READY
+        if ring.bad_from < min(window, ring.bad_to):
+            state, self._tail = sensing.FAILED if ring.error else sensing.MISSED, ring.error
+        elif not slots:
+            for channel in range(ring.channels):
+                yield from self._send(samples_at + 4 * room * channel, channel * window, window)
+        else:
+            arena, start = self._node.memory.arena, self._shards[0].at
+            for n in range(ring.channels * frame_count):
+                slot = frame_count + (self._slot + n % frame_count) % slots
+                at, to = start + (slot * ring.channels + n // frame_count) * each, start + n * each
+                arena[to : to + each][:] = arena[at : at + each]
+            if self._sending[0] == sensing.ITS_FEATURES:
+                yield from self._send(0, 0, ring.channels * frame_count * each // 4)
+            if self._layers is not None:
+                self._encode(self._layers)
+        self._lost = min(ring.lost, 0xFFFF)
+        ring.lost -= self._lost
+        self._state, self._asked = state, self._data
+        yield 0
+
+    def _send(self, at: int, first: int, left: int) -> "Iterator[int]":
         """Send `left` floats of the buffer, from byte `at`, in SAMPLES that each decode alone."""
         room, count = messages.tail_room(sensing.SAMPLES, self._frame_bytes), MAX_VALUES
         while left:
             count, start = min(count, left), self._shards[0].at + at
             payload = self._compressor.encode(
-                self._node.memory.arena[start : start + 4 * count], *grid
+                self._node.memory.arena[start : start + 4 * count], *self._sending[1:]
             )
             if len(payload) > room:
                 count = count * room // len(payload) * 15 // 16
                 continue
             yield self._node.write(sensing.SAMPLES, (self._data, first, count), payload)
             at, first, left = at + 4 * count, first + count, left - count
-
-    def _begin(self, index: int) -> None:
-        if hasattr(self._source, "begin"):
-            self._source.begin(index)
-
-    def _sample(self, rate: int, window: int, samples_at: int) -> "Iterator[None]":
-        """Fill the buffer at `rate` mHz, yielding whenever the next sample is not yet near."""
-        # Each look-up of a name costs a board hundreds of instructions, so all are done first.
-        node, buffer, channels, mask = self._node, self._shards[0], self._channels, frames.ID_MASK
-        micros, pause, read = node.platform.micros, node.platform.pause, self._source.read
-        arena, store, stride = node.memory.arena, struct.pack_into, 4 * window
-        period, remainder = divmod(1_000_000_000, rate)
-        half, near, longest, sequences = mask // 2, _NEAR_US, _LONGEST_STEP_US, (tuple, list)
-        due = served_at = micros()
-        owed = 0  # The fraction of a µs that `due` lags by, in units of 1 / `rate`.
-        for offset in range(samples_at, samples_at + stride, 4):
-            now = micros()
-            while True:
-                wait = due - now & mask  # The clock wraps.
-                if wait > half:
-                    wait = wait - mask - 1
-                if wait <= near and now - served_at & mask <= longest:
-                    break
-                node.wake_in = max(1, wait - near // 2)
-                yield
-                now = served_at = micros()
-            if wait > 0:
-                pause(wait)
-            elif -wait > period // 2:
-                self._late += 1
-            values = read()
-            if not isinstance(values, sequences):
-                values = sources.as_channels(values)
-            if len(values) != channels:
-                raise ValueError("read() changed its count of numbers")
-            at = buffer.at + offset
-            for value in values:
-                store("<f", arena, at, value)
-                at += stride
-            owed += remainder
-            due, owed = due + period + owed // rate & mask, owed % rate
 
     def _encode(self, layers: Layers) -> None:
         """Scale the features, and encode them into keys for pooling."""
@@ -246,7 +284,3 @@ class Sensors:
         self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
         if self._pooling.data == self._data:  # False if newer keys have come meanwhile.
             layers.run(0)
-
-
-def _describe(error: Exception) -> bytes:
-    return f"{type(error).__name__}: {error}".encode()[:160]

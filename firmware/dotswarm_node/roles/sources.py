@@ -1,4 +1,4 @@
-"""Opens and reads a board's sensor: anything with a `read()`, and perhaps a `begin(index)`."""
+"""Opens a board's sensor: anything with a `read()`, or a block source. See docs/sensors.md."""
 
 from dotswarm_protocol.sensing import MAX_CHANNELS
 
@@ -35,9 +35,27 @@ def as_channels(values: "Any") -> "Any":
     return (values,) if isinstance(values, (bool, int, float)) else values
 
 
+def form_of(source: "Any") -> int:
+    """Return the form of a block source's values, as the kernel `spread` takes it, or else -1."""
+    if not (hasattr(source, "readinto") and hasattr(source, "FORMAT")):
+        return -1
+    form = "<h>h<f".find(source.FORMAT[0] + source.FORMAT[-1])
+    if form & 1 or source.FORMAT[1:-1].strip("0123456789"):
+        raise ValueError("FORMAT must be like <h, >3h or <2f")
+    return form // 2
+
+
+def describe(error: Exception) -> bytes:
+    """Return an error of the user's code as text for the host."""
+    return f"{type(error).__name__}: {error}".encode()[:160]
+
+
 def first_sample(source: "Any") -> "list[float]":
-    """Read one sample, and raise unless it is 1 to MAX_CHANNELS numbers."""
-    values = list(as_channels(source.read()))
+    """Read one sample, and raise unless it is 1 to MAX_CHANNELS numbers. A block source's are 0."""
+    if form_of(source) < 0:
+        values = list(as_channels(source.read()))
+    else:
+        values = [0] * int(source.FORMAT[1:-1] or 1)
     if not 0 < len(values) <= MAX_CHANNELS or not all(
         type(x) in (bool, int, float) for x in values
     ):

@@ -30,6 +30,7 @@ COMMANDS = {
     "train": "Train a model on recordings, and test it on a part that is held out.",
     "evaluate": "Test a model on the latest part of the recordings, beside simple rivals.",
     "infer": "Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C.",
+    "telemetry": "Stream the readings of the boards' sensors as CSV, until Ctrl-C.",
     "compress": "Compress a file's numbers, each within an error bound.",
     "decompress": "Restore the numbers that `compress` wrote.",
     "bench": "Compare codes on fleets, at equal stored bytes and under the same stragglers.",

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,6 +36,10 @@ def command(
     ram: Annotated[
         int, typer.Option(min=scenario.MIN_RAM, max=scenario.MAX_RAM, help="Bytes of matrix each.")
     ] = scenario.DEFAULT_RAM,
+    replay: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Give the boards sensors that play this, or one each."),
+    ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +53,11 @@ def command(
     if not scenario.MIN_SPEED <= speed <= 1:
         raise InputError(f"--speed takes a number from {scenario.MIN_SPEED} to 1; got {speed}.")
     check_memory(boards * ram, f"A fleet of {boards:,} virtual boards", "lower --boards or --ram")
-    specs = [scenario.BoardSpec(one, ram, speed, dies=False) for one in names]
+    signals = scenario.read_replays([str(path) for path in replay or ()], None, boards)
+    specs = [
+        scenario.BoardSpec(one, ram, speed, dies=False, signal=signal)
+        for one, signal in zip(names, signals, strict=True)
+    ]
     with closing(LiveBoards(account, specs, check_timeout(timeout))) as live:
         if as_json:
             print(json.dumps({"boards": names}), flush=True)

@@ -40,6 +40,13 @@ def command(
     window: Annotated[
         int | None, typer.Option(help="Samples in a window (as in the file, or 100).")
     ] = None,
+    hop: Annotated[
+        int | None,
+        typer.Option(min=1, help="Samples between windows' starts (as in the file, or a window)."),
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(help="Cut a window into log-mel frames (as in the file, or none).")
+    ] = None,
     bands: Annotated[
         int | None, typer.Option(help="Frequency bands a channel (as in the file, or 8).")
     ] = None,
@@ -59,8 +66,11 @@ def command(
         raise InputError(f"--seconds takes a number over 0; got {seconds}.")
     check_output(output, [])
     earlier = recordings.read(output) if output.exists() else []
-    sampling = _choose_sampling(earlier, rate, window, bands)
-    most = None if seconds is None else math.ceil(round(seconds / sampling.seconds, 6))
+    sampling = _choose_sampling(earlier, rate, window, bands, hop, frames)
+    overlap = sampling.seconds - sampling.hop_seconds
+    most = None
+    if seconds is not None:
+        most = max(1, math.ceil(round((seconds - overlap) / sampling.hop_seconds, 6)))
     with (
         connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
         feature_stream(connected, sampling, error) as (channels, windows),
@@ -76,7 +86,9 @@ def command(
                     recorder.add(time, features)
                     show(counted(recorder.windows, "window"))
         finally:
-            signal = duration(recorder.windows * sampling.seconds)
+            signal = duration(
+                recorder.windows and recorder.windows * sampling.hop_seconds + overlap
+            )
             note(f"Added {counted(recorder.windows, 'window')} ({signal}) to {output}.")
     if not recorder.windows:
         raise InputError("No window was whole. Record for longer, or choose a shorter --window.")
@@ -85,12 +97,19 @@ def command(
 
 
 def _choose_sampling(
-    earlier: list[Recording], rate: float | None, window: int | None, bands: int | None
+    earlier: list[Recording],
+    rate: float | None,
+    window: int | None,
+    bands: int | None,
+    hop: int | None,
+    frames: int | None,
 ) -> Sampling:
     """Return the sampling to record with: the options given, or else the file's or the defaults."""
     usual = (
         earlier[0].sampling if earlier else Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
     )
     window = usual.window if window is None else window
-    bands = min(usual.bands, most_bands(window)) if bands is None else bands
-    return Sampling(usual.rate if rate is None else rate, window, bands)
+    if window == usual.window:
+        hop, frames = hop or usual.hop, usual.frames if frames is None else frames
+    bands = min(usual.bands, most_bands(window // (frames or 1))) if bands is None else bands
+    return Sampling(usual.rate if rate is None else rate, window, bands, hop or 0, frames or 0)

@@ -23,10 +23,13 @@ import json, sys
 from dotswarm_node.roles import sources
 sys.modules.pop({module!r}, None)
 try:
-    result = sources.first_sample(sources.open_source({settings!r}))
+    source = sources.open_source({settings!r})
+    result = ["%g" % x for x in sources.first_sample(source)]
+    if sources.form_of(source) >= 0:
+        result = ["blocks of " + source.FORMAT]
 except Exception as error:
     result = type(error).__name__ + ": " + str(error)
-print(repr(json.dumps(result if type(result) is str else ["%g" % x for x in result])))
+print(repr(json.dumps(result)))
 """
 
 
@@ -56,8 +59,10 @@ def read_source(path: Path) -> bytes:
     names = {
         getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id")
     }
-    if not names & {"read", "*"}:
-        raise InputError(f"{path} has no read(). Define one that returns a number, or a tuple.")
+    if not names & {"read", "readinto", "*"}:
+        raise InputError(
+            f"{path} has no read(). Define one that returns numbers, or else readinto()."
+        )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "source.py").write_bytes(text.encode())
         try:

@@ -1,17 +1,23 @@
-"""The tasks of sampling: asking what sensors the boards have, and timing one window."""
+"""The tasks of sampling: asking what sensors the boards have, and fetching one window."""
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
+from math import floor, inf
 from typing import NamedTuple
 
 from dotswarm._common.wording import printable
 from dotswarm._core import refusals
 from dotswarm._core.master import Master
 from dotswarm._core.requests import Failures, Request, Requests
-from dotswarm._core.resending import LEAST_POLL_WAIT, POLL_ATTEMPTS, ResendTimer
+from dotswarm._core.resending import LEAST_POLL_WAIT, POLL_ATTEMPTS
 from dotswarm._core.roster import BoardState
 from dotswarm._core.tasks import Message, Task
-from dotswarm_protocol import messages, sensing
+from dotswarm_protocol import frames, messages, sensing
+
+from .sampling import Sampling
+
+_LEAST_POLLS = 6
 
 
 class Piece(NamedTuple):
@@ -30,7 +36,9 @@ class Probe(Requests):
     def __init__(self, master: Master, boards: list[BoardState]) -> None:
         super().__init__(master, boards)
         self.channels: dict[BoardState, int] = {}
-        self.read_seconds: dict[BoardState, float] = {}  # For a sample, of the boards that say.
+        # For a sample. Only boards that can stream say it, and so not those with firmware 0.1.0.
+        self.read_seconds: dict[BoardState, float] = {}
+        self.unreadable: Failures = {}  # Those failures that are the sensor's.
 
     def _stages(self, board: BoardState) -> Iterator[list[Request]]:
         yield [Request(messages.CLAIM)]
@@ -43,42 +51,63 @@ class Probe(Requests):
                 _, micros = struct.unpack_from(sensing.PROBED, reply.tail)
                 self.read_seconds[reply.sender] = micros / 1e6
         elif request.kind == sensing.PROBE:
-            self.failures[reply.sender] = _sensor_fault(reply.tail[1:])
+            fault = sensor_fault(reply.tail[1:])
+            self.failures[reply.sender] = self.unreadable[reply.sender] = fault
+
+
+@dataclass(frozen=True)
+class Appointment:
+    """One window of a stream, and when it is."""
+
+    stream: int
+    number: int
+    start: float  # When its first sample is due, on the master's clock.
+    sampling: Sampling
+    is_afresh: bool  # It does not follow on from the window before.
 
 
 class Capture(Task):
-    """The task that has the boards sample one window.
+    """The task that fetches one window from boards that sample all the time.
 
-    One broadcast starts the window on every board. Boards that have not reported when it should be
-    over are polled. A board whose window is ready ends up in `late`, with its count of late
-    samples, which may be 0. Every other board ends up in `failures`.
+    One broadcast asks for the window, and sets the boards' clocks. Those that have not reported
+    when it should be over are polled. A board whose window is whole ends up in `ready`, and every
+    other in `failures`.
     """
 
     needs_turn = True
 
     def __init__(
-        self, master: Master, boards: list[BoardState], fields: dict[str, int], expected: float
+        self,
+        master: Master,
+        boards: list[BoardState],
+        appointment: Appointment,
+        senses: dict[BoardState, dict[str, int]],
     ) -> None:
-        """Prepare a window from the SENSE message's `fields`, to take `expected` seconds."""
+        """`senses` has the fields of SENSE for each board with firmware 0.1.0."""
         super().__init__(master)
         self.data = 0  # The number by which the boards know the window.
-        self.late: dict[BoardState, int] = {}  # How many samples each ready board took late.
+        self.ready: list[BoardState] = []
+        self.lost: dict[BoardState, int] = {}  # Samples, since each board's last window.
         self.failures: Failures = {}
+        self.unreadable: Failures = {}  # Those failures that are the sensor's.
         self.pieces: dict[BoardState, list[Piece]] = {}
         self.taken: list[BoardState] = []  # Boards that another program has claimed.
         self.source_ended = False  # A board has come to the end of a replayed file.
-        self.took = 0.0  # The seconds until the last board was ready.
         self._boards = boards
-        self._fields = fields
-        self._expected = expected
+        self._appointment = appointment
+        self._senses = senses
         # Boards that are known to be gone are heard, but not waited for.
-        self._awaited = {board: ResendTimer(POLL_ATTEMPTS) for board in boards if board.online}
+        self._silences = {board: 0 for board in boards if board.online}
 
     def start(self, now: float) -> None:
-        self.data, self._started_at = self.master.serial(), now
-        for _ in range(2):  # A board that misses the start misses the window.
-            self._send(None)
-        self.wake_at = now + self._expected + self._interval()
+        self.data, appointment = self.master.serial(), self._appointment
+        for _ in range(2 if appointment.is_afresh else 1):  # A missed start is a missed window.
+            if len(self._senses) < len(self._boards):
+                self._ask(None, now)
+            for board, fields in self._senses.items():
+                self.master.send(board, sensing.SENSE, data=self.data, start=True, **fields)
+        last = appointment.start + (appointment.sampling.window - 1) / appointment.sampling.rate
+        self.wake_at = max(now, last) + self._interval()
 
     def receive(self, message: Message, now: float) -> None:
         board, fields = message.sender, message.fields
@@ -95,42 +124,50 @@ class Capture(Task):
             if status == messages.NOT_CLAIMED:
                 self.taken.append(board)
             self._stop_waiting(board)
-        elif message.kind == sensing.WINDOW and board not in self.late:
-            self._on_report(board, message, now)
+        elif message.kind == sensing.WINDOW and board not in self.ready:
+            self._on_report(board, message)
 
     def tick(self, now: float) -> None:
-        for board, timer in list(self._awaited.items()):
-            timer.note_silence()
-            if timer.is_exhausted:
+        # A board that falls silent must not keep others' windows waiting for long.
+        is_brief = self.ready and not self._senses
+        most = self._appointment.sampling.hop_seconds / 2 / self._interval() if is_brief else inf
+        for board in list(self._silences):
+            self._silences[board] += 1
+            if self._silences[board] > min(POLL_ATTEMPTS, max(_LEAST_POLLS, most)):
                 board.mark(online=False)
-                del self._awaited[board]
+                del self._silences[board]
+            elif fields := self._senses.get(board):
+                self.master.send(board, sensing.SENSE, data=self.data, start=False, **fields)
             else:
-                self._send(board)
-        self.done = not self._awaited
+                self._ask(board, now)
+        self.done = not self._silences
         self.wake_at = now + self._interval()
 
     def end(self) -> None:
         for board in self._boards:
-            if board not in self.late:
+            if board not in self.ready:
                 self.failures.setdefault(board, "did not answer")
 
-    def _on_report(self, board: BoardState, message: Message, now: float) -> None:
+    def _on_report(self, board: BoardState, message: Message) -> None:
         state = message.fields.state
         if state == sensing.BUSY:
-            self._awaited[board] = ResendTimer(POLL_ATTEMPTS)
+            self._silences[board] = 0
             return
+        if state in (sensing.READY, sensing.FAILED) and message.fields.lost:
+            self.lost[board] = message.fields.lost
         if state == sensing.READY:
-            self.late[board], self.took = message.fields.late, now - self._started_at
+            self.ready.append(board)
             self.failures.pop(board, None)
+        elif state == sensing.FAILED:
+            self.failures[board] = self.unreadable[board] = sensor_fault(message.tail)
         else:
             self.source_ended |= state == sensing.ENDED
-            failed = state == sensing.FAILED
-            self.failures[board] = _sensor_fault(message.tail) if failed else "missed the window"
+            self.failures[board] = "missed the window"
         self._stop_waiting(board)
 
     def _stop_waiting(self, board: BoardState) -> None:
-        self._awaited.pop(board, None)
-        self.done = not self._awaited
+        self._silences.pop(board, None)
+        self.done = not self._silences
 
     def _interval(self) -> float:
         """Return the time between polls. The user's timeout lengthens it for slow sensors."""
@@ -138,18 +175,23 @@ class Capture(Task):
         air = link.sharers(len(self._boards)) * link.air_time(3, 150)
         return max(LEAST_POLL_WAIT, self.master.timeout / 100, 2 * self.master.round_trip + air)
 
-    def _send(self, board: BoardState | None) -> None:
-        """Ask `board` how its window is going, or with None start the window on all boards."""
-        frame_bytes = self.master.frame_bytes(self._boards) if self._boards else 0
+    def _ask(self, board: BoardState | None, now: float) -> None:
+        """Ask all boards for the window, or have one report at once how it is going."""
+        appointment, rate = self._appointment, self._appointment.sampling.rate
+        ahead = floor((now - appointment.start) * rate) + 1
         self.master.send(
             board,
-            sensing.SENSE,
+            sensing.NEXT,
             data=self.data,
-            start=board is None,
-            frame_bytes=frame_bytes,
-            **self._fields,
+            stream=appointment.stream,
+            number=appointment.number & frames.ID_MASK,
+            ahead=ahead,
+            wait=max(0, round(1e6 * (appointment.start + ahead / rate - now))),
+            flags=(sensing.REPORT if board else 0)
+            | (sensing.AFRESH if appointment.is_afresh else 0),
         )
 
 
-def _sensor_fault(text: memoryview) -> str:
+def sensor_fault(text: bytes | memoryview) -> str:
+    """Return the cause of a failure, from a board's text about its sensor."""
     return f"could not read its sensor ({printable(bytes(text).decode(errors='replace'))})"

@@ -24,11 +24,14 @@ class Samples:
         time: When the first sample was taken, in seconds since 1970.
         values: A row for each sample, and a column for each channel. The values of a message that
             was lost are NaN.
+        lost: The samples that the board has lost since its last window. A neighbour stands in for
+            each of them.
     """
 
     board: str
     time: float
     values: Array
+    lost: int = 0
 
 
 @public
@@ -37,7 +40,7 @@ def telemetry(
 ) -> Generator[Samples, None, None]:
     """Stream the samples of every board that has a sensor, compressed within an error bound.
 
-    Other calls may use the fleet between two windows.
+    The boards sample without gaps, and other calls may use the fleet between two windows.
 
     Args:
         fleet: The boards.
@@ -50,13 +53,13 @@ def telemetry(
 
     Raises:
         InputError: The rate, the window or the error is out of range.
-        BoardError: No board has a sensor, or one cannot read its sensor at the start.
+        BoardError: No board has a sensor, or none can read its sensor at the start.
         CapacityError: A window does not fit in a board's memory.
     """
     sampling = Sampling(rate, window, 0)
     with sensing_group(session_of(fleet)) as group:
-        sampler = Sampler(group, range(len(group.names)), sampling)
-        for samples in sampler.windows(partial(_by_board, sampler, window), error, samples=True):
+        sampler = Sampler(group, range(len(group.names)), sampling, sends_samples=True)
+        for samples in sampler.windows(partial(_by_board, sampler, window), error):
             yield from samples
 
 
@@ -64,5 +67,6 @@ def _by_board(sampler: Sampler, length: int, window: Window) -> list[Samples]:
     found = []
     for board in sorted({*window.ready, *window.pieces}, key=lambda board: board.number):
         values = sampler.received(window, board, length).reshape(-1, length)
-        found.append(Samples(board.name, window.time, np.ascontiguousarray(values.T)))
+        lost = window.lost.get(board.name, 0)
+        found.append(Samples(board.name, window.time, np.ascontiguousarray(values.T), lost))
     return found

@@ -16,6 +16,7 @@ from dotswarm._common.wording import counted
 from dotswarm._files.delays import read_delays
 from dotswarm._files.signals import read_signals
 from dotswarm._numeric.arrays import Array
+from dotswarm._provision import sensors
 from dotswarm_protocol import sensing, storing
 
 from .noise import Noise
@@ -36,7 +37,7 @@ OPTIONS = (
     "replay",
     "case",
 )
-REPEATABLE = ("replay",)
+REPEATABLE = ("replay", "sensor")
 DEFAULT_RAM = 65536
 MIN_RAM, MAX_RAM = 256, 32 * 2**20
 MAX_FLASH = 2**30
@@ -60,6 +61,19 @@ class BoardSpec:
     wanted_roles: tuple[str, ...] = USUAL_ROLES
     delays: tuple[int, ...] = ()  # The table from which it draws each job's delay, if any.
     seed: int = 0  # The fleet's.
+    sensor: bytes | None = None  # The user's Python file, which is its sensor in place of a signal.
+
+    @property
+    def sensor_settings(self) -> dict[str, object]:
+        """The settings that name the module of its sensor, on a board that runs MicroPython."""
+        if self.sensor is not None:
+            return {"sensors": {"module": sensors.MODULE}}
+        return {} if self.signal is None else {"sensors": {"module": "replay"}}
+
+    @property
+    def sensor_files(self) -> dict[str, bytes]:
+        """The file of the user's sensor, if any, as `flash` would put it on the board."""
+        return {} if self.sensor is None else {sensors.FILE: self.sensor}
 
     @property
     def delay_settings(self) -> dict[str, object]:
@@ -70,8 +84,8 @@ class BoardSpec:
     @property
     def roles(self) -> list[str]:
         """The roles asked for, with `sensors`, `relay` and `storage` adjusted to suit the board."""
-        has = {"sensors": self.signal is not None, "relay": self.relays, "storage": self.flash > 0}
-        has["combiner"] = self.relays
+        has = {"sensors": bool(self.sensor_settings), "storage": self.flash > 0}
+        has["relay"] = has["combiner"] = self.relays
         needed = [role for role in ("sensors", "relay") if has[role]]
         return roles_for(role for role in (*self.wanted_roles, *needed) if has.get(role, True))
 
@@ -93,8 +107,10 @@ def read_boards(
         raise InputError(
             f"{url.scheme}:// takes only options, after a question mark: {url.scheme}://?boards=4."
         )
-    files = options.texts("replay")
-    count = options.number("boards", len(files) or default, 1, most)
+    files, drivers = options.texts("replay"), options.texts("sensor")
+    if files and drivers:
+        raise InputError("A board has one sensor. Give replay= or sensor=, but not both.")
+    count = options.number("boards", len(files or drivers) or default, 1, most)
     speeds = options.numbers("speeds", float, MIN_SPEED, 1)
     dead = options.numbers("dead", int, 0, count - 1)
     wrong, far = (options.numbers(name, int, 0, count - 1) for name in ("wrong", "far"))
@@ -115,7 +131,8 @@ def read_boards(
         "lower boards= or ram=",
     )
     speeds += [1.0] * (count - len(speeds))
-    signals = _read_signals(files, next(iter(options.texts("case")), None), count)
+    sources = _read_sensors(drivers, count)
+    signals = read_replays(files, next(iter(options.texts("case")), None), count)
     wanted_roles = _read_roles(options) or tuple(roles)
     if "combiner" in wanted_roles and not far:
         raise InputError("The combiner role is for a relay. Give far=, with link=espnow.")
@@ -137,6 +154,7 @@ def read_boards(
             wanted_roles,
             delays,
             seed,
+            sources[n],
         )
         for n in range(count)
     ]
@@ -152,7 +170,18 @@ def _read_roles(options: Options) -> tuple[str, ...]:
     return tuple(role for name in names for role in (USUAL_ROLES if name == "all" else [name]))
 
 
-def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
+def _read_sensors(files: list[str], count: int) -> Sequence[bytes | None]:
+    """Read the Python file of each board's sensor: its own, or one for all."""
+    if len(files) not in (0, 1, count):
+        raise InputError(
+            f"The fleet's URL has {len(files)} values of sensor for {counted(count, 'board')}. "
+            "Give one for each board, or one for all."
+        )
+    sources = [sensors.read_source(Path(file).expanduser()) for file in files]
+    return [sources[n % len(sources)] if sources else None for n in range(count)]
+
+
+def read_replays(files: list[str], case: str | None, count: int) -> Sequence[Array | None]:
     """Read the signal that each board replays: its own file, or a share of one's channels."""
     signals = read_signals([Path(file).expanduser() for file in files], case)
     if len(files) == 1 and signals[0].shape[1] % count == 0:
@@ -162,8 +191,8 @@ def _read_signals(files: list[str], case: str | None, count: int) -> Sequence[Ar
             counted(len(files), "file") if files[1:] else counted(signals[0].shape[1], "channel")
         )
         raise InputError(
-            f"The fleet's URL replays {given} on {counted(count, 'board')}. Give a replay= for "
-            "each board, or one whose channels they can share equally."
+            f"Cannot replay {given} on {counted(count, 'board')}. Give a file to replay for each "
+            "board, or one whose channels they can share equally."
         )
     if (widest := max((signal.shape[1] for signal in signals), default=0)) > sensing.MAX_CHANNELS:
         raise InputError(

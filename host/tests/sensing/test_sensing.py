@@ -51,14 +51,14 @@ def model(cli, signals):
 
 def test_recordings_append_and_keep_every_whole_window_after_ctrl_c(cli, signals, monkeypatch):
     assert record(cli, "calm", "--seconds", 0.48)[0] == 0
-    read = Replay.read
+    readinto = Replay.readinto
 
-    def interrupted(self):
-        if self._next == 16 * 5 + 3:
+    def interrupted(self, block):
+        if self._next >= 16 * 5:
             raise KeyboardInterrupt
-        return read(self)
+        return readinto(self, block)
 
-    monkeypatch.setattr(Replay, "read", interrupted)
+    monkeypatch.setattr(Replay, "readinto", interrupted)
     status, _, notes = record(cli, "wild")
     assert (status, lengths()) == (0, [3, 5])
     assert "Added 5 windows" in notes
@@ -86,14 +86,14 @@ def test_another_kind_of_file_is_never_appended_to(cli, signals):
     assert Path("notes.txt").read_text() == "mine\n"
 
 
-def test_lost_frames_drop_windows_but_never_mix_them(cli, signals):
+def test_lost_frames_seldom_cost_a_window_and_never_mix_them(cli, signals):
     record(cli, "calm")
     record(cli, "calm", url="loss=0.3")
     whole, lossy = (
         [np.hstack(list(window.values())).tolist() for window in one.windows]
         for one in recordings.read(Path("recordings.jsonl"))
     )
-    assert 10 < len(lossy) < 20
+    assert 16 < len(lossy) <= 20
     assert lossy == [window for window in whole if window in lossy]
 
 
@@ -106,8 +106,18 @@ def test_lost_frames_drop_windows_but_never_mix_them(cli, signals):
     ],
 )
 def test_a_sensor_that_goes_wrong_is_named(cli, signals, monkeypatch, reading, cause):
-    read = Replay.read
-    monkeypatch.setattr(Replay, "read", lambda self: read(self) if self._next < 32 else reading)
+    class Sensor:
+        def __init__(self, *_):
+            self.count = 0
+
+        def begin(self, index):
+            self.count = index
+
+        def read(self):
+            self.count += 1
+            return self.count if self.count <= 32 else reading
+
+    monkeypatch.setattr("dotswarm._simulation.emulator.board.Replay", Sensor)
     status, _, notes = record(cli, "calm")
     assert (status, lengths()) == (1, [2])
     assert cause in notes
@@ -120,7 +130,7 @@ def test_a_sensor_that_goes_wrong_is_named(cli, signals, monkeypatch, reading, c
         (["--rate", "nan"], "--rate takes"),
         (["--window", 99999], "--window takes"),
         (["--bands", 9], "0 to 8 for a window of 16"),
-        (["--window", 16384], "needs 65.6 kB"),
+        (["--window", 16384], "needs 66.1 kB"),
         (["--window", 1000], "No window was whole"),
         (["--label", "unknown"], "which `infer` gives"),
         (["--fleet", "emulator://"], "has a sensor"),

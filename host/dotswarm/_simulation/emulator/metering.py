@@ -97,6 +97,7 @@ RULES: dict[str, Callable[..., Work]] = {
     "features.to_decibels": _each("features: band", 3),
     "features.standardize": _each("features: input", 4),
     "floats.quantize": _each("floats: value", 3),
+    "floats.spread": lambda *arguments: {"floats: value spread": arguments[4] * arguments[5]},
     "floats.pack": _each("floats: value", 2),
     "training.descend": _descend,
 }

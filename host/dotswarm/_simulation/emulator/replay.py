@@ -6,9 +6,10 @@ from .costs import WorkLog
 
 
 class Replay:
-    """A sensor that plays back an array of samples × channels."""
+    """A block source that plays back an array of samples × channels."""
 
     def __init__(self, signal: Array, work: WorkLog) -> None:
+        self.FORMAT = f"<{signal.shape[1]}f"
         self._signal = signal
         self._work = work
         self._next = 0
@@ -17,11 +18,12 @@ class Replay:
         """Move to the sample with this index."""
         self._next = index
 
-    def read(self) -> list[float]:
-        """Return the next sample's channels, or raise EOFError at the end."""
-        if self._next >= len(self._signal):
+    def readinto(self, block: memoryview) -> int:
+        """Fill a block with the next samples, and return their bytes. Raise EOFError at the end."""
+        samples = self._signal[self._next : self._next + len(block) // (4 * self._signal.shape[1])]
+        if not len(samples):
             raise EOFError
-        self._next += 1
-        self._work.charge("sample")
-        self._work.charge("sampled value", self._signal.shape[1])
-        return list(self._signal[self._next - 1].tolist())
+        self._next += len(samples)
+        self._work.charge("block of samples")
+        block[: 4 * samples.size] = samples.astype("<f4").tobytes()
+        return 4 * samples.size

@@ -66,9 +66,9 @@ class _Starter:
         """Start one board on a link. `facts` describe its surroundings, as for `World`."""
         settings = {"roles": spec.roles, **config.complete(spec.name, spec.ram, link)}
         settings |= {"key": self._key, "flash": spec.flash, **spec.delay_settings}
-        files = {}
+        settings |= spec.sensor_settings
+        files = spec.sensor_files
         if spec.signal is not None:
-            settings["sensors"] = {"module": "replay"}
             files["replay.bin"] = (
                 bytes([spec.signal.shape[1]]) + spec.signal.astype("<f4").tobytes()
             )
@@ -192,7 +192,7 @@ _WIRINGS: dict[str, Callable[[_Starter, list[BoardSpec]], Link]] = {
 
 def open_backend(url: SplitResult, timeout: float) -> ProcessFleet:
     """Start the processes that a micropython:// URL describes, and connect to them."""
-    options = Options(url, (*scenario.OPTIONS, "link"), scenario.REPEATABLE)
+    options = Options(url, (*scenario.OPTIONS, "link", "sensor"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS)
     link = options.choice("link", list(_WIRINGS))
     key = new_key() if options.choice("key", ["on", "off"]) == "on" else ""

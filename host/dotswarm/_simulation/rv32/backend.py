@@ -92,7 +92,7 @@ class Rv32Emulator(Emulator):
 
 def open_backend(url: SplitResult, timeout: float) -> Rv32Emulator:
     """Boot the boards that an rv32:// URL describes."""
-    options = Options(url, (*OPTIONS, "free", "cpi", "gc_pause"), scenario.REPEATABLE)
+    options = Options(url, (*OPTIONS, "sensor", "free", "cpi", "gc_pause"), scenario.REPEATABLE)
     specs = scenario.read_boards(url, options, default=4, most=MAX_BOARDS, roles=DEFAULT_ROLES)
     link = _LINKS[options.choice("link", list(_LINKS))]
     own = {"uart": CabledUart, "espnow": CabledEspNow} if options.texts("baud") else {}

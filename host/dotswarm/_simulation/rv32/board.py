@@ -122,20 +122,20 @@ class Rv32Board(SimulatedBoard):
         # The spin only shortens a chip's wake-up, and here a frame ends a wait at once.
         settings = {"roles": spec.roles, "key": self._key, "flash": spec.flash, "spin_ms": 0}
         settings |= spec.delay_settings
-        if spec.signal is not None:
-            settings["sensors"] = {"module": "replay"}
+        settings |= spec.sensor_settings
         return config.complete(spec.name, spec.ram, self._model.link.settings) | settings
 
     def _power_on(self) -> None:
         model, settings = self._model, json.dumps(self._settings()).encode()
         flash, is_new = self._flash, self._flash.is_blank
         if is_new:  # The boot with which `flash` ends has made the folders for shards.
-            flash.install(_BOOT_FILE | {CONFIG_FILE: settings} | firmware(), _FOLDERS)
+            own = self._spec.sensor_files
+            flash.install(_BOOT_FILE | {CONFIG_FILE: settings} | firmware() | own, _FOLDERS)
         self._console = b""
         self._watchdog_seconds, self._unfed_seconds = _BOOT_SECONDS, 0.0
         self._spent = 0.0
         if is_new:
-            inputs = settings, self.boot, model, self._sample(0)
+            inputs = settings, self.boot, model, len(self._samples(0, 0)), self._spec.sensor
             snapshot = _snapshots.pop(inputs) if inputs in _snapshots else self._run_boot()
             _snapshots[inputs], flash.reads = snapshot, snapshot.reads
         else:
@@ -268,9 +268,10 @@ class Rv32Board(SimulatedBoard):
             case Call.LOAD_CODE:
                 return chip.processor.load_native(bytes(chip.memory(a, b)))
             case Call.SAMPLE:
-                data = self._sample(b)
-                chip.memory(a, len(data))[:] = data
-                return len(data) // 4
+                data = self._samples(b, c)
+                if a:
+                    chip.memory(a, len(data))[:] = data
+                return len(data)
             case Call.PROGRAM:
                 self._spend(self._flash.program(a, bytes(chip.memory(b, c))))
             case Call.ERASE:
@@ -292,9 +293,11 @@ class Rv32Board(SimulatedBoard):
     def _note_printed(self, data: bytes) -> None:
         self._console = (self._console + data)[-_CONSOLE_BYTES:]
 
-    def _sample(self, index: int) -> bytes:
-        signal = self._spec.signal
-        return b"" if signal is None else signal[index : index + 1].astype("<f4").tobytes()
+    def _samples(self, index: int, size: int) -> bytes:
+        """Return `size` bytes of the replayed signal from a sample on, or with 0 that sample."""
+        if (signal := self._spec.signal) is None:
+            return b""
+        return signal[index : index + (size // (4 * signal.shape[1]) or 1)].astype("<f4").tobytes()
 
     def _last_words(self) -> str:
         lines = self._console.decode("ascii", "ignore").split("\r\n")

@@ -17,7 +17,8 @@ enum call {
     CALL_RECEIVE,    // As CALL_INPUT, for the socket or the radio.
     CALL_SEND,       // Bytes and their count, for the socket or the radio.
     CALL_LOAD_CODE,  // Machine code and its size. Answers where it can be run.
-    CALL_SAMPLE,     // A buffer for floats, and a sample's index. Answers their count, or 0.
+    CALL_SAMPLE,     // A buffer, a sample's index and a size. Answers the bytes read, or with no
+                     // buffer those of a sample.
     CALL_PROGRAM,    // An offset in the flash, bytes and their count.
     CALL_ERASE,      // The offset of a block.
     CALL_READ_FLASH, // An offset, a buffer and its size. counter.c serves it without a stop.
