@@ -13,6 +13,7 @@ from .logs import read_log
 from .names import fold
 from .notes import Notes
 from .reading import read_text
+from .sound import read_wav
 from .text import lines_of
 
 _LARGEST = 1e15  # So that sums of squares fit float32.
@@ -31,6 +32,9 @@ def read_signals(paths: list[Path], case: str | None) -> list[Array]:
             signal = _read_series(read_text(path, notes), path, case)
         elif case is not None:
             raise InputError(f"case= is for .ts files, and {path} is not one. Leave it out.")
+        elif path.suffix.lower() == ".wav":
+            signal, rate = read_wav(path)
+            notes.remarks.append(f"it plays at its own speed with --rate {rate}")
         else:
             log = read_log(path, Hints(gaps=True, has_options=False), notes)
             signal, names = _without_gaps(log.values, log.names, notes)
