@@ -1,12 +1,14 @@
-// The kernels of a window's features, for both instruction sets. kernels/portable_features.py
-// defines them. They share one function, whose first argument says which to run.
+// The kernels of the sensors role, for both instruction sets. kernels/portable_features.py and
+// portable_floats.py define them. They share one function, whose first argument says which to run.
 
 #include "call.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
 enum { FIND_EXTREMES, TO_FIXED, TAPER, TRANSFORM, ADD_POWERS, TO_DECIBELS, STANDARDIZE };
+enum { QUANTIZE = STANDARDIZE + 1, PACK, SPREAD };
 enum { MAX_INPUT = 2047 };
+enum { BLOCK = 32, ORDER_STEP = 80, SPARSE = 64, MOST_SPARSE = 4, LARGEST_SPARSE = 8 };
 
 // Xtensa loads a constant of over 12 bits from a pool before the function, whose entry must come
 // first here. So each is made from a small one that is hidden from the compiler.
@@ -222,9 +224,111 @@ INLINE void standardize(const int32_t *features, const int32_t *scales, int32_t 
     }
 }
 
+// `n` has the count, the grid's multiplier and exponent, and the place and room for misses.
+INLINE int quantize(const int32_t *source, int32_t *wholes, uint8_t *out, const intptr_t *n) {
+    int apart = 0;
+    for (int32_t i = 0, whole = 0; i < n[0]; i++) {
+        int32_t word = source[i], fraction = mantissa_of(word), shift = power_of(word) - 149 - n[2];
+        int32_t twice = shift >= 0 ? fraction << (shift > 4 ? 4 : shift)
+                                   : fraction >> (shift < -24 ? 24 : -shift);
+        int32_t size = (twice + n[1]) / (2 * n[1]);
+        if (power_of(word) < 254 && (shift <= 4 || !fraction) &&
+            (n[1] == 1 || size * n[1] <= bit(24))) {
+            whole = word < 0 ? -size : size;
+        } else if (apart++ < n[4]) {
+            store(out + n[3] + 8 * apart - 8, i);
+            store(out + n[3] + 8 * apart - 4, word);
+        }
+        wholes[i] = whole;
+    }
+    return apart;
+}
+
+INLINE uint32_t folded(const int32_t *wholes, int i, int order) {
+    int32_t last = wholes[i - (i > 0)], second = wholes[i > 1 ? i - 2 : 0];
+    int32_t difference = wholes[i] - order * last + (order >> 1) * second;
+    return (uint32_t)difference << 1 ^ difference >> 31;
+}
+
+// The unary parts come after all the low bits, so the first pass only measures those.
+INLINE int pack(const int32_t *wholes, volatile uint8_t *out, int count, int at) {
+    uint32_t position = 0;  // Of the next unary bit.
+    for (int writing = 0; writing < 2; writing++) {
+        int low_at = at + ((count + BLOCK - 1) >> 5);
+        for (int first = 0; first < count; first += BLOCK) {
+            int length = count - first < BLOCK ? count - first : BLOCK;
+            int bits = 0, best = 0, used = 0, kind = 0;
+            while (1 << bits < length) {
+                bits++;
+            }
+            uint32_t least = -1, mean = 0;
+            for (int order = 0; order < 3; order++) {
+                uint32_t high = 0, low = 0, cost = 0;  // The sum is 32 × high + low.
+                for (int i = 0; i < length; i++) {
+                    uint32_t value = folded(wholes, first + i, order);
+                    high += value >> 5;
+                    low += value & 31;
+                    cost += value > LARGEST_SPARSE ? MOST_SPARSE + 1 : value > 0;
+                }
+                if (4 * high + (low >> 3) < least) {
+                    least = 4 * high + (low >> 3);
+                    mean = (high << (5 - bits)) + (low >> bits);
+                    best = order;
+                    used = cost;
+                }
+            }
+            while (mean >> kind > 1) {
+                kind++;
+            }
+            int is_sparse = used <= MOST_SPARSE, plane_bytes = (length + 7) >> 3;
+            out[at + (first >> 5)] = ORDER_STEP * best + (is_sparse ? SPARSE + used : kind);
+            for (int i = 0, next = low_at; writing && i < length; i++) {
+                uint32_t value = folded(wholes, first + i, best);
+                if (is_sparse) {
+                    if (value) {
+                        out[next++] = i << 3 | (value - 1);
+                    }
+                    continue;
+                }
+                for (int plane = 0; plane < kind; plane++, value >>= 1) {
+                    volatile uint8_t *byte = out + low_at + plane * plane_bytes + (i >> 3);
+                    *byte = (i & 7 ? *byte : 0) | (value & 1) << (i & 7);
+                }
+                do {
+                    volatile uint8_t *byte = out + (position >> 3);
+                    *byte = (position & 7 ? *byte : 0) | !value << (position & 7);
+                    position++;
+                } while (value--);
+            }
+            low_at += is_sparse ? used : kind * plane_bytes;
+        }
+        position = writing ? position : 8 * low_at;
+    }
+    return (position + 7) >> 3;
+}
+
+// `n` has the block's place and stride, the rows' place, the samples, the channels, the bytes from
+// row to row, and the values' form.
+INLINE void spread(uint8_t *arena, const intptr_t *n) {
+    for (int channel = 0, form = n[6]; channel < n[4]; channel++) {
+        const uint8_t *source = arena + n[0] + (channel << (1 + (form >> 1)));
+        int32_t *target = (int32_t *)(arena + n[2] + channel * n[5]);
+        for (int count = n[3]; count--; source += n[1]) {
+            if (form == 2) {
+                *target++ = *(const int32_t *)source;
+                continue;
+            }
+            int32_t value = source[form] | (int8_t)source[1 - form] * 256;
+            int power = value < 0 ? 256 + 127 : 127;  // The float's sign and exponent.
+            value = normalized(magnitude(value), 15, &power);
+            *target++ = value ? (uint32_t)power << 23 | lowest(value << 8, 23) : 0;
+        }
+    }
+}
+
 object run(object ****self, unsigned count, unsigned keywords, const object *arguments) {
     // Each argument becomes a small integer's value, or the address of a buffer.
-    intptr_t a[8];
+    intptr_t a[9];
     for (unsigned i = 0; i < count; i++) {
         object given = arguments[i];
         a[i] = given & 1 ? (intptr_t)given >> 1 : converter_of(self)(given, POINTER_TYPE);
@@ -242,6 +346,12 @@ object run(object ****self, unsigned count, unsigned keywords, const object *arg
         add_powers(first, second, a[3], a[4], a[5]);
     } else if (a[0] == TO_DECIBELS) {
         to_decibels(first, second + (a[3] >> 2), a[4], a[5], a[6]);
+    } else if (a[0] == QUANTIZE) {
+        return 2 * quantize(first, second, (uint8_t *)a[3], a + 4) + SMALL_ZERO;
+    } else if (a[0] == PACK) {
+        return 2 * pack(first, (uint8_t *)second, a[3], a[4]) + SMALL_ZERO;
+    } else if (a[0] == SPREAD) {
+        spread((uint8_t *)first, a + 2);
     } else {
         standardize(first + (a[3] >> 2), first + (a[4] >> 2), second, a[5]);
     }

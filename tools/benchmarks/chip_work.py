@@ -238,9 +238,9 @@ def signal_file(samples: int, channels: int) -> Iterator[Path]:
 
 
 def _window(channels: int, window: int, bands: int) -> list[Turn]:
-    """Return the turns in which a board samples a window at 1 kHz, and computes its features."""
+    """Return the turns in which a board samples windows at 1 kHz, and computes their features."""
     with (
-        signal_file(window, channels) as path,
+        signal_file(_REPEATS * window, channels) as path,
         _fleet(replay=path) as (fleet, record),
         sensing_group(session_of(fleet)) as group,
     ):
@@ -252,7 +252,7 @@ def _window(channels: int, window: int, bands: int) -> list[Turn]:
 
 def _features(channels: int, window: int, bands: int) -> Measured:
     turns = _window(channels, window, bands)
-    return Measured(turns, 1, lambda stack: any("features" in f.file for f in stack))
+    return Measured(turns, _REPEATS, lambda stack: any("features" in f.file for f in stack))
 
 
 def _sample() -> Measured:
@@ -262,7 +262,9 @@ def _sample() -> Measured:
         return is_sampling and not in_sensor and outside_collector(stack)
 
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "sensor.py")).write_text("def read():\n    return 0.5, 1.5, 2.5\n")
+        # Without the output, a turn that only takes a sample would count as idle.
+        path = Path(folder, "sensor.py")
+        path.write_text("def read():\n    print()\n    return 0.5, 1.5, 2.5\n", "utf-8")
         with _fleet(sensor=path) as (fleet, record), sensing_group(session_of(fleet)) as group:
             sampler, turns = Sampler(group, [0], Sampling(100, 100, 0)), record()
             if not next(sampler.windows(sampler.features)):

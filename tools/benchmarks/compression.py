@@ -28,7 +28,7 @@ from dotswarm_node.kernels import portable_floats, viper_floats
 values = [70 + 5 * math.sin(n / 9) + n * 7 % 5 / 9 for n in range(256)]
 source = memoryview(bytes(array("f", values)))
 for kernels in (portable_floats, viper_floats):
-    compressor, times = Compressor(kernels, array("i", range(256))), []
+    compressor, times = Compressor(kernels, array("i", range(256)), memoryview(bytearray(2048))), []
     for _ in range(50):
         start = time.ticks_us()
         compressor.encode(source, 10, -9)

@@ -31,6 +31,9 @@ _FEATURE_KERNELS = (
     "add_powers",
     "to_decibels",
     "standardize",
+    "quantize",
+    "pack",
+    "spread",
 )
 _SCRIPT = """
 import json, sys

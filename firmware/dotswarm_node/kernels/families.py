@@ -11,10 +11,10 @@ def family(kernels: "Kernels", name: str) -> "Any":
     """Return the family called `name`, such as "sparse", in the version that suits `kernels`.
 
     That is the module `portable_NAME` or `viper_NAME`, unless `kernels` has an attribute of that
-    name, as the emulator's do. The family "features" also has `machine_features`.
+    name, as the emulator's do. "features" and "floats" also share `machine_features`.
     """
     make = "portable_" if kernels.NAME == "portable" else "viper_"
-    if kernels.NAME == "machine" and name == "features":
-        make = "machine_"
+    if kernels.NAME == "machine" and name in ("features", "floats"):
+        make, name = "machine_", "features"
     module = "dotswarm_node.kernels." + make + name
     return getattr(kernels, name, None) or __import__(module, None, None, (name,))

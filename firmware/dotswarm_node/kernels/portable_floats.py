@@ -10,7 +10,7 @@ from dotswarm_protocol.rice import BLOCK, LARGEST_SPARSE, MOST_SPARSE, ORDER_STE
 def quantize(
     source: memoryview,
     wholes: "array[int]",
-    out: bytearray,
+    out: memoryview,
     count: int,
     multiplier: int,
     exponent: int,
@@ -44,7 +44,7 @@ def quantize(
     return apart
 
 
-def pack(wholes: "array[int]", out: bytearray, count: int, at: int) -> int:
+def pack(wholes: "array[int]", out: memoryview, count: int, at: int) -> int:
     """Rice-code the differences of `wholes` into `out`, from `at`; return where they end.
 
     The caller writes the first number itself.

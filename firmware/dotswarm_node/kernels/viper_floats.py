@@ -140,7 +140,7 @@ def _pack(halves: ptr16, out: ptr8, folded: ptr32, count: int, at: int) -> int:
 _FOLDED = array("i", range(96))
 
 
-def pack(wholes: "array[int]", out: bytearray, count: int, at: int) -> int:
+def pack(wholes: "array[int]", out: memoryview, count: int, at: int) -> int:
     """Rice-code whole numbers, as `portable_floats.pack` does."""
     return _pack(wholes, out, _FOLDED, count, at)
 

@@ -12,15 +12,15 @@ if TYPE_CHECKING:
 MAX_VALUES = 256
 _MOST_APART = 32  # The most values of a message that may miss the grid, and be listed apart.
 _APART_AT = 2 + rice.HEADER_BYTES
+OUT_BYTES = _APART_AT + 8 * _MOST_APART + 5 + 5 * MAX_VALUES
 
 
 class Compressor:
-    """Rice-codes up to MAX_VALUES float32 values at a time, in a buffer allocated once."""
+    """Rice-codes up to MAX_VALUES float32 values at a time, in buffers that it borrows."""
 
-    def __init__(self, kernels: "Any", wholes: "array[int]") -> None:
-        """Make a compressor. `wholes` is scratch for MAX_VALUES integers, used only in `encode`."""
-        self._kernels, self._wholes = kernels, wholes
-        self._out = bytearray(_APART_AT + 8 * _MOST_APART + 5 + 5 * MAX_VALUES)
+    def __init__(self, kernels: "Any", wholes: "array[int]", out: memoryview) -> None:
+        """Make a compressor. Only `encode` uses `wholes`, of MAX_VALUES, and `out`, of OUT_BYTES."""
+        self._kernels, self._wholes, self._out = kernels, wholes, out
 
     def encode(self, source: memoryview, multiplier: int, exponent: int) -> memoryview:
         """Compress floats on the grid `multiplier × 2^exponent`, and return the payload.
@@ -41,9 +41,9 @@ class Compressor:
         if apart <= most:
             struct.pack_into("<BBhB", out, 0, floats.RICE, multiplier, exponent, apart)
             head, at = varints.varint(varints.fold(self._wholes[0])), _APART_AT + 8 * apart
-            memoryview(out)[at : at + len(head)] = head
+            out[at : at + len(head)][:] = head
             end = self._kernels.pack(self._wholes, out, count, at + len(head))
         if end > len(source):
             out[0], end = floats.RAW, 1 + len(source)
-            memoryview(out)[1:end] = source
-        return memoryview(out)[:end]
+            out[1:end][:] = source
+        return out[:end]

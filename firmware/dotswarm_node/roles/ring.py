@@ -144,30 +144,31 @@ class Ring:
     def _read_samples(self, start: int, wait: int) -> int:
         """Call `read()` for each sample that is due or near. Return when to go on, from `start`."""
         platform, spent = self._platform, 0
-        while spent < _BURST_US:
+        while self.count - self.first < self._room:
             lag = self._ticked - self.count + self._slip
-            if self.count - self.first >= self._room:
-                return _LONGEST_US
             if lag > 0:
-                values = sources.as_channels(self.source.read())
+                values = self.source.read()
+                if type(values) is not tuple:
+                    values = sources.as_channels(values)
                 if len(values) != self.channels:
                     raise ValueError("read() changed its count of numbers")
-                at = self._buffer.at + self._at
-                struct.pack_into(self._format, self._memory.arena, at, *values)
+                struct.pack_into(
+                    self._format, self._memory.arena, self._buffer.at + self._at, *values
+                )
                 if lag > 1 and not self._plays:
                     self._lose(lag - 1)
-                    if self.count - self.first >= self._room:
-                        self._lose(1)
-                        continue
-                self._store(1, 0)
-                self._dry = 0
-            elif wait > _NEAR_US:
-                return spent + wait - _NEAR_US // 2
-            else:
+                if self.count - self.first < self._room:
+                    self._store(1, 0)
+                    self._dry = 0
+            elif wait <= _NEAR_US:
                 platform.pause(wait)
             now = platform.micros()
             wait, spent = self._tick(now), now - start & frames.ID_MASK
-        return 0
+            if self._ticked - self.count + self._slip <= 0 and wait > _NEAR_US:
+                return spent + wait - _NEAR_US // 2
+            if spent > _BURST_US:
+                return 0
+        return _LONGEST_US
 
     def _read_blocks(self, wait: int) -> int:
         """Empty a block source, as far as there is room. Return the µs until the next look."""

@@ -39,8 +39,9 @@ class Sensors:
         self._pooling = node.role("pooling")
         self._kernels = family(node.kernels, "features")
         self._features = Features(self._kernels, node.memory)
-        self._compressor = Compressor(family(node.kernels, "floats"), node.memory.vectors)
-        self._ring = Ring(node, family(node.kernels, "floats"))
+        floats = family(node.kernels, "floats")
+        self._compressor = Compressor(floats, node.memory.vectors, self._pooling.keys)
+        self._ring = Ring(node, floats)
         # The first slot of the window that was asked for, and the frames computed from there on.
         self._slot = self._made = 0
         self._number = self._state = self._lost = self._frame_bytes = 0
@@ -262,7 +263,8 @@ class Sensors:
     def _send(self, at: int, first: int, left: int) -> "Iterator[int]":
         """Send `left` floats of the buffer, from byte `at`, in SAMPLES that each decode alone."""
         room, count = messages.tail_room(sensing.SAMPLES, self._frame_bytes), MAX_VALUES
-        while left:
+        # The compressor borrows the pooling role's keys, which a newer round may have taken.
+        while left and not frames.is_newer(self._pooling.data, self._data):
             count, start = min(count, left), self._shards[0].at + at
             payload = self._compressor.encode(
                 self._node.memory.arena[start : start + 4 * count], *self._sending[1:]

@@ -49,6 +49,7 @@ class Window:
     """One window that the boards have sampled, and still hold."""
 
     time: float  # Of its start, in seconds since 1970.
+    number: int  # It starts so many hops after the first window.
     data: int  # The number by which the boards know it.
     ready: list[BoardState]  # The boards that sampled it whole.
     attendance: Attendance  # Those boards, less any that fail while it is fetched or pooled.
@@ -326,8 +327,9 @@ class Sampler:
         ready, faults = capture.ready, self._unreadable | capture.unreadable
         unreadable = {board.name: cause for board, cause in faults.items() if board.online}
         lost = {board.name: count for board, count in capture.lost.items()}
+        number, pieces = appointment.number, capture.pieces
         return Window(
-            time, capture.data, ready, Attendance(ready), capture.pieces, unreadable, lost
+            time, number, capture.data, ready, Attendance(ready), pieces, unreadable, lost
         )
 
     def _appoint(self, is_afresh: bool) -> Appointment:

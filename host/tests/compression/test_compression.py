@@ -19,7 +19,7 @@ from dotswarm._compression import payload_of, values_of
 from dotswarm._compression.grid import grid_for
 from dotswarm._provision.compiler import compile_firmware
 from dotswarm_node.kernels import portable_floats
-from dotswarm_node.roles.compressor import Compressor
+from dotswarm_node.roles.compressor import OUT_BYTES, Compressor
 from dotswarm_protocol import floats
 from rig.chips import ARCHITECTURES
 from rig.kernels import on_chip
@@ -148,9 +148,10 @@ ON_A_BOARD = """
 import gc, json, sys
 from array import array
 from dotswarm_node.roles.compressor import Compressor
+OUT_BYTES = 2048
 from dotswarm_node.kernels import viper_floats
 from dotswarm_protocol import bitzip, floats
-compressor = Compressor(viper_floats, array("i", range(256)))
+compressor = Compressor(viper_floats, array("i", range(256)), memoryview(bytearray(OUT_BYTES)))
 for line in sys.stdin:
     source, grid, bound, theirs = json.loads(line)
     source = memoryview(bytes.fromhex(source))
@@ -167,7 +168,10 @@ for line in sys.stdin:
 
 def test_what_a_board_or_the_host_encodes_the_other_decodes(micropython, tmp_path):
     compile_firmware(tmp_path, micropython.arch)
-    rng, portable = np.random.default_rng(0), Compressor(portable_floats, array("i", range(256)))
+    rng, portable = (
+        np.random.default_rng(0),
+        Compressor(portable_floats, array("i", range(256)), memoryview(bytearray(OUT_BYTES))),
+    )
     cases = [
         (signal(n, int(rng.integers(1, 257)), "f4"), 10 ** rng.uniform(-8, 2)) for n in range(150)
     ]
