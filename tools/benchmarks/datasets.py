@@ -1,6 +1,8 @@
 """Public data for tests and benchmarks, from the folder that DOTSWARM_DATA names."""
 
+import io
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.io
+from scipy.io import wavfile
 
 from dotswarm._experiments.reproduce.data import FILES, Data
 from dotswarm._numeric.arrays import Array
@@ -88,3 +91,11 @@ def find(name: str) -> Path:
     if not (FOLDER / name).exists():
         raise AbsentError(f"{name} is not in the data folder (set DOTSWARM_DATA)")
     return FOLDER / name
+
+
+def spoken_digits() -> Iterator[tuple[str, bool, Array]]:
+    """Yield each word of the Free Spoken Digit Dataset: its digit, if it is a test, its sound."""
+    with zipfile.ZipFile(find("spoken_digits/recordings.zip")) as archive:
+        for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
+            digit, _, index = Path(name).stem.split("_")
+            yield digit, int(index) < 5, wavfile.read(io.BytesIO(archive.read(name)))[1]

@@ -6,6 +6,7 @@ boards with unequal clocks sample for as many times 24 minutes, so that 60 gives
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,8 @@ def _drift(hours: float, targets: Targets) -> None:
         seconds = (self._clock.now + self.work.seconds) * (1 + skews[self.address])
         return round(seconds * 1e6) & frames.ID_MASK
 
-    skews, now = {frames.address_of(name): skew for name, skew in _SKEWS.items()}, lambda: 0.0
+    skews = {frames.address_of(name): skew for name, skew in _SKEWS.items()}
+    now: Callable[[], float] = float  # Until there is a fleet.
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(board, "Replay", Sensor),

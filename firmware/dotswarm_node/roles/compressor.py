@@ -19,7 +19,7 @@ class Compressor:
     """Rice-codes up to MAX_VALUES float32 values at a time, in buffers that it borrows."""
 
     def __init__(self, kernels: "Any", wholes: "array[int]", out: memoryview) -> None:
-        """Make a compressor. Only `encode` uses `wholes`, of MAX_VALUES, and `out`, of OUT_BYTES."""
+        """Make a compressor. Only `encode` uses MAX_VALUES `wholes`, and OUT_BYTES of `out`."""
         self._kernels, self._wholes, self._out = kernels, wholes, out
 
     def encode(self, source: memoryview, multiplier: int, exponent: int) -> memoryview:

@@ -26,7 +26,7 @@ _BLOCKS_A_STEP = 16
 # A block source has its own clock, and may hold samples back. So its lag behind the board's clock
 # is the least in some polls. A little is drift, and more is loss. A long lag is loss at once.
 _POLLS, _DRIFT_US, _HOLE_US = 32, 12_000, 100_000
-_CREEP_BITS = 12  # The host's clock may run slower than the board's by one part in 2^12.
+_CREEP_BITS = 13  # The host's clock may run slower than the board's by one part in 2^13.
 _ASTRAY_US = 2_000_000
 
 
@@ -59,10 +59,11 @@ class Ring:
         self.error, self.has_ended = b"", False
         self._is_stale, self._must_begin, self._wake_at = True, True, self._platform.micros()
 
-    def follow(self, passed: int, ahead: int, due: int) -> bool:
+    def follow(self, passed: int, ahead: int, due: int, is_shared: bool) -> bool:
         """Number samples from `passed` on, and follow the host's clock. Say if that was near.
 
         A frame can be late but never early. So the clock jumps forward, and only creeps back.
+        It does so only for a frame that `is_shared` by all boards, which keeps them together.
         """
         self._index += passed
         self.first -= passed
@@ -75,7 +76,7 @@ class Ring:
         if error >= _HALF:
             error = error - _HALF - _HALF
         error -= apart * self._period + (apart * self._fraction >> sensing.FRACTION_BITS)
-        self._due = self._due + min(error, creep) & frames.ID_MASK
+        self._due = self._due + min(error, creep if is_shared else 0) & frames.ID_MASK
         if error < 0 and not self._plays:
             self._slip -= -error // self._period
         return abs(error) < _ASTRAY_US + creep
