@@ -55,15 +55,15 @@ class Ring:
         """Begin afresh, with `ahead` samples past and the next one `due`. Sample 0 has `index`."""
         self._index, self._ticked, self._due, self._owed = index, ahead, due, 0
         self.count = self.bad_to = 0 if self._plays else max(0, ahead)
-        self.first = self.bad_from = self._slip = self._polls = self._dry = 0
+        self.first = self.bad_from = self._slip = self._polls = self._dry = self._doubt = 0
         self.error, self.has_ended = b"", False
         self._is_stale, self._must_begin, self._wake_at = True, True, self._platform.micros()
 
-    def follow(self, passed: int, ahead: int, due: int, is_shared: bool) -> bool:
+    def follow(self, passed: int, ahead: int, due: int) -> bool:
         """Number samples from `passed` on, and follow the host's clock. Say if that was near.
 
-        A frame can be late but never early. So the clock jumps forward, and only creeps back.
-        It does so only for a frame that `is_shared` by all boards, which keeps them together.
+        A frame can be late but never early. So the clock jumps forward, and only creeps back,
+        as far as two frames in a row agree.
         """
         self._index += passed
         self.first -= passed
@@ -76,7 +76,8 @@ class Ring:
         if error >= _HALF:
             error = error - _HALF - _HALF
         error -= apart * self._period + (apart * self._fraction >> sensing.FRACTION_BITS)
-        self._due = self._due + min(error, creep if is_shared else 0) & frames.ID_MASK
+        step = min(error, self._doubt, creep)
+        self._due, self._doubt = self._due + step & frames.ID_MASK, error - step
         if error < 0 and not self._plays:
             self._slip -= -error // self._period
         return abs(error) < _ASTRAY_US + creep

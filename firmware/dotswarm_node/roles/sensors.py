@@ -201,7 +201,7 @@ class Sensors:
             self._slot, self._made = (self._slot + gone) % slots, self._made - gone
         elif is_kept:
             ring.drop(passed * hop)
-        if not (is_kept and ring.follow(passed * hop, ahead, due, not flags)):
+        if not (is_kept and ring.follow(passed * hop, ahead, due)):
             ring.restart(number * hop, ahead, due)
             self._made = 0
         self._data = memory.vectors_for = data
