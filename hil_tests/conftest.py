@@ -19,7 +19,7 @@ DEFAULT_FLEETS = [
 ]
 LINKS = {"mqtt": "wifi", "mqtts": "wifi", "serial": "uart", "espnow": "espnow"}
 FAULTS = "dead", "wrong"  # The suite stages its own.
-BY_BOARD = "speeds", "far", "replay", "case"  # They do not carry over to another number of boards.
+BY_BOARD = "speeds", "far", "replay", "case", "sensor"  # They suit one number of boards.
 BOARDS = pytest.StashKey[dict]()
 
 

@@ -1,12 +1,15 @@
 """Boards that play a file back. The features' expected values are SciPy's and NumPy's."""
 
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
 from scipy.signal import welch
 
 import dotswarm
+from dotswarm._sensing.features import features_of
+from dotswarm._sensing.sampling import Sampling
 
 RATE, WINDOW = 4000, 384
 
@@ -83,3 +86,47 @@ def test_telemetry_and_recordings_keep_within_their_error(cli, replaying, rng):
     with open("recordings.jsonl") as file:
         means = [line["features"]["b0"][0] for line in map(json.loads, file) if "features" in line]
     assert 0.01 < np.abs(means - signal[:, 0].reshape(3, -1).mean(axis=1)).max() <= 0.5001
+
+
+BLOCK_SOURCE = """
+import struct, time
+FORMAT = ">2h"
+
+def start(rate):
+    global period, due, count
+    period, due, count = 1000000 // rate, time.ticks_us(), 0
+
+def readinto(block):
+    global due, count
+    size = 0
+    while size < len(block) and time.ticks_diff(time.ticks_us(), due) >= 0:
+        struct.pack_into(FORMAT, block, size, count, -count)
+        due, count, size = time.ticks_add(due, period), count + 1, size + 4
+    return size
+"""
+
+
+def test_a_users_block_source_is_sampled_without_gaps(url_with, tmp_path):
+    (tmp_path / "counter.py").write_text(BLOCK_SOURCE)
+    url = url_with(boards=2, sensor=tmp_path / "counter.py")
+    if url.startswith("emulator"):
+        pytest.skip("The emulator's boards run no user's code")
+    with dotswarm.connect(url) as fleet:
+        found = list(islice(dotswarm.telemetry(fleet, rate=100, window=30), 6))
+    counts = 32768 * np.vstack([samples.values for samples in found if samples.board == "b1"])
+    assert counts[:, 1].tolist() == (-counts[:, 0]).tolist()
+    # The window's edges may move by a sample or so, to follow the host's clock.
+    assert (np.diff(counts[:, 0].reshape(3, 30)) == 1).all()
+    assert abs(counts[-1, 0] - counts[0, 0] - 89) < 10
+
+
+def test_log_mel_frames_are_the_hosts(cli, replaying, rng):
+    signal = rng.normal(size=(3 * WINDOW, 2)).cumsum(axis=0)
+    options = "--rate", RATE, "--window", WINDOW, "--hop", WINDOW // 3, "--frames", 3
+    assert cli("record", "--label", "a", *options, "--fleet", replaying("walk", signal))[0] == 0
+    with open("recordings.jsonl") as file:
+        windows = [line["features"] for line in map(json.loads, file) if "features" in line]
+    found = np.float32([window["b0"] + window["b1"] for window in windows]).reshape(-1, 11)
+    expected = features_of(signal, Sampling(RATE, WINDOW, 8, WINDOW // 3, 3)).reshape(-1, 11)
+    np.testing.assert_array_equal(found[:, 3:], expected[:, 3:])
+    np.testing.assert_allclose(found[:, :3], expected[:, :3], rtol=1e-6, atol=1e-6)

@@ -93,7 +93,7 @@ def _records(samples: Samples, rate: float, most: int) -> list[dict[str, object]
         about = {"time": time.isoformat(timespec="microseconds"), "board": samples.board}
         # Through str, a float32 takes the fewest digits that read back the same.
         records += [
-            {**about, "channel": channel, "value": float(str(value))}
+            {**about, "channel": f"ch{channel}", "value": float(str(value))}
             for channel, value in enumerate(row)
             if not np.isnan(value)
         ]
