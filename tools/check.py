@@ -60,6 +60,7 @@ STEPS = {
         ["benchmarks.fuzz", "20000"],
         ["benchmarks.roll_call"],
         ["benchmarks.multitask"],
+        ["benchmarks.alarms", "1"],
         ["benchmarks.sparse"],
         ["benchmarks.gradients", "1"],
         ["benchmarks.compression"],

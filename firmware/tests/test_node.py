@@ -196,7 +196,7 @@ def test_a_window_with_too_many_bands_is_refused(bands, is_served):
     bench = Bench((*startup.DEFAULT_ROLES, "sensors"), ram=8192)
     bench.send(sensing.PROBE, 1)
     assert bench.send(m.ALLOCATE, 1, 1, 2048, 4, 0) == m.OK
-    fields = 1, 1, 1000, 0, 1000, 256, 256, 1, bands, 256, 1, 250, 1, 0, 0, sensing.NOTHING, 0, 0
+    fields = 1, 1, 1000, 0, 1000, 256, 256, 1, bands, 256, 1, 250, 1, 0, 0, 0, sensing.NOTHING, 0, 0
     assert bench.send(sensing.STREAM, *fields) == (m.OK if is_served else m.MALFORMED)
 
 

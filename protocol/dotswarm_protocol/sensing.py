@@ -16,7 +16,8 @@ PROBE = define(64, ticket="u32")
 PROBED = "<BI"
 # Sets a board up to sample all the time, one sample in `period` + `fraction` / 2^FRACTION_BITS µs,
 # which is about `rate` a second. It keeps `room` samples, and the features of `slots` frames.
-# `buffer` is a shard, and so are `encoder` and `scales` for inference; otherwise they are 0.
+# `buffer` is a shard, and so are `encoder`, `scales` and `watch` for inference; otherwise they are
+# 0. A detector has its watch in the place of `encoder`, and only the rank as its scales.
 # `sending` says what the board sends of a window, on the grid that `multiplier` and `exponent`
 # give. The tail has the mel bands' edges, if any. That of the REPLY says what went wrong, if any.
 STREAM = define(
@@ -36,12 +37,14 @@ STREAM = define(
     buffer="u32",
     encoder="u32",
     scales="u32",
+    watch="u32",
     sending="u8",
     multiplier="u8",
     exponent="i16",
 )
 # Asks for a stream's window `number` as soon as it is whole, and gives the time: `ahead` of its
-# samples are past, and the next is due in `wait` µs. `flags` may have REPORT and AFRESH.
+# samples are past, and the next is due in `wait` µs. `flags` may have REPORT and AFRESH. The tail
+# has a bit for each rank that need not report the window, if its watch finds nothing.
 NEXT = define(69, data="u32", stream="u32", number="u32", ahead="i32", wait="u32", flags="u8")
 # For firmware 0.1.0: starts window `number`, or with `start` 0 asks for its state. `rate` is in
 # mHz, and the other fields are as in STREAM.
@@ -61,7 +64,8 @@ SENSE = define(
     multiplier="u8",
     exponent="i16",
 )
-# Reports a window's state, and the samples lost since the last. The tail says what went wrong.
+# Reports a window's state, and the samples lost since the last. The tail says what went wrong, or
+# has a watch's verdict.
 WINDOW = define(66, data="u32", state="u8", lost="u16")
 # Carries `count` floats from number `first` on. The tail has them compressed: see `floats`.
 SAMPLES = define(67, data="u32", first="u32", count="u16")

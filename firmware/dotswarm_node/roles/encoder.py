@@ -3,7 +3,7 @@
 from dotswarm_protocol import encoders, frames, messages
 
 from ..refusal import RefusalError
-from .layers import Layers, load_sample
+from .layers import Layers, load_sample, open_watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,9 +56,8 @@ class Encoder:
             self._ticket = ticket
             return self._done == self._count
         stored = memory.ready_shard(samples)
-        shard, node = memory.ready_shard(encoder), self._node
-        is_watch = not memory.arena[shard.at] and any(role.name == "alarms" for role in node.roles)
-        layers: Layers = node.role("alarms").open(shard) if is_watch else Layers(node, shard)
+        shard = memory.ready_shard(encoder)
+        layers: Layers = open_watch(self._node, shard) or Layers(self._node, shard)
         if not count or 2 * layers.inputs * (first + count) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.

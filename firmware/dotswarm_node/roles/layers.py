@@ -9,6 +9,8 @@ from ..refusal import RefusalError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ..interfaces import PoolingKernels
     from ..memory import Shard
     from ..node import Node
@@ -21,6 +23,14 @@ def load_sample(node: "Node", samples: "Shard", index: int, inputs: int) -> None
     """Copy one stored sample into the start of the board's vectors."""
     at = samples.at + 2 * inputs * index
     node.kernels.widen(node.memory.vectors, 0, node.memory.arena[at : at + 2 * inputs], inputs, 2)
+
+
+def open_watch(node: "Node", shard: "Shard") -> "Any":
+    """Return the watch in a shard, or None if it holds an encoder or the board has no alarms."""
+    for role in node.roles:
+        if role.name == "alarms" and shard.size and not node.memory.arena[shard.at]:
+            return node.role("alarms").open(shard)
+    return None
 
 
 class Layers:

@@ -13,12 +13,13 @@ from ..refusal import RefusalError
 from . import sources
 from .compressor import MAX_VALUES, Compressor
 from .features import Features
-from .layers import Layers
+from .layers import Layers, open_watch
 from .ring import Ring
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from ..interfaces import Handler
     from ..memory import Shard
@@ -49,6 +50,9 @@ class Sensors:
         self._shape: tuple[int, ...] = ()
         self._sending: tuple[int, ...] = ()
         self._layers: Layers | None = None
+        self._watch: Any = None
+        self._rank = self._copies = 0  # The second counts the times that a report is sent again.
+        self._may_be_silent = False
         self.handlers: dict[int, Handler] = {
             sensing.PROBE: self._probe,
             sensing.STREAM: self._open,
@@ -67,7 +71,11 @@ class Sensors:
         """Report a window's state if that is due. Or take the due samples, and work a little."""
         node = self._node
         if self._asked >= 0:
-            data, self._asked = self._asked, -1
+            data = self._asked
+            if self._copies:
+                self._copies -= 1
+            else:
+                self._asked = -1
             state = self._state if data == self._data else sensing.MISSED
             return node.write(sensing.WINDOW, (data, state, self._lost), self._tail)
         if self._work is None:
@@ -132,6 +140,7 @@ class Sensors:
             buffer,
             encoder,
             scales,
+            watch,
             sending,
             multiplier,
             exponent,
@@ -163,11 +172,20 @@ class Sensors:
             <= min(sensing.MAX_BANDS, sensing.segment_of(frame) // 2)
             and at + sensing.ring_bytes(channels, room) <= shards[0].size
         )
-        layers = None
+        layers = watching = None
         if encoder:
             shards += [memory.ready_shard(encoder), memory.ready_shard(scales)]
-            layers = Layers(self._node, shards[1])
-            valid = valid and layers.inputs == inputs and shards[2].size >= 4 + 8 * inputs
+            if watch:
+                shards.append(memory.ready_shard(watch))
+            watching = open_watch(self._node, shards[3 if watch else 1])
+            if watch or not watching:
+                layers = Layers(self._node, shards[1])
+                valid = valid and layers.inputs == inputs
+            valid = (
+                valid
+                and shards[2].size >= (4 + 8 * inputs if layers else 4)
+                and (not watching or watching.suits(channels, inputs))
+            )
         if not valid:
             raise RefusalError(messages.MALFORMED, 0)
         self.reset()
@@ -175,7 +193,9 @@ class Sensors:
             self._ring.open(shards[0], at, room, (period, fraction, rate, frame, window))
         except Exception as error:
             return sources.describe(error)
-        shards[0].ready = True
+        shards[0].ready, self._watch = True, watching
+        if encoder:
+            (self._rank,) = struct.unpack_from(sensing.RANK, memory.arena, shards[2].at)
         self._stream, self._shards, self._layers, self._edges = stream, shards, layers, bytes(tail)
         self._shape = window, hop, frame_count, bands, slots, room, at + sensing.BLOCK_BYTES
         self._sending = sending, multiplier, exponent
@@ -197,6 +217,15 @@ class Sensors:
         gone = passed if frame_count == 1 else passed * hop * frame_count // window
         is_kept = self._work is not None and not flags & sensing.AFRESH
         is_kept = is_kept and (gone <= self._made if slots else passed * hop <= ring.count)
+        if is_kept and self._watch and not (self._layers or ring.bad_to):
+            # The host does not wait for a silent board, so it may have passed windows by.
+            for late in range(self._state != sensing.BUSY, passed):
+                first = late * gone // passed
+                if first + frame_count <= self._made:
+                    self._assemble(self._slot + first)
+                    self._watch.judge(self._kernels, self._shards[0].at)
+        rank = self._rank
+        self._may_be_silent = rank >> 3 < len(tail) and bool(tail[rank >> 3] >> (rank & 7) & 1)
         if is_kept and slots:
             self._slot, self._made = (self._slot + gone) % slots, self._made - gone
         elif is_kept:
@@ -240,25 +269,40 @@ class Sensors:
         """Put the window's features together, send and encode what was asked for, and report."""
         window, _, frame_count, bands, slots, room, samples_at = self._shape
         ring, each, state = self._ring, 4 * (sensing.STATISTICS + bands), sensing.READY
+        has_news = True
         if ring.bad_from < min(window, ring.bad_to):
             state, self._tail = sensing.FAILED if ring.error else sensing.MISSED, ring.error
         elif not slots:
             for channel in range(ring.channels):
                 yield from self._send(samples_at + 4 * room * channel, channel * window, window)
         else:
-            arena, start = self._node.memory.arena, self._shards[0].at
-            for n in range(ring.channels * frame_count):
-                slot = frame_count + (self._slot + n % frame_count) % slots
-                at, to = start + (slot * ring.channels + n // frame_count) * each, start + n * each
-                arena[to : to + each][:] = arena[at : at + each]
+            self._assemble(self._slot)
             if self._sending[0] == sensing.ITS_FEATURES:
                 yield from self._send(0, 0, ring.channels * frame_count * each // 4)
+            if self._watch:
+                self._watch.judge(self._kernels, self._shards[0].at)
+                has_news, key, self._tail = self._watch.report()
             if self._layers is not None:
                 self._encode(self._layers)
+            elif self._watch and self._open_keys(1, self._watch.width):
+                struct.pack_into("<I", self._pooling.keys, 0, key)
         self._lost = min(ring.lost, 0xFFFF)
         ring.lost -= self._lost
-        self._state, self._asked = state, self._data
+        self._state = state
+        if has_news or self._lost or not self._may_be_silent:
+            # The host would take a lost report for silence, and not ask again.
+            self._asked, self._copies = self._data, int(self._may_be_silent)
         yield 0
+
+    def _assemble(self, first: int) -> None:
+        """Copy the features of the window that starts in slot `first` to the buffer's start."""
+        _, _, frame_count, bands, slots, _, _ = self._shape
+        channels, each = self._ring.channels, 4 * (sensing.STATISTICS + bands)
+        arena, start = self._node.memory.arena, self._shards[0].at
+        for n in range(channels * frame_count):
+            slot = frame_count + (first + n % frame_count) % slots
+            at, to = start + (slot * channels + n // frame_count) * each, start + n * each
+            arena[to : to + each][:] = arena[at : at + each]
 
     def _send(self, at: int, first: int, left: int) -> "Iterator[int]":
         """Send `left` floats of the buffer, from byte `at`, in SAMPLES that each decode alone."""
@@ -278,11 +322,14 @@ class Sensors:
     def _encode(self, layers: Layers) -> None:
         """Scale the features, and encode them into keys for pooling."""
         memory = self._node.memory
-        buffer, _, scales = self._shards
+        buffer, scales = self._shards[0], self._shards[2]
         self._kernels.standardize(
             memory.arena, memory.vectors, buffer.at, scales.at + 4, layers.inputs
         )
-        (rank,) = struct.unpack_from(sensing.RANK, memory.arena, scales.at)
-        self._pooling.open(self._data, rank, layers.units, 1, self._frame_bytes)
-        if self._pooling.data == self._data:  # False if newer keys have come meanwhile.
+        if self._open_keys(layers.units, 1):
             layers.run(0)
+
+    def _open_keys(self, count: int, width: int) -> bool:
+        """Start the window's keys for pooling. Return False if newer ones have come meanwhile."""
+        self._pooling.open(self._data, self._rank, count, width, self._frame_bytes)
+        return bool(self._pooling.data == self._data)

@@ -26,6 +26,7 @@ class Reports:
     time: float
     verdicts: Mapping[int, Verdict]  # Of each board that sampled the window.
     unreadable: Collection[int] = ()  # The views whose sensor gave an error, or no number.
+    sample: int = 0  # How many samples of a channel came before the window.
 
 
 class Classifying:
@@ -35,7 +36,7 @@ class Classifying:
         self.fitted = fitted
         self._min_boards, self._min_confidence = min_boards, min_confidence
         examples = fitted.examples
-        self._familiar = None if examples is None else Familiar(examples, fitted.network.pooling)
+        self._familiar = None if examples is None else Familiar(examples, fitted.network)
         self._event, self._repeats_left = "", 0
 
     def watch(self, view: int) -> Watch | None:
@@ -123,4 +124,4 @@ def _blank(
     # A board whose sensor cannot be read has no window, and so is missing as well.
     missing = [name for view, name in enumerate(names) if view not in answered]
     faulty = list(dict.fromkeys(fault.board for fault in faults))
-    return Prediction(reports.time, UNKNOWN, 0, {}, missing, faulty, faults)
+    return Prediction(reports.time, UNKNOWN, 0, {}, missing, faulty, faults, sample=reports.sample)

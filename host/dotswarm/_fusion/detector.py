@@ -30,6 +30,7 @@ from .scales import Scale, fences
 
 _GLITCH_REACH = 5  # A healthy value is a glitch this many ranges beyond the others.
 _MOST_CORRELATION = 0.99
+_ENOUGH_MEANS = 20  # That do not overlap.
 _LEAST_SPREAD = 1e-5  # As a share of a feature's size, well above float32's rounding.
 _LEAST_UNIT = 1e-9
 _HIGHEST_THRESHOLD = 0.9 * encoders.MAX_INPUT / SURPRISE_STEPS  # Scores must be able to pass it.
@@ -202,7 +203,9 @@ def _scale(view: Floats, length: int) -> Scale:
     centre = view.mean(axis=0)
     totals = np.cumsum(np.vstack([0 * centre, view - centre]), axis=0)
     means = (totals[length:] - totals[:-length]) / length
-    variance = np.maximum(means.var(axis=0), view.var(axis=0) / length)
+    # A few moving means may lie close together by chance, and then the rows say more.
+    doubt = min(1, _ENOUGH_MEANS * length / len(view))
+    variance = np.maximum(means.var(axis=0), doubt * view.var(axis=0) / length)
     covariance = (means[length:] * means[:-length]).mean(axis=0)
     r = np.clip(covariance / np.where(variance > 0, variance, 1), 0, _MOST_CORRELATION)
     least = np.maximum(_LEAST_SPREAD * np.abs(centre), _LEAST_UNIT)

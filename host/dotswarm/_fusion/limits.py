@@ -13,7 +13,7 @@ from .scales import fences
 _SPANS = 3  # A feature is far out this many times its range beyond that range.
 _LEAST_DECIBELS = 8  # The least range of a band's power.
 _LEAST_SHARE = 0.1  # The least range of a mean, as a share of its size.
-_BELOW_ZERO = 0.25  # In ranges. A mean that was never negative is far out this much below zero.
+_SPANS_IF_NEGATIVE = 0.25  # The same for a mean that is negative, and never was in training.
 _PATIENCE = 8  # A channel is stuck after this many times its longest stillness in training.
 _EVIDENCE = 20  # But only if training lasted this many times as long as that stillness.
 _EDGE = 1024  # The input that a feature has at its bound.
@@ -55,7 +55,8 @@ class Limits:
         reach = np.where(span > 0, _SPANS * np.maximum(span, least_span), np.inf)
         low = least - reach
         is_unsigned = (kind == 0) & (least >= 0)
-        low[is_unsigned] = np.maximum(low, -_BELOW_ZERO / _SPANS * reach)[is_unsigned]
+        negative = np.minimum(0, least - _SPANS_IF_NEGATIVE / _SPANS * reach)
+        low[is_unsigned] = np.maximum(low, negative)[is_unsigned]
         low, high = (np.tile(one.reshape(-1, each), frames).ravel() for one in (low, most + reach))
         return cls(low, high, patience)
 

@@ -3,22 +3,21 @@
 import logging
 import struct
 from collections.abc import Generator, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dotswarm._common.errors import BoardError, InputError
 from dotswarm._common.wording import counted, listed
-from dotswarm._core.roster import BoardState
+from dotswarm._core.roster import BoardState, check_role
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._nn.layers import FINE_STEPS, IntegerEncoder
 from dotswarm._nn.watch import Verdict
+from dotswarm._numeric.arrays import Ints, Mask
 from dotswarm._pooling.attendance import Attendance
 from dotswarm._pooling.board_group import BoardGroup
 from dotswarm._sensing.sampler import Sampler, Window
-from dotswarm_protocol import sensing
+from dotswarm_protocol import sensing, watches
 
 from .decisions import Alarming, Classifying, Reports
 from .predictions import Prediction
@@ -40,6 +39,8 @@ class Predictor:
         self._boards = [stand_ins.get(str(board), board) for board in self._fitted.boards]
         if len(set(self._boards)) < len(names):
             raise InputError("One board would take two places in the model. Give each its own.")
+        assert self._fitted.sampling is not None
+        self._sampling = self._fitted.sampling
         self._told: set[str] = set()
 
     def predictions(self, fleet: Fleet, mode: str) -> Generator[Prediction, None, None]:
@@ -50,60 +51,87 @@ class Predictor:
             # A board that was lost in training has an encoder of zeros, and nothing to say.
             views = [view for view in views if network.encoders[view][0].weights.any()]
             pooling = network.pooling
-        assert self._fitted.sampling is not None
-        with BoardGroup(session_of(fleet), self._boards, mode, pooling) as group:
+        session, is_alarm = session_of(fleet), isinstance(decider, Alarming)
+        # A number may pass to another board when one is away, so it becomes a name at once.
+        names = {board.number: board.name for board in session.master.roster.boards}
+        self._boards = [names.get(one, one) if type(one) is int else one for one in self._boards]
+        with BoardGroup(session, self._boards, mode, pooling) as group:
             self._tell_of_unused(group)
-            sampler = Sampler(group, views, self._fitted.sampling, partial(self._shards, group))
-            for number, prediction in enumerate(sampler.windows(partial(self._predict, group))):
+            shards = partial(self._shards, group)
+            sampler = Sampler(group, views, self._sampling, shards, is_quiet=is_alarm)
+            for prediction in sampler.windows(partial(self._predict, group)):
                 if not (isinstance(decider, Classifying) and decider.is_repeat(prediction)):
-                    yield replace(prediction, sample=number * self._fitted.sampling.hop)
+                    yield prediction
 
     def _shards(self, group: BoardGroup, board: BoardState, channels: int) -> tuple[bytes, ...]:
-        """Return a board's encoder, and the scales that turn its features into inputs."""
-        view, each = group.views[board], self._fitted.each
-        scale = self._fitted.scales[view]
+        """Return a board's encoder, scales and watch, as STREAM takes them."""
+        decider, view, each = self._decider, group.views[board], self._fitted.each
+        scale, rank = self._fitted.scales[view], struct.pack(sensing.RANK, board.number)
         if len(scale.unit) != channels * each:
             raise BoardError(
                 f"Board {board} has {counted(channels, 'channel')}, and had "
                 f"{len(scale.unit) // each} in the model's recordings. "
                 "Give it the same sensor, or record and train again."
             )
-        if not isinstance(self._decider, Classifying):
-            raise InputError("A detector scores stored samples only. Use its method predict.")
+        if isinstance(decider, Alarming):
+            check_role(board, "alarms")
+            return decider.watch(view).for_sensors(), rank
         pairs = np.column_stack([scale.centre, np.minimum(FINE_STEPS / scale.unit, 1e30)])
-        scales = struct.pack(sensing.RANK, board.number) + pairs.astype("<f4").tobytes()
-        return IntegerEncoder(self._decider.fitted.network.encoders[view]).as_bytes(), scales
+        encoder = IntegerEncoder(decider.fitted.network.encoders[view]).as_bytes()
+        shards = encoder, rank + pairs.astype("<f4").tobytes()
+        if (watch := decider.watch(view)) is None:
+            return shards
+        if "alarms" not in board.roles:
+            self._tell_once(f"Board {board} cannot check its sensor. Run `dotswarm flash` on it.")
+            return shards
+        return *shards, watch.for_sensors()
 
     def _predict(self, group: BoardGroup, window: Window) -> Prediction:
         self._tell_of_unused(group)
         decider, views = self._decider, group.views
-        verdicts = {views[board]: Verdict(0, 0, 0) for board in window.ready}
+        verdicts = {views[b]: Verdict.of(window.verdicts.get(b, b"")) for b in window.ready}
         unreadable = [view for board, view in views.items() if board.name in window.unreadable]
-        reports = Reports(window.time, verdicts, unreadable)
+        reports = Reports(window.time, verdicts, unreadable, window.number * self._sampling.hop)
         if isinstance(decider, Alarming):
+            if any(verdict.far for verdict in verdicts.values()):
+                # The round hears every board, so the winner is sure even if its report was lost.
+                keys, _ = _pooled(group, window, window.ready, 1, watches.KEY_BYTES)
+                for view, verdict in verdicts.items():
+                    verdicts[view] = verdict._replace(key=max(verdict.key, int(keys[view, 0])))
             return decider.decide(reports)
-        trusted, units = decider.trusted(reports), decider.fitted.units
-        embeddings = np.zeros((len(self._boards), 1, units), np.int64)
-        present = np.zeros(embeddings.shape[:2], bool)
-        with suppress(BoardError):  # No board is left.
-            attendance = Attendance(board for board in window.ready if views[board] in trusted)
-            one = group.pooler.pool_held_keys(attendance, window.data, group.round_spec(units))
-            embeddings, present = group.embeddings(one, units)
-        return decider.decide(reports, embeddings[:, 0], present[:, 0])
+        trusted = decider.trusted(reports)
+        boards = [board for board in window.ready if views[board] in trusted]
+        return decider.decide(reports, *_pooled(group, window, boards, decider.fitted.units, 1))
 
     def _tell_of_unused(self, group: BoardGroup) -> None:
-        """Note, once each, the boards that have a sensor and no place in the model."""
+        """Note the boards that have a sensor and no place in the model."""
         online = [board for board in group.session.master.roster.boards if board.online]
-        places = {place for board in online for place in (board.name, board.number)}
+        names = {board.name for board in online}
+        pairs = zip(self._fitted.boards, self._boards, strict=True)
+        absent = [name for name, own in pairs if own not in names]
         for board in online:
-            is_used = board.name in self._boards or board.number in self._boards
-            if not is_used and "sensors" in board.roles and board.name not in self._told:
-                self._told.add(board.name)
-                pairs = zip(self._fitted.boards, self._boards, strict=True)
-                absent = [name for name, own in pairs if own not in places]
+            if "sensors" in board.roles and not {board.name, board.number} & {*self._boards}:
                 remedy = "Record and train with it, to add it"
                 if absent:
                     remedy = (
-                        f"To put it in a missing board's place: --stand-in {absent[0]}={board.name}"
+                        f"Give it a missing board's place by --stand-in {absent[0]}={board.name}"
                     )
-                _log.warning("The model does not use board %s. %s.", board.name, remedy)
+                self._tell_once(f"The model does not use board {board.name}. {remedy}.")
+
+    def _tell_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            _log.warning("%s", text)
+
+
+def _pooled(
+    group: BoardGroup, window: Window, boards: list[BoardState], count: int, width: int
+) -> tuple[Ints, Mask]:
+    """Pool some boards' keys of a window. Return views × keys, and which views took part."""
+    try:
+        spec = group.round_spec(count, width)
+        one = group.pooler.pool_held_keys(Attendance(boards), window.data, spec)
+    except BoardError:  # No board is left.
+        return np.zeros((len(group.names), count), np.int64), np.zeros(len(group.names), bool)
+    keys, present = group.embeddings(one, count)
+    return keys[:, 0], present[:, 0]

@@ -21,6 +21,12 @@ class Verdict(NamedTuple):
     far: int  # A bit for each channel whose surprise is over the limit.
     stuck: int  # A bit for each channel that has stood still for too long.
 
+    @classmethod
+    def of(cls, tail: bytes) -> "Verdict":
+        """Read the tail of a board's report. One without a verdict has found nothing."""
+        is_whole = len(tail) == struct.calcsize(watches.VERDICT)
+        return cls(*struct.unpack(watches.VERDICT, tail)) if is_whole else cls(0, 0, 0)
+
 
 @dataclass(frozen=True)
 class Watch:
@@ -48,8 +54,10 @@ class Watch:
     def verdicts(self, view: Floats) -> list[Verdict]:
         """Return the verdict on each of a board's windows, from its features."""
         channels = len(self.patience)
-        keys = self.keys(view).reshape(len(view), channels, -1).max(axis=2)
-        stuck = still_windows(view, view.shape[1] // channels) > self.patience
+        each = view.shape[1] // channels
+        stuck = still_windows(view, each) > self.patience
+        keys = self.keys(np.where(stuck.repeat(each, axis=1), self.centre, view))
+        keys = keys.reshape(len(view), channels, each).max(axis=2)
         keys[stuck] = 0
         far, bits = keys >> watches.FEATURE_BITS > self.limit, 1 << np.arange(channels)
         rows = np.column_stack([keys.max(axis=1), far @ bits, stuck @ bits])

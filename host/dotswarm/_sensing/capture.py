@@ -18,6 +18,7 @@ from dotswarm_protocol import frames, messages, sensing
 from .sampling import Sampling
 
 _LEAST_POLLS = 6
+_SILENT_SHARE, _LONGEST_SILENCE = 0.6, 1.0  # Of a hop; and in seconds.
 
 
 class Piece(NamedTuple):
@@ -82,8 +83,12 @@ class Capture(Task):
         boards: list[BoardState],
         appointment: Appointment,
         senses: dict[BoardState, dict[str, int]],
+        excused: set[BoardState],
     ) -> None:
-        """`senses` has the fields of SENSE for each board with firmware 0.1.0."""
+        """`senses` has the fields of SENSE for each board with firmware 0.1.0.
+
+        The `excused` boards report only news. They count as ready if they stay silent.
+        """
         super().__init__(master)
         self.data = 0  # The number by which the boards know the window.
         self.ready: list[BoardState] = []
@@ -93,11 +98,15 @@ class Capture(Task):
         self.pieces: dict[BoardState, list[Piece]] = {}
         self.taken: list[BoardState] = []  # Boards that another program has claimed.
         self.source_ended = False  # A board has come to the end of a replayed file.
+        self.verdicts: dict[BoardState, bytes] = {}  # Of the ready boards that reported one.
+        self.delays: dict[BoardState, float] = {}  # From the last sample to each board's report.
+        self._excused = set(excused)
+        self._last_at = self._listen_until = 0.0
         self._boards = boards
         self._appointment = appointment
         self._senses = senses
         # Boards that are known to be gone are heard, but not waited for.
-        self._silences = {board: 0 for board in boards if board.online}
+        self._silences = {board: 0 for board in boards if board.online and board not in excused}
 
     def start(self, now: float) -> None:
         self.data, appointment = self.master.serial(), self._appointment
@@ -107,7 +116,9 @@ class Capture(Task):
             for board, fields in self._senses.items():
                 self.master.send(board, sensing.SENSE, data=self.data, start=True, **fields)
         last = appointment.start + (appointment.sampling.window - 1) / appointment.sampling.rate
-        self.wake_at = max(now, last) + self._interval()
+        self._last_at = max(now, last)
+        self._listen_until = self._last_at + silence_seconds(appointment.sampling)
+        self._wait(self._last_at)
 
     def receive(self, message: Message, now: float) -> None:
         board, fields = message.sender, message.fields
@@ -125,7 +136,7 @@ class Capture(Task):
                 self.taken.append(board)
             self._stop_waiting(board)
         elif message.kind == sensing.WINDOW and board not in self.ready:
-            self._on_report(board, message)
+            self._on_report(board, message, now)
 
     def tick(self, now: float) -> None:
         # A board that falls silent must not keep others' windows waiting for long.
@@ -140,15 +151,23 @@ class Capture(Task):
                 self.master.send(board, sensing.SENSE, data=self.data, start=False, **fields)
             else:
                 self._ask(board, now)
-        self.done = not self._silences
-        self.wake_at = now + self._interval()
+        if now >= self._listen_until:
+            self.ready += [board for board in self._boards if board in self._excused]
+            self._excused.clear()
+        self.done = not (self._silences or self._excused)
+        self._wait(now)
 
     def end(self) -> None:
         for board in self._boards:
             if board not in self.ready:
                 self.failures.setdefault(board, "did not answer")
 
-    def _on_report(self, board: BoardState, message: Message) -> None:
+    def _wait(self, start: float) -> None:
+        """Wake for the next poll, or else when the excused boards have had their time."""
+        is_listening = self._excused and not self._silences
+        self.wake_at = self._listen_until if is_listening else start + self._interval()
+
+    def _on_report(self, board: BoardState, message: Message, now: float) -> None:
         state = message.fields.state
         if state == sensing.BUSY:
             self._silences[board] = 0
@@ -157,6 +176,7 @@ class Capture(Task):
             self.lost[board] = message.fields.lost
         if state == sensing.READY:
             self.ready.append(board)
+            self.verdicts[board], self.delays[board] = bytes(message.tail), now - self._last_at
             self.failures.pop(board, None)
         elif state == sensing.FAILED:
             self.failures[board] = self.unreadable[board] = sensor_fault(message.tail)
@@ -167,7 +187,8 @@ class Capture(Task):
 
     def _stop_waiting(self, board: BoardState) -> None:
         self._silences.pop(board, None)
-        self.done = not self._silences
+        self._excused.discard(board)
+        self.done = not (self._silences or self._excused)
 
     def _interval(self) -> float:
         """Return the time between polls. The user's timeout lengthens it for slow sensors."""
@@ -179,9 +200,11 @@ class Capture(Task):
         """Ask all boards for the window, or have one report at once how it is going."""
         appointment, rate = self._appointment, self._appointment.sampling.rate
         ahead = floor((now - appointment.start) * rate) + 1
+        ranks = 0 if board else sum(1 << excused.number for excused in self._excused)
         self.master.send(
             board,
             sensing.NEXT,
+            ranks.to_bytes((ranks.bit_length() + 7) // 8, "little"),
             data=self.data,
             stream=appointment.stream,
             number=appointment.number & frames.ID_MASK,
@@ -190,6 +213,11 @@ class Capture(Task):
             flags=(sensing.REPORT if board else 0)
             | (sensing.AFRESH if appointment.is_afresh else 0),
         )
+
+
+def silence_seconds(sampling: Sampling) -> float:
+    """Return for how long after a window's end the host listens for the news of excused boards."""
+    return min(_LONGEST_SILENCE, _SILENT_SHARE * sampling.hop_seconds)
 
 
 def sensor_fault(text: bytes | memoryview) -> str:

@@ -17,6 +17,7 @@ from .sampling import Sampling
 
 MIN_WINDOWS = 4
 _SHARE, _LEAST_SHARE, _MOST_SHARE = 0.25, 0.1, 0.6
+_LOG_RUNS = 4  # With so many recordings a label, they count as one log.
 
 
 class RecordedViews(dict[str, Array]):
@@ -86,7 +87,7 @@ def split(recordings: list[Recording]) -> Dataset:
 
 
 def _last_quarter(recordings: list[Recording], labels: Array, gap: int) -> tuple[Mask, Mask] | None:
-    """Split at one time, if the recordings follow each other and every label is on both sides."""
+    """Split at one time, if the recordings follow each other, and the labels are well mixed."""
     times: Floats = np.concatenate([recording.times for recording in recordings])
     if len(times) != len(labels):
         return None
@@ -96,7 +97,10 @@ def _last_quarter(recordings: list[Recording], labels: Array, gap: int) -> tuple
     ranks, start = np.argsort(np.argsort(times, kind="stable")), round(len(times) * (1 - _SHARE))
     train, test = ranks < start - gap, ranks >= start
     shares = [test[labels == label].mean() for label in np.unique(labels)]
-    is_fair = min(shares) > 0 and max(shares) <= _MOST_SHARE
+    # A log's labels come and go by themselves, so its last quarter need not have them all.
+    is_log = len(recordings) >= _LOG_RUNS * len(shares)
+    is_mixed = np.count_nonzero(shares) > len(shares) / 2 if is_log else min(shares) > 0
+    is_fair = is_mixed and max(shares) <= _MOST_SHARE
     return (train, test) if is_fair and set(labels[train]) == set(labels) else None
 
 
@@ -107,12 +111,13 @@ def _hold_out(lengths: list[int], label: str, gap: int) -> tuple[Mask, Mask, str
         raise InputError(
             f"{label!r} has {counted(total, 'window')}, and needs {MIN_WINDOWS}. Record more."
         )
-    # The last recordings, or any one, whichever comes nearest to a quarter of the windows.
+    # The last recordings, or else any one: whichever come nearest to a quarter of the windows.
     edges, count, indices = np.cumsum([0, *lengths]), len(lengths), np.arange(total)
-    choices = [(n, end) for n in range(count)[::-1] for end in (count, n + 1)]
-    first, end = min(choices, key=lambda one: abs((edges[one[1]] - edges[one[0]]) / total - _SHARE))
-    test = (edges[first] <= indices) & (indices < edges[end])
-    if _LEAST_SHARE <= test.mean() <= _MOST_SHARE:
-        return ~test, test, f"{end - first} of {count} recordings"
+    firsts = np.arange(count)[::-1]
+    for ends in (np.full(count, count), firsts + 1):
+        best = np.abs((edges[ends] - edges[firsts]) / total - _SHARE).argmin()
+        test = (edges[firsts[best]] <= indices) & (indices < edges[ends[best]])
+        if _LEAST_SHARE <= test.mean() <= _MOST_SHARE:
+            return ~test, test, f"{ends[best] - firsts[best]} of {count} recordings"
     start = total - round(total * _SHARE)
     return indices < max(1, start - gap), indices >= start, "the last quarter of its time"

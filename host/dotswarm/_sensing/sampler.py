@@ -27,6 +27,7 @@ from dotswarm_protocol import sensing
 
 from .buffers import BACKLOG_SECONDS, Buffer
 from .capture import Appointment, Capture, Piece, Probe, sensor_fault
+from .excuses import Excuses
 from .sampling import Sampling
 
 _log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ _LEAD_SECONDS = 0.02  # From the request for the first window to its start, besi
 _RATE_SLACK = 1.1  # A sensor that waits for its next sample takes about one period to read.
 _MOST_NOTES = 1000
 
-# For inference: given a board and its count of channels, return its encoder and its scales.
+# For inference: given a board and its count of channels, return the shards that STREAM names.
 ModelShards: TypeAlias = Callable[[BoardState, int], tuple[bytes, ...]]
 _Digest = TypeVar("_Digest")
 
@@ -58,6 +59,7 @@ class Window:
     # that is neither here nor in `ready` is missing.
     unreadable: dict[str, str]
     lost: dict[str, int]  # By name: the samples that a board has lost since its last window.
+    verdicts: dict[BoardState, bytes]  # The tails of the ready boards' reports.
 
 
 @dataclass
@@ -65,7 +67,7 @@ class _Setup:
     """What one board holds for sampling."""
 
     buffer: Buffer
-    handles: list[ShardHandle]  # The buffer's, and then those of any encoder and scales.
+    handles: list[ShardHandle]  # The buffer's, and then those of any encoder, scales and watch.
     can_stream: bool  # Firmware 0.1.0 cannot: the host starts each of its windows.
     stream: int = 0  # The stream that it has been told of.
 
@@ -83,11 +85,14 @@ class Sampler:
         sampling: Sampling,
         model_shards: ModelShards | None = None,
         sends_samples: bool = False,
+        is_quiet: bool = False,
     ) -> None:
         """Set up the boards of `views`, or raise if none of them can sample.
 
         With `sends_samples`, the boards compute no features, and send their samples instead.
+        With `is_quiet`, they mostly report only the windows in which their watches find something.
         """
+        self._excuses = Excuses(sampling) if is_quiet else None
         self.channels: dict[BoardState, int] = {}  # Of each board that has been set up.
         self.lost = Counter[str]()  # The samples that each board has lost so far, by name.
         self._group, self._session, self._backend = group, group.session, group.session.backend
@@ -278,6 +283,7 @@ class Sampler:
             setup = self._setups[board]
             if setup.can_stream and setup.stream != self._stream and board.online:
                 fields = setup.buffer.stream_fields() | self._shared_fields(board)
+                fields["watch"] = setup.handles[3].shard if setup.handles[3:] else 0
                 edges = bytes(self._sampling.mel_edges)
                 requests[board] = [Request(sensing.STREAM, edges, stream=self._stream, **fields)]
         if not requests:
@@ -315,8 +321,16 @@ class Sampler:
             for b in unstreamed
         }
         time = self._backend.wall_time() + appointment.start - self._backend.now()
-        capture = Capture(self._session.master, boards, appointment, senses)
+        excuses = self._excuses
+        excused = (
+            excuses.choose(boards, appointment.number)
+            if excuses and not appointment.is_afresh
+            else set()
+        )
+        capture = Capture(self._session.master, boards, appointment, senses, excused)
         self._session.run(capture)
+        if excuses:
+            excuses.learn(capture)
         if capture.taken:
             raise BoardError(
                 f"Another program has taken board {capture.taken[0]} over. Run one at a time."
@@ -329,7 +343,15 @@ class Sampler:
         lost = {board.name: count for board, count in capture.lost.items()}
         number, pieces = appointment.number, capture.pieces
         return Window(
-            time, number, capture.data, ready, Attendance(ready), pieces, unreadable, lost
+            time,
+            number,
+            capture.data,
+            ready,
+            Attendance(ready),
+            pieces,
+            unreadable,
+            lost,
+            capture.verdicts,
         )
 
     def _appoint(self, is_afresh: bool) -> Appointment:

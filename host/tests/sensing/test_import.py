@@ -135,6 +135,20 @@ def test_folders_of_sound_are_labelled_by_their_names_and_brought_to_one_rate(cl
     assert features["low"][1] == pytest.approx(0.5 / np.sqrt(2), rel=0.01)
 
 
+def test_each_short_event_is_reported_once(cli):
+    for name, seed in ("log", 0), ("later", 1):
+        rng = np.random.default_rng(seed)
+        signal, starts = rng.normal(0, 0.1, 6000), 300 * np.arange(20) + rng.integers(50, 150, 20)
+        signal[starts[:, None] + np.arange(5)] += [3, -3, 3, -3, 3]
+        np.savetxt(f"{name}.csv", signal)
+        Path(f"{name}.txt").write_text("".join(f"{n / 50},{(n + 5) / 50},knock\n" for n in starts))
+    imported(cli, "log.csv", "--rate", 50, "--spans", "log.txt")
+    assert cli("train", *QUICK)[0] == 0
+    lines = infer(cli, "--replay", "later.csv")
+    times = pd.to_datetime(lines.time[lines.label == "knock"]).map(pd.Timestamp.timestamp)
+    np.testing.assert_allclose(times, starts / 50 - 0.45, atol=0.55)
+
+
 def test_a_model_fitted_on_named_columns_runs_in_infer_as_on_the_host(cli):
     views = {"left": ["door_light", "door_temp"], "right": ["desk_temp"]}
     log, later = room(), room(20, 1)
