@@ -26,6 +26,9 @@ from dotswarm._numeric.arrays import Array
 from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.features import features_of
 from dotswarm._sensing.series import read_series
+from dotswarm._simulation.rv32.backend import Rv32Emulator
+from rig.emulator import emulator_of
+from rig.rv32 import require_rv32
 
 from . import datasets
 from .targets import Targets
@@ -116,6 +119,34 @@ def _air_bytes(fleet: dotswarm.Fleet, stream: Iterator[object], windows: int) ->
     before = session_of(fleet).backend.air_use()[1]
     count = len(list(islice(stream, windows)))
     return (session_of(fleet).backend.air_use()[1] - before) / count
+
+
+def chip(targets: Targets) -> None:
+    """Print the alarms role's heap on rv32://, and the instructions that judge a window."""
+    left = []
+    for roles in ("encoder", "alarms"):
+        with dotswarm.connect(f"rv32://?boards=1&roles={roles}&ram=1000000", timeout=60) as fleet:
+            left.append(fleet.boards[0].capacity + fleet.boards[0].free_heap)
+    np.save("three", np.random.default_rng(0).normal(size=(6000, 3)).astype(np.float32))
+    command("import", "three.npy", "--label", "healthy", "-o", "three.jsonl", "--rate", 100)
+    command("train", "three.jsonl")
+    detector, windows = dotswarm.load_model("model.zip"), 3
+    assert isinstance(detector, dotswarm.AnomalyDetector)
+    with dotswarm.connect("rv32://?boards=1&replay=three.npy", timeout=60) as fleet:
+        emulator = emulator_of(fleet)
+        assert isinstance(emulator, Rv32Emulator)
+        with closing(detector.infer(fleet)) as predictions:
+            next(predictions)
+            turns = emulator.tallies[0].record()
+            list(islice(predictions, windows))
+    stacks = (pair for turn in turns if turn.profile for pair in turn.profile.by_stack.items())
+    each = (
+        sum(n for stack, n in stacks if any(one.file.endswith("alarms.py") for one in stack))
+        / windows
+    )
+    taken = left[0] - left[1]
+    print(f"On rv32://, the role takes {taken:,} bytes of heap {targets.at_most(taken, 4096)},")
+    print(f"  and {each:,.0f} instructions for 3 × 11 features {targets.at_most(each, 150_000)}")
 
 
 def decided(fitted: Fitted, views: dict[int, Array], step: int) -> list[dotswarm.Prediction]:
@@ -217,6 +248,8 @@ def main(on_boards: int) -> None:
         if on_boards >= 34:
             with datasets.optional():
                 unseen()
+            require_rv32()
+            chip(targets)
     targets.exit()
 
 

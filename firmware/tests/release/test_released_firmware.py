@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -29,6 +30,10 @@ START = """
 def main(speed):
     from dotswarm_node import board, store
     open("runs_the_release", "w").close()
+    with open("dotswarm.json") as file:
+        config = file.read()
+    with open("dotswarm.json", "w") as file:
+        file.write(config.replace(', "alarms"', ""))  # The release has no such role.
     board.main()
 """
 RNG = np.random.default_rng(0)
@@ -115,6 +120,18 @@ def test_released_boards_multiply_pool_fuse_and_sample(connect, tmp_path, link, 
     for number, board in enumerate(fleet.boards):
         samples = np.vstack([one.values for one in windows if one.board == board.name])
         np.testing.assert_array_equal(samples, SIGNAL[:, [number]])
+
+
+def test_a_released_board_infers_beside_newer_ones_that_check_their_sensors(connect, tmp_path):
+    table = pd.DataFrame(SIGNAL, columns=["x", "y", "z"])
+    model = dotswarm.FusionClassifier(8, hidden=(9,), steps=10, views=[["x"], ["y"], ["z"]])
+    model.fit(table, table.x > 0)
+    np.save(tmp_path / "signal.npy", [SIGNAL[0], [0, 0, 65535]])
+    fleet = connect(old=(0,), replay=tmp_path / "signal.npy")
+    healthy, broken = model.infer(fleet, rate=20)
+    expected = model.predict_proba(table[:1])[0]
+    np.testing.assert_allclose(list(healthy.probabilities.values()), expected, atol=2e-3)
+    assert (healthy.faulty, broken.faulty, broken.missing) == ([], ["2"], [])
 
 
 def test_released_boards_stream_from_flash_and_reload_from_it_after_a_restart(connect):
