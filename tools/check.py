@@ -68,6 +68,8 @@ STEPS = {
         ["benchmarks.chaos", "100"],
         ["benchmarks.limits"],
         ["benchmarks.startup"],
+        ["benchmarks.sampling", "3"],
+        ["benchmarks.events", "20", "0"],
         ["benchmarks.survey"],
         ["benchmarks.heap"],
         ["benchmarks.gateway"],
