@@ -19,7 +19,6 @@ from .scenarios import Work
 from .targets import Targets
 
 _BOARDS, _CHANNELS, _WINDOW = 4, 2, 128
-_WINDOW_SECONDS = _WINDOW / 1000
 _TOLERANCE = 0.15
 
 
@@ -34,26 +33,27 @@ def _multiply(batch: int, fleet: dotswarm.Fleet) -> Work:
     return partial(A.compute, rng.integers(-128, 128, (96, batch)))
 
 
-# Each kind of work, how often it runs, and the seconds of it in which the boards only wait.
-_WORKS: dict[str, tuple[Callable[[dotswarm.Fleet], Work], int, float]] = {
-    "load": (_load, 3, 0),
-    "product": (partial(_multiply, 1), 21, 0),
-    "batch of 16": (partial(_multiply, 16), 5, 0),
-    "pooling": (partial(scenarios.pool, 200, "int8", "auto"), 11, 0),
-    "prediction": (partial(scenarios.infer, _CHANNELS, _WINDOW, 12), 7, _WINDOW_SECONDS),
+# Each kind of work, and how often it runs.
+_WORKS: dict[str, tuple[Callable[[dotswarm.Fleet], Work], int]] = {
+    "load": (_load, 3),
+    "product": (partial(_multiply, 1), 21),
+    "batch of 16": (partial(_multiply, 16), 5),
+    "pooling": (partial(scenarios.pool, 200, "int8", "auto"), 11),
+    "prediction": (partial(scenarios.infer, _CHANNELS, _WINDOW, 12), 7),
 }
 
 
 def seconds(url: str, name: str) -> float:
-    """Return the median virtual time of a kind of work. A prediction's is without its sampling."""
-    prepare, repeats, waiting = _WORKS[name]
+    """Return the median virtual time of a kind of work. A prediction's is from its last sample."""
+    prepare, repeats = _WORKS[name]
     with dotswarm.connect(url) as fleet:
-        work, now, times = prepare(fleet), emulator_of(fleet).now, []
+        work, now, times = prepare(fleet), emulator_of(fleet).wall_time, []
         for _ in range(repeats):
             rest(fleet, 0.3)
             start = now()
-            work()
-            times.append(now() - start - waiting)
+            if isinstance(result := work(), dotswarm.Prediction):
+                start = result.time + scenarios.HOP_SECONDS * (1 - 1 / _WINDOW)
+            times.append(now() - start)
     return float(np.median(times))
 
 

@@ -22,6 +22,7 @@ from dotswarm._sensing.sampling import Sampling
 
 Work: TypeAlias = Callable[[], object]
 
+HOP_SECONDS = 0.5  # Longer than a rest, so that boards do not work ahead during one.
 _LINKS = "wifi", "espnow", "uart"
 _FREE_WITH_MORE_ROLES = 110_000
 
@@ -134,14 +135,19 @@ def train(inputs: int, hidden: int, units: int, fleet: Fleet) -> Work:
 
 def telemetry(window: int, error: float, fleet: Fleet) -> Work:
     """Sample a window, and send it compressed."""
-    return partial(next, dotswarm.telemetry(fleet, rate=1000, window=window, error=error))
+    return partial(
+        next, dotswarm.telemetry(fleet, rate=window / HOP_SECONDS, window=window, error=error)
+    )
 
 
 def record(window: int, bands: int, fleet: Fleet) -> Work:
     """Sample a window, and fetch its features."""
 
     def windows() -> Iterator[object]:
-        with feature_stream(fleet, Sampling(1000, window, bands), None) as (_, stream):
+        with feature_stream(fleet, Sampling(window / HOP_SECONDS, window, bands), None) as (
+            _,
+            stream,
+        ):
             yield from stream
 
     return partial(next, windows())
@@ -149,7 +155,7 @@ def record(window: int, bands: int, fleet: Fleet) -> Work:
 
 def infer(channels: int, window: int, bands: int, fleet: Fleet) -> Work:
     """Sample a window, encode its features, and pool them."""
-    sampling = Sampling(1000, window, bands)
+    sampling = Sampling(window / HOP_SECONDS, window, bands)
     model = _model(fleet, channels * sampling.features, 64, 32, 8)[0]
     model.sampling_ = sampling
     return partial(next, model.infer(fleet))

@@ -92,7 +92,7 @@ def shuffle(targets: Targets) -> None:
 def month(targets: Targets) -> None:
     """Check that 30 days of `infer`, with daily restarts, miss few boards and leak no memory."""
     sampling, rng = Sampling(0.01, 8, 0), np.random.default_rng(0)
-    daily = round(_DAY * sampling.rate / (sampling.window - 1)) + 1
+    daily = round(_DAY * sampling.rate / sampling.window)
     views = {name: rng.normal(size=(20, 3)) for name in ("b0", "b1")}
     model = dotswarm.FusionClassifier(4, hidden=(4,), steps=5).fit(views, ["a", "b"] * 10)
     model.fitted_ = replace(model.fitted_, sampling=sampling)

@@ -37,7 +37,6 @@ class Classifying:
         self._min_boards, self._min_confidence = min_boards, min_confidence
         examples = fitted.examples
         self._familiar = None if examples is None else Familiar(examples, fitted.network)
-        self._event, self._repeats_until = "", 0
 
     def watch(self, view: int) -> Watch | None:
         """Return the watch for a view's board, if the model has limits."""
@@ -66,17 +65,6 @@ class Classifying:
         if not is_known or present.sum() < self._min_boards or max(odds) < self._min_confidence:
             label = UNKNOWN
         return replace(blank, label=label, confidence=max(odds), probabilities=probabilities)
-
-    def is_repeat(self, prediction: Prediction) -> bool:
-        """Say whether a window only shows again the short event of the windows before it."""
-        sampling = self.fitted.sampling
-        if prediction.label == self._event and prediction.sample < self._repeats_until:
-            return True
-        if sampling and prediction.label in self.fitted.events:
-            # The windows that overlap this one may hold the event, and the next one its end.
-            self._event = prediction.label
-            self._repeats_until = prediction.sample + sampling.window + sampling.hop
-        return False
 
 
 class Alarming:

@@ -20,6 +20,7 @@ from dotswarm._sensing.sampler import Sampler, Window
 from dotswarm_protocol import sensing, watches
 
 from .decisions import Alarming, Classifying, Reports
+from .events import each_once
 from .predictions import Prediction
 
 _log = logging.getLogger(__name__)
@@ -59,9 +60,9 @@ class Predictor:
             self._tell_of_unused(group)
             shards = partial(self._shards, group)
             sampler = Sampler(group, views, self._sampling, shards, is_quiet=is_alarm)
-            for prediction in sampler.windows(partial(self._predict, group)):
-                if not (isinstance(decider, Classifying) and decider.is_repeat(prediction)):
-                    yield prediction
+            events = decider.fitted.events if isinstance(decider, Classifying) else ()
+            predictions = sampler.windows(partial(self._predict, group))
+            yield from each_once(predictions, events, self._sampling)
 
     def _shards(self, group: BoardGroup, board: BoardState, channels: int) -> tuple[bytes, ...]:
         """Return a board's encoder, scales and watch, as STREAM takes them."""

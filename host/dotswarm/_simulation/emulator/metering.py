@@ -96,9 +96,10 @@ RULES: dict[str, Callable[..., Work]] = {
     "features.add_powers": _each("features: power", 2),
     "features.to_decibels": _each("features: band", 3),
     "features.standardize": _each("features: input", 4),
-    "floats.quantize": _each("floats: value", 3),
-    "floats.spread": lambda *arguments: {"floats: value spread": arguments[4] * arguments[5]},
-    "floats.pack": _each("floats: value", 2),
+    # On a chip, these are in one function with the features' kernels.
+    "floats.quantize": _each("features: value compressed", 3),
+    "floats.spread": lambda *arguments: {"features: value spread": arguments[4] * arguments[5]},
+    "floats.pack": _each("features: value compressed", 2),
     "training.descend": _descend,
 }
 FAMILIES = {name.partition(".")[0] for name in RULES if "." in name}
