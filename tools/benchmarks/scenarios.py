@@ -127,6 +127,12 @@ def encode(inputs: int, hidden: int, units: int, samples: int, fleet: Fleet) -> 
     return partial(model.transform, views, fleet)
 
 
+def score(inputs: int, smoothing: int, samples: int, fleet: Fleet) -> Work:
+    """Score samples from the host with a detector, and pool the scores."""
+    views = list(np.random.default_rng(0).normal(size=(len(fleet.boards), samples, inputs)))
+    return partial(dotswarm.AnomalyDetector(smoothing=smoothing).fit(views).predict, views, fleet)
+
+
 def train(inputs: int, hidden: int, units: int, fleet: Fleet) -> Work:
     """Train an encoder for two steps."""
     model, views, labels = _model(fleet, inputs, hidden, units, 40)
@@ -224,6 +230,8 @@ def _pooling_and_fusion() -> Iterator[Scenario]:
         (4, 4, 4, 99),
     ):
         yield Scenario(partial(encode, *sizes), repeats=2)
+    for shape in ((2, 5, 60), (200, 5, 20)):
+        yield Scenario(partial(score, *shape), {"roles": "alarms"}, 2)
     for layers in ((8, 8, 4), (60, 16, 8), (8, 48, 24), (30, 32, 4)):
         yield Scenario(partial(train, *layers), {"roles": "trainer"}, 1)
 

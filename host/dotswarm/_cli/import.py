@@ -11,6 +11,7 @@ import typer
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
 from dotswarm._files.hints import Hints
+from dotswarm._files.names import fold
 from dotswarm._files.spans import read_spans
 from dotswarm._files.writing import check_output
 from dotswarm._sensing import importing, recordings
@@ -84,10 +85,16 @@ def command(
     sampling = _choose_sampling(usual, found[0].rate, window, bands, hop, frames)
     found = [importing.padded(one, sampling.window) for one in found]
     rest = _BACKGROUND if label is None and is_marked else label
+    spellings = {fold(one.label): one.label for one in earlier}
     labels = [
-        Labels(one, marks, one.path.absolute().parent.name if rest is None else rest)
+        Labels(one, marks, one.path.absolute().parent.name if rest is None else rest, spellings)
         for one in found
     ]
+    if marks and not any(own.spans for own in labels):
+        raise InputError(
+            f"No span of {spans} lies within {listed(files)}. Give them the same kind of times, or "
+            "seconds from the start."
+        )
     for name in {name for own in labels for name in own.names}:
         recordings.check_label(name)
     if (events := short_events(labels, sampling)) and hop is None and usual is None:

@@ -29,7 +29,7 @@ _BEFORE_NUMBER = r"(?=[(\[]?[-+]?\.?\d)"
 _TAG = re.compile(
     r"""(?:[^\W\d][^,;\t"]{0,80}?(?:: | ?= ?| -?> | - )"""  # As in "accel: ".
     r"|\[[A-Za-z][\w .-]*\]:? |[-=]?>+ "
-    r"|(?:[A-Za-z_]+:)+|\w+(?:/[\w.-]+)+ )"  # As in "INFO:root:", and an MQTT topic.
+    rf"|(?:[A-Za-z_]+:)+|(?!{DATE} )\w+(?:/[\w.-]+)+ )"  # As in "INFO:root:", and an MQTT topic.
     rf" *{_BEFORE_NUMBER}"
 )
 _WORDS = re.compile(rf"""[^\W\d][^,;\t"]{{0,80}}? {_BEFORE_NUMBER}(?=[^\s,;]+[,;])""")

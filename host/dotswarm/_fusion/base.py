@@ -121,7 +121,7 @@ class SensingModel(ViewsModel[_State]):
 
     @sampling_.setter
     def sampling_(self, sampling: Sampling) -> None:
-        self.fitted_ = replace(self._fitted(), sampling=sampling)
+        self.fitted_ = self._fitted().sampled(sampling)
 
     def infer(
         self,

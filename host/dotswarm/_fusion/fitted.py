@@ -44,7 +44,9 @@ class FittedViews:
 
     def channel(self, view: int, number: int) -> str | int:
         """Return the name of one of a view's channels, or its number if it has none."""
-        names = (self.channels or self.columns)[view]
+        names = (
+            self.channels[view] if self.channels else None if self.sampling else self.columns[view]
+        )
         return names[number] if names else number
 
 
@@ -82,6 +84,12 @@ class Fitted(FittedViews):
         examples = (self.encode(samples) * present[:, rows, None]).astype(np.uint8)
         return replace(self, limits=limits, examples=examples)
 
+    def sampled(self, sampling: Sampling) -> "Fitted":
+        """Return the model with its inputs taken as windows' features, and without limits."""
+        if sampling == self.sampling:
+            return self
+        return replace(self, sampling=sampling, limits=None, examples=None)
+
     def tempered(self, temperature: float) -> "Fitted":
         """Return the model with its head's outputs divided by `temperature`."""
         *hidden, last = self.network.head
@@ -102,6 +110,15 @@ class FittedDetector(FittedViews):
     def steps(self) -> int:
         """The integer steps of a surprise, for each unit of a score."""
         return SURPRISE_STEPS * self.smoothing
+
+    def sampled(self, sampling: Sampling) -> "FittedDetector":
+        """Return the model with its inputs taken as windows' features, channel by channel."""
+        patience = [own[:: sampling.features] for own in self.patience]
+        return (
+            self
+            if self.sampling == sampling
+            else replace(self, sampling=sampling, patience=patience)
+        )
 
     def watch(self, view: int) -> Watch:
         """Return the watch that scores a view."""

@@ -22,7 +22,7 @@ from .sampling import Sampling
 from .series import Series, is_sound
 
 _log = logging.getLogger(__name__)
-_PREFIX = re.compile(r"(.+?)[_./:]")
+_PREFIX = re.compile(r"(.+?)[_./: ]")
 _BYTES_A_FEATURE, _BYTES_A_BOARD = 60, 400  # In memory, for a window and its line of text.
 
 

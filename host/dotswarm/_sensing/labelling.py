@@ -2,13 +2,17 @@
 
 import logging
 import re
+from collections import Counter
+from functools import partial
 from pathlib import PurePath
+from unicodedata import normalize
 
 import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted
 from dotswarm._files.clocks import DAY
+from dotswarm._files.names import fold
 from dotswarm._files.spans import Spans
 from dotswarm._numeric.arrays import Array, Ints
 
@@ -22,15 +26,27 @@ _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 class Labels:
     """The label of each sample of a series, as runs of samples with one label."""
 
-    def __init__(self, series: Series, spans: Spans | None, rest: str) -> None:
-        """Take the labels from the series' column, then from the spans. Others get `rest`."""
+    def __init__(
+        self, series: Series, spans: Spans | None, rest: str, spellings: dict[str, str]
+    ) -> None:
+        """Take the labels from the series' column, then from the spans. Others get `rest`.
+
+        Labels that differ only in case become the one in `spellings`, which gains the new ones.
+        """
+        tidy = partial(_tidy, spellings)
+        rest = tidy(rest)
         codes, numbers = np.zeros(len(series.times), np.int64), {rest: 0}
         if series.labels is not None:
-            texts, inverse = np.unique(series.labels, return_inverse=True)
-            tidy = [_tidy(text) or rest for text in texts.tolist()]
-            codes = np.array([numbers.setdefault(one, len(numbers)) for one in tidy])[inverse]
-        for rows, label in _covered(series, spans) if spans else ():
-            codes[rows] = numbers.setdefault(_tidy(label), len(numbers))
+            texts = series.labels.tolist()
+            usual_first = [text for text, _ in Counter(texts).most_common()]
+            own = {
+                text: numbers.setdefault(tidy(text) or rest, len(numbers)) for text in usual_first
+            }
+            codes = np.array([own[text] for text in texts])
+        covered = _covered(series, spans) if spans else []
+        self.spans = sum(len(rows) > 0 for rows, _ in covered)  # Those that label any sample.
+        for rows, label in covered:
+            codes[rows] = numbers.setdefault(tidy(label), len(numbers))
         self._starts = np.flatnonzero(np.r_[True, np.diff(codes) != 0])
         self.lengths: Ints = np.diff(self._starts, append=len(codes))
         self.names: Array = np.array(list(numbers), object)[codes[self._starts]]
@@ -65,9 +81,11 @@ def short_events(labels: list[Labels], sampling: Sampling) -> set[str]:
     return {name for name in own if np.median(own[name]) < sampling.window} - {commonest}
 
 
-def _tidy(label: str) -> str:
-    """Write a whole number alike however a spreadsheet saved it, so that 1.0 is the label 1."""
-    return found[1] if (found := _WHOLE.fullmatch(label)) else label
+def _tidy(spellings: dict[str, str], label: str) -> str:
+    """Return a label's one spelling, however it was typed or saved: 1.0 is the label 1."""
+    label = " ".join(normalize("NFC", label).split())
+    label = found[1] if (found := _WHOLE.fullmatch(label)) else label
+    return spellings.setdefault(fold(label), label)
 
 
 def _covered(series: Series, spans: Spans) -> list[tuple[Ints, str]]:

@@ -97,6 +97,14 @@ def test_spans_label_their_rows_however_their_times_are_written(cli, spans):
     assert rows_of(found) == expected(log)
 
 
+def test_dates_with_slashes_and_labels_in_another_case_change_nothing(cli):
+    log = room(30)
+    saved = log.assign(time=log.time.str.replace("-", "/"))
+    saved.loc[0, "state"] = "NONE"
+    saved.to_csv("log.csv", index=False)
+    assert rows_of(imported(cli, "log.csv", "--label-column", "state")) == expected(log)
+
+
 def test_no_window_spans_a_pause_or_two_labels(cli):
     room(40).drop(range(3, 28)).to_csv("log.csv", index=False)
     found = imported(cli, "log.csv", "--label-column", "state", "--window", 3)
@@ -189,6 +197,7 @@ def test_evaluate_tests_on_the_latest_windows_beside_its_rivals(cli):
         (["log.csv", "--label", "a", "--window", 999], "shorter --window"),
         (["log.csv", "--label", "a", "--rate", 0], "--rate takes"),
         (["log.csv", "--spans", "bad.csv"], "line 2"),
+        (["log.csv", "--spans", "far.csv"], "No span of far.csv lies within"),
         (["bare.csv", "--label", "a"], "give --rate"),
         (["bad.wav"], "16-bit WAV"),
         (["."], "16-bit WAV"),
@@ -197,6 +206,7 @@ def test_evaluate_tests_on_the_latest_windows_beside_its_rivals(cli):
 def test_what_cannot_be_imported_says_why_and_writes_nothing(cli, options, cause):
     room(20).to_csv("log.csv", index=False)
     Path("bad.csv").write_text("1,2,a\n5,4,b\n")
+    Path("far.csv").write_text("46103.3,46103.4,a\n")
     Path("bare.csv").write_text("3\n1\n2\n")
     Path("bad.wav").write_bytes(b"RIFF\0\0\0\0WAVE")
     status, _, notes = cli("import", *options)
