@@ -27,6 +27,8 @@ nav:
       - docs/deadlines.md
       - docs/fusion.md
       - docs/sensors.md
+      - docs/alarms.md
+      - docs/importing.md
       - docs/pooling.md
       - docs/compression.md
       - docs/learning.md

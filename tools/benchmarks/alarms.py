@@ -31,6 +31,7 @@ from rig.emulator import emulator_of
 from rig.rv32 import require_rv32
 
 from . import datasets
+from .chip_work import outside_collector
 from .targets import Targets
 
 _HEALTHY_ROWS = 400  # SKAB's rule: fit on these, and predict each later row.
@@ -123,10 +124,9 @@ def _air_bytes(fleet: dotswarm.Fleet, stream: Iterator[object], windows: int) ->
 
 def chip(targets: Targets) -> None:
     """Print the alarms role's heap on rv32://, and the instructions that judge a window."""
-    left = []
-    for roles in ("encoder", "alarms"):
-        with dotswarm.connect(f"rv32://?boards=1&roles={roles}&ram=1000000", timeout=60) as fleet:
-            left.append(fleet.boards[0].capacity + fleet.boards[0].free_heap)
+    # What a boot leaves behind varies by a few kB, so the role joins several sets of others.
+    sets = "encoder", "trainer", "encoder,products", "encoder,storage", "encoder,sparse"
+    taken = int(np.median([_heap_left(own) - _heap_left(f"{own},alarms") for own in sets]))
     np.save("three", np.random.default_rng(0).normal(size=(6000, 3)).astype(np.float32))
     command("import", "three.npy", "--label", "healthy", "-o", "three.jsonl", "--rate", 100)
     command("train", "three.jsonl")
@@ -141,12 +141,20 @@ def chip(targets: Targets) -> None:
             list(islice(predictions, windows))
     stacks = (pair for turn in turns if turn.profile for pair in turn.profile.by_stack.items())
     each = (
-        sum(n for stack, n in stacks if any(one.file.endswith("alarms.py") for one in stack))
+        sum(
+            n
+            for stack, n in stacks
+            if outside_collector(stack) and any(one.file.endswith("alarms.py") for one in stack)
+        )
         / windows
     )
-    taken = left[0] - left[1]
     print(f"On rv32://, the role takes {taken:,} bytes of heap {targets.at_most(taken, 4096)},")
     print(f"  and {each:,.0f} instructions for 3 × 11 features {targets.at_most(each, 150_000)}")
+
+
+def _heap_left(roles: str) -> int:
+    with dotswarm.connect(f"rv32://?boards=1&roles={roles}&ram=8192", timeout=60) as fleet:
+        return int(fleet.boards[0].free_heap)
 
 
 def decided(fitted: Fitted, views: dict[int, Array], step: int) -> list[dotswarm.Prediction]:

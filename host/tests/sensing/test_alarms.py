@@ -79,6 +79,16 @@ def test_a_knock_in_a_window_whose_request_was_lost_is_reported_with_the_next(al
     assert np.flatnonzero(np.array(labels) == "anomaly").tolist() == [8]
 
 
+@pytest.mark.parametrize("link", ["espnow", "wifi"])
+def test_no_knock_is_missed_at_two_percent_loss(alarm, link):
+    signal = noise(300, 3)
+    signal[WINDOW * np.arange(2, 298, 3) + 5, 3] += 30
+    url = fleet(signal, "loss=0.02").replace("espnow", link)
+    alarms = np.array([one.board == "b1" for one in alarm.infer(url)])
+    assert (alarms[2:298:3] | alarms[3:299:3]).all()
+    assert alarms.sum() <= 100
+
+
 def test_healthy_boards_are_silent_and_a_dead_one_is_still_missed(alarm):
     with dotswarm.connect(fleet(noise(80, 2))) as boards:
         predictions = alarm.infer(boards)
