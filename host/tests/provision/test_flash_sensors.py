@@ -41,7 +41,7 @@ def test_pins_and_then_a_users_file_are_sampled_and_a_bad_pin_is_named(cli, usb_
     assert "up to date" in cli(*flash)[2]
     assert means(cli, board) == [-2.5]
     (described,) = json.loads(cli("boards", "--json", "--fleet", f"serial://?port={board.port}")[1])
-    assert described["roles"] == ["store", "pooling", "encoder", "trainer", "sensors"]
+    assert described["roles"] == ["store", "pooling", "encoder", "trainer", "sensors", "alarms"]
 
 
 @pytest.mark.parametrize(
