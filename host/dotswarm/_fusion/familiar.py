@@ -10,6 +10,7 @@ from dotswarm._numeric.arrays import Array, Ints, Mask, Singles
 _EXAMPLES = 512  # About so many samples are kept, and at least _LEAST of each label.
 _LEAST = 8
 _REACH = 1.5  # Times the distance from the loneliest example to its nearest neighbour.
+_SPARSE = 32  # With so few examples, new samples lie much further off, so the reach is 1 more.
 _FEW = 8  # So few examples say nothing of the directions in which a label's samples scatter.
 _LEAST_SHRINKAGE = 0.05
 
@@ -56,4 +57,4 @@ class Familiar:
         np.fill_diagonal(apart, np.inf)
         # Noiseless examples repeat each other, and one step in each feature must stay familiar.
         rounding = np.linalg.norm(self._whitening) / EMBEDDING_STEPS
-        self._reach = (_REACH + _FEW / count) * max(apart.min(axis=1).max(), rounding)
+        self._reach = (_REACH + (_SPARSE / count) ** 2) * max(apart.min(axis=1).max(), rounding)
