@@ -5,6 +5,7 @@ Each figure is taken after the boards have used every role, in turn and with the
 
 import itertools
 import warnings
+from contextlib import closing
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -83,6 +84,13 @@ def _sense(fleet: dotswarm.Fleet, rng: np.random.Generator) -> None:
         sampler = Sampler(group, [0, 1], Sampling(500, 128, 32))
         if not next(iter(sampler.windows(sampler.features))):
             raise AssertionError("the boards gave no features")
+    detector = dotswarm.AnomalyDetector().fit(
+        {name: rng.normal(size=(20, 11)) for name in group.names}
+    )
+    detector.sampling_ = Sampling(500, 64, 8)
+    with closing(detector.infer(fleet)) as predictions:
+        if next(predictions).missing:
+            raise AssertionError("the boards gave no verdict")
 
 
 def main() -> None:

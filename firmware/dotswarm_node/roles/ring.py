@@ -39,7 +39,12 @@ class Ring:
     def __init__(self, node: "Node", kernels: "Any") -> None:
         self._memory, self._platform, self._kernels = node.memory, node.platform, kernels
         self.source: Any = None
-        self.channels = self.lost = 0
+        # Every attribute exists from the boot on: a full heap has no hole for a larger table.
+        self._buffer: Any = None
+        self.channels = self.lost = self._at = self._room = self._form = self._least = 0
+        self._period = self._fraction = self._rate = self._frame = self._window = 0
+        self._plays, self._format = False, ""
+        self.restart(0, 0, 0)
 
     def open(self, buffer: "Shard", at: int, room: int, pace: "tuple[int, ...]") -> None:
         """Start the sensor, with its block and its rows of `room` samples from byte `at` on."""
@@ -202,7 +207,7 @@ class Ring:
     def _compare_clocks(self) -> None:
         """Take an empty block source's lag behind the clock for drift, or for lost samples."""
         lag = self._ticked - self.count + self._slip
-        self._least: int = min(self._least, lag) if self._polls else lag
+        self._least = min(self._least, lag) if self._polls else lag
         self._polls += 1
         if lag > _HOLE_US // self._period + 1:
             self._lose(lag)
