@@ -39,7 +39,7 @@ _WORKS: dict[str, tuple[Callable[[dotswarm.Fleet], Work], int]] = {
     "product": (partial(_multiply, 1), 21),
     "batch of 16": (partial(_multiply, 16), 5),
     "pooling": (partial(scenarios.pool, 200, "int8", "auto"), 11),
-    "prediction": (partial(scenarios.infer, _CHANNELS, _WINDOW, 12), 7),
+    "prediction": (partial(scenarios.infer, _CHANNELS, _WINDOW, 12), 15),
 }
 
 
@@ -49,7 +49,8 @@ def seconds(url: str, name: str) -> float:
     with dotswarm.connect(url) as fleet:
         work, now, times = prepare(fleet), emulator_of(fleet).wall_time, []
         for _ in range(repeats):
-            rest(fleet, 0.3)
+            if name != "prediction":  # That waits for its window anyway, and must keep up.
+                rest(fleet, 0.3)
             start = now()
             if isinstance(result := work(), dotswarm.Prediction):
                 start = result.time + scenarios.HOP_SECONDS * (1 - 1 / _WINDOW)
@@ -64,7 +65,7 @@ def main() -> None:
     print(f"Virtual ms on {_BOARDS} boards with a key: the emulator, rv32://, and their ratio")
     with tempfile.TemporaryDirectory() as folder:
         signal = Path(folder, "signal.npy")
-        np.save(signal, np.random.default_rng(0).normal(size=(10 * _WINDOW, _BOARDS * _CHANNELS)))
+        np.save(signal, np.random.default_rng(0).normal(size=(20 * _WINDOW, _BOARDS * _CHANNELS)))
         for link in ("wifi", "espnow", "uart"):
             for name in _WORKS:
                 options: dict[str, object] = {"boards": _BOARDS, "link": link}

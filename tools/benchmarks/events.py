@@ -127,8 +127,12 @@ def digits(count: int, targets: Targets) -> None:
     every = [every[n] for n in rng.permutation(len(every))]
     train, test = ([(d, s) for d, is_test, s in every if is_test == own] for own in (False, True))
     views, labels = _windows(train, rng)
-    four = _accuracy(views, labels, test[:count])
-    one = _accuracy([np.vstack(views)], np.tile(labels, _BOARDS), test[:count])
+    # The microphones are alike, so each encoder of either model learns from all four.
+    views, labels = (
+        [np.vstack(views[n:] + views[:n]) for n in range(_BOARDS)],
+        np.tile(labels, _BOARDS),
+    )
+    four, one = (_accuracy(views[:boards], labels, test[:count]) for boards in (_BOARDS, 1))
     print(f"{len(test[:count])} spoken digits in a stream, with {_SPEECH}:")
     print(f"  four microphones {four:.1f}% {targets.at_least(four, 80)}")
     print(f"  one {one:.1f}%, so {four - one:.1f} points more {targets.at_least(four - one, 20)}")

@@ -1,9 +1,8 @@
 """The kernels of features and of floats in machine code, under `machine_code`'s crash mark."""
 
-import machine
 import micropython
 
-from .machine_code import NAME
+from .machine_code import NAME, mark
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ def _run() -> object:
 
 def _kernel(number: int) -> "Callable[..., object]":
     """Return the kernel that has this number in features.c."""
-    mark = machine.RTC().memory
 
     # Passing on `*arguments` would allocate twice. A kernel ignores those that it does not take.
     def call(

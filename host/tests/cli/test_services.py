@@ -71,11 +71,11 @@ def test_virtual_boards_fill_out_a_fleet(start, broker, start_mqtt_board, eventu
 
 
 def test_virtual_boards_play_a_file_as_their_sensors(start, broker, tmp_path):
-    np.save(path := tmp_path / "signal.npy", signal := np.arange(60.0).reshape(30, 2))
+    np.save(path := tmp_path / "signal.npy", readings := X[:30, :2] % 7)
     start("emulate", "--fleet", broker.account.url, "--boards", 2, "--replay", path, until="Ctrl-C")
     with dotswarm.connect(f"{broker.account.url}?boards=2") as fleet:
         found = [one for one in dotswarm.telemetry(fleet, window=10) if one.board == "virtual1"]
-    np.testing.assert_array_equal(np.vstack([one.values for one in found]), signal[:, 1:])
+    np.testing.assert_array_equal(np.vstack([one.values for one in found]), readings[:, 1:])
 
 
 def test_two_boards_of_one_name_are_reported(start, broker):
