@@ -148,7 +148,7 @@ def pack(wholes: "array[int]", out: memoryview, count: int, at: int) -> int:
 @micropython.viper
 def spread(
     arena: ptr8, at: int, stride: int, to: int, count: int, channels: int, apart: int, form: int
-):
+) -> object:
     """Copy samples from a block into rows of float32, as `portable_floats.spread` does."""
     value = 0
     halves = ptr16(arena)

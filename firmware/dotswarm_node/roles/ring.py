@@ -39,12 +39,18 @@ class Ring:
     def __init__(self, node: "Node", kernels: "Any") -> None:
         self._memory, self._platform, self._kernels = node.memory, node.platform, kernels
         self.source: Any = None
-        # Every attribute exists from the boot on: a full heap has no hole for a larger table.
+        # Every attribute is made at boot, since a full heap has no room for their table to grow.
         self._buffer: Any = None
-        self.channels = self.lost = self._at = self._room = self._form = self._least = 0
-        self._period = self._fraction = self._rate = self._frame = self._window = 0
-        self._plays, self._format = False, ""
-        self.restart(0, 0, 0)
+        self.channels = self.lost = self.first = self.count = self.bad_from = self.bad_to = 0
+        self._at = self._room = self._frame = self._window = self._form = self._index = 0
+        self._period = self._fraction = self._rate = self._wake_at = 0
+        self._ticked = self._due = self._owed = 0  # Samples due so far, and when the next is.
+        self._doubt = 0  # The µs by which the last request found the clock ahead.
+        self._slip = 0  # The samples that `drop` has yet to make up for.
+        self._least = self._polls = 0  # A block source's least lag, in so many polls.
+        self._dry = 0  # The samples that have been lost in a row.
+        self.has_ended = self._plays = self._is_stale = self._must_begin = False
+        self.error, self._format = b"", ""
 
     def open(self, buffer: "Shard", at: int, room: int, pace: "tuple[int, ...]") -> None:
         """Start the sensor, with its block and its rows of `room` samples from byte `at` on."""

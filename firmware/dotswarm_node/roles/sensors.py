@@ -46,11 +46,6 @@ class Sensors:
         # The first slot of the window that was asked for, and the frames computed from there on.
         self._slot = self._made = 0
         self._number = self._state = self._lost = self._frame_bytes = 0
-        self._tail = self._edges = b""
-        self._shape: tuple[int, ...] = ()
-        self._sending: tuple[int, ...] = ()
-        self._layers: Layers | None = None
-        self._watch: Any = None
         self._rank = self._copies = 0  # The second counts the times that a report is sent again.
         self._may_be_silent = False
         self.handlers: dict[int, Handler] = {
@@ -62,7 +57,12 @@ class Sensors:
         self._try_source()  # Now, so that its drivers get their memory before the arena does.
 
     def reset(self) -> None:
-        """Stop sampling."""
+        """Stop sampling, and let go of all that would cut a full heap into pieces."""
+        self._tail = self._edges = b""
+        self._shape: tuple[int, ...] = ()
+        self._sending: tuple[int, ...] = ()
+        self._layers: Layers | None = None
+        self._watch: Any = None
         self._stream = self._data = self._asked = -1
         self._shards: list[Shard] = []
         self._work: Iterator[int | None] | None = None
