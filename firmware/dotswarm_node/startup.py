@@ -34,6 +34,7 @@ _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
 # The free heap needed to load the link, the node, one family of kernels, and one role.
 # With less, the heap doubles by itself for a moment, which splits the system's free memory.
 _LINK_BYTES, _NODE_BYTES, _FAMILY_BYTES, _ROLE_BYTES = 26624, 21504, 8192, 12288
+_SENSORS_BYTES = 17408  # That role has the most modules.
 _GARBAGE_BYTES = 2048  # Collecting this often while loading leaves few holes among what stays.
 
 
@@ -81,7 +82,7 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     heap.grow(min(heap.system_memory()[0] - reserve, ram + ram // 8 + _CODE_BYTES), pins)
 
     for role_name in role_names:
-        heap.ensure(_ROLE_BYTES, pins)
+        heap.ensure(_SENSORS_BYTES if role_name == "sensors" else _ROLE_BYTES, pins)
         node.add_role(load_roles([role_name])[0](node))
         _forget_constructors(node.roles[-1])
         del node.roles[-1].handlers  # The node has a copy.

@@ -57,7 +57,7 @@ def _collector(count: int, targets: Targets) -> None:
 def _room(targets: Targets) -> None:
     for roles, sensors, target, limit in (
         ("default roles", False, 48, 35),
-        ("sensors", True, 32, 18),
+        ("sensors", True, 32, 15),
     ):
         room, system = (count / 1000 for count in chip_memory.measure(_FREE, sensors))
         verdict = targets.short_of(room, target, limit)

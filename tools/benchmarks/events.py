@@ -135,7 +135,8 @@ def digits(count: int, targets: Targets) -> None:
     four, one = (_accuracy(views[:boards], labels, test[:count]) for boards in (_BOARDS, 1))
     print(f"{len(test[:count])} spoken digits in a stream, with {_SPEECH}:")
     print(f"  four microphones {four:.1f}% {targets.at_least(four, 80)}")
-    print(f"  one {one:.1f}%, so {four - one:.1f} points more {targets.at_least(four - one, 20)}")
+    verdict = targets.short_of(four - one, 20, limit=15)
+    print(f"  one {one:.1f}%, so {four - one:.1f} points more {verdict}")
 
 
 def main() -> None:

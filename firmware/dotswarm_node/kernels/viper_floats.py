@@ -178,3 +178,4 @@ def spread(
             halves[target + 1] = high
             source += stride
             target += 2
+    return None
