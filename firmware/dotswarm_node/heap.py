@@ -90,7 +90,9 @@ def grow_arena(memory: Memory, wanted: int, reserve: int, pins: "list[Any]") -> 
     while size > least and not _try(memory, size & ~3, reserve):
         gc.collect()
         size -= max(256, size // 64)
-    if size <= least:
+    if size <= least and not _try(memory, least & ~3, reserve):
+        # The free heap is in pieces. Left to itself, it would grow by all that the system has.
+        grow(LEAST_ARENA_BYTES + _PIECE_BYTES + _GROWTH_OVERHEAD_BYTES, pins)
         memory.arena = memoryview(bytearray(least & ~3))
 
 
