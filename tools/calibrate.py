@@ -28,7 +28,7 @@ from dotswarm._simulation.emulator.metering import FAMILIES
 from dotswarm._simulation.rv32.backend import Rv32Emulator
 from dotswarm._simulation.rv32.profile import Stack
 from dotswarm._simulation.rv32.tally import Turn
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 
 _PASSES = 3
 _SETTLE_SECONDS = 0.3  # For late frames, so that each run's work falls inside its own count.
@@ -66,11 +66,11 @@ def _run(scheme: str, scenario: Scenario) -> _Run:
     with dotswarm.connect(scenario.url(scheme), timeout=60) as fleet:
         work = scenario.prepare(fleet)
         work()  # A role's first use costs more.
-        rest(fleet, _SETTLE_SECONDS)
+        fleet.rest(_SETTLE_SECONDS)
         before, counted = fleet.traffic, _start_counting(emulator_of(fleet))
         for _ in range(scenario.repeats):
             work()
-        rest(fleet, _SETTLE_SECONDS)
+        fleet.rest(_SETTLE_SECONDS)
         frames = fleet.traffic.frames_sent + fleet.traffic.frames_received
         return _Run(counted(), frames - before.frames_sent - before.frames_received)
 

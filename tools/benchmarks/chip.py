@@ -17,7 +17,8 @@ from .targets import Targets
 
 _SERIAL_FRAME_BYTES = 508
 _FREE = 100_000
-_LIMITS = {"product": 210, "upload": 165, "espnow": 170, "pool-32": 200}  # In thousands.
+_LIMITS = {"product": 210, "upload": 165, "espnow": 170, "pool-32": 200}
+_LIMITS |= {"sample": 28, "features-300": 700}  # In thousands.
 
 
 @cache
@@ -56,7 +57,7 @@ def _collector(count: int, targets: Targets) -> None:
 def _room(targets: Targets) -> None:
     for roles, sensors, target, limit in (
         ("default roles", False, 48, 35),
-        ("sensors", True, 32, 18),
+        ("sensors", True, 32, 15),
     ):
         room, system = (count / 1000 for count in chip_memory.measure(_FREE, sensors))
         verdict = targets.short_of(room, target, limit)

@@ -238,9 +238,9 @@ def signal_file(samples: int, channels: int) -> Iterator[Path]:
 
 
 def _window(channels: int, window: int, bands: int) -> list[Turn]:
-    """Return the turns in which a board samples a window at 1 kHz, and computes its features."""
+    """Return the turns in which a board samples windows at 1 kHz, and computes their features."""
     with (
-        signal_file(window, channels) as path,
+        signal_file(_REPEATS * window, channels) as path,
         _fleet(replay=path) as (fleet, record),
         sensing_group(session_of(fleet)) as group,
     ):
@@ -252,16 +252,24 @@ def _window(channels: int, window: int, bands: int) -> list[Turn]:
 
 def _features(channels: int, window: int, bands: int) -> Measured:
     turns = _window(channels, window, bands)
-    return Measured(turns, 1, lambda stack: any("features" in f.file for f in stack))
+    return Measured(turns, _REPEATS, lambda stack: any("features" in f.file for f in stack))
 
 
 def _sample() -> Measured:
     def counts(stack: Stack) -> bool:
-        names = [function.name for function in stack]
         in_sensor = any(f.name == "read" and "roles/" not in f.file for f in stack)
-        return "_sample" in names and not in_sensor and outside_collector(stack)
+        is_sampling = any(f.name == "_read_samples" for f in stack)
+        return is_sampling and not in_sensor and outside_collector(stack)
 
-    return Measured(_window(3, 100, 0), 100, counts)
+    with tempfile.TemporaryDirectory() as folder:
+        # Without the output, a turn that only takes a sample would count as idle.
+        path = Path(folder, "sensor.py")
+        path.write_text("def read():\n    print()\n    return 0.5, 1.5, 2.5\n", "utf-8")
+        with _fleet(sensor=path) as (fleet, record), sensing_group(session_of(fleet)) as group:
+            sampler, turns = Sampler(group, [0], Sampling(100, 100, 0)), record()
+            if not next(sampler.windows(sampler.features)):
+                raise AssertionError("the board gave no features")
+    return Measured(turns, 100, counts)
 
 
 def _scaling() -> Measured:

@@ -13,7 +13,6 @@ from matplotlib.ticker import LogLocator
 import dotswarm
 from dotswarm._files.plots import new_figure, save_figure
 from dotswarm._numeric.arrays import Floats
-from rig.emulator import rest
 
 from .targets import Targets
 
@@ -38,7 +37,7 @@ def timed(
         for vectors, count in products.items():
             found.append(np.zeros(count))
             for number in range(count):
-                rest(fleet, _REST)
+                fleet.rest(_REST)
                 result = A.compute(W := rng.integers(-128, 128, (shape[1], vectors)))
                 if not np.array_equal(result.y, X @ W.astype(float)):
                     raise AssertionError("the answer differs from NumPy's")

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 import dotswarm
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 from rig.rv32 import require_rv32
 
 from .targets import Targets
@@ -29,7 +29,7 @@ def seconds(url: str) -> tuple[float, float]:
         A = fleet.load(X, progress=False)
         load, times = now() - start, []
         for w in rng.integers(-128, 128, (_PRODUCTS, _COLUMNS)):
-            rest(fleet, 0.3)
+            fleet.rest(0.3)
             product = A.compute(w)
             np.testing.assert_array_equal(product.y, X @ w)
             times.append(product.elapsed)

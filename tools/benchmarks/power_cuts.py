@@ -17,7 +17,6 @@ from dotswarm._simulation.rv32.flash import Flash
 from dotswarm._simulation.rv32.processor import CrashError, shared_processor
 from dotswarm_node.roles.shard_cache import FOLDER, SUBFOLDERS
 from dotswarm_protocol import storing
-from rig.emulator import rest
 from rig.rv32 import flashes_of, require_rv32
 
 _QUOTA = 5 * storing.BLOCK_BYTES  # For all the matrices but one.
@@ -82,7 +81,7 @@ def survive(cut: int) -> int:
             fleet.faults.restart(0)
         for X in (_LARGE, _SMALL):
             _check_product(fleet, X)
-        rest(fleet, 3)
+        fleet.rest(3)
         writes, sent = flash.writes, fleet.traffic.shard_bytes_sent
         assert writes > cut, "the power was not cut"
         for X in (_KEPT, _LARGE, _SMALL):

@@ -22,6 +22,7 @@ from dotswarm._sensing.sampling import Sampling
 
 Work: TypeAlias = Callable[[], object]
 
+HOP_SECONDS = 0.5  # Longer than a rest, so that boards do not work ahead during one.
 _LINKS = "wifi", "espnow", "uart"
 _FREE_WITH_MORE_ROLES = 110_000
 
@@ -126,6 +127,12 @@ def encode(inputs: int, hidden: int, units: int, samples: int, fleet: Fleet) -> 
     return partial(model.transform, views, fleet)
 
 
+def score(inputs: int, smoothing: int, samples: int, fleet: Fleet) -> Work:
+    """Score samples from the host with a detector, and pool the scores."""
+    views = list(np.random.default_rng(0).normal(size=(len(fleet.boards), samples, inputs)))
+    return partial(dotswarm.AnomalyDetector(smoothing=smoothing).fit(views).predict, views, fleet)
+
+
 def train(inputs: int, hidden: int, units: int, fleet: Fleet) -> Work:
     """Train an encoder for two steps."""
     model, views, labels = _model(fleet, inputs, hidden, units, 40)
@@ -134,14 +141,19 @@ def train(inputs: int, hidden: int, units: int, fleet: Fleet) -> Work:
 
 def telemetry(window: int, error: float, fleet: Fleet) -> Work:
     """Sample a window, and send it compressed."""
-    return partial(next, dotswarm.telemetry(fleet, rate=1000, window=window, error=error))
+    return partial(
+        next, dotswarm.telemetry(fleet, rate=window / HOP_SECONDS, window=window, error=error)
+    )
 
 
 def record(window: int, bands: int, fleet: Fleet) -> Work:
     """Sample a window, and fetch its features."""
 
     def windows() -> Iterator[object]:
-        with feature_stream(fleet, Sampling(1000, window, bands), None) as (_, stream):
+        with feature_stream(fleet, Sampling(window / HOP_SECONDS, window, bands), None) as (
+            _,
+            stream,
+        ):
             yield from stream
 
     return partial(next, windows())
@@ -149,7 +161,7 @@ def record(window: int, bands: int, fleet: Fleet) -> Work:
 
 def infer(channels: int, window: int, bands: int, fleet: Fleet) -> Work:
     """Sample a window, encode its features, and pool them."""
-    sampling = Sampling(1000, window, bands)
+    sampling = Sampling(window / HOP_SECONDS, window, bands)
     model = _model(fleet, channels * sampling.features, 64, 32, 8)[0]
     model.sampling_ = sampling
     return partial(next, model.infer(fleet))
@@ -218,6 +230,8 @@ def _pooling_and_fusion() -> Iterator[Scenario]:
         (4, 4, 4, 99),
     ):
         yield Scenario(partial(encode, *sizes), repeats=2)
+    for shape in ((2, 5, 60), (200, 5, 20)):
+        yield Scenario(partial(score, *shape), {"roles": "alarms"}, 2)
     for layers in ((8, 8, 4), (60, 16, 8), (8, 48, 24), (30, 32, 4)):
         yield Scenario(partial(train, *layers), {"roles": "trainer"}, 1)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import dotswarm
 from dotswarm._simulation.rv32.flash import Flash
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 from rig.rv32 import flashes_of, require_rv32
 
 from .targets import Targets
@@ -62,7 +62,7 @@ def main(count: int) -> None:
     with dotswarm.connect("rv32://?boards=1") as fleet:
         new = flashes_of(fleet)[0].reads
         loads = load_many(fleet, max(count, 48))
-        rest(fleet, 3)
+        fleet.rest(3)
         full = reads_of_restart(fleet)
     print(f"Reads of a boot, with no shard: {new:,} {targets.at_most(new, MOST_BOOT_READS)}")
     print(f"With 48 shards: {full:,} {targets.at_most(full, MOST_BOOT_READS)}")

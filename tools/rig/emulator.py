@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from dotswarm import Fleet
-from dotswarm._core.pause import Pause
 from dotswarm._core.tasks import Listener, Task
 from dotswarm._fleet.fleet import session_of
 from dotswarm._simulation.emulator.backend import Emulator
@@ -26,12 +25,6 @@ def node(fleet: Fleet, board: int) -> Node:
     found = emulator_of(fleet).board(board)
     assert isinstance(found, VirtualBoard)
     return found.node
-
-
-def rest(fleet: Fleet, seconds: float) -> None:
-    """Let time pass on a fleet's clock."""
-    session = session_of(fleet)
-    session.run(Pause(session.master, seconds))
 
 
 def later(fleet: Fleet, seconds: float, fault: Callable[[], None]) -> None:

@@ -24,7 +24,7 @@ import dotswarm
 from dotswarm._coding import CODES
 from dotswarm_protocol.messages import MAX_BATCH
 
-from .emulator import node, repeat_frames_late, rest
+from .emulator import node, repeat_frames_late
 from .troubles import FAULTS, TroubledFleet
 
 _STEPS = 8  # At most, in one run.
@@ -85,7 +85,7 @@ class FleetMachine(RuleBasedStateMachine):
     def wait(self, troubles: Troubles, seconds: float) -> None:
         """Let time pass."""
         self._inflict(troubles)
-        rest(self.fleet, seconds)
+        self.fleet.rest(seconds)
 
     @rule(troubles=_TROUBLES, code=_CODES, kind=st.sampled_from(["bytes", "wide", "sparse"]))
     def load(self, troubles: Troubles, code: str, kind: str) -> None:
@@ -253,7 +253,7 @@ class FleetMachine(RuleBasedStateMachine):
         """Close the matrix, which must free every board that the host can reach, and load again."""
         self._inflict(troubles)
         self.A.close()
-        rest(self.fleet, 2 * _LATEST_FRAME)
+        self.fleet.rest(2 * _LATEST_FRAME)
         for board in self.fleet.boards:
             if board.online and self.boards.truths[board.name].is_up:
                 assert not node(self.fleet, int(board.name[1:])).memory.shards

@@ -3,7 +3,7 @@
 from dotswarm_protocol import encoders, frames, messages
 
 from ..refusal import RefusalError
-from .layers import Layers, load_sample
+from .layers import Layers, load_sample, open_watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Encoder:
-    """Serves ENCODE. The pooling role must be listed before it."""
+    """Serves ENCODE, with an encoder or a watch. The pooling role must be listed before it."""
 
     name = "encoder"
 
@@ -56,12 +56,13 @@ class Encoder:
             self._ticket = ticket
             return self._done == self._count
         stored = memory.ready_shard(samples)
-        layers = Layers(self._node, memory.ready_shard(encoder))
+        shard = memory.ready_shard(encoder)
+        layers: Layers = open_watch(self._node, shard) or Layers(self._node, shard)
         if not count or 2 * layers.inputs * (first + count) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         # A late request must not take the vectors from a newer job.
         if frames.is_newer(data, memory.vectors_for):
-            self._pooling.open(data, rank, count * layers.units, 1, frame_bytes)
+            self._pooling.open(data, rank, count * layers.units, layers.width, frame_bytes)
             self._ticket, self._data, memory.vectors_for = ticket, data, data
             self._work = layers, stored
             self._first, self._count, self._done = first, count, 0

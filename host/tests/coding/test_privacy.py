@@ -14,7 +14,7 @@ from dotswarm._coding import field, modular
 from dotswarm._fleet.fleet import session_of
 from dotswarm._products.layout import dense
 from dotswarm_protocol import messages, storing
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (60, 30)), RNG.integers(-999, 999, 30)
@@ -147,7 +147,7 @@ def test_no_shard_ever_reaches_a_second_board_so_none_holds_two_under_the_same_m
 
         def settle():
             for _ in range(3):
-                rest(fleet, 60)
+                fleet.rest(60)
                 np.testing.assert_array_equal(A @ W, X @ W)
 
         fleet.faults.kill(0)

@@ -15,7 +15,6 @@ import dotswarm
 from dotswarm._core.master import Master
 from dotswarm._provision import config
 from dotswarm._simulation.processes.boards import SSID, WIFI_PASSWORD
-from rig.emulator import rest
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (400, 128)), RNG.integers(-999, 999, (128, 8))
@@ -66,7 +65,7 @@ def test_a_thousand_jobs_leave_the_heap_flat(micropython):
         for count in (100, 1000):
             for _ in range(count):
                 np.testing.assert_array_equal(A @ W[:, 0], X[:16] @ W[:, 0])
-            rest(fleet, 2.7)  # A board measures its heap once it has had a quiet second.
+            fleet.rest(2.7)  # A board measures its heap once it has had a quiet second.
             free.append([board.free_heap for board in fleet.survey()])
     assert np.abs(np.diff(free, axis=0)).max() <= 512
 

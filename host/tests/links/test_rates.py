@@ -7,7 +7,7 @@ import serial
 import dotswarm
 from dotswarm._links import ports
 from dotswarm_protocol import frames, line
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 from rig.uart import as_received
 
 RNG = np.random.default_rng(0)
@@ -57,7 +57,7 @@ def test_a_32_bit_board_is_served_across_a_restart_at_a_raised_rate(rv32, baud):
         fleet.faults.restart(0)
         assert cable.board_baud == line.BAUD
         np.testing.assert_array_equal(A @ W, X[:20] @ W)
-        rest(fleet, 3)
+        fleet.rest(3)
         assert cable.board_baud == raised
 
 
@@ -76,7 +76,7 @@ def test_the_32_bit_radio_loses_some_broadcasts(rv32):
             frames.begin(frame, 0, frames.HOST, destination, 0, 0)
             for _ in range(500):
                 emulator_of(fleet)._channel.to_boards({1: heard.append}, bytes(frame))
-        rest(fleet, 5)
+        fleet.rest(5)
     broadcasts = sum(map(frames.is_for_everyone, heard))
     assert len(heard) - broadcasts == 500
     assert 475 < broadcasts < 500

@@ -14,7 +14,6 @@ from dotswarm._coding.checker import Checker
 from rig.emulator import (
     emulator_of,
     later,
-    rest,
 )
 
 RNG = np.random.default_rng(0)
@@ -55,7 +54,7 @@ def test_survivors_that_lack_room_drop_the_redundancy_or_say_that_they_cannot():
         for board in (0, 1, 2, 3, 7):
             fleet.faults.restart(board)
         exact(A)
-        rest(fleet, 60)
+        fleet.rest(60)
         exact(A)
         assert (A.code, A.survives) == ("layered", 2)
 
@@ -71,7 +70,7 @@ def test_a_board_that_joins_gets_work_and_one_that_replaces_another_gets_just_it
         share = A.board_bytes[1]
         fleet.faults.kill(1)
         fleet.faults.join()
-        rest(fleet, 60)
+        fleet.rest(60)
         assert uploads(fleet, lambda: exact(A)) == share == A.board_bytes[5]
 
 
@@ -79,7 +78,7 @@ def test_a_board_that_joins_beside_idle_ones_costs_no_upload():
     with connect("boards=6&flash=0") as fleet:
         A = fleet.load(X[:4], "uncoded")
         fleet.faults.join()
-        rest(fleet, 1)
+        fleet.rest(1)
         assert uploads(fleet, lambda: exact(A, X[:4])) == 0
 
 
@@ -90,7 +89,7 @@ def test_a_late_replacement_brings_back_the_layout_that_the_others_have_in_flash
         fleet.faults.kill(1)
         exact(A)
         fleet.faults.join()
-        rest(fleet, 100)
+        fleet.rest(100)
         assert uploads(fleet, lambda: exact(A)) == shares[1] == A.board_bytes[4]
 
 
@@ -100,7 +99,7 @@ def test_a_replacement_that_restarts_as_it_gets_its_rows_costs_the_others_no_upl
         A = fleet.load(X, "uncoded")
         fleet.faults.kill(1)
         fleet.faults.join()
-        rest(fleet, 1)
+        fleet.rest(1)
         later(fleet, millis / 1000, partial(fleet.faults.restart, 4))
         assert uploads(fleet, lambda: exact(A)) < 2.5 * A.board_bytes[4]
 
@@ -109,7 +108,7 @@ def test_a_silent_boards_share_is_rebuilt_but_not_at_once():
     with connect("boards=4&dead=2&flash=0&ram=131072") as fleet:
         A = fleet.load(X)
         assert uploads(fleet, lambda: [exact(A) for _ in range(5)]) == 0
-        rest(fleet, 11)
+        fleet.rest(11)
         exact(A)
         fleet.faults.kill(0)
         assert uploads(fleet, lambda: exact(A)) == 0
@@ -135,7 +134,7 @@ def test_a_wrong_board_is_found_named_and_left_out_until_it_restarts(matrix, cod
         assert (len(caught), 3 in A.board_bytes) == (1, False)
         assert [board.trusted for board in fleet.survey()] == [n != 3 for n in range(8)]
         fleet.faults.restart(3)
-        rest(fleet, 300)
+        fleet.rest(300)
         exact(A, matrix)
         assert 3 in A.board_bytes
 
@@ -235,7 +234,7 @@ def test_a_relay_that_restarts_learns_its_far_boards_again():
         values = np.eye(6, dtype=int)
         fleet.pool(values)
         fleet.faults.restart(0)
-        rest(fleet, 3)
+        fleet.rest(3)
         assert not fleet.pool(values).missing
 
 
@@ -253,10 +252,10 @@ def test_a_board_that_restarts_soon_after_a_repair_gets_its_rows_back():
     with connect("boards=4&link=espnow") as fleet:
         A = fleet.load(X[:300])
         fleet.faults.join()
-        rest(fleet, 1)
+        fleet.rest(1)
         exact(A, X[:300])
         fleet.faults.restart(1)
-        rest(fleet, 1)
+        fleet.rest(1)
         exact(A, X[:300])
         assert len(A.board_bytes) == 5
         assert all(board.shards for board in fleet.survey())
@@ -268,7 +267,7 @@ def test_a_matrix_without_repair_outlives_ctrl_c_in_a_rebalance(ctrl_c):
         later(fleet, 0.1, ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             A.rebalance()
-        rest(fleet, 1)
+        fleet.rest(1)
         assert not any(board.used for board in fleet.survey())  # The old rows had made way.
         exact(A)
 
@@ -285,7 +284,7 @@ def test_without_repair_lost_rows_call_for_a_rebalance_and_not_for_power():
     with connect("boards=2&flash=0") as fleet:
         A = fleet.load(X[:50], "uncoded", repair=False)
         fleet.faults.restart(0)
-        rest(fleet, 1)
+        fleet.rest(1)
         with pytest.raises(dotswarm.BoardError, match=r"Call `rebalance\(\)`"):
             A @ W
         A.rebalance()

@@ -10,7 +10,7 @@ import dotswarm
 from dotswarm._core.link_probe import measured_link
 from dotswarm._core.profiles import WIFI
 from dotswarm._fleet.fleet import session_of
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 
 RNG = np.random.default_rng(0)
 X, W = RNG.integers(-128, 128, (40, 2048)), RNG.integers(-128, 128, (2048, 3))
@@ -105,7 +105,7 @@ def test_an_idle_board_takes_over_from_a_dead_one_and_nothing_else_is_uploaded()
 def test_the_link_is_measured_whatever_the_host_assumed_of_it(error):
     with connect("loss=0.02") as fleet:
         fleet.load(X[:, :8])
-        rest(fleet, 0.2)
+        fleet.rest(0.2)
         session = session_of(fleet)
         session.master.link = replace(
             WIFI, frame_time=error * WIFI.frame_time, byte_time=error * WIFI.byte_time

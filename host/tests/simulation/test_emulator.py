@@ -15,7 +15,6 @@ from rig.emulator import (
     emulator_of,
     later,
     repeat_frames_late,
-    rest,
 )
 
 RNG = np.random.default_rng(0)
@@ -161,7 +160,7 @@ def test_ctrl_c_at_any_moment_of_a_load_leaks_no_memory(ctrl_c, share):
         later(fleet, share * seconds, ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             fleet.load(X)
-        rest(fleet, 1)
+        fleet.rest(1)
         assert not any(board.used for board in fleet.survey())
 
 

@@ -9,7 +9,7 @@ from dotswarm._simulation.rv32.firmware import Function
 from dotswarm._simulation.rv32.flash import Flash
 from dotswarm._simulation.rv32.processor import CODE_AT, Chip, CrashError
 from dotswarm_protocol import packing
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 
 pytestmark = pytest.mark.usefixtures("rv32")
 
@@ -73,9 +73,9 @@ def test_instructions_are_counted_exactly_and_a_loop_without_end_meets_the_watch
 def test_a_board_that_idles_for_a_minute_counts_next_to_nothing_and_stays_connected(link):
     with dotswarm.connect(f"rv32://?boards=2&link={link}") as fleet:
         A = fleet.load(X, "uncoded")
-        rest(fleet, 1)
+        fleet.rest(1)
         before = fleet.instructions
-        rest(fleet, 60)
+        fleet.rest(60)
         # Polling all the while would take 4,800 million. Pings and claims are counted.
         assert fleet.instructions[0] - before[0] < 20e6
         np.testing.assert_array_equal(A @ w, X @ w)
@@ -144,7 +144,7 @@ def test_half_a_frame_on_a_serial_line_does_not_block_the_board():
         turns = emulator_of(fleet).tallies[0].record()
         half = packing.packed(bytes(500))[:300]  # More than the ring holds.
         emulator_of(fleet).boards[0]._deliver_bytes(half)
-        rest(fleet, 3)  # An idle board wakes once a second.
+        fleet.rest(3)  # An idle board wakes once a second.
         # A turn is recorded as it ends, which one that waited in a read would not have.
         assert b"".join(turn.received for turn in turns) == half
         assert turns[-1].profile.by_symbol["kernels/machine_read.py read (native)"]

@@ -8,7 +8,6 @@ from benchmarks import power_cuts
 from benchmarks.storage import MOST_BOOT_READS, load_many, reads_of_restart
 from dotswarm._simulation.rv32 import board, firmware
 from dotswarm._simulation.rv32.flash import READ_TIME
-from rig.emulator import rest
 from rig.rv32 import flashes_of
 
 pytestmark = pytest.mark.usefixtures("rv32")
@@ -55,7 +54,7 @@ def test_the_order_of_use_outlasts_a_restart(scheme):
     with dotswarm.connect(f"{scheme}://?boards=1&flash={4 * 4096}") as fleet:
         assert all(is_uploaded(fleet, X) for X in MATRICES[:4])
         assert not any(is_uploaded(fleet, X) for X in MATRICES[[2, 0]])
-        rest(fleet, 3)
+        fleet.rest(3)
         fleet.faults.restart(0)
         uploaded = [is_uploaded(fleet, X) for X in MATRICES[[4, 5, 2, 0, 1]]]
         assert uploaded == [True, True, False, False, True]
@@ -64,7 +63,7 @@ def test_the_order_of_use_outlasts_a_restart(scheme):
 def test_a_shard_that_came_after_the_order_was_saved_is_the_newest_after_a_restart():
     with dotswarm.connect(f"emulator://?boards=1&flash={3 * 4096}") as fleet:
         assert all(is_uploaded(fleet, X) for X in MATRICES[:2])
-        rest(fleet, 3)
+        fleet.rest(3)
         assert is_uploaded(fleet, MATRICES[2])
         fleet.faults.restart(0)
         assert [is_uploaded(fleet, X) for X in MATRICES[[3, 2, 1, 0]]] == [True, False, False, True]

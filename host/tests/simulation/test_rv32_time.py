@@ -10,7 +10,7 @@ import dotswarm
 from dotswarm._simulation.rv32 import board, firmware
 from dotswarm._simulation.rv32.processor import COLLECTOR, Chip
 from dotswarm_protocol import messages
-from rig.emulator import emulator_of, rest
+from rig.emulator import emulator_of
 
 pytestmark = pytest.mark.usefixtures("rv32")
 
@@ -51,7 +51,7 @@ def test_no_answer_waits_for_a_slow_collector_which_runs_when_the_board_rests(si
         fleet.survey()
         assert sample(fleet, 2)
         assert collections(turns) == 0
-        rest(fleet, 4)
+        fleet.rest(4)
         assert collections(turns) == 1
 
 
@@ -67,7 +67,7 @@ def test_the_collectors_pause_takes_time():
 @pytest.mark.parametrize("link", ["wifi", "espnow", "uart"])
 def test_work_takes_as_long_as_ever_while_the_clocks_wrap(monkeypatch, signal, link):
     def after_a_rest(fleet, A):
-        rest(fleet, 40)  # Longer than the broker's keep-alive, and than the radio's patience.
+        fleet.rest(40)  # Longer than the broker's keep-alive, and than the radio's patience.
         multiply(fleet, A)
 
     def multiply(fleet, A):
@@ -85,7 +85,7 @@ def test_work_takes_as_long_as_ever_while_the_clocks_wrap(monkeypatch, signal, l
         with dotswarm.connect(f"rv32://?boards=2&link={link}&flash=0&replay={signal}") as fleet:
             A, emulator = fleet.load(X, "uncoded"), emulator_of(fleet)
             uptime = emulator.now() - emulator.boards[0]._powered_at
-            rest(fleet, WRAP - uptime - seconds_to_wrap)
+            fleet.rest(WRAP - uptime - seconds_to_wrap)
             seconds = timed(fleet, partial(work, fleet, A))
             assert [(one.online, one.reconnects) for one in fleet.survey()] == [(True, 0)] * 2
             return seconds
@@ -117,11 +117,11 @@ def test_the_watchdog_restarts_a_board_that_hangs_and_its_rows_come_from_flash(m
     monkeypatch.setattr(board, "_snapshots", {})
     with dotswarm.connect("rv32://?boards=1&cpi=30") as fleet:
         A = fleet.load(X, "uncoded")
-        rest(fleet, 10)  # An idle board feeds it.
+        fleet.rest(10)  # An idle board feeds it.
         sent, boot = fleet.traffic.shard_bytes_sent, emulator_of(fleet).boards[0].boot
         emulator_of(fleet).master.send(None, messages.HEALTH, ticket=1)
         with pytest.warns(RuntimeWarning, match="b0 crashed.*watchdog"):
-            rest(fleet, 4.5)
+            fleet.rest(4.5)
         assert emulator_of(fleet).boards[0].boot != boot
         np.testing.assert_array_equal(A @ X[0], X @ X[0])
         assert fleet.traffic.shard_bytes_sent == sent

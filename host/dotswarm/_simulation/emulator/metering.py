@@ -79,6 +79,7 @@ RULES: dict[str, Callable[..., Work]] = {
     "pack": _each("value packed", 2),
     "widen": _each("value widened", 3),
     "add_up": _add_up,
+    "alarms.surprise": lambda *arguments: {"alarms: input": arguments[5] * arguments[6]},
     "combining.add": _each("combining: byte", 2),
     "sparse.multiply": _multiply_sparse,
     "gradients.accumulate": _accumulate,
@@ -95,8 +96,10 @@ RULES: dict[str, Callable[..., Work]] = {
     "features.add_powers": _each("features: power", 2),
     "features.to_decibels": _each("features: band", 3),
     "features.standardize": _each("features: input", 4),
-    "floats.quantize": _each("floats: value", 3),
-    "floats.pack": _each("floats: value", 2),
+    # On a chip, these are in one function with the features' kernels.
+    "floats.quantize": _each("features: value compressed", 3),
+    "floats.spread": lambda *arguments: {"features: value spread": arguments[4] * arguments[5]},
+    "floats.pack": _each("features: value compressed", 2),
     "training.descend": _descend,
 }
 FAMILIES = {name.partition(".")[0] for name in RULES if "." in name}
