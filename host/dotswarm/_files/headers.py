@@ -127,6 +127,22 @@ def _first_data(grid: Grid, numeric: Mask, width: int) -> int:
             if not grid.ends[row] and grid.ends[row - 1] < width:
                 break
             start = row
+    return _first_timed(grid, start, width)
+
+
+def _first_timed(grid: Grid, start: int, width: int) -> int:
+    """Return the first row below a log's header, if rows with a time but no number follow that."""
+    column = next((n for n, cell in enumerate(grid.row(start)[:width]) if kind_of(cell) & TIME), -1)
+    first = start
+    for row in range(start - 1, -1, -1) if column >= 0 else ():
+        if not grid.lengths[row]:
+            continue
+        if grid.lengths[row] < width:
+            break
+        if not (kind := kind_of(grid.row(row)[column])) & TIME:
+            # Without a header above, a logger may have put a time before the names.
+            return first if kind & TEXT and grid.ends[row] >= width else start
+        first = row
     return start
 
 

@@ -22,6 +22,7 @@ from .tables import value_columns
 
 _Clock = tuple[Floats, bool]  # Seconds, and whether they count from 1970.
 _SENSOR_NAMES = {"entity_id", "sensor", "sensor_id", "device", "device_id", "topic", "_field"}
+_BOARD_WORDS = {"device", "board", "node"}
 _ID_NAMES = {f"{name}_id" for name in ("entity", "sensor", "device", "board", "node")}
 _NAMING_NAMES = {
     *("sensor", "device", "board", "node", "topic", "field", "measurement", "channel", "name"),
@@ -69,6 +70,9 @@ def read_log(
         titles = [sheet.describe(column, "a clock") for column in columns]
         timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]
         clock = _written_times(sheet, timed)
+        if clock and by is not None:  # The caller uses the times, so they are not skipped.
+            used = [sheet.describe(column, "times") for column in timed[:2]]
+            notes.skipped = [part for part in notes.skipped if part not in used]
         for column in (n for n in others if n not in timed):
             name = sheet.names[column] if sheet.names else str(column + 1)
             texts[name] = np.array(list(sheet.texts(column)), np.dtypes.StringDType())
@@ -83,10 +87,11 @@ def read_log(
 
     kept = list(range(values.shape[1]))
     for n in _clock_columns(values, names, clock is not None):
-        notes.skipped.append(titles[n])
+        if clock or by is None:
+            notes.skipped.append(titles[n])
         kept.remove(n)
         clock = clock or clocks.numbers_as_seconds(values[:, n], names[n] if names else None)
-    order = _order(clock[0], notes) if clock else slice(None)
+    order = _order(clock[0], len(apart) > bool(label), notes) if clock else slice(None)
     _remark_on_sensors(texts, notes)
     return Log(
         (values if len(kept) == values.shape[1] else values[:, kept])[order],
@@ -104,13 +109,16 @@ def _sensor_columns(sheet: Sheet, by: list[str], taken: list[int], notes: Notes)
     if by:
         return [find_column(name, sheet.names, sheet.width, notes.file) for name in by]
     is_value = numeric_columns(sheet.kinds)
-    found = []
-    for n, name in enumerate("_".join(words_of(name)) for name in sheet.names):
+    names, found = ["_".join(words_of(name)) for name in sheet.names], []
+    # Telemetry keeps its boards' names, even with one board, or one channel on each.
+    always = {"board", "channel"} if {"board", "channel"} <= {*names} else set()
+    for n, name in enumerate(names):
         # A column of numbers that is called `sensor` may be the readings themselves.
         is_id = name in _ID_NAMES or (name in _NAMING_NAMES and not is_value[n])
-        if is_id and n not in taken and len(set(sheet.texts(n))) > 1:
+        if is_id and n not in taken and (name in always or len(set(sheet.texts(n))) > 1):
             found.append(n)
-    return found
+    # The first part of a channel's name is its board.
+    return sorted(found, key=lambda n: _BOARD_WORDS.isdisjoint(names[n].split("_")))
 
 
 def _written_times(sheet: Sheet, columns: list[int]) -> _Clock | None:
@@ -144,12 +152,17 @@ def _clock_columns(values: Floats, names: list[str] | None, has_clock: bool) -> 
     return found[: values.shape[1] - 1]
 
 
-def _order(times: Floats, notes: Notes) -> slice:
-    """Return the slice that puts the oldest row first, and note where the clock jumps."""
+def _order(times: Floats, is_long: bool, notes: Notes) -> slice:
+    """Return the slice that puts the oldest row first, and note where the clock jumps.
+
+    In long form, the times may jump from one sensor's rows to the next's.
+    """
     steps, order = np.diff(times[~np.isnan(times)]), slice(None)
     if np.count_nonzero(steps < 0) > 4 * np.count_nonzero(steps > 0):
         notes.remarks.append("the newest row comes first, so the rows are taken in reverse")
         steps, order = -steps[::-1], slice(None, None, -1)
+    if is_long:
+        return order
     if backs := np.count_nonzero(steps < 0):
         notes.remarks.append(
             f"the clock goes back {counted(int(backs), 'time')}, first after sample "

@@ -113,7 +113,7 @@ class Predictor:
         for board in online:
             if "sensors" in board.roles and not {board.name, board.number} & {*self._boards}:
                 remedy = "Record and train with it, to add it"
-                if absent:
+                if absent and board.name not in absent:
                     remedy = (
                         f"Give it a missing board's place by --stand-in {absent[0]}={board.name}"
                     )

@@ -13,7 +13,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
 from dotswarm._files.names import fold
 from dotswarm._numeric.arrays import Floats
-from dotswarm._sensing.series import Series
+from dotswarm._sensing.series import Series, is_sound
 
 from .fitted import FittedViews
 
@@ -50,10 +50,20 @@ def rehearsals(fitted: FittedViews, series: Series) -> Iterator[Rehearsal]:
 
 
 def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
-    """Return each view's columns of a series: by name, or in order if the model has no names."""
+    """Return each view's columns of a series: by their names, their boards' or their order."""
     named = [own for own in fitted.channels or () if own]
     if len(named) < len(fitted.scales):
-        ends = np.cumsum([len(scale.unit) // fitted.each for scale in fitted.scales])
+        widths = [len(scale.unit) // fitted.each for scale in fitted.scales]
+        owned = {
+            view: [n for n, owner in enumerate(series.owners or ()) if owner == board]
+            for view, board in enumerate(fitted.boards)
+        }
+        owned = {view: own for view, own in owned.items() if own}
+        # A WAV file's boards are only numbered, so its channels go in order.
+        is_told = bool(owned) and not is_sound(series.path)
+        if is_told and all(len(own) == widths[view] for view, own in owned.items()):
+            return owned
+        ends = np.cumsum(widths)
         if ends[-1] != len(series.names):
             raise InputError(
                 f"{series.path} has {counted(len(series.names), 'channel')}, and the model "

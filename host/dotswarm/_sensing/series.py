@@ -10,6 +10,7 @@ import numpy as np
 from dotswarm._common.errors import InputError
 from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted, listed
+from dotswarm._core.roster import natural_order
 from dotswarm._files.hints import Hints
 from dotswarm._files.logs import Log, read_log
 from dotswarm._files.notes import Notes
@@ -69,6 +70,11 @@ def read_series(
         notes.skipped.append(f"{counted(int(untimed), 'row')} without a time")
     rows = np.flatnonzero(np.isfinite(times))
     own = [times[own] for own, _ in channels.values()] if log.sensors else [times[rows]]
+    if log.sensors and any((np.diff(one) < 0).any() for one in own):
+        notes.remarks.append(
+            "a sensor's clock goes back, and its rows are sorted by time. If the clock started "
+            "again, split the file there"
+        )
     rates = [one for one in map(_rate_of, own) if one]
     if not (rates or rate):
         raise InputError(f"The times in {path} do not advance. Give --rate.")
@@ -117,7 +123,9 @@ def _channels(
             "channels. Say with --by which columns name a row's sensor."
         )
     channels, owners = {}, []
-    for key, members in sorted(groups.items()) or [((), [])]:
+    for key, members in sorted(
+        groups.items(), key=lambda group: [*map(natural_order, group[0])]
+    ) or [((), [])]:
         rows = np.array(members) if key else np.arange(len(is_timed))
         for title, column in zip(titles, log.values.T, strict=True):
             parts = (*key, title) if len(titles) > 1 or not key else key

@@ -212,3 +212,55 @@ def test_what_cannot_be_imported_says_why_and_writes_nothing(cli, options, cause
     status, _, notes = cli("import", *options)
     assert (status, Path("recordings.jsonl").exists()) == (1, False)
     assert cause in notes
+
+
+@pytest.mark.parametrize("dirty", [1, 3])
+def test_a_long_log_whose_first_readings_are_words_keeps_its_header(cli, dirty):
+    long = (log := room()).melt(["time", "state"], var_name="sensor").sort_values("time")
+    long = long.astype({"value": object})
+    long.iloc[:dirty, -1] = "warming up"
+    long.to_csv("log.csv", index=False)
+    found = imported(cli, "log.csv", "--label-column", "state")
+    assert rows_of(found)[-159:] == expected(log)[1:]
+
+
+def telemetry_of(log):
+    """Return a wide log, whose columns are named BOARD_CHANNEL, in the form of telemetry."""
+    long = log.melt("time")
+    long[["board", "channel"]] = long.variable.str.split("_", expand=True)
+    return long[["time", "board", "channel", "value"]]
+
+
+@pytest.mark.parametrize(
+    "boards", [{"left": 1, "right": 1}, {"left": 2}, {"left": 1}, {"b2": 12, "b10": 1}]
+)
+def test_telemetry_keeps_its_boards_and_the_order_of_their_channels(cli, boards):
+    names = {board: [f"{board}_ch{n}" for n in range(count)] for board, count in boards.items()}
+    log = room()[["time"]].assign(**{name: 1.5 for own in names.values() for name in own})
+    telemetry_of(log).to_csv("log.csv", index=False)
+    status, output, notes = cli("import", "log.csv", "--label", "idle", "--json")
+    assert (status, json.loads(output)["boards"]) == (0, names)
+    assert "goes back" not in notes
+    assert "'time'" not in notes
+
+
+def test_a_long_log_takes_its_boards_from_the_devices_and_tells_of_a_restart(cli):
+    long = telemetry_of(room().drop(columns="state"))
+    long.columns = ["time", "device", "metric", "value"]
+    pd.concat([long, long])[["time", "metric", "device", "value"]].to_csv("log.csv", index=False)
+    _, output, notes = cli("import", "log.csv", "--label", "idle", "--json")
+    assert list(json.loads(output)["boards"]) == ["desk", "door"]
+    assert "a sensor's clock goes back" in notes
+
+
+def test_replayed_telemetry_goes_to_the_boards_that_it_names(cli):
+    log = room()[["time"]].assign(west_ch0=room().door_temp, east_ch0=room().door_light + 500)
+    log.to_csv("wide.csv", index=False)
+    imported(cli, "wide.csv", "--label", "idle", "--board", "west=1", "--board", "east=2")
+    # As `record` writes it, without the names of the channels.
+    lines = [json.loads(line) for line in Path("recordings.jsonl").read_text().splitlines()]
+    del lines[0]["columns"]
+    Path("recordings.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert cli("train")[0] == 0
+    telemetry_of(log[:20]).to_csv("log.csv", index=False)
+    assert infer(cli, "--replay", "log.csv").label.tolist() == ["idle"] * 20
