@@ -26,7 +26,7 @@ from dotswarm._fusion.readings import for_sensors
 from dotswarm._fusion.rehearsal import rehearsals
 from dotswarm._monitor.publisher import Publisher
 from dotswarm._sensing.recordings import refuse_as_output
-from dotswarm._sensing.series import read_series
+from dotswarm._sensing.series import SLOWEST_RATE, read_series
 
 from .options import DEFAULT_MODEL, By, Mode, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
 from .output import note
@@ -125,9 +125,12 @@ def _rehearse(
     by: list[str],
 ) -> _Predictions:
     """Yield the predictions for a log, each with the time that its window has there."""
+    if rate is not None:
+        for_sensors(model.fitted_, rate)  # It checks the rate.
     wanted = model.sampling_.rate if model.sampling_ else rate
-    series = read_series(path, Hints(gaps=True, has_options=False), wanted, None, by)
-    rate = rate if model.sampling_ else series.rate
+    series = read_series(path, Hints(gaps=True, has_options=False), wanted, None, by, slowest=0)
+    # A log that is slower than any board plays faster, since repeated rows would look stuck.
+    rate = rate if model.sampling_ else max(series.rate, SLOWEST_RATE)
     for part in rehearsals(for_sensors(model.fitted_, rate), series):
         with closing(run(part.url, rate, part.stand_ins)) as predictions:
             for prediction in predictions:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted, printable
+from dotswarm._common.wording import counted, listed, printable
 from dotswarm._fusion.detector import AnomalyDetector
 from dotswarm._fusion.evaluation import Evaluation
 from dotswarm._fusion.models import FusionClassifier
@@ -14,6 +14,7 @@ from dotswarm._fusion.predictions import ANOMALY
 from dotswarm._sensing.holdout import Dataset
 
 from .options import DEFAULT_RECORDINGS, whole_numbers
+from .output import note
 
 CLASSIFIER, DETECTOR = FusionClassifier(), AnomalyDetector()  # For their defaults.
 
@@ -47,10 +48,21 @@ def model_for(
     """Return a detector for recordings of one label, and otherwise a classifier."""
     if len(data.held_out) > 1:
         sizes = whole_numbers(hidden, "--hidden")
+        _note_absent_boards(data)
         return FusionClassifier(embedding, pooling, sizes, steps=steps, seed=seed)
     if ANOMALY in data.held_out:
         raise InputError(f"The only label is {ANOMALY!r}. An alarm learns from healthy recordings.")
     return AnomalyDetector(false_alarms, smoothing)
+
+
+def _note_absent_boards(data: Dataset) -> None:
+    """Note each board that some label was never recorded with."""
+    for board, present in data.views.present.items():
+        if lacking := sorted(data.held_out.keys() - set(data.labels[present])):
+            note(
+                f"Board {board} is in no recording of {listed(map(repr, lacking))}, so the model "
+                "may be wrong about that while the board takes part. Record every label with it."
+            )
 
 
 def as_report(evaluation: Evaluation) -> dict[str, Any]:

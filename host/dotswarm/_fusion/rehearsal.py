@@ -13,6 +13,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
 from dotswarm._files.names import fold
 from dotswarm._numeric.arrays import Floats
+from dotswarm._sensing.importing import padded
 from dotswarm._sensing.series import Series, is_sound
 
 from .fitted import FittedViews
@@ -32,7 +33,12 @@ class Rehearsal:
 def rehearsals(fitted: FittedViews, series: Series) -> Iterator[Rehearsal]:
     """Yield a fleet for each run of samples that has no pause, and the same boards throughout."""
     assert fitted.sampling is not None
-    columns = _columns(fitted, series)
+    series, columns = padded(series, fitted.sampling.window), _columns(fitted, series)
+    if max(rows.stop - rows.start for rows in series.stretches()) < fitted.sampling.window:
+        raise InputError(
+            f"{series.path} has no {fitted.sampling.window:,} samples without a pause, which is "
+            "the model's window. Give it a longer log."
+        )
     has = np.column_stack(
         [np.isfinite(series.values[:, own]).all(axis=1) for own in columns.values()]
     )

@@ -18,6 +18,7 @@ from dotswarm._files.sound import read_wav
 from dotswarm._numeric.arrays import Array, Floats, Ints
 from dotswarm_protocol import sensing
 
+SLOWEST_RATE = sensing.MIN_RATE / 1000  # Of a board, in samples a second.
 _PAUSE = 10  # A step of so many usual ones is a pause, and a reading that old no longer stands.
 _SAME_RATE = 0.05  # Within this share of the wanted rate, a log's rows are the samples.
 _SPEECH_RATE = 16000  # For sound that is faster than a board can sample.
@@ -49,9 +50,14 @@ def is_sound(path: Path) -> bool:
 
 
 def read_series(
-    path: Path, hints: Hints, rate: float | None, label_column: str | None, by: list[str]
+    path: Path,
+    hints: Hints,
+    rate: float | None,
+    label_column: str | None,
+    by: list[str],
+    slowest: float = SLOWEST_RATE,
 ) -> Series:
-    """Read a file as samples at `rate`, or else at its own.
+    """Read a file as samples at `rate`, or else at its own, but no slower than `slowest`.
 
     The columns `by` name each row's sensor in a long log. Without them, their usual names tell.
     """
@@ -83,7 +89,7 @@ def read_series(
         # Either the rate or the period is likely to be a round number.
         rounded = float(f"{natural:.3g}"), 1 / float(f"{1 / natural:.3g}")
         rate = min(rounded, key=lambda one: abs(one - natural))
-        rate = min(max(rate, sensing.MIN_RATE / 1000), sensing.MAX_RATE / 1000)
+        rate = min(max(rate, slowest), sensing.MAX_RATE / 1000)
 
     if log.sensors or abs(natural / rate - 1) > _SAME_RATE:
         notes.remarks.append(f"each of {rate:g} samples a second takes the latest readings")

@@ -264,3 +264,35 @@ def test_replayed_telemetry_goes_to_the_boards_that_it_names(cli):
     assert cli("train")[0] == 0
     telemetry_of(log[:20]).to_csv("log.csv", index=False)
     assert infer(cli, "--replay", "log.csv").label.tolist() == ["idle"] * 20
+
+
+def test_an_hourly_log_is_replayed_row_by_row_to_a_model_fitted_on_a_table(cli):
+    log = room().assign(time=pd.date_range(START, periods=160, freq="1h"))
+    log[:30].to_csv("log.csv", index=False)
+    dotswarm.AnomalyDetector(views={"door": ["door_temp"]}).fit(log).save("model.zip")
+    lines = infer(cli, "--replay", "log.csv")
+    assert pd.to_datetime(lines.time).tolist() == log.time[:30].tolist()
+    assert not lines.faulty.any()
+
+
+def test_a_replayed_sound_that_is_shorter_than_a_window_is_filled_up_and_a_log_refused(cli):
+    noise = np.random.default_rng(0).normal(0, 0.1, 4000).astype(np.float32)
+    wavfile.write("long.wav", 200, noise)
+    wavfile.write("short.wav", 200, noise[:150])
+    np.save("short", noise[:150])
+    imported(cli, "long.wav", "--label", "hum")
+    assert cli("train")[0] == 0
+    assert len(infer(cli, "--replay", "short.wav")) == 1
+    status, _, notes = cli("infer", "--replay", "short.npy")
+    assert status == 1
+    assert "no 200 samples without a pause" in notes
+
+
+def test_training_tells_of_a_board_that_a_label_was_never_recorded_with(cli):
+    room().to_csv("old.csv", index=False)
+    room(seed=1).assign(hall_temp=lambda log: log.desk_temp).to_csv("new.csv", index=False)
+    imported(cli, "old.csv", "--label-column", "state")
+    imported(cli, "new.csv", "--label", "busy")
+    status, _, notes = cli("train", *QUICK)
+    assert (status, notes.count("is in no recording")) == (0, 1)
+    assert "Board hall is in no recording of 'none'" in notes
