@@ -48,6 +48,7 @@ _PARTS = re.compile(
     rf"(?P<date>{DATE})?(?:(?:T|,? +)?(?P<clock>{CLOCK})(?:[.,:](?P<fraction>\d+))?"
     r"(?:\s?(?P<half>[AaPp])[Mm])?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<minutes>\d\d)))?)?"
 )
+_ZONED = re.compile(r"(?:Z|UTC|GMT|[+-]\d\d:?\d\d)$")
 _DATE_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y"),
@@ -118,6 +119,12 @@ def texts_as_seconds(texts: Iterable[str]) -> tuple[Floats, bool] | None:
     if all(days == likely[0] for days in likely):
         return seconds, True
     return seconds - min(likely[0].values()), False
+
+
+def lacks_zone(texts: Iterable[str]) -> bool:
+    """Say whether the first of some texts that has a time of day names no time zone."""
+    first = next((text for text in texts if ":" in text), None)
+    return first is not None and not _ZONED.search(first)
 
 
 def _split_time(text: str, dates: dict[str, int]) -> tuple[int, float]:

@@ -42,6 +42,7 @@ class Log:
     texts: dict[str, Array] = field(default_factory=dict)  # Columns of labels, by name or number.
     labels: Array | None = None  # The texts of the column that the caller set apart.
     sensors: tuple[Array, ...] = ()  # In long form, the columns that name each row's sensor.
+    lacks_zone: bool = False  # Whether its times are written without a time zone.
 
 
 def read_log(
@@ -53,6 +54,7 @@ def read_log(
     in long form; an empty list stands for those with the usual names.
     """
     apart: list[Array] = []
+    lacks_zone = False
     content = read_content(path, notes)
     texts: dict[str, Array] = {}
     if isinstance(content, str):
@@ -70,6 +72,8 @@ def read_log(
         titles = [sheet.describe(column, "a clock") for column in columns]
         timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]
         clock = _written_times(sheet, timed)
+        written = [sheet.texts(column) for column in timed[:2]] or [iter(sheet.stamps or [])]
+        lacks_zone = any(map(clocks.lacks_zone, written))
         if clock and by is not None:  # The caller uses the times, so they are not skipped.
             used = [sheet.describe(column, "times") for column in timed[:2]]
             notes.skipped = [part for part in notes.skipped if part not in used]
@@ -101,6 +105,7 @@ def read_log(
         {name: column[order] for name, column in texts.items()},
         apart[0][order] if label else None,
         tuple(column[order] for column in apart[bool(label) :]),
+        lacks_zone,
     )
 
 

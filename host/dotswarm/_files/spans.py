@@ -36,6 +36,7 @@ class Spans:
     files: list[str] | None  # The name of the file that each span is about, if the table says.
     is_dated: bool  # Whether the seconds count from 1970.
     is_written: bool  # Whether they were written as times, and not as numbers.
+    lacks_zone: bool  # Whether they were written as times without a time zone.
 
 
 def read_spans(path: Path, hints: Hints) -> Spans:
@@ -79,7 +80,8 @@ def read_spans(path: Path, hints: Hints) -> Spans:
             "and a label. Mend or delete the line."
         )
     files = None if named["file"] is None else list(sheet.texts(named["file"]))
-    return Spans(path, starts, ends, labels, files, is_dated, is_written)
+    lacks_zone = clocks.lacks_zone(sheet.texts(start))
+    return Spans(path, starts, ends, labels, files, is_dated, is_written, lacks_zone)
 
 
 def _sheet(grid: Grid, notes: Notes) -> Sheet:

@@ -95,6 +95,13 @@ def _covered(series: Series, spans: Spans) -> list[tuple[Ints, str]]:
             f"{spans.path} has dates, and {series.path} has none that are certain. Give the spans "
             "in seconds, or write the log's dates as 2026-03-02."
         )
+    is_on_clock = series.is_dated and (spans.is_dated or spans.is_written)
+    if is_on_clock and spans.lacks_zone != series.lacks_zone:
+        _log.warning(
+            "%s names no time zone, so its times are taken as UTC. If they are local, the labels "
+            "are shifted: write the zone after each time, as 09:30+01:00, and import to a new file.",
+            spans.path if spans.lacks_zone else series.path,
+        )
     order = np.argsort(series.times, kind="stable")
     times, origin = series.times[order], 0.0
     if series.is_dated and not spans.is_dated:

@@ -38,6 +38,7 @@ class Series:
     starts: Ints  # The first sample of each stretch.
     labels: Array | None = None  # Each sample's text in the column of labels.
     owners: list[str] | None = None  # Each channel's board, if the file's form tells.
+    lacks_zone: bool = False  # Whether its times were written without a time zone.
 
     def stretches(self) -> list[slice]:
         """Return the runs of samples that have no pause in them."""
@@ -111,7 +112,16 @@ def read_series(
         labels = log.labels[rows][_latest(clock[rows], grid, step)[0]]
     notes.tell()
     return Series(
-        path, values, list(channels), sampled_at, log.is_dated, rate, starts, labels, owners
+        path,
+        values,
+        list(channels),
+        sampled_at,
+        log.is_dated,
+        rate,
+        starts,
+        labels,
+        owners,
+        log.lacks_zone,
     )
 
 

@@ -296,3 +296,15 @@ def test_training_tells_of_a_board_that_a_label_was_never_recorded_with(cli):
     status, _, notes = cli("train", *QUICK)
     assert (status, notes.count("is in no recording")) == (0, 1)
     assert "Board hall is in no recording of 'none'" in notes
+
+
+@pytest.mark.parametrize(
+    ("in_log", "in_spans", "named"),
+    [("+00:10", "", ["spans.csv"]), ("", "+00:10", ["log.csv"]), ("", "", []), ("Z", "+00:10", [])],
+)
+def test_a_time_zone_in_only_the_log_or_its_spans_is_noted(cli, in_log, in_spans, named):
+    room().assign(time=lambda log: log.time + in_log).to_csv("log.csv", index=False)
+    Path("spans.csv").write_text(f"2026-03-02 09:30{in_spans},2026-03-02 09:40{in_spans},busy\n")
+    status, _, notes = cli("import", "log.csv", "--spans", "spans.csv")
+    assert status == 0
+    assert [line.split()[0] for line in notes.splitlines() if "time zone" in line] == named
