@@ -99,7 +99,7 @@ def _covered(series: Series, spans: Spans) -> list[tuple[Ints, str]]:
     if is_on_clock and spans.lacks_zone != series.lacks_zone:
         _log.warning(
             "%s names no time zone, so its times are taken as UTC. If they are local, the labels "
-            "are shifted: write the zone after each time, as 09:30+01:00, and import to a new file.",
+            "are shifted: give each time its zone, as 09:30+01:00, and import to a new file.",
             spans.path if spans.lacks_zone else series.path,
         )
     order = np.argsort(series.times, kind="stable")
