@@ -10,6 +10,7 @@ import numpy as np
 from dotswarm._common.errors import InputError
 from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted, listed
+from dotswarm._core.roster import natural_order
 from dotswarm._files.hints import Hints
 from dotswarm._files.logs import Log, read_log
 from dotswarm._files.notes import Notes
@@ -17,6 +18,7 @@ from dotswarm._files.sound import read_wav
 from dotswarm._numeric.arrays import Array, Floats, Ints
 from dotswarm_protocol import sensing
 
+SLOWEST_RATE = sensing.MIN_RATE / 1000  # Of a board, in samples a second.
 _PAUSE = 10  # A step of so many usual ones is a pause, and a reading that old no longer stands.
 _SAME_RATE = 0.05  # Within this share of the wanted rate, a log's rows are the samples.
 _SPEECH_RATE = 16000  # For sound that is faster than a board can sample.
@@ -36,6 +38,7 @@ class Series:
     starts: Ints  # The first sample of each stretch.
     labels: Array | None = None  # Each sample's text in the column of labels.
     owners: list[str] | None = None  # Each channel's board, if the file's form tells.
+    lacks_zone: bool = False  # Whether its times were written without a time zone.
 
     def stretches(self) -> list[slice]:
         """Return the runs of samples that have no pause in them."""
@@ -48,9 +51,14 @@ def is_sound(path: Path) -> bool:
 
 
 def read_series(
-    path: Path, hints: Hints, rate: float | None, label_column: str | None, by: list[str]
+    path: Path,
+    hints: Hints,
+    rate: float | None,
+    label_column: str | None,
+    by: list[str],
+    slowest: float = SLOWEST_RATE,
 ) -> Series:
-    """Read a file as samples at `rate`, or else at its own.
+    """Read a file as samples at `rate`, or else at its own, but no slower than `slowest`.
 
     The columns `by` name each row's sensor in a long log. Without them, their usual names tell.
     """
@@ -69,6 +77,11 @@ def read_series(
         notes.skipped.append(f"{counted(int(untimed), 'row')} without a time")
     rows = np.flatnonzero(np.isfinite(times))
     own = [times[own] for own, _ in channels.values()] if log.sensors else [times[rows]]
+    if log.sensors and any((np.diff(one) < 0).any() for one in own):
+        notes.remarks.append(
+            "a sensor's clock goes back, and its rows are sorted by time. If the clock started "
+            "again, split the file there"
+        )
     rates = [one for one in map(_rate_of, own) if one]
     if not (rates or rate):
         raise InputError(f"The times in {path} do not advance. Give --rate.")
@@ -77,7 +90,7 @@ def read_series(
         # Either the rate or the period is likely to be a round number.
         rounded = float(f"{natural:.3g}"), 1 / float(f"{1 / natural:.3g}")
         rate = min(rounded, key=lambda one: abs(one - natural))
-        rate = min(max(rate, sensing.MIN_RATE / 1000), sensing.MAX_RATE / 1000)
+        rate = min(max(rate, slowest), sensing.MAX_RATE / 1000)
 
     if log.sensors or abs(natural / rate - 1) > _SAME_RATE:
         notes.remarks.append(f"each of {rate:g} samples a second takes the latest readings")
@@ -99,7 +112,16 @@ def read_series(
         labels = log.labels[rows][_latest(clock[rows], grid, step)[0]]
     notes.tell()
     return Series(
-        path, values, list(channels), sampled_at, log.is_dated, rate, starts, labels, owners
+        path,
+        values,
+        list(channels),
+        sampled_at,
+        log.is_dated,
+        rate,
+        starts,
+        labels,
+        owners,
+        log.lacks_zone,
     )
 
 
@@ -117,7 +139,9 @@ def _channels(
             "channels. Say with --by which columns name a row's sensor."
         )
     channels, owners = {}, []
-    for key, members in sorted(groups.items()) or [((), [])]:
+    for key, members in sorted(
+        groups.items(), key=lambda group: [*map(natural_order, group[0])]
+    ) or [((), [])]:
         rows = np.array(members) if key else np.arange(len(is_timed))
         for title, column in zip(titles, log.values.T, strict=True):
             parts = (*key, title) if len(titles) > 1 or not key else key

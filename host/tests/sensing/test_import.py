@@ -212,3 +212,99 @@ def test_what_cannot_be_imported_says_why_and_writes_nothing(cli, options, cause
     status, _, notes = cli("import", *options)
     assert (status, Path("recordings.jsonl").exists()) == (1, False)
     assert cause in notes
+
+
+@pytest.mark.parametrize("dirty", [1, 3])
+def test_a_long_log_whose_first_readings_are_words_keeps_its_header(cli, dirty):
+    long = (log := room()).melt(["time", "state"], var_name="sensor").sort_values("time")
+    long = long.astype({"value": object})
+    long.iloc[:dirty, -1] = "warming up"
+    long.to_csv("log.csv", index=False)
+    found = imported(cli, "log.csv", "--label-column", "state")
+    assert rows_of(found)[-159:] == expected(log)[1:]
+
+
+def telemetry_of(log):
+    """Return a wide log, whose columns are named BOARD_CHANNEL, in the form of telemetry."""
+    long = log.melt("time")
+    long[["board", "channel"]] = long.variable.str.split("_", expand=True)
+    return long[["time", "board", "channel", "value"]]
+
+
+@pytest.mark.parametrize(
+    "boards", [{"left": 1, "right": 1}, {"left": 2}, {"left": 1}, {"b2": 12, "b10": 1}]
+)
+def test_telemetry_keeps_its_boards_and_the_order_of_their_channels(cli, boards):
+    names = {board: [f"{board}_ch{n}" for n in range(count)] for board, count in boards.items()}
+    log = room()[["time"]].assign(**{name: 1.5 for own in names.values() for name in own})
+    telemetry_of(log).to_csv("log.csv", index=False)
+    status, output, notes = cli("import", "log.csv", "--label", "idle", "--json")
+    assert (status, json.loads(output)["boards"]) == (0, names)
+    assert "goes back" not in notes
+    assert "'time'" not in notes
+
+
+def test_a_long_log_takes_its_boards_from_the_devices_and_tells_of_a_restart(cli):
+    long = telemetry_of(room().drop(columns="state"))
+    long.columns = ["time", "device", "metric", "value"]
+    pd.concat([long, long])[["time", "metric", "device", "value"]].to_csv("log.csv", index=False)
+    _, output, notes = cli("import", "log.csv", "--label", "idle", "--json")
+    assert list(json.loads(output)["boards"]) == ["desk", "door"]
+    assert "a sensor's clock goes back" in notes
+
+
+def test_replayed_telemetry_goes_to_the_boards_that_it_names(cli):
+    log = room()[["time"]].assign(west_ch0=room().door_temp, east_ch0=room().door_light + 500)
+    log.to_csv("wide.csv", index=False)
+    imported(cli, "wide.csv", "--label", "idle", "--board", "west=1", "--board", "east=2")
+    # As `record` writes it, without the names of the channels.
+    lines = [json.loads(line) for line in Path("recordings.jsonl").read_text().splitlines()]
+    del lines[0]["columns"]
+    Path("recordings.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert cli("train")[0] == 0
+    telemetry_of(log[:20]).to_csv("log.csv", index=False)
+    assert infer(cli, "--replay", "log.csv").label.tolist() == ["idle"] * 20
+
+
+def test_an_hourly_log_is_replayed_row_by_row_to_a_model_fitted_on_a_table(cli):
+    log = room().assign(time=pd.date_range(START, periods=160, freq="1h"))
+    log[:30].to_csv("log.csv", index=False)
+    dotswarm.AnomalyDetector(views={"door": ["door_temp"]}).fit(log).save("model.zip")
+    lines = infer(cli, "--replay", "log.csv")
+    assert pd.to_datetime(lines.time).tolist() == log.time[:30].tolist()
+    assert not lines.faulty.any()
+
+
+def test_a_replayed_sound_that_is_shorter_than_a_window_is_filled_up_and_a_log_refused(cli):
+    noise = np.random.default_rng(0).normal(0, 0.1, 4000).astype(np.float32)
+    wavfile.write("long.wav", 200, noise)
+    wavfile.write("short.wav", 200, noise[:150])
+    np.save("short", noise[:150])
+    imported(cli, "long.wav", "--label", "hum")
+    assert cli("train")[0] == 0
+    assert len(infer(cli, "--replay", "short.wav")) == 1
+    status, _, notes = cli("infer", "--replay", "short.npy")
+    assert status == 1
+    assert "no 200 samples without a pause" in notes
+
+
+def test_training_tells_of_a_board_that_a_label_was_never_recorded_with(cli):
+    room().to_csv("old.csv", index=False)
+    room(seed=1).assign(hall_temp=lambda log: log.desk_temp).to_csv("new.csv", index=False)
+    imported(cli, "old.csv", "--label-column", "state")
+    imported(cli, "new.csv", "--label", "busy")
+    status, _, notes = cli("train", *QUICK)
+    assert (status, notes.count("is in no recording")) == (0, 1)
+    assert "Board hall is in no recording of 'none'" in notes
+
+
+@pytest.mark.parametrize(
+    ("in_log", "in_spans", "named"),
+    [("+00:10", "", ["spans.csv"]), ("", "+00:10", ["log.csv"]), ("", "", []), ("Z", "+00:10", [])],
+)
+def test_a_time_zone_in_only_the_log_or_its_spans_is_noted(cli, in_log, in_spans, named):
+    room().assign(time=lambda log: log.time + in_log).to_csv("log.csv", index=False)
+    Path("spans.csv").write_text(f"2026-03-02 09:30{in_spans},2026-03-02 09:40{in_spans},busy\n")
+    status, _, notes = cli("import", "log.csv", "--spans", "spans.csv")
+    assert status == 0
+    assert [line.split()[0] for line in notes.splitlines() if "time zone" in line] == named
