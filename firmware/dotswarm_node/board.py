@@ -20,7 +20,7 @@ _PASSING_BYTES = 3072  # The heap that short-lived objects need.
 _RECORD_BYTES = 1536  # A shard takes up to a third of this, and may cut a free piece in two.
 _QUICK_MS = 25  # A collection takes about 7 ms without PSRAM, and up to 500 with it.
 _REST_MS = 1000  # After so long without a frame, the host is taken not to be waiting.
-_TURN_BITS = 10  # A busy turn leaves about half of 2^10 bytes of garbage.
+_TURN_BITS = 12  # A busy turn leaves about 2^10 bytes of garbage. Collect at a quarter of the heap.
 # An ESP32 wakes on a 10 ms tick, not when a frame comes. So after work, it polls for this long.
 _SPIN_MS = 20 if sys.platform == "esp32" else 0
 _INTERNAL_DATA = 0x804  # ESP-IDF's MALLOC_CAP_INTERNAL and MALLOC_CAP_8BIT: what Wi-Fi can use.

@@ -105,9 +105,13 @@ class Pooling:
             self._boards = 0  # No round is open.
             self._all = ((1 << features) - 1).to_bytes(features + 7 >> 3, "little")
             self._unbeaten = bytearray(self._all)
-            zeros = bytes(min(features * width, 256))  # In pieces, to spare the heap.
-            for at in range(0, features * width, 256):
-                self.keys[at : at + len(zeros)][:] = zeros
+            # Zeroed by doubling, since a full heap may have no hole for a block of zeros.
+            keys, size, done = self.keys, features * width, 1
+            keys[0] = 0
+            while done < size:
+                count = min(done, size - done)
+                keys[done : done + count][:] = keys[:count]
+                done += count
             self._go_idle()
 
     def _go_idle(self) -> None:

@@ -111,7 +111,10 @@ def test_boards_are_found_although_every_other_broadcast_is_lost(radio, eventual
     radio.gateway(broadcast_miss=2)
     radio.board("b0", broadcast_miss=2)
     with radio.connect() as fleet:
-        radio.board("b1")  # Nobody asks these two, so only their own HELLO makes them known.
+        # Nobody asks these two, so only their own HELLO makes them known. They start in turn, or
+        # one's HELLOs could take all the losses.
+        radio.board("b1")
+        eventually(lambda: len(fleet.boards) == 2)
         radio.board("b2")
         eventually(lambda: len(fleet.boards) == 3)
         assert computes(fleet)
