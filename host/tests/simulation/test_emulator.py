@@ -194,3 +194,8 @@ def test_a_board_that_says_hello_before_it_is_asked_counts(monkeypatch, early):
 def test_boards_are_numbered_in_natural_order():
     with dotswarm.connect("emulator://?boards=12&loss=0.3") as fleet:
         assert [board.name for board in fleet.boards] == [f"b{n}" for n in range(12)]
+
+
+def test_a_boards_speed_is_that_of_its_arithmetic_on_any_link():
+    with dotswarm.connect("emulator://?link=ideal") as ideal, dotswarm.connect() as wifi:
+        assert wifi.boards[0].speed == ideal.boards[0].speed

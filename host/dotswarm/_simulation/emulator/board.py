@@ -82,7 +82,7 @@ class VirtualBoard(SimulatedBoard):
         self._channel = channel
         self._to_host = to_host
         self._has_key = bool(key)
-        self.work = WorkLog(only_arithmetic=channel.is_ideal)
+        self.work = WorkLog()
         self._inbox: deque[bytes] = deque()
         self._alarm_at = self._rest_at = 0.0
         self._will_rest = False
@@ -109,6 +109,10 @@ class VirtualBoard(SimulatedBoard):
             [kernels],
             load_roles(spec.roles),
         )
+        if not channel.is_ideal:
+            # Only after the node has timed its kernel. The fit may charge a call of the kernel for
+            # Python's work around it in a job, which that timing does not have.
+            self.work.time_all_work()
         self.node.line_counts = channel.counts(self.node.address)
         channel.listeners[self.node.address] = self.deliver
 

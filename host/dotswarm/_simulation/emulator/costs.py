@@ -30,14 +30,16 @@ def seconds_of(item: str) -> float:
 class WorkLog:
     """Counts one virtual board's work by item, and adds up the time of its current turn."""
 
-    def __init__(self, only_arithmetic: bool) -> None:
+    def __init__(self) -> None:
         self.units = Counter[str]()
         self.seconds = 0.0  # Of the current turn of its main loop, at full speed.
         self.arithmetic_seconds = 0.0  # The part of them that takes longer on a slow board.
         self.is_busy = False  # Whether the turn has done anything, even if that took no time.
-        self._prices = {
-            item: seconds_of(item) for item in (_ARITHMETIC if only_arithmetic else INSTRUCTIONS)
-        }
+        self._prices = {item: seconds_of(item) for item in _ARITHMETIC}
+
+    def time_all_work(self) -> None:
+        """Let every item take time from now on. At first, only the arithmetic does."""
+        self._prices = {item: seconds_of(item) for item in INSTRUCTIONS}
 
     def start_turn(self) -> None:
         """Start the time from zero."""
