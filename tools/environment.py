@@ -26,7 +26,7 @@ def prepare(for_checks: bool) -> None:
 
     text = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
     state = hashlib.sha256(f"{ROOT}{text}".encode() + PINNED.read_bytes()).hexdigest()
-    project = ["--editable", f"{ROOT}[flash,micropython,plot,rv32]"]
+    project = ["--editable", f"{ROOT}[flash,micropython,networks,plot,rv32,serve]"]
     steps = {"project": project}
     if for_checks:
         stubs = tomllib.loads(text)["dependency-groups"]["stubs"]
