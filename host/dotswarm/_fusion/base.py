@@ -151,7 +151,8 @@ class SensingModel(ViewsModel[_State]):
             short event are left out.
 
         Raises:
-            InputError: The model has neither recordings nor named columns behind it.
+            InputError: The model has neither recordings nor named columns behind it, or is a
+                detector and was given a `min_confidence`.
             BoardError: None of its boards is online, or none has the sensor that it had.
         """
         fitted = self._fitted()
@@ -165,6 +166,11 @@ class SensingModel(ViewsModel[_State]):
             )
         if not (isinstance(min_confidence, Real) and 0 <= min_confidence <= 1):
             raise InputError(f"The minimum confidence must be from 0 to 1; got {min_confidence!r}.")
+        if min_confidence and isinstance(fitted, FittedDetector):
+            raise InputError(
+                "An alarm model gives no confidence, so it takes no minimum confidence. Leave that "
+                "out; for fewer alarms, train with a lower --false-alarms."
+            )
         decider = (
             Classifying(fitted, min_boards, min_confidence)
             if isinstance(fitted, Fitted)

@@ -67,6 +67,13 @@ def test_an_alarm_names_its_board_and_channel_with_the_hosts_score(cli, alarm):
     assert lines[30]["score"] == pytest.approx(-alarm.score_samples(views)[30], abs=0.1)
 
 
+def test_an_alarm_refuses_a_minimum_confidence(cli, alarm):
+    status, output, notes = cli("infer", "--fleet", fleet(knocked([7])), "--min-confidence", 0.9)
+    assert status != 0
+    assert not output
+    assert "no minimum confidence" in notes
+
+
 def test_a_knock_in_a_window_whose_request_was_lost_is_reported_with_the_next(alarm, monkeypatch):
     send = Master.send
 
