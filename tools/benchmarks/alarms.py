@@ -20,7 +20,7 @@ from dotswarm._cli import main as run_command
 from dotswarm._files.hints import Hints
 from dotswarm._files.signals import read_signals
 from dotswarm._fleet.fleet import session_of
-from dotswarm._fusion.decisions import Classifying, Reports
+from dotswarm._fusion.decisions import ClassifierDecider, Reports
 from dotswarm._fusion.fitted import Fitted
 from dotswarm._numeric.arrays import Array
 from dotswarm._sensing.feature_stream import feature_stream
@@ -159,7 +159,7 @@ def _heap_left(roles: str) -> int:
 
 def decided(fitted: Fitted, views: dict[int, Array], step: int) -> list[dotswarm.Prediction]:
     """Return what `infer` makes of every `step`-th window, computed on the host."""
-    decider = Classifying(fitted, 1, 0)
+    decider = ClassifierDecider(fitted, 1, 0)
     watches = {view: watch for view in views if (watch := decider.watch(view))}
     verdicts = {view: watch.verdicts(views[view]) for view, watch in watches.items()}
     embeddings = fitted.encode({n: fitted.scales[n].to_integers(own) for n, own in views.items()})

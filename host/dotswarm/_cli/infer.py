@@ -23,7 +23,7 @@ from dotswarm._fusion.base import SensingModel
 from dotswarm._fusion.models import load_model
 from dotswarm._fusion.predictions import Prediction
 from dotswarm._fusion.readings import for_sensors
-from dotswarm._fusion.rehearsal import rehearsals
+from dotswarm._fusion.replay import replay_fleets
 from dotswarm._monitor.publisher import Publisher
 from dotswarm._sensing.recordings import refuse_as_output
 from dotswarm._sensing.series import SLOWEST_RATE, read_series
@@ -131,7 +131,7 @@ def _rehearse(
     series = read_series(path, Hints(gaps=True, has_options=False), wanted, None, by, slowest=0)
     # A log that is slower than any board plays faster, since repeated rows would look stuck.
     rate = rate if model.sampling_ else max(series.rate, SLOWEST_RATE)
-    for part in rehearsals(for_sensors(model.fitted_, rate), series):
+    for part in replay_fleets(for_sensors(model.fitted_, rate), series):
         with closing(run(part.url, rate, part.stand_ins)) as predictions:
             for prediction in predictions:
                 yield replace(prediction, time=float(part.times[prediction.sample]))

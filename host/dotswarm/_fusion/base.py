@@ -20,7 +20,7 @@ from dotswarm._pooling.schedule import MODES
 from dotswarm._sensing.sampling import Sampling
 
 from . import model_files
-from .decisions import Alarming, Classifying
+from .decisions import AlarmDecider, ClassifierDecider
 from .fitted import Fitted, FittedDetector
 from .live import Predictor
 from .predictions import Prediction
@@ -121,7 +121,7 @@ class SensingModel(ViewsModel[_State]):
 
     @sampling_.setter
     def sampling_(self, sampling: Sampling) -> None:
-        self.fitted_ = self._fitted().sampled(sampling)
+        self.fitted_ = self._fitted().with_sampling(sampling)
 
     def infer(
         self,
@@ -172,9 +172,9 @@ class SensingModel(ViewsModel[_State]):
                 "out; for fewer alarms, train with a lower --false-alarms."
             )
         decider = (
-            Classifying(fitted, min_boards, min_confidence)
+            ClassifierDecider(fitted, min_boards, min_confidence)
             if isinstance(fitted, Fitted)
-            else Alarming(fitted, min_boards)
+            else AlarmDecider(fitted, min_boards)
         )
         return _predictions(Predictor(decider, stand_ins or {}), fleet, mode)
 

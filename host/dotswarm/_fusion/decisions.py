@@ -14,8 +14,8 @@ from dotswarm._numeric.arrays import Ints, Mask
 from dotswarm._sensing.recordings import UNKNOWN
 from dotswarm_protocol import sensing
 
-from .familiar import Familiar
 from .fitted import Fitted, FittedDetector, FittedViews
+from .novelty import NoveltyCheck
 from .predictions import ANOMALY, Prediction, SensorFault
 
 
@@ -29,14 +29,14 @@ class Reports:
     sample: int = 0  # How many samples of a channel came before the window.
 
 
-class Classifying:
+class ClassifierDecider:
     """Decides a classifier's windows, without the boards whose sensors are broken."""
 
     def __init__(self, fitted: Fitted, min_boards: int, min_confidence: float) -> None:
         self.fitted = fitted
         self._min_boards, self._min_confidence = min_boards, min_confidence
         examples = fitted.examples
-        self._familiar = None if examples is None else Familiar(examples, fitted.network)
+        self._novelty = None if examples is None else NoveltyCheck(examples, fitted.network)
 
     def watch(self, view: int) -> Watch | None:
         """Return the watch for a view's board, if the model has limits."""
@@ -61,13 +61,13 @@ class Classifying:
         odds = softmax(network.decide(pooled, {})[0])[0].tolist()
         probabilities = dict(zip(fitted.meaning["classes"], odds, strict=True))
         label = max(probabilities, key=probabilities.__getitem__)
-        is_known = self._familiar is None or self._familiar.knows(pooled[0], present)
+        is_known = self._novelty is None or self._novelty.is_familiar(pooled[0], present)
         if not is_known or present.sum() < self._min_boards or max(odds) < self._min_confidence:
             label = UNKNOWN
         return replace(blank, label=label, confidence=max(odds), probabilities=probabilities)
 
 
-class Alarming:
+class AlarmDecider:
     """Decides an anomaly detector's windows. A stuck channel is left out, but not its board."""
 
     def __init__(self, fitted: FittedDetector, min_boards: int) -> None:
@@ -85,7 +85,10 @@ class Alarming:
         if any(one.far for one in verdicts.values()):
             view = max(sorted(verdicts), key=lambda view: verdicts[view].key)
             surprise, feature = map(int, split_key(verdicts[view].key))
-            board, channel = str(fitted.boards[view]), fitted.channel(view, feature // fitted.each)
+            board, channel = (
+                str(fitted.boards[view]),
+                fitted.channel(view, feature // fitted.features_per_channel),
+            )
             score = surprise / fitted.steps
             return replace(blank, label=ANOMALY, score=score, board=board, channel=channel)
         working = sum(

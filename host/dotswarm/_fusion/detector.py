@@ -24,7 +24,7 @@ from dotswarm_protocol import encoders, watches
 
 from .base import SensingModel
 from .fitted import SURPRISE_STEPS, FittedDetector
-from .inference import EncoderInput, encode_on_fleet
+from .fleet_encoding import EncoderInput, encode_on_fleet
 from .limits import patience_of
 from .scales import Scale, fences
 
@@ -148,7 +148,7 @@ class AnomalyDetector(OutlierMixin, SensingModel[FittedDetector]):
     ) -> list[tuple[str | int, str | int]]:
         """Return the board and the channel with each sample's highest score, by name or number."""
         keys, fitted = self._keys(views, fleet, mode), self._fitted()
-        channels = split_key(keys.max(axis=0))[1] // fitted.each
+        channels = split_key(keys.max(axis=0))[1] // fitted.features_per_channel
         pairs = zip(keys.argmax(axis=0).tolist(), channels.tolist(), strict=True)
         return [(fitted.boards[view], fitted.channel(view, channel)) for view, channel in pairs]
 

@@ -93,10 +93,10 @@ def train_and_evaluate(
         return evaluation
     tested, truth = _held_out(data, model.fitted_.names, np.isin(data.labels, model.classes_))
     temperature = held_out_temperature(model, tested, truth)
-    fitted = model.fit(views, labels, fleet, mode).fitted_.tempered(temperature)
+    fitted = model.fit(views, labels, fleet, mode).fitted_.with_temperature(temperature)
     fitted = replace(fitted, sampling=sampling, channels=channels, events=tuple(data.events))
     present = np.array(list(views.present.values()))
-    model.fitted_ = fitted.remembering(list(views.values()), present, labels)
+    model.fitted_ = fitted.with_limits_and_examples(list(views.values()), present, labels)
     return evaluation
 
 

@@ -13,8 +13,8 @@ from dotswarm._nn.watch import Watch
 from dotswarm._numeric.arrays import Array, Floats, Ints, Mask
 from dotswarm._sensing.sampling import Sampling
 
-from .familiar import example_rows
 from .limits import Limits
+from .novelty import example_rows
 from .scales import Scale
 from .tables import TableLayout
 
@@ -38,7 +38,7 @@ class FittedViews:
         return self.names or range(len(self.scales))
 
     @property
-    def each(self) -> int:
+    def features_per_channel(self) -> int:
         """The inputs that a channel gives: a window's features, or else its one reading."""
         return self.sampling.features if self.sampling else 1
 
@@ -74,23 +74,28 @@ class Fitted(FittedViews):
             embeddings[view] = IntegerEncoder(self.network.encoders[view]).encode(own)
         return embeddings
 
-    def remembering(self, views: Sequence[Floats], present: Mask, labels: Array) -> "Fitted":
+    def with_limits_and_examples(
+        self, views: Sequence[Floats], present: Mask, labels: Array
+    ) -> "Fitted":
         """Return the model with the limits and the examples of its training samples."""
         pairs = zip(views, present, strict=True)
         frames = (self.sampling and self.sampling.frames) or 1
-        limits = [Limits.fitted(view[has], labels[has], self.each, frames) for view, has in pairs]
+        limits = [
+            Limits.fitted(view[has], labels[has], self.features_per_channel, frames)
+            for view, has in pairs
+        ]
         rows = example_rows(labels)
         samples = {n: self.scales[n].to_integers(view[rows]) for n, view in enumerate(views)}
         examples = (self.encode(samples) * present[:, rows, None]).astype(np.uint8)
         return replace(self, limits=limits, examples=examples)
 
-    def sampled(self, sampling: Sampling) -> "Fitted":
+    def with_sampling(self, sampling: Sampling) -> "Fitted":
         """Return the model with its inputs taken as windows' features, and without limits."""
         if sampling == self.sampling:
             return self
         return replace(self, sampling=sampling, limits=None, examples=None)
 
-    def tempered(self, temperature: float) -> "Fitted":
+    def with_temperature(self, temperature: float) -> "Fitted":
         """Return the model with its head's outputs divided by `temperature`."""
         *hidden, last = self.network.head
         head = [*hidden, Layer(last.weights / temperature, last.bias / temperature)]
@@ -111,7 +116,7 @@ class FittedDetector(FittedViews):
         """The integer steps of a surprise, for each unit of a score."""
         return SURPRISE_STEPS * self.smoothing
 
-    def sampled(self, sampling: Sampling) -> "FittedDetector":
+    def with_sampling(self, sampling: Sampling) -> "FittedDetector":
         """Return the model with its inputs taken as windows' features, channel by channel."""
         patience = [own[:: sampling.features] for own in self.patience]
         return (

@@ -165,7 +165,12 @@ def _views(array: _Reader, description: dict[str, Any]) -> FittedViews:
     )
     for each_channel in filter(None, map(description.get, ("channels", "patience"))):
         pairs = zip(each_channel, scales, strict=True)
-        _require(all(own is None or len(own) * found.each == len(one.unit) for own, one in pairs))
+        _require(
+            all(
+                own is None or len(own) * found.features_per_channel == len(one.unit)
+                for own, one in pairs
+            )
+        )
     return found
 
 

@@ -57,7 +57,7 @@ class Probe(Requests):
 
 
 @dataclass(frozen=True)
-class Appointment:
+class ScheduledWindow:
     """One window of a stream, and when it is."""
 
     stream: int
@@ -81,7 +81,7 @@ class Capture(Task):
         self,
         master: Master,
         boards: list[BoardState],
-        appointment: Appointment,
+        scheduled: ScheduledWindow,
         senses: dict[BoardState, dict[str, int]],
         excused: set[BoardState],
     ) -> None:
@@ -103,21 +103,21 @@ class Capture(Task):
         self._excused = set(excused)
         self._last_at = self._listen_until = 0.0
         self._boards = boards
-        self._appointment = appointment
+        self._scheduled = scheduled
         self._senses = senses
         # Boards that are known to be gone are heard, but not waited for.
         self._silences = {board: 0 for board in boards if board.online and board not in excused}
 
     def start(self, now: float) -> None:
-        self.data, appointment = self.master.serial(), self._appointment
-        for _ in range(2 if appointment.is_afresh else 1):  # A missed start is a missed window.
+        self.data, scheduled = self.master.serial(), self._scheduled
+        for _ in range(2 if scheduled.is_afresh else 1):  # A missed start is a missed window.
             if len(self._senses) < len(self._boards):
                 self._ask(None, now)
             for board, fields in self._senses.items():
                 self.master.send(board, sensing.SENSE, data=self.data, start=True, **fields)
-        last = appointment.start + (appointment.sampling.window - 1) / appointment.sampling.rate
+        last = scheduled.start + (scheduled.sampling.window - 1) / scheduled.sampling.rate
         self._last_at = max(now, last)
-        self._listen_until = self._last_at + silence_seconds(appointment.sampling)
+        self._listen_until = self._last_at + silence_seconds(scheduled.sampling)
         self._wait(self._last_at)
 
     def receive(self, message: Message, now: float) -> None:
@@ -141,7 +141,7 @@ class Capture(Task):
     def tick(self, now: float) -> None:
         # A board that falls silent must not keep others' windows waiting for long.
         is_brief = self.ready and not self._senses
-        most = self._appointment.sampling.hop_seconds / 2 / self._interval() if is_brief else inf
+        most = self._scheduled.sampling.hop_seconds / 2 / self._interval() if is_brief else inf
         for board in list(self._silences):
             self._silences[board] += 1
             if self._silences[board] > min(POLL_ATTEMPTS, max(_LEAST_POLLS, most)):
@@ -198,20 +198,19 @@ class Capture(Task):
 
     def _ask(self, board: BoardState | None, now: float) -> None:
         """Ask all boards for the window, or have one report at once how it is going."""
-        appointment, rate = self._appointment, self._appointment.sampling.rate
-        ahead = floor((now - appointment.start) * rate) + 1
+        scheduled, rate = self._scheduled, self._scheduled.sampling.rate
+        ahead = floor((now - scheduled.start) * rate) + 1
         ranks = 0 if board else sum(1 << excused.number for excused in self._excused)
         self.master.send(
             board,
             sensing.NEXT,
             ranks.to_bytes((ranks.bit_length() + 7) // 8, "little"),
             data=self.data,
-            stream=appointment.stream,
-            number=appointment.number & frames.ID_MASK,
+            stream=scheduled.stream,
+            number=scheduled.number & frames.ID_MASK,
             ahead=ahead,
-            wait=max(0, round(1e6 * (appointment.start + ahead / rate - now))),
-            flags=(sensing.REPORT if board else 0)
-            | (sensing.AFRESH if appointment.is_afresh else 0),
+            wait=max(0, round(1e6 * (scheduled.start + ahead / rate - now))),
+            flags=(sensing.REPORT if board else 0) | (sensing.AFRESH if scheduled.is_afresh else 0),
         )
 
 

@@ -23,7 +23,7 @@ def example_rows(labels: Array) -> Ints:
     return np.concatenate([own[:: -(-len(own) // count)] for own in rows])
 
 
-class Familiar:
+class NoveltyCheck:
     """Compares pooled embeddings with those that the same boards gave for examples in training.
 
     The distance is Mahalanobis's, by the scatter within the labels, shrunk towards a sphere.
@@ -35,7 +35,7 @@ class Familiar:
         self._network = network
         self._present = np.zeros(0, bool)
 
-    def knows(self, pooled: Singles, present: Mask) -> bool:
+    def is_familiar(self, pooled: Singles, present: Mask) -> bool:
         """Say whether an embedding, pooled from the `present` views, is near an example."""
         if not np.array_equal(present, self._present):
             self._prepare(present)

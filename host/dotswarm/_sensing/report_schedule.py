@@ -12,7 +12,7 @@ _MOST_WINDOWS, _MOST_SECONDS = 32, 30  # Between two reports, by which a board s
 _MARGIN = 1.5  # On a board's quickest report, which must still come while the host listens.
 
 
-class Excuses:
+class ReportSchedule:
     """Excuses each board that was well in its last report, until its turn to report comes again."""
 
     def __init__(self, sampling: Sampling) -> None:
@@ -20,7 +20,7 @@ class Excuses:
         self._longest_delay = silence_seconds(sampling) / _MARGIN
         self._delays: dict[BoardState, float] = {}  # The least of each board that is well.
 
-    def choose(self, boards: list[BoardState], number: int) -> set[BoardState]:
+    def excused(self, boards: list[BoardState], number: int) -> set[BoardState]:
         """Return those of some boards that are excused from window `number`."""
         return {
             board
@@ -31,7 +31,7 @@ class Excuses:
         }
 
     def learn(self, capture: Capture) -> None:
-        """Take in how a window went. A board with news, or without the window, must report."""
+        """Note which boards were well in a window. The others must report the next one."""
         delays = {board: self._delays.get(board, math.inf) for board in capture.ready}
         for board, tail in capture.verdicts.items():
             verdict = Verdict.of(tail)

@@ -18,11 +18,11 @@ from dotswarm._sensing.series import Series, is_sound
 
 from .fitted import FittedViews
 
-_RAM = 4_000_000  # The rehearsal is of the model, and not of a board's memory.
+_RAM = 4_000_000  # A replay tests the model, and not a board's memory.
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class ReplayFleet:
     """An emulated fleet for one stretch of a log."""
 
     url: str
@@ -30,7 +30,7 @@ class Rehearsal:
     times: Floats  # Of each sample, on the log's clock.
 
 
-def rehearsals(fitted: FittedViews, series: Series) -> Iterator[Rehearsal]:
+def replay_fleets(fitted: FittedViews, series: Series) -> Iterator[ReplayFleet]:
     """Yield a fleet for each run of samples that has no pause, and the same boards throughout."""
     assert fitted.sampling is not None
     series, columns = padded(series, fitted.sampling.window), _columns(fitted, series)
@@ -52,14 +52,14 @@ def rehearsals(fitted: FittedViews, series: Series) -> Iterator[Rehearsal]:
             order = [*views, *(n for n in range(len(fitted.boards)) if n not in views)]
             stand_ins = {str(fitted.boards[view]): f"b{n}" for n, view in enumerate(order)}
             with _emulated(signals) as url:
-                yield Rehearsal(url, stand_ins, series.times[start:end])
+                yield ReplayFleet(url, stand_ins, series.times[start:end])
 
 
 def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
     """Return each view's columns of a series: by their names, their boards' or their order."""
     named = [own for own in fitted.channels or () if own]
     if len(named) < len(fitted.scales):
-        widths = [len(scale.unit) // fitted.each for scale in fitted.scales]
+        widths = [len(scale.unit) // fitted.features_per_channel for scale in fitted.scales]
         owned = {
             view: [n for n, owner in enumerate(series.owners or ()) if owner == board]
             for view, board in enumerate(fitted.boards)
