@@ -15,8 +15,8 @@ from dotswarm._nn.watch import Verdict
 from dotswarm._numeric.arrays import Ints, Mask
 from dotswarm._pooling.attendance import Attendance
 from dotswarm._pooling.board_group import BoardGroup
-from dotswarm._sensing.notes import Notes
 from dotswarm._sensing.sampler import Sampler, Window
+from dotswarm._sensing.warning_log import WarningLog
 from dotswarm_protocol import sensing, watches
 
 from .decisions import AlarmDecider, ClassifierDecider, Reports
@@ -42,7 +42,7 @@ class Predictor:
             raise InputError("One board would take two places in the model. Give each its own.")
         assert self._fitted.sampling is not None
         self._sampling = self._fitted.sampling
-        self._notes = Notes()
+        self._warnings = WarningLog()
 
     def predictions(self, fleet: Fleet, mode: str) -> Generator[Prediction, None, None]:
         """Yield a prediction for each window. Between two, the fleet is free for other calls."""
@@ -83,7 +83,7 @@ class Predictor:
         if (watch := decider.watch(view)) is None:
             return shards
         if "alarms" not in board.roles:
-            self._notes.warn_once(
+            self._warnings.warn_once(
                 f"Board {board} cannot check its sensor. Run `dotswarm flash` on it."
             )
             return shards
@@ -119,7 +119,7 @@ class Predictor:
                     remedy = (
                         f"Give it a missing board's place by --stand-in {absent[0]}={board.name}"
                     )
-                self._notes.warn_once(f"The model does not use board {board.name}. {remedy}.")
+                self._warnings.warn_once(f"The model does not use board {board.name}. {remedy}.")
 
 
 def _pooled(

@@ -25,10 +25,10 @@ from dotswarm_protocol import sensing
 
 from .buffers import BACKLOG_SECONDS
 from .capture import Capture, Piece, ScheduledWindow
-from .notes import Notes
 from .report_schedule import ReportSchedule
 from .sampling import Sampling
 from .sensor_boards import ModelShards, SensorBoards
+from .warning_log import WarningLog
 
 _log = logging.getLogger(__name__)
 
@@ -82,9 +82,9 @@ class Sampler:
         self._sampling = sampling
         self._sends_samples = sends_samples
         self._report_schedule = ReportSchedule(sampling) if is_quiet else None
-        self._notes = Notes()
+        self._warnings = WarningLog()
         self._boards = SensorBoards(
-            group, views, sampling, model_shards, sends_samples, self._notes
+            group, views, sampling, model_shards, sends_samples, self._warnings
         )
         self.channels = self._boards.channels  # Of each board that has been set up.
         self.lost = Counter[str]()  # The samples that each board has lost so far, by name.
@@ -195,7 +195,7 @@ class Sampler:
             skipped = math.ceil((soonest - start) / sampling.hop_seconds)
             self._number, start = self._number + skipped, start + skipped * sampling.hop_seconds
             is_afresh = True
-            self._notes.warn_once(
+            self._warnings.warn_once(
                 f"Windows were skipped, since the link or this program fell over {BACKLOG_SECONDS} "
                 "s behind the boards. If that keeps happening, choose a longer --hop."
             )
@@ -205,9 +205,9 @@ class Sampler:
     def _log_faults(self, capture: Capture) -> None:
         """Log what went wrong in a window, unless the user has been told already."""
         if not capture.ready and (cause := self._backend.diagnose()):
-            self._notes.warn_once(cause)
+            self._warnings.warn_once(cause)
         for board, failure in capture.failures.items():
-            self._notes.warn_once(f"Board {board} {failure}.")
+            self._warnings.warn_once(f"Board {board} {failure}.")
         for board, count in capture.lost.items():
             before = self.lost[board.name]
             self.lost[board.name] += count

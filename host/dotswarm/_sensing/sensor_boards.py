@@ -16,8 +16,8 @@ from dotswarm_protocol import sensing
 
 from .buffers import Buffer
 from .capture import Probe, sensor_fault
-from .notes import Notes
 from .sampling import Sampling
+from .warning_log import WarningLog
 
 _SEARCH_SECONDS = 5  # Between two calls for missing boards.
 _RATE_SLACK = 1.1  # A sensor that waits for its next sample takes about one period to read.
@@ -49,7 +49,7 @@ class SensorBoards:
         sampling: Sampling,
         model_shards: ModelShards | None,
         sends_samples: bool,
-        notes: Notes,
+        warnings: WarningLog,
     ) -> None:
         """Take a turn to set up the boards of `views`, and raise if none of them can sample."""
         self.channels: dict[BoardState, int] = {}  # Of each board that has been set up.
@@ -59,7 +59,7 @@ class SensorBoards:
         self._sampling = sampling
         self._model_shards = model_shards
         self._sends_samples = sends_samples
-        self._notes = notes
+        self._warnings = warnings
         self._setups: dict[BoardState, _Setup] = {}
         self._tried: dict[BoardState, int] = {}  # The boot in which each board was last tried.
         self._unfit: set[BoardState] = set()  # The boards that cannot sample until they restart.
@@ -70,7 +70,7 @@ class SensorBoards:
         if not self._setups:
             raise faults[0]
         for fault in faults:
-            notes.warn_once(fault)
+            warnings.warn_once(fault)
 
     def buffer_handle(self, board: BoardState) -> ShardHandle:
         """Return the shard in which a board keeps its samples and features."""
@@ -107,7 +107,7 @@ class SensorBoards:
                 kept = {b: view for b, view in known.items() if group.names[view] == b.name}
                 group.views = kept | group.views
             for fault in self._set_up([board for board in due if board in group.views]):
-                self._notes.warn_once(fault)
+                self._warnings.warn_once(fault)
 
     def working(self) -> list[BoardState]:
         """Return the group's boards that still hold what was set up."""
@@ -148,7 +148,7 @@ class SensorBoards:
         if is_first and not self._setups:
             raise faults[0]
         for fault in faults:
-            self._notes.warn_once(fault)
+            self._warnings.warn_once(fault)
 
     def _set_up(self, boards: list[BoardState]) -> list[Error]:
         """Upload a buffer and any model to each of some boards; return the errors of the rest."""

@@ -7,7 +7,7 @@ _log = logging.getLogger(__name__)
 _MOST = 1000  # A sensor's error may have a new text each time, and a fleet samples for months.
 
 
-class Notes:
+class WarningLog:
     """Remembers the warnings of one run of sampling, so that each is logged once."""
 
     def __init__(self) -> None:
