@@ -3,13 +3,15 @@
 import math
 import threading
 import time
+import warnings
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from dotswarm._common.errors import Error
+from dotswarm._common.callers import outside_level
+from dotswarm._common.errors import Error, WrongAnswerWarning
 
 from .backend import Backend
 from .fair_lock import FairLock
@@ -129,6 +131,13 @@ class Session:
     def release(self, shard: int, board: BoardState) -> None:
         """Free one board's copy of a shard."""
         self.backend.post(partial(self.master.release, shard, board))
+
+    def distrust(self, boards: Iterable[BoardState]) -> None:
+        """Leave out boards that gave wrong results until they restart, and warn of each once."""
+        for board in boards:
+            if board.trusted:
+                self.backend.call(board.distrust)
+                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
 
     def _while_waiting(self) -> None:
         self.check_open()

@@ -18,7 +18,6 @@ from dotswarm._common.errors import (
     CapacityError,
     Error,
     RoundingWarning,
-    WrongAnswerWarning,
 )
 from dotswarm._common.memory import check_memory
 from dotswarm._common.progress import progress
@@ -170,8 +169,10 @@ class _CodedProduct(Repairer):
                 product[:, first : first + part.shape[1]] += values
                 del jobs[job.index]
                 advance(1)
+            elif slots := layout.wrong_slots(evidence, band, layout.vectors(part)):
+                self._session.distrust(self._boards[slot] for slot in slots)
             else:
-                self._distrust(layout.wrong_slots(evidence, band, layout.vectors(part)))
+                raise Error("Right results were decoded wrongly. Please report this.")
 
         with progress("Multiplying", len(jobs), show) as advance:
             while jobs:  # Those that a board got wrong are run again, without it.
@@ -203,15 +204,6 @@ class _CodedProduct(Repairer):
         ]
         vectors = self._layout.vectors(self._part(first, band))
         return _OwnVectorsFeed(self._session.master, assignments, vectors)
-
-    def _distrust(self, slots: list[int]) -> None:
-        """Leave out the boards in these slots, whose results were wrong, with a warning."""
-        if not slots:
-            raise Error("Right results were decoded wrongly. Please report this.")
-        for board in (self._boards[slot] for slot in slots):
-            if board.trusted:
-                self._session.backend.call(board.distrust)
-                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
 
     def _too_few(self, error: BoardsLostError) -> BoardsLostError:
         """Return a job's error with the code's threshold."""

@@ -287,7 +287,7 @@ class Product:
             if exact.all():
                 raise Error("Right results were decoded wrongly. Please report this.")
             return evidence, (values, exact)
-        self._repairer.distrust(slots)
+        self._session.distrust(self._placement.assignments[slot].board for slot in slots)
         kept = ~np.isin(plan.holders, slots)
         evidence = self._decoder(number, evidence.of_rows(kept)).evidence()
         return evidence, evidence.solve()

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import warnings
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -14,7 +12,6 @@ from dotswarm._common.errors import (
     BoardsLostError,
     CapacityError,
     InputError,
-    WrongAnswerWarning,
 )
 from dotswarm._common.wording import counted
 from dotswarm._core.recovery import TOO_FEW_BOARDS, Repairer
@@ -143,13 +140,6 @@ class PlacementRepairer(Repairer):
                 self._shuffler.update_layout()
             else:
                 self._session.release(assignment.handle.shard, assignment.board)
-
-    def distrust(self, slots: Iterable[int]) -> None:
-        """Leave out the boards in these slots, whose results were wrong, with a warning."""
-        for board in (self.placement.assignments[slot].board for slot in slots):
-            if board.trusted:
-                self._session.backend.call(board.distrust)
-                warnings.warn(WrongAnswerWarning(board.info), stacklevel=2)
 
     def close(self) -> None:
         """Free all that the matrix has on the boards."""

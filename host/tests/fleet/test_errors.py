@@ -177,3 +177,20 @@ def test_boards_of_another_protocol_version_are_named(monkeypatch):
     monkeypatch.setattr(Master, "receive", receive_as_version_2)
     with pytest.raises(dotswarm.BoardError, match="speaks protocol 2, and this host protocol 1"):
         dotswarm.connect()
+
+
+@pytest.mark.parametrize(
+    ("category", "work"),
+    [
+        (dotswarm.WrongAnswerWarning, lambda fleet, X: fleet.load(X) @ X),
+        (dotswarm.WrongAnswerWarning, lambda fleet, X: fleet.matmul(X, X)),
+        (dotswarm.UnfinishedWarning, lambda fleet, X: dotswarm.pagerank(X, fleet, max_iter=1)),
+    ],
+)
+def test_a_warning_names_the_line_of_the_caller(category, work):
+    X = np.random.default_rng(0).integers(1, 100, (40, 40))
+    url = "emulator://?boards=4&wrong=0&link=ideal"
+    with dotswarm.connect(url) as fleet, pytest.warns() as caught:
+        work(fleet, X)
+    assert category in [warning.category for warning in caught]
+    assert {warning.filename for warning in caught} == {__file__}

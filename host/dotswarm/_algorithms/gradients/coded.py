@@ -1,6 +1,5 @@
 """Computes the gradient of a loss on the boards, without waiting for stragglers."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -8,8 +7,7 @@ import numpy as np
 
 from dotswarm._coding.decoder import Decoder, Evidence
 from dotswarm._coding.diagonal import Diagonal
-from dotswarm._common.callers import outside_level
-from dotswarm._common.errors import BoardsLostError, CapacityError, WrongAnswerWarning
+from dotswarm._common.errors import BoardsLostError, CapacityError
 from dotswarm._common.wording import size
 from dotswarm._core.master import Master
 from dotswarm._core.recovery import Repairer, waiting_for_boards
@@ -86,9 +84,7 @@ class CodedGradient(Repairer):
             if not is_wrong.any():
                 return [evidence]
             slots = np.unique(plan.plan.holders[is_wrong])
-            for board in (self._boards[slot] for slot in slots):
-                self._session.backend.call(board.distrust)
-                warnings.warn(WrongAnswerWarning(board.info), stacklevel=outside_level())
+            self._session.distrust(self._boards[slot] for slot in slots)
             decoder = Decoder(plan.plan, 1)
             decoder.add_evidence(evidence.of_rows(~np.isin(plan.plan.holders, slots)))
         return [decoder.evidence()]
