@@ -174,15 +174,21 @@ class SensorBoards:
         for count in {len(shards) for shards in contents.values()}:
             alike = [board for board in contents if len(contents[board]) == count]
             self._group.attendance = attendance = Attendance(alike)
+            handles: list[ShardHandle] = []
+            for board in alike:
+                self._setups[board] = _Setup(buffers[board], handles, board in probe.read_seconds)
             try:
-                shards = ({board: contents[board][n] for board in alike} for n in range(count))
-                handles = [self._group.upload(each) for each in shards]
+                for n in range(count):
+                    handles.append(self._group.upload({b: contents[b][n] for b in alike}))
+                done = attendance.present()
             except BoardError as fault:
                 faults.append(fault)
-                continue
-            for board in attendance.present():
-                self._setups[board] = _Setup(buffers[board], handles, board in probe.read_seconds)
-                self.channels[board] = probe.channels[board]
+                done = []
+            for board in alike:
+                if board in done:
+                    self.channels[board] = probe.channels[board]
+                else:  # The shards that did arrive would leave no room for its next try.
+                    self._forget(board)
         return faults
 
     def _forget(self, board: BoardState) -> None:

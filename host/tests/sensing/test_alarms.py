@@ -8,9 +8,12 @@ import pytest
 
 import dotswarm
 from dotswarm._core.master import Master
+from dotswarm._core.tasks import Listener
+from dotswarm._core.upload import Upload
 from dotswarm._sensing.features import features_of
 from dotswarm._simulation.emulator.replay import Replay
 from dotswarm_protocol import sensing
+from rig.emulator import emulator_of
 
 WINDOW = 16
 BOARDS = "--board", "b0=1,2", "--board", "b1=3,4", "--board", "b2=5,6"
@@ -107,6 +110,27 @@ def test_healthy_boards_are_silent_and_a_dead_one_is_still_missed(alarm):
         assert [one.missing for one in islice(predictions, 35)][30:] == [["b1"]] * 5
         boards.faults.restart(1)
         assert [one.missing for one in predictions][-1] == []
+
+
+@pytest.mark.parametrize("is_alone", [False, True], ids=["at the start", "after a restart"])
+def test_a_board_that_falls_silent_amid_its_uploads_keeps_nothing_of_them(alarm, is_alone):
+    class Silencer(Listener):
+        def ended(self, task):
+            if isinstance(task, Upload):
+                master.remove_listener(self)
+                boards.faults.pause(1)
+
+    with dotswarm.connect(fleet(noise(80, 2)), timeout=1) as boards:
+        master, predictions = emulator_of(boards).master, alarm.infer(boards)
+        if is_alone:
+            next(predictions)
+            boards.faults.restart(1)
+        master.add_listener(Silencer())
+        assert [one.missing for one in islice(predictions, 40)][-1] == ["b1"]
+        boards.faults.resume(1)
+        assert [one.missing for one in islice(predictions, 15)][-1] == []
+        first, second, _ = boards.survey()
+        assert second.used == first.used > 0
 
 
 def test_a_stuck_channel_raises_no_alarm_and_hides_none_on_its_board(cli, alarm):
