@@ -5,6 +5,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -23,6 +24,7 @@ from .account import PASSWORD_VARIABLE, Account
 from .driver import Driver
 
 _KEEPALIVE_SECONDS = 10  # The same as the boards use, since a broker may cap it.
+_LAST_WORD_SECONDS = 2
 
 
 class MqttLink:
@@ -39,7 +41,7 @@ class MqttLink:
         self.location = account.location
         # MQTT 3.1.1 lets a broker drop a forbidden message without a word.
         self.silence_advice = _permissions_advice(account)
-        self.on_connect: Callable[[], None] = lambda: None  # Called only without addresses.
+        self.on_connect: Callable[[], None] = lambda: None  # Also called on each reconnection.
         self._account = account
         self._topics = [(topics.topic(account.fleet, address), 0) for address in addresses or ()]
         if addresses is None:
@@ -51,10 +53,13 @@ class MqttLink:
         # A broker need take no id but one of up to 23 letters and digits (MQTT 3.1.1, 3.1.3.1).
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"dotswarm{secrets.token_hex(6)}")
 
-    def open(self, deliver: Callable[[bytes], None], timeout: float) -> None:
+    def open(
+        self, deliver: Callable[[bytes], None], timeout: float, may_be_down: bool = False
+    ) -> None:
         """Connect and subscribe, or raise LinkError.
 
-        Each frame that arrives is passed to `deliver`, on paho's thread.
+        Each frame that arrives is passed to `deliver`, on paho's thread. With `may_be_down`, a
+        broker that cannot be reached is no error, and is tried again as a lost one is.
         """
         account, client = self._account, self._client
         if account.user:
@@ -76,6 +81,9 @@ class MqttLink:
                 "Name its authority with ?ca=FILE, and the broker as its certificate does."
             ) from None
         except (OSError, UnicodeError) as error:
+            if may_be_down and not isinstance(error, ssl.SSLError | UnicodeError):
+                client.loop_start()
+                return
             raise LinkError(
                 f"Cannot reach a broker at {account.broker}: "
                 f"{getattr(error, 'strerror', None) or error}. Start one, or check the address."
@@ -101,6 +109,25 @@ class MqttLink:
         """Publish a payload on any topic."""
         self._client.publish(topic, payload, retain=retain)
 
+    def publish_last(self, topic: str, payload: bytes) -> None:
+        """Publish a retained message before `close`, and wait a little for the broker to take it.
+
+        A socket that is closed with messages unread is reset, and the broker then drops those that
+        it has not read itself.
+        """
+        with suppress(RuntimeError):  # The connection is down.
+            self._client.publish(topic, payload, 1, True).wait_for_publish(_LAST_WORD_SECONDS)
+
+    def subscribe(self, pattern: str, handler: Callable[[str, bytes, bool], None]) -> None:
+        """Pass the topic, payload and retain flag of each matching message to a handler.
+
+        Call this before `open`. The handler runs on paho's thread.
+        """
+        self._topics.append((pattern, 0))
+        self._client.message_callback_add(
+            pattern, lambda client, data, one: handler(one.topic, bytes(one.payload), one.retain)
+        )
+
     def set_will(self, topic: str, payload: bytes) -> None:
         """Set the retained message that the broker publishes if this client is lost.
 
@@ -116,6 +143,8 @@ class MqttLink:
         """Return an error if the connection to the broker is down, or else None."""
         if self._client.is_connected():
             return None
+        if self._refusal is not None:
+            return LinkError(f"The broker at {self._account.broker} refused {self._refusal}")
         return LinkError(
             f"The connection to the broker at {self._account.broker} is down. "
             "Start the broker again; the host and the boards reconnect by themselves."
@@ -127,6 +156,8 @@ class MqttLink:
         self._client.loop_stop()
         # paho closes its wake-up sockets only when it is freed, which these callbacks would delay.
         self._client.on_connect = self._client.on_subscribe = self._client.on_message = None
+        for pattern, _ in self._topics:
+            self._client.message_callback_remove(pattern)
 
     def _connected(
         self, client: paho.Client, data: Any, flags: Any, reason: ReasonCode, properties: Any
@@ -137,10 +168,12 @@ class MqttLink:
                 f"{self._account.broker}/{self._account.fleet}, or set {PASSWORD_VARIABLE}."
             )
             self._answered.set()
-        elif self._topics:
+            return
+        self._refusal = None
+        if self._topics:
             client.subscribe(self._topics)
-        else:
-            self.on_connect()
+        self.on_connect()
+        if not self._topics:
             self._answered.set()
 
     def _subscribed(
