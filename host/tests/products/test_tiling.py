@@ -112,3 +112,10 @@ def test_the_link_is_measured_whatever_the_host_assumed_of_it(error):
         )
         with session.turn():
             assert measured_link(session, session.master.roster.boards, 10**6) == WIFI
+
+
+def test_a_link_with_a_bandwidth_and_no_delay_can_be_measured():
+    tall = RNG.integers(-128, 128, (300, 500))
+    with connect("boards=12&link=ideal&bandwidth=2e6") as fleet:
+        np.testing.assert_array_equal(fleet.load(tall) @ W[:500], tall @ W[:500])
+        assert session_of(fleet).master.measured_link.round_trip == 0
