@@ -9,34 +9,33 @@ import numpy as np
 
 from dotswarm._numeric.arrays import Array, Floats
 
-from .kinds import CLOCK, CTIME, DATE
+from .kinds import CLOCK, CTIME, DATE, ZONE
 from .names import words_of
 
 DAY = 86_400
+# The seconds in each unit, by the word for it in a column's name.
 _UNITS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e-3),
-    **dict.fromkeys(("us", "μs", "usec", "micros", "microseconds"), 1e-6),
-    **dict.fromkeys(("ns", "nanos", "nanoseconds"), 1e-9),
-    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
+    stem + plural: seconds
+    for seconds, stems in {
+        1e-9: ("nsec", "nanosec", "nanosecond"),
+        1e-6: ("usec", "μsec", "microsec", "microsecond"),
+        1e-3: ("msec", "millisec", "millisecond"),
+        1.0: ("sec", "second"),
+        60.0: ("min", "minute"),
+        3600.0: ("hr", "hour"),
+    }.items()
+    for stem in stems
+    for plural in ("", "s")
 }
+_UNITS |= {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "h": 3600.0}
+_UNITS |= {"nanos": 1e-9, "micros": 1e-6, "millis": 1e-3}
+_UNITS |= {"nano": 1e-9, "micro": 1e-6, "milli": 1e-3}
 # A name is surely a clock's if it has one of these words, and otherwise only the lesser ones.
 _SURE = {
     *("time", "timestamp", "datetime", "date", "epoch", "uptime", "elapsed", "clock", "ticks"),
     *("millis", "micros", "nanos", "unixtime", "year", "month", "day", "hour", "minute", "second"),
-    *(
-        "zeit",
-        "zeitstempel",
-        "uhrzeit",
-        "datum",
-        "temps",
-        "tiempo",
-        "fecha",
-        "hora",
-        "时间",
-        "時刻",
-    ),
+    *("zeit", "zeitstempel", "uhrzeit", "datum", "temps", "tiempo", "fecha", "hora"),
+    *("时间", "時刻"),
 }
 _LESSER = {
     *_UNITS,
@@ -46,9 +45,9 @@ _LESSER = {
 }
 _PARTS = re.compile(
     rf"(?P<date>{DATE})?(?:(?:T|,? +)?(?P<clock>{CLOCK})(?:[.,:](?P<fraction>\d+))?"
-    r"(?:\s?(?P<half>[AaPp])[Mm])?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<minutes>\d\d)))?)?"
+    r"(?:\s?(?P<half>[AaPp])[Mm])?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<minutes>\d\d)?))?)?"
 )
-_ZONED = re.compile(r"(?:Z|UTC|GMT|[+-]\d\d:?\d\d)$")
+_ZONED = re.compile(rf"(?:{ZONE})$")
 _DATE_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y"),
@@ -87,11 +86,18 @@ def is_clock(values: Array, name: str | None, is_leading: bool) -> bool:
     return runs_one_way and is_leading and rises > falls and (not falls or _even(steps))
 
 
+def units_in(name: str) -> list[float]:
+    """Return the seconds in each unit of time that a column's name mentions."""
+    # As in `milliSeconds` and `micro seconds`, where the second word is no unit of its own.
+    joined = re.sub(r"\b(milli|micro|nano) (?=sec)", r"\1", " ".join(words_of(name)))
+    return [_UNITS[word] for word in joined.split() if word in _UNITS]
+
+
 def numbers_as_seconds(values: Array, name: str | None) -> tuple[Floats, bool] | None:
     """Return a clock's seconds and whether they count from 1970, or None if its unit is unknown."""
     if unit := _epoch_unit(values):
         return values * unit, True
-    units = [_UNITS[word] for word in words_of(name or "") if word in _UNITS]
+    units = units_in(name or "")
     is_calendar = (name or "").lower() in ("hour", "minute", "second")
     return (values * units[-1], False) if units and not is_calendar else None
 
@@ -143,7 +149,7 @@ def _split_time(text: str, dates: dict[str, int]) -> tuple[int, float]:
     if parts["half"]:
         hours = hours % 12 + (12 if parts["half"] in "Pp" else 0)
     if zone := parts["zone"]:
-        hours, minutes = hours - int(zone), minutes - int(zone[0] + parts["minutes"])
+        hours, minutes = hours - int(zone), minutes - int(zone[0] + (parts["minutes"] or "0"))
     return number, 3600 * hours + 60 * minutes + seconds + float(f"0.{parts['fraction'] or 0}")
 
 

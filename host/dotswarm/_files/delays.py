@@ -1,7 +1,6 @@
 """Reads a law of stragglers' delays: a named one, or a file of measured times."""
 
 import math
-import re
 from collections.abc import Callable
 from os import PathLike, fspath
 from pathlib import Path
@@ -13,18 +12,12 @@ from dotswarm._common.wording import duration, listed
 from dotswarm._numeric.arrays import Floats
 from dotswarm_protocol import faults
 
+from .clocks import units_in
 from .hints import Hints
 from .reading import read_dense
 
 ROUND_TRIP_COLUMN = "round_trip_s"  # In the file that `dotswarm boards --check` writes.
 _LONGEST = faults.LONGEST_WAIT_US / 1e6
-# The words for each fraction of a second, in a column's name or after its numbers.
-_UNITS = {
-    1e-3: re.compile(r"ms(ecs?)?|milli(s|sec(ond)?s?)?"),
-    1e-6: re.compile(r"[uµμ]s(ecs?)?|micro(s|sec(ond)?s?)?"),
-    1e-9: re.compile(r"ns(ecs?)?|nano(s|sec(ond)?s?)?"),
-}
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-zµμ]+")  # As in rtt_ms, latencyMs and RTT_MS.
 _FORMS = "exp:MEAN, exp:MEAN:SHIFT, pareto:SCALE:SHAPE, or a CSV file of times, all in seconds"
 
 
@@ -96,6 +89,5 @@ def _measured(path: Path) -> Floats:
 
 
 def _unit(label: str) -> float:
-    """Return the seconds in the unit that a label names, or 1."""
-    words = [word.lower() for word in _WORD.findall(label)]
-    return next((unit for unit, name in _UNITS.items() if any(map(name.fullmatch, words))), 1.0)
+    """Return the fraction of a second that a label names, or 1. In `rtt_min`, min is no unit."""
+    return next((unit for unit in units_in(label) if unit < 1), 1.0)

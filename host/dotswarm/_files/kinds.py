@@ -34,7 +34,8 @@ DATE = (
 # As `date` and C's ctime write a time.
 CTIME = rf"[A-Z][a-z]{{2}} {_MONTH} +\d\d? \d\d:\d\d:\d\d(?: [A-Z]{{3,4}})? \d{{4}}"
 CLOCK = r"\d{1,3}:\d\d?(?::\d\d?)?"
-ZONE = r"(?:\s?[AaPp][Mm]\b)?(?: ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)\b)?"
+HALF_DAY = r"\s?[AaPp][Mm]\b"
+ZONE = r" ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)\b|[+-]\d\d\b"  # PostgreSQL writes +02.
 
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|JPY|kr|zł)(?![A-Za-z]))"
 DRESSING = re.compile(
@@ -51,7 +52,10 @@ _SPELLINGS = [
     for mark, group in ((".", ","), (",", r"\."))
 ]
 _PLAIN = re.compile(r"[0-9eE+\-.,]+")
-_TIME = re.compile(rf"{CTIME}|{DATE}|\d{{4}}-\d\d|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.,:]\d+)?{ZONE}")
+_TIME = re.compile(
+    rf"{CTIME}|{DATE}|\d{{4}}-\d\d|"
+    rf"(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.,:]\d+)?(?:{HALF_DAY})?(?:{ZONE})?"
+)
 _MISSING = re.compile(
     rf"(?i:[+-]?nan(\(\w*\))?|<?n[./]?a\.?>?|nat|null|ovf|[+-]?inf(inity)?|-+|[\u2013\u2014?.]|\\N)"
     rf"|{SPREADSHEET_ERROR}"

@@ -7,24 +7,17 @@ from collections.abc import Iterator
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
 
-from .kinds import CLOCK, CTIME, DATE, UNIT, ZONE
+from .kinds import CLOCK, CTIME, DATE, HALF_DAY, UNIT, ZONE
 from .notes import Notes, name_lines, preview
 from .text import last_lines, lines_of, replace_all
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_STAMP = rf"(?>{CTIME}|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.:]\d+|,\d{{3}}(?=[ \]]))?{ZONE})"
 _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|NOTICE|TRACE)\b"
-_PREFIX = re.compile(
-    r'^ *(?P<quote>"?)'  # A spreadsheet may have saved the log again.
-    rf"(?:\[ *(?P<bracketed>{_STAMP}|\d+(?:\.\d+)?) *\](?![,;]|$):?"  # Terminals, and dmesg.
-    r"|[EWIDV] \((?P<ms>\d+)\)"  # ESP-IDF.
-    r"|(?P<count>\d+(?:\.\d+)?)(?::| ->)(?= )"
-    # Arduino, syslog and Python's logging. A stamp before a separator is a column instead.
-    rf"|(?P<bare>{_STAMP})(?: *-?>|:(?= )|(?= +[^\s,;|])|(?= \| {_LEVEL})"
-    r"|(?=\t[^\t\n,]*(?:\.\d+,|,\d+,))))"
-    rf"(?: *(?:\[[A-Za-z][^\]\n]*\]:?|{_LEVEL}:?|[-|](?= )))*[ \t]*",
-    re.MULTILINE,
+# After a time and a space, -1000 is a zone only if most lines have one. Otherwise it is a reading.
+_SPACED_OFFSET = re.compile(
+    rf".*?{CLOCK}(?:[.,:]\d+)?(?:{HALF_DAY})? [+-](?:0\d|1[0-4])(?:00|30|45)\b"
 )
+_PLAIN_ZONE = rf"(?! [+-]\d{{4}})(?:{ZONE})"
 _BEFORE_NUMBER = r"(?=[(\[]?[-+]?\.?\d)"
 _TAG = re.compile(
     r"""(?:[^\W\d][^,;\t"]{0,80}?(?:: | ?= ?| -?> | - )"""  # As in "accel: ".
@@ -52,12 +45,14 @@ def strip_prefixes(text: str, notes: Notes) -> tuple[str, list[str] | None]:
     """
     if "\x1b" in text:
         text = replace_all(_COLOUR, "", text)
-    found = _most_lines(_PREFIX, last_lines(text))
+    sample = last_lines(text)
+    prefix = _prefix(ZONE if _most_lines(_SPACED_OFFSET, sample) else _PLAIN_ZONE)
+    found = _most_lines(prefix, sample)
     if not found:
         return text, None
     notes.skipped.append(f"the stamp before each line ({preview(found[0])})")
-    stamps = [_stamp(_PREFIX.match(line)) for line in lines_of(text)]
-    return replace_all(_PREFIX, lambda prefix: prefix["quote"], text), stamps
+    stamps = [_stamp(prefix.match(line)) for line in lines_of(text)]
+    return replace_all(prefix, lambda match: match["quote"], text), stamps
 
 
 def strip_tags(text: str, is_stamped: bool, notes: Notes) -> str:
@@ -104,6 +99,25 @@ def tabulate_pairs(text: str, notes: Notes) -> tuple[str, list[str]] | None:
     if others:
         notes.skipped.append(f"{name_lines(others)} (no named values)")
     return table if text.endswith("\n") else table.removesuffix("\n"), names
+
+
+def _prefix(zone: str) -> re.Pattern[str]:
+    """Return the pattern of what loggers put before a line, whose time may end in this `zone`."""
+    stamp = (
+        rf"(?>{CTIME}|(?:{DATE}(?:T|,? +))?{CLOCK}(?:[.:]\d+|,\d{{3}}(?=[ \]]))?"
+        rf"(?:{HALF_DAY})?(?:{zone})?)"
+    )
+    return re.compile(
+        r'^ *(?P<quote>"?)'  # A spreadsheet may have saved the log again.
+        rf"(?:\[ *(?P<bracketed>{stamp}|\d+(?:\.\d+)?) *\](?![,;]|$):?"  # Terminals, and dmesg.
+        r"|[EWIDV] \((?P<ms>\d+)\)"  # ESP-IDF.
+        r"|(?P<count>\d+(?:\.\d+)?)(?::| ->)(?= )"
+        # Arduino, syslog and Python's logging. A stamp before a separator is a column instead.
+        rf"|(?P<bare>{stamp})(?: *-?>|:(?= )|(?= +[^\s,;|])|(?= \| {_LEVEL})"
+        r"|(?=\t[^\t\n,]*(?:\.\d+,|,\d+,))))"
+        rf"(?: *(?:\[[A-Za-z][^\]\n]*\]:?|{_LEVEL}:?|[-|](?= )))*[ \t]*",
+        re.MULTILINE,
+    )
 
 
 def _rows(text: str, names: list[str], others: list[int]) -> Iterator[str]:

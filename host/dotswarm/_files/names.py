@@ -8,6 +8,11 @@ from collections.abc import Sequence
 from dotswarm._common.errors import InputError
 from dotswarm._common.wording import listed
 
+# A capital starts a word, as in rttMs and RTTMs, but not within a unit such as mS or uSec.
+_WORD_START = re.compile(
+    r"(?<=[a-z])(?=[A-Z])(?!(?<=[mun])(?<![A-Za-z].)S(?:ecs?)?(?![a-z]))|(?<=[A-Z])(?=[A-Z][a-z])"
+)
+
 
 def fold(name: str) -> str:
     """Return a name without its case, and in one of Unicode's spellings."""
@@ -16,7 +21,7 @@ def fold(name: str) -> str:
 
 def words_of(name: str) -> list[str]:
     """Split a name such as `FromNodeId` or `Time (s)` into words in lower case."""
-    return re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    return re.findall(r"[^\W\d_]+|\d+", fold(_WORD_START.sub(" ", name)))
 
 
 def find_column(wanted: str, names: list[str], width: int, file: str) -> int:

@@ -154,6 +154,8 @@ def test_a_sensor_that_only_rises_or_is_called_t_is_no_clock(save):
         ("01/02/2025 09:00,1\n01/02/2025 09:01,2\n", None, [60]),  # January or February.
         ("I (500) imu: 1,2\nI (750) imu: 3,4\n", None, [0.25]),
         ("1740906000: 1,2\n1740906003: 3,4\n", (2025, 3, 2, 9), [3]),
+        ("at,v\n2025-03-02 11:00:00+02,1\n2025-03-02 04:00:01.5-05,2\n", (2025, 3, 2, 9), [1.5]),
+        ("2025-03-01 23:00:00 -1000 1\n2025-03-01 23:00:02 -1000 2\n", (2025, 3, 2, 9), [2]),
         ("millis,v\n500,1\n750,2\n10,3\n", None, [0.25, -0.74]),
     ],
 )
@@ -163,6 +165,30 @@ def test_a_log_gives_its_times_in_seconds(save, text, start, steps):
     assert log.is_dated == (start is not None)
     assert start is None or log.times[0] == datetime(*start, tzinfo=UTC).timestamp()
     assert ("goes back" in str(notes)) == (min(steps) < 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"),
+    [
+        *((name, 1e-3) for name in ("Time (mS)", "Time[mSec]", "time_msecs", "timeMilliSeconds")),
+        *(("time_uS", 1e-6), ("Time (µs)", 1e-6), ("time (nsec)", 1e-9)),
+        *(("TimeInSec", 1), ("time (mins)", 60), ("time_hrs", 3600)),
+    ],
+)
+def test_a_clock_has_the_unit_that_its_name_gives(save, name, unit):
+    log, _ = log_of(save(f"{name},x\n" + lines("{n},{x}")))
+    assert log.names == ["x"]
+    np.testing.assert_allclose(np.diff(log.times), unit)
+
+
+@pytest.mark.parametrize("stamp", ["09:00:{:02}", "2025-03-02 09:00:{:02}.000"])
+@pytest.mark.parametrize("others", ["", " 5 6", ",5,6"])
+def test_a_negative_reading_after_a_stamp_is_no_time_zone(save, stamp, others):
+    readings = [-1234, -1000, 7, -2047, -1130, -1500]
+    text = "".join(f"{stamp.format(n)} {x}{others}\n" for n, x in enumerate(readings))
+    log, _ = log_of(save(text))
+    assert log.values[:, 0].tolist() == readings
+    assert np.diff(log.times).tolist() == [1] * 5
 
 
 def test_a_log_in_long_form_keeps_its_labels_and_its_gaps(save):
