@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dotswarm._coding import make_code
+from dotswarm._coding import is_auto, make_code
 from dotswarm._common.errors import CapacityError
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, is_sparse
@@ -60,8 +60,9 @@ class LinearFit:
             and all("sparse" in board.roles for board in fleet.boards)
         )
         if needs_products or is_thin or (outliers and bits is None):
+            boards = len(fleet.boards)
+            chosen = code if is_auto(code) else for_products(make_code(code, None), boards)
             try:
-                chosen = _code_for_products(code, fleet)
                 self._solver = ProductFit(
                     fleet, objective, self._bulk, bool(outliers), chosen, progress
                 )
@@ -102,9 +103,3 @@ class LinearFit:
         if not objective.is_logistic and Bulk.of(objective.targets[:, None]).too_wide_for(16).any():
             places.append("the targets")
         return places
-
-
-def _code_for_products(code: Any, fleet: Fleet) -> Any:
-    if isinstance(code, str) and code == "auto":
-        return code
-    return for_products(make_code(code, None), len(fleet.boards))

@@ -57,6 +57,11 @@ GRADIENT_CODES: dict[str, type[Code]] = {
 }
 
 
+def is_auto(code: object) -> bool:
+    """Say whether a user left the choice of the code to dotswarm."""
+    return isinstance(code, str) and code == "auto"
+
+
 def make_code(code: str | Code | type[Code], redundancy: float | None) -> Code:
     """Return the code that a user asked for.
 

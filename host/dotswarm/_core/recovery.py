@@ -58,6 +58,11 @@ class Repairer:
                     raise
         yield from attempt()
 
+    def call(self, attempt: Callable[[], _Result], repair_first: bool = True) -> _Result:
+        """Do as `run` does, for an attempt that returns its one result."""
+        (result,) = self.run(lambda: [attempt()], repair_first)
+        return result
+
     def _recover_or_wait(self, failure: BoardsLostError) -> bool:
         master = self._session.master
         silence = self._session.backend.now() - max(own.heard_at for own in master.roster.boards)

@@ -30,14 +30,12 @@ class Feed(ABC):
     def __init__(self, master: Master, assignments: list[BandAssignment], vectors: Ints) -> None:
         """Prepare to send `vectors`, one in each column, to the boards of `assignments`."""
         self.assignments = assignments
-        self.columns: int = vectors.shape[0]
         self.batch: int = vectors.shape[1]
         self.frame_bytes = master.frame_bytes([own.board for own in assignments])
         self._master = master
         # A broker copies a frame for every board, even those that have no part in the job.
-        self._has_all_boards = master.link.broadcasts or len(assignments) == len(
-            master.roster.boards
-        )
+        is_whole_fleet = len(assignments) == len(master.roster.boards)
+        self._may_address_all = master.link.broadcasts or is_whole_fleet
         self._cut(vectors)
 
     @abstractmethod
@@ -62,7 +60,7 @@ class Feed(ABC):
 
     def stop(self, job: int, boards: list[BoardState]) -> None:
         """End a job on the `boards` that are still at work."""
-        for board in [None] if self._has_all_boards else boards:
+        for board in [None] if self._may_address_all else boards:
             self._master.send(board, messages.STOP, job=job)
 
     @abstractmethod
@@ -132,7 +130,7 @@ class DenseFeed(BroadcastFeed):
         if others or not self._fits(0) or not all(own.is_whole_shard for own in self.assignments):
             return False
         request = RowRequest(frame_rows, slices.BY_ROWS, 0, b"")
-        for board in [None] if self._has_all_boards else [own.board for own in self.assignments]:
+        for board in [None] if self._may_address_all else [own.board for own in self.assignments]:
             self._ask_with_vectors(job, board, shard, request)
         return True
 

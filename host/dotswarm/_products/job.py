@@ -26,10 +26,9 @@ from dotswarm_protocol import messages, slices
 from . import results
 from .band_assignment import Awaited, BandAssignment
 from .feeds import Feed, RowRequest
-from .pacing import Pacing, note_paces
+from .pacing import LEAST_TRIPS_FOR_PACE, Pacing, note_paces
 from .stealing import Stealing
 
-_LEAST_ROUND_TRIPS = 4  # A shorter job times the link, and says nothing of the boards' paces.
 _SPARES_ASKED = 1.5  # For each row that is lacking when the link falls idle.
 
 
@@ -134,10 +133,7 @@ class Job(Task):
                 self.done, self.ended_at = True, now
                 return
             self._on_results(assignment, message, now)
-        elif kind == messages.REPLY and (fields.ticket, fields.answers) == (
-            self._id,
-            self._feed.kind,
-        ):
+        elif self._is_refusal(message):
             self._on_refusal(assignment, fields.status, fields.detail, now)
         self._review(now)
 
@@ -158,13 +154,18 @@ class Job(Task):
         if self._awaited and not (self.done and self._pacing.spares_are_cheap):
             boards = [own.board for own in self._feed.assignments if own in self._awaited]
             self._feed.stop(self._id, boards)
-        is_long = self.ended_at - self.started_at > _LEAST_ROUND_TRIPS * self.master.round_trip
+        is_long = self.ended_at - self.started_at > LEAST_TRIPS_FOR_PACE * self.master.round_trip
         if self.done and is_long:
             done = {
                 board: (own.rows_done * own.share.row_work, own.heard_at)
                 for board, own in self._assignments.items()
             }
             note_paces(done, self.started_at)
+
+    def _is_refusal(self, message: Message) -> bool:
+        """Say whether a message is a REPLY to this job's requests, which only a refusal gets."""
+        is_ours = message.kind == messages.REPLY and message.fields.ticket == self._id
+        return is_ours and message.fields.answers == self._feed.kind
 
     def _prepare(self, assignment: BandAssignment, now: float) -> None:
         """Set a board's frame size and waits. Fail it if it is distrusted, or lacks its shard."""

@@ -1,27 +1,23 @@
-"""Loads a matrix: finds the boards, checks that it fits, and uploads it, again if one fails."""
+"""Loads a matrix: checks that it fits the boards, chooses its layout, and uploads it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dotswarm._coding import make_code
+from dotswarm._coding import is_auto, make_code
 from dotswarm._coding.code import Code, NoRoomError, Room
 from dotswarm._coding.replication import Replication
 from dotswarm._common.arguments import check_whole
-from dotswarm._common.errors import BoardError, CapacityError
-from dotswarm._common.wording import counted, duration, listed, size
-from dotswarm._core import refusals
+from dotswarm._common.errors import CapacityError
+from dotswarm._common.wording import counted, size
 from dotswarm._core.link_probe import measured_link
-from dotswarm._core.requests import MOST_RESTARTS, Ask, Failures, Request
-from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
-from dotswarm._core.shards import Shard, ShardHandle
-from dotswarm._core.upload import Shards, upload
+from dotswarm._core.shards import Shard
+from dotswarm._core.upload import Shards
 from dotswarm._numeric.arrays import Ints, is_sparse
 from dotswarm._numeric.quantize import Quantized
 from dotswarm._numeric.rounding import Rounding
@@ -31,25 +27,15 @@ from . import tiling
 from .feeds import vector_entries
 from .layout import Layout, dense
 from .placement import Placement, ShardAssignment
+from .stealing import ROUND_TRIPS_TO_STEAL
+from .uploader import FreeRam, Uploader, largest_shard, window_for
 
 MAX_COLUMNS = 100_000_000  # The host holds a few vectors of this length.
-_WINDOW_BYTES = 8192  # Of RAM, for a shard that streams from flash.
-_ROUND_TRIPS_TO_STEAL = 4  # In a shorter product, mirrors are faster than work stealing.
 _PILOT_STEPS = 1000  # The weight of the fastest board in a pilot product.
 
-FreeRam = dict[BoardState, int]  # The bytes left on each board that can take rows.
 
-
-def can_multiply(board: BoardState) -> bool:
-    """Say whether a board has the roles for products, and has given no wrong result."""
-    return board.trusted and {"store", "products"}.issubset(board.roles)
-
-
-class Loader:
-    """Puts a matrix on the boards that are online, in one code.
-
-    Its caller must have the session's turn.
-    """
+class Loader(Uploader):
+    """An uploader that makes its own shards: it quantizes a matrix, and codes it in one code."""
 
     def __init__(
         self,
@@ -59,17 +45,14 @@ class Loader:
         progress: bool,
         seed: int = 0,
     ) -> None:
+        super().__init__(session, progress)
         check_whole("seed", seed, 0)
         self._seed = seed
         self.pilot_speeds: dict[BoardState, float] = {}  # If any, rows are shared by these.
         self.leaves_room_to_shuffle = False  # If so, parity rows stay in RAM and can grow.
-        self._session = session
-        self.is_auto = isinstance(code, str) and code == "auto"
-        self.code = make_code("layered" if self.is_auto else code, redundancy)
+        self._is_auto = is_auto(code)
+        self.code = make_code("layered" if self._is_auto else code, redundancy)
         self._redundancy = redundancy
-        self.shows_progress = progress
-        self._restarts = Counter[BoardState]()
-        self._failures: Failures = {}
 
     def load(self, matrix: Any, rounding: Rounding) -> Placement:
         """Claim the boards, then quantize, code and upload a matrix."""
@@ -80,12 +63,6 @@ class Loader:
         """Return the shards that `load` would upload."""
         _, shards = self._lay_out(self._quantize(matrix, rounding, free), free, None, None)
         return {board: shards[slot] for slot, board in enumerate(free) if slot in shards}
-
-    def claim_boards(self) -> FreeRam:
-        """Find and claim the boards that can take rows. Boards that failed get another chance."""
-        self._failures.clear()
-        self._restarts.clear()
-        return self._claim_again()
 
     def place(
         self,
@@ -111,24 +88,6 @@ class Loader:
         idle = {board for slot, board in enumerate(boards) if slot not in assignments}
         return Placement(quantized, layout, assignments, idle)
 
-    def upload(
-        self, free: FreeRam, lay_out: Callable[[FreeRam], Sequence[Shards]]
-    ) -> list[ShardHandle]:
-        """Upload the shards from `lay_out(free)`. If a board fails, start again without it."""
-
-        def plan(failures: Failures) -> Sequence[Shards]:
-            self._leave_out(failures)
-            return lay_out(self._claim_again() if failures else free)
-
-        return upload(self._session, plan, cache=True, show_progress=self.shows_progress)
-
-    def _leave_out(self, failures: Failures) -> None:
-        for board, cause in failures.items():
-            # A board that has restarted can go on from what its flash has.
-            self._restarts[board] += 1
-            if cause != refusals.reason(messages.REBOOTED) or self._restarts[board] > MOST_RESTARTS:
-                self._failures[board] = cause
-
     def _quantize(self, matrix: Any, rounding: Rounding, free: FreeRam) -> Quantized:
         """Quantize a matrix. Sizes are checked first, so that a hopeless one is never copied."""
         (rows, columns), room = matrix.shape, sum(free.values())
@@ -149,35 +108,6 @@ class Loader:
             )
         return rounding.sparse(matrix) if stays_sparse else rounding.dense(matrix)
 
-    def _claim_again(self) -> FreeRam:
-        """Claim the boards that answer a roll call and have not failed, or raise if none does."""
-        master = self._session.master
-        call = RollCall(master)
-        self._session.run(call)
-        for board in call.free:
-            if not can_multiply(board):
-                self._failures[board] = (
-                    "lacks the store or products role" if board.trusted else "gave wrong answers"
-                )
-        claims = Ask(
-            master, {b: [Request(messages.CLAIM)] for b in call.free if b not in self._failures}
-        )
-        self._session.run(claims)
-        self._leave_out(claims.failures)
-        if claims.failures.keys() - self._failures.keys():
-            return self._claim_again()  # A board restarted after the roll call.
-        if free := {
-            board: room for board, room in call.free.items() if board not in self._failures
-        }:
-            return free
-        if self._failures:
-            told = listed(f"board {board} {cause}" for board, cause in self._failures.items())
-            raise BoardError(f"No board can take the matrix: {told}. Check them, and load again.")
-        raise self._session.backend.diagnose() or BoardError(
-            f"None of the {counted(len(call.boards), 'board')} on {self._session.backend.location} "
-            f"answered within {duration(master.timeout)}. Check their power and link."
-        )
-
     def _lay_out(
         self, quantized: Quantized, free: FreeRam, old: Placement | None, chosen: Code | None
     ) -> tuple[Layout, dict[int, Shard]]:
@@ -188,8 +118,8 @@ class Loader:
         own = {a.board: a.handle.shard for a in old.assignments.values()} if old else {}
         free = {b: room + b.held.get(own.get(b, 0), 0) for b, room in free.items()}
         ram, sparse = np.array(list(free.values()), np.int64), is_sparse(quantized.entries)
-        is_open = self.is_auto and not (sparse or chosen)
-        if is_open and (tiled := self._try_tiling(quantized, list(free), ram)):
+        may_tile = self._is_auto and not (sparse or chosen)
+        if may_tile and (tiled := self._try_tiling(quantized, list(free), ram)):
             return tiled
         rooms = [ram]
         if not (sparse or self.leaves_room_to_shuffle) and (_with_flash(free, own) > ram).any():
@@ -199,7 +129,7 @@ class Loader:
         for code in self._with_mirrors(codes, quantized, list(free)):
             for room in rooms:
                 try:
-                    layout, shards = self._try(quantized, code, list(free), room, ram)
+                    layout, shards = self._lay_out_in(quantized, code, list(free), room, ram)
                 except NoRoomError as error:
                     failures.append(error)
                     continue
@@ -238,11 +168,11 @@ class Loader:
         # The estimate of the bytes leaves out whole rows, and parity that uneven shares need.
         room = 1.25 * tiling.allowance(work, ram[ranked], best.boards, self._redundancy)
         try:
-            return self._try(quantized, code, boards, np.minimum(ram, int(room)), ram, teams)
+            return self._lay_out_in(quantized, code, boards, np.minimum(ram, int(room)), ram, teams)
         except NoRoomError:
             return None
 
-    def _try(
+    def _lay_out_in(
         self,
         quantized: Quantized,
         code: Code,
@@ -251,6 +181,7 @@ class Loader:
         ram: Ints,
         teams: list[Ints] | None = None,
     ) -> tuple[Layout, dict[int, Shard]]:
+        """Lay a matrix out in one code, within `free` bytes a board. What passes `ram` streams."""
         # The same matrix, boards and seed always give the same code, so flash can keep it.
         rng = np.random.default_rng(self._seed)
         room = Room(free, 0, 0, paces=_paces(boards, self.pilot_speeds))
@@ -271,7 +202,7 @@ class Loader:
         For a sparse matrix, "auto" prefers replication. A sum of sparse rows has the nonzeros of
         them all, so parity rows would take as much memory as copies, and more work.
         """
-        if not (self.is_auto and sparse):
+        if not (self._is_auto and sparse):
             return [self.code]
         if self._redundancy is None:
             return [Replication(3), Replication(2), self.code]
@@ -282,9 +213,9 @@ class Loader:
     ) -> Iterator[Code]:
         """Yield the codes, each replication preceded by its mirrored form where that is faster."""
         work = quantized.entries.size / sum(board.info.speed for board in boards)
-        longest = _ROUND_TRIPS_TO_STEAL * self._session.master.link.round_trip
+        longest = ROUND_TRIPS_TO_STEAL * self._session.master.link.round_trip
         for code in codes:
-            if isinstance(code, Replication) and code.mirrored is None and not self.is_auto:
+            if isinstance(code, Replication) and code.mirrored is None and not self._is_auto:
                 is_short = work * (code.redundancy or 2) < longest
                 if is_short:
                     yield replace(code, mirrored=True)
@@ -307,22 +238,9 @@ def _paces(boards: list[BoardState], pilot_speeds: dict[BoardState, float]) -> I
     return np.select([paces > 0.5 * paces.max(), paces > 0.25 * paces.max()], [4, 2], 1)
 
 
-def window_for(ram: int) -> int:
-    """Return the size of the buffer for streaming a shard from flash, given a board's free `ram`.
-
-    It takes at most half, since after a restart other matrices still need their RAM back.
-    """
-    return min(int(ram) // 2, _WINDOW_BYTES) & ~3
-
-
 def _with_flash(free: FreeRam, own: dict[BoardState, int]) -> Ints:
     """Return the size of the largest shard that each board can take, in RAM or from flash."""
-    return np.array(
-        [
-            max(ram, board.free_flash(own.get(board, 0))) if ram >= 256 else ram
-            for board, ram in free.items()
-        ]
-    )
+    return np.array([largest_shard(board, ram, own.get(board, 0)) for board, ram in free.items()])
 
 
 def _too_large(need: str, free: FreeRam, streams: bool, redundancy: float = 1) -> CapacityError:

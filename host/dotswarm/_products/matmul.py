@@ -5,6 +5,7 @@ import math
 import warnings
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,8 @@ from .feeds import DenseFeed, RowRequest, vector_entries
 from .job import JobOptions
 from .layout import ENTRY_LIMIT, SUM_LIMIT
 from .layout.matmul import MatmulLayout
-from .loading import FreeRam, Loader, window_for
 from .pipeline.task import Finished, Pipeline
+from .uploader import FreeRam, Uploader, largest_shard, window_for
 
 MAX_INNER = SUM_LIMIT // 128  # So that a row of bytes times a vector of ±1 can be decoded.
 
@@ -59,9 +60,9 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
     if not columns:
         return np.zeros(shape, np.result_type(matrix.dtype, vectors.dtype))
     check_memory(48 * rows * columns, f"A product of the shape {shape}", "multiply Y in parts")
-    loader = Loader(session, "auto", None, show)
+    uploader = Uploader(session, show)
     with session.turn():
-        free = loader.claim_boards()
+        free = uploader.claim_boards()
         split = chosen.split(len(free), (rows, inner, columns))
         for board in list(free)[: split.boards]:  # So that a hopeless matrix is never copied.
             _check_room(board, free[board], 2 * rows * inner // (split.m * split.p), chosen)
@@ -69,10 +70,10 @@ def matmul(session: Session, X: Any, Y: Any, code: str, bits: int | None, show: 
         quantized = rounding.dense(matrix)
         # With a limit of 1, Y is rounded to little more than the bits that are asked for.
         operand = quantized.operand(vectors.reshape(inner, columns), 1)
-        product = _CodedProduct(session, loader, chosen, quantized.entries, operand.integers)
+        product = _CodedProduct(session, uploader, chosen, quantized.entries, operand.integers)
         waiting_for_boards(session, product.upload)
     with closing(product), session.turn():
-        (integers,) = product.run(lambda: [product.multiply(show)])
+        integers = product.call(partial(product.multiply, show))
     y, bound, _ = operand.restore(quantized.merge(integers))
     if bits is None and bound.any() and "f" not in (matrix.dtype.kind, vectors.dtype.kind):
         cause = (
@@ -91,9 +92,9 @@ class _CodedProduct(Repairer):
     """
 
     def __init__(
-        self, session: Session, loader: Loader, code: MatmulCode, left: Array, right: Ints
+        self, session: Session, uploader: Uploader, code: MatmulCode, left: Array, right: Ints
     ) -> None:
-        self._session, self._loader, self._code = session, loader, code
+        self._session, self._uploader, self._code = session, uploader, code
         self._handles: list[ShardHandle] = []
         self._has_limbs = bool(left.min() < -128 or left.max() > 127)
         self._left = limbs.split_matrix(left) if self._has_limbs else left
@@ -104,7 +105,7 @@ class _CodedProduct(Repairer):
     def upload(self) -> None:
         """Code the left matrix for the boards that answer, in place of any earlier upload."""
         self.close()
-        self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)
+        self._handles = self._uploader.upload(self._uploader.claim_boards(), self._lay_out)
 
     def recovery_seconds(self) -> float:
         boards = len(self._boards)
@@ -112,7 +113,7 @@ class _CodedProduct(Repairer):
 
     def recover(self, failure: BoardsLostError) -> bool:
         try:
-            free, shard = self._loader.claim_boards(), self._handles[0].shard
+            free, shard = self._uploader.claim_boards(), self._handles[0].shard
             if all(board in free and shard in board.held for board in self._boards):
                 return False
             self.upload()
@@ -235,7 +236,7 @@ class _OwnVectorsFeed(DenseFeed):
 
 def _check_room(board: BoardState, ram: int, needed: int, code: MatmulCode) -> None:
     """Raise CapacityError unless a board can hold `needed` bytes, in RAM or from flash."""
-    room = max(ram, board.free_flash() if ram >= 256 else 0)
+    room = largest_shard(board, ram)
     if needed > room:
         raise CapacityError(
             f"The {code.name} code puts {size(needed)} of X or more on each board, and board "

@@ -123,7 +123,7 @@ class CodedMatrix(Operators):
     @property
     def code(self) -> str:
         """The name of the code that the boards hold."""
-        return self._repairer.placement.layout.bands[0].plan.code.name
+        return self._repairer.placement.layout.code.name
 
     @property
     def board_bytes(self) -> dict[int, int]:
@@ -163,7 +163,7 @@ class CodedMatrix(Operators):
                 "close, whatever its tolerance. Load it with bits=32."
             )
         # A private matrix's boards must not see from the vectors whether it is exact.
-        is_private = self._repairer.placement.layout.bands[0].plan.code.private > 0
+        is_private = self._repairer.placement.layout.code.private > 0
         if self._has_default_bits and (self.bits is None or is_private) and not is_whole(vectors):
             peaks = or_one(np.abs(vectors).max(axis=0))
             wide: Array = self @ np.rint(vectors / peaks * _SOLVER_STEPS) / _SOLVER_STEPS * peaks

@@ -12,13 +12,16 @@ from .feeds import Feed
 
 _MOST_FRAMES = 128  # From one board in one job.
 _LONGEST_STEP = 0.005  # A board hears nothing while it computes a frame.
-_MACHINE_CODE_GAIN = 4  # Over viper, for 8 bits: 3.2 on RV32, and 5 on Xtensa.
+# Over viper, for one vector of 8 bits, the gain is 3.2 on RV32 and 5 on Xtensa. This sizes only
+# frames and waits, so one figure does for both. The `faults` role, which is counted on RV32, has 3.
+_MACHINE_CODE_GAIN = 4
 _FAST_KERNELS = "machine", "numpy"  # The emulator's stand for machine code.
 _LEAST_ASKED_BYTES = 4 * messages.MAX_BATCH
 _RESULT_OVERHEAD = messages.RESULT_VALUES_AT + frames.CHECKSUM_BYTES
 USUAL_VALUE_BYTES = 3  # Of a result, once it is packed.
 # An unbroken job cannot be stopped. A longer one gains little, as a round trip is small beside it.
 _LONGEST_UNBROKEN, _MOST_UNBROKEN_TRIPS = 0.1, 8
+LEAST_TRIPS_FOR_PACE = 4  # A shorter job times the link, and says nothing of the boards' paces.
 _WEIGHT_OF_A_JOB = 0.3  # In a board's pace, since one job may be a fluke.
 
 

@@ -1,7 +1,6 @@
 """The pilot product, which measures each board's speed for a code that shares rows by speed."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,12 +22,11 @@ def measure_speeds(session: Session, repairer: PlacementRepairer) -> dict[BoardS
     options = ProductOptions(None, "rows", "lmmse", on_rows=arrivals.append)
     vector = np.ones(repairer.placement.quantized.shape[1], np.int64)
 
-    def attempt() -> Iterator[Result]:
+    def attempt() -> list[Result]:
         arrivals.clear()
-        return Product(session, repairer, vector, options, Timing()).results(False)
+        return list(Product(session, repairer, vector, options, Timing()).results(False))
 
-    for _ in repairer.run(attempt, repair_first=False):
-        pass
+    repairer.call(attempt, repair_first=False)
     rows, seconds = Counter[int](), {}
     for arrival in arrivals:
         rows[arrival.board] += arrival.rows

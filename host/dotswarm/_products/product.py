@@ -25,8 +25,8 @@ from .job import Arrival, Job, JobOptions, Snapshot
 from .options import ORDERS, ProductOptions
 from .pipeline.task import Finished, Pipeline
 from .repair import PlacementRepairer
+from .stealing import ROUND_TRIPS_TO_STEAL
 
-_ROUND_TRIPS_TO_STEAL = 4  # A shorter job gains more from overlap than from work stealing.
 _Part = tuple[Ints, Mask, Floats]  # Of one job: values, which rows are exact, standard errors.
 
 
@@ -139,9 +139,9 @@ class Product:
         is_plain = options.order == "rows" and options.steps == 1 and not layout.is_sparse
         if len(self._jobs) == 1 or master.link.broadcasts or not is_plain:
             return False
-        plan, speed = layout.bands[0].plan, sum(own.info.speed for own in self._placement.boards)
-        seconds = plan.source_rows * self._jobs[0][2].size / speed
-        return not plan.code.steals or seconds < _ROUND_TRIPS_TO_STEAL * master.round_trip
+        speed = sum(own.info.speed for own in self._placement.boards)
+        seconds = layout.bands[0].plan.source_rows * self._jobs[0][2].size / speed
+        return not layout.code.steals or seconds < ROUND_TRIPS_TO_STEAL * master.round_trip
 
     def _run_pipeline(self, advance: Callable[[int], None]) -> dict[int, Decoder]:
         """Run the jobs side by side. Return the decoders of those that began, and are not over.

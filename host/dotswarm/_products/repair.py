@@ -2,8 +2,10 @@
 
 import logging
 import math
+from collections.abc import Container
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from dotswarm._coding import stand_ins
 from dotswarm._coding.code import Code
@@ -20,14 +22,23 @@ from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
 from dotswarm._core.upload import upload
 
-from .loading import FreeRam, Loader, can_multiply
+from .loading import Loader
 from .placement import Placement, ShardAssignment
 from .shuffling import Shuffler
+from .uploader import FreeRam, can_multiply
 
 _log = logging.getLogger(__name__)
 
 # After a repair, products run this many times as long as it took before the next may start.
 _WORK_BETWEEN_REPAIRS = 10
+
+
+class _UsableBoard(NamedTuple):
+    """A board that could hold rows, as it is now."""
+
+    board: BoardState
+    boot: int
+    is_emptied: bool  # It was given a shard, and has lost it.
 
 
 class PlacementRepairer(Repairer):
@@ -47,7 +58,7 @@ class PlacementRepairer(Repairer):
         self._asked_at = -math.inf  # When the last product began.
         self._silent_since: dict[BoardState, float] = {}
         # The fleet as the last repair left it. A board that restarted meanwhile is still to mend.
-        self._repaired_for = {state for state in self._usable_boards() if not state[2]}
+        self._repaired_for = {state for state in self._usable_boards() if not state.is_emptied}
         self._called: set[tuple[BoardState, int]] = set()  # Boards and boots at the last roll call.
         # The order in which boards get their slots, with the boards that are gone.
         self._order = sorted([*placement.boards, *placement.idle], key=lambda board: board.number)
@@ -78,10 +89,7 @@ class PlacementRepairer(Repairer):
         self._asked_at = now
         gone = {board for board, since in self._silent_since.items() if now - since >= timeout}
         # A board that has only just fallen silent may be back soon.
-        if (
-            self._usable_boards(frozenset(self._silent_since), frozenset(gone))
-            == self._repaired_for
-        ):
+        if self._usable_boards(self._silent_since, gone) == self._repaired_for:
             return
         if now >= self._repair_at:
             try:
@@ -125,8 +133,7 @@ class PlacementRepairer(Repairer):
             raise InputError(
                 "A shuffle changes dense parity rows. Load an array, with a code that has some."
             )
-        for _ in self.run(partial(self._try_to_shuffle, seed)):
-            pass
+        self.call(partial(self._try_to_shuffle, seed))
 
     def adopt_shuffle_ids(self, shuffle_ids: dict[int, int]) -> None:
         """Record, by slot, which shuffle each board's rows come from.
@@ -146,7 +153,7 @@ class PlacementRepairer(Repairer):
         self.placement.close()
         self._shuffler = None  # Its tables are freed with it.
 
-    def _try_to_shuffle(self, seed: int | None) -> tuple[()]:
+    def _try_to_shuffle(self, seed: int | None) -> None:
         """Shuffle once. If so few boards are left that there is no parity, nothing changes."""
         if self._shuffler is None and Shuffler.has_parity(self.placement):
             for board in self.placement.boards:
@@ -157,7 +164,6 @@ class PlacementRepairer(Repairer):
                 self._shuffler = Shuffler(self._session, self.placement)
         if self._shuffler is not None:
             self._shuffler.shuffle(seed)
-        return ()
 
     def _make_room_to_shuffle(self) -> None:
         self._loader.leaves_room_to_shuffle = True
@@ -174,15 +180,12 @@ class PlacementRepairer(Repairer):
         return free
 
     def _usable_boards(
-        self, silent: frozenset[BoardState] = frozenset(), gone: frozenset[BoardState] = frozenset()
-    ) -> set[tuple[BoardState, int, bool]]:
-        """Return each board that could hold rows, with its boot and whether it has lost its shard.
-
-        A repair is worth trying only when this has changed.
-        """
+        self, silent: Container[BoardState] = (), gone: Container[BoardState] = ()
+    ) -> set[_UsableBoard]:
+        """Return the boards that could hold rows. A repair is worth trying only if they change."""
         emptied = {own.board for own in self.placement.assignments.values() if not own.is_usable()}
         return {
-            (board, board.boot, board in emptied)
+            _UsableBoard(board, board.boot, board in emptied)
             for board in self._session.master.roster.boards
             if can_multiply(board) and board not in gone and (board.online or board in silent)
         }
@@ -206,9 +209,9 @@ class PlacementRepairer(Repairer):
         # A board that joined or restarted during the repair may need another.
         holders = {own.board for own in self.placement.assignments.values() if own.is_usable()}
         self._repaired_for = {
-            (board, boot, is_emptied)
-            for board, boot, is_emptied in self._usable_boards()
-            if (board, boot) in self._called or board in holders
+            own
+            for own in self._usable_boards()
+            if (own.board, own.boot) in self._called or own.board in holders
         }
         self._repair_at = now + _WORK_BETWEEN_REPAIRS * (now - began_at)
         self._asked_at = -math.inf
@@ -267,7 +270,7 @@ class PlacementRepairer(Repairer):
         )
         if not handles:
             return False
-        self._succeed({empty[slot].board: board for slot, board in takers.items()})
+        self._pass_on_places({empty[slot].board: board for slot, board in takers.items()})
         for slot, board in takers.items():
             self._session.release(empty[slot].handle.shard, empty[slot].board)
             placement.assignments[slot] = ShardAssignment(board, empty[slot].shard, handles[0])
@@ -277,7 +280,7 @@ class PlacementRepairer(Repairer):
         _log.info("Gave %s their rows.", counted(len(takers), "board"))
         return True
 
-    def _succeed(self, successors: dict[BoardState, BoardState]) -> None:
+    def _pass_on_places(self, successors: dict[BoardState, BoardState]) -> None:
         """Give each successor the place, and so the share, of its board in later layouts."""
         self._order = list(dict.fromkeys(successors.get(own, own) for own in self._order))
         speeds = self._loader.pilot_speeds
@@ -288,7 +291,8 @@ class PlacementRepairer(Repairer):
         # size gets that layout again, and its old boards find their shards in flash.
         known = set(self._order)
         new = [board for board in free if board not in known]
-        self._succeed(dict(zip((own for own in self._order if own not in free), new, strict=False)))
+        gone = [board for board in self._order if board not in free]
+        self._pass_on_places(dict(zip(gone, new, strict=False)))
         self._order = list(dict.fromkeys(self._order + new))
         free = {board: free[board] for board in self._order if board in free}
         self.placement = self._loader.place(self.placement.quantized, free, self.placement, code)

@@ -23,8 +23,8 @@ from dotswarm_protocol import messages, mixing
 
 from .choices import chosen_weights
 from .layout import ENTRY_LIMIT
-from .loading import FreeRam
 from .placement import Placement, ShardAssignment
+from .uploader import FreeRam
 
 _RESENDS = 40  # Of lost parts. A shuffle with many parts gets more.
 
@@ -46,7 +46,7 @@ class Shuffler:
 
     def __init__(self, session: Session, placement: Placement) -> None:
         if not self.has_room(placement):
-            raise too_wide(placement.layout.bands[0].plan.code)
+            raise too_wide(placement.layout.code)
         self._session = session
         self._placement = placement
         self._base = placement.layout
@@ -87,10 +87,9 @@ class Shuffler:
                 return False
             for batch in band.plan.group_batches:
                 mixed = gain(batch.sources.shape[1]) * terms(batch.sources.shape[1])
-                if (
-                    peak * max(2 * mixed, mixed + np.abs(batch.solver.generator).sum(axis=1).max())
-                    > ENTRY_LIMIT
-                ):
+                original = np.abs(batch.solver.generator).sum(axis=1).max()
+                # The difference of two mixing rows is sent, and a parity row plus one is stored.
+                if peak * (mixed + max(mixed, original)) > ENTRY_LIMIT:
                     return False
         return not any(assignment.shard.window for assignment in placement.assignments.values())
 
@@ -108,29 +107,21 @@ class Shuffler:
                 "No board that holds the matrix answered. Check their power and link."
             )
         self._upload_tables(assignments, call.free)
-        in_use = {0} | {
-            assignment.shuffle_id for assignment in self._placement.assignments.values()
-        }
+        in_use = {0} | {own.shuffle_id for own in self._placement.assignments.values()}
         new = next(number for number in self._numbers if number not in in_use)
         rng = self._rng if seed is None else np.random.default_rng(seed)
         for band in self._bands:
             band.mixes = {shuffle_id: band.mixes[shuffle_id] for shuffle_id in sorted(in_use)}
             band.draw(new, rng)
         rows = self._mixing_rows(new)
-        self._reaches = {n: self._reaches[n] for n in in_use} | {
-            new: int(np.abs(rows).sum(axis=1).max())
-        }
+        self._reaches = {n: self._reaches[n] for n in in_use}
+        self._reaches[new] = int(np.abs(rows).sum(axis=1).max())
         try:
             # Boards that missed earlier shuffles need another difference.
             for old in sorted({assignment.shuffle_id for assignment in assignments.values()}):
-                alike = [
-                    assignment
-                    for assignment in assignments.values()
-                    if assignment.shuffle_id == old and assignment in self._tables
-                ]
-                self._exchange(
-                    alike, old, new, (rows - self._mixing_rows(old)).astype("<i2").tobytes()
-                )
+                alike = [own for own in assignments.values() if own.shuffle_id == old]
+                change = (rows - self._mixing_rows(old)).astype("<i2").tobytes()
+                self._exchange([own for own in alike if own in self._tables], old, new, change)
         finally:
             self.update_layout()
 
@@ -145,9 +136,7 @@ class Shuffler:
         """
         base, assignments = self._base, self._placement.assignments
         shuffle_ids = np.zeros(len(base.bands[0].plan.orders), np.int64)
-        shuffle_ids[list(assignments)] = [
-            assignment.shuffle_id for assignment in assignments.values()
-        ]
+        shuffle_ids[list(assignments)] = [own.shuffle_id for own in assignments.values()]
         bands = []
         for band, own in zip(base.bands, self._bands, strict=True):
             try:

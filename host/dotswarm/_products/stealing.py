@@ -5,6 +5,9 @@ import numpy as np
 from dotswarm._coding.plan import Plan
 from dotswarm._numeric.arrays import Ints
 
+# A product that takes fewer round trips is over before stealing helps: mirrors, and running its
+# jobs side by side, are faster.
+ROUND_TRIPS_TO_STEAL = 4
 _PARTS = 6  # A request covers a sixth of what the board can still expect to do.
 _ROUND_TRIPS = 4  # Its work lasts at least so many, since the board idles for one after it.
 

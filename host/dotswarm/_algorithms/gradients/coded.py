@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dotswarm._coding import is_auto, make_code
 from dotswarm._coding.decoder import Decoder, Evidence
 from dotswarm._coding.diagonal import Diagonal
 from dotswarm._common.errors import BoardsLostError, CapacityError
@@ -18,7 +19,7 @@ from dotswarm._numeric.arrays import Floats, Ints
 from dotswarm._products.band_assignment import BandAssignment
 from dotswarm._products.feeds import BroadcastFeed, RowRequest, vector_entries
 from dotswarm._products.job import Job, JobOptions
-from dotswarm._products.loading import FreeRam, Loader, window_for
+from dotswarm._products.uploader import FreeRam, Uploader, window_for
 from dotswarm_protocol import gradients, messages
 
 from .assignment import GradientPlan
@@ -35,7 +36,8 @@ class CodedGradient(Repairer):
         self._session, self._samples = session_of(fleet), samples
         self._master = self._session.master
         self._handles: list[ShardHandle] = []  # Of the samples, and of the table of sums.
-        self._loader = Loader(self._session, code, None, progress)
+        self._code = None if is_auto(code) else make_code(code, None)
+        self._uploader = Uploader(self._session, progress)
         with self._session.turn():
             waiting_for_boards(self._session, self._upload)
 
@@ -49,7 +51,7 @@ class CodedGradient(Repairer):
             self._run_checked, model, shift, positive if self._samples.classes else -1
         )
         with self._session.turn():
-            (evidence,) = self.run(attempt)
+            evidence = self.call(attempt)
         sums = evidence.solve()[0].reshape(len(w), -1).sum(axis=1)
         return self._samples.gradient(sums, self._gradient_plan.drop)
 
@@ -66,7 +68,7 @@ class CodedGradient(Repairer):
         while self._handles:
             self._handles.pop().close()
 
-    def _run_checked(self, model: Ints, shift: int, positive: int) -> list[Evidence]:
+    def _run_checked(self, model: Ints, shift: int, positive: int) -> Evidence:
         """Collect enough right sums to decode, leaving out any board that gets one wrong.
 
         A gradient is not linear in the model, so it has no short test as a product has: the host
@@ -82,12 +84,12 @@ class CodedGradient(Repairer):
             evidence = decoder.evidence()
             is_wrong = (evidence.slices > 0) & (evidence.values[:, 0] != expected)
             if not is_wrong.any():
-                return [evidence]
+                return evidence
             slots = np.unique(plan.plan.holders[is_wrong])
             self._session.distrust(self._boards[slot] for slot in slots)
             decoder = Decoder(plan.plan, 1)
             decoder.add_evidence(evidence.of_rows(~np.isin(plan.plan.holders, slots)))
-        return [decoder.evidence()]
+        return decoder.evidence()
 
     def _run_job(self, decoder: Decoder, model: Ints, shift: int, positive: int) -> None:
         plan, (samples, table) = self._gradient_plan, self._handles
@@ -104,7 +106,7 @@ class CodedGradient(Repairer):
         self.elapsed += job.ended_at - job.started_at
 
     def _upload(self) -> None:
-        self._handles = self._loader.upload(self._loader.claim_boards(), self._lay_out)
+        self._handles = self._uploader.upload(self._uploader.claim_boards(), self._lay_out)
 
     def _lay_out(self, free: FreeRam) -> tuple[dict[BoardState, Shard], dict[BoardState, Shard]]:
         """Return two shards for each board: its samples, and a table for the gradient kernel.
@@ -126,8 +128,7 @@ class CodedGradient(Repairer):
             )
         stragglers = min(2, len(free) // 2)
         default = Diagonal(min(len(free), _MOST_CODED_BLOCKS) - stragglers, stragglers)
-        code = default if self._loader.is_auto else self._loader.code
-        plan = self._gradient_plan = GradientPlan(code, len(free), count, features)
+        plan = self._gradient_plan = GradientPlan(self._code or default, len(free), count, features)
         blocks = [samples.block(number, plan.blocks) for number in range(plan.blocks)]
         shards, tables = {}, {}
         for slot, share in plan.shares.items():

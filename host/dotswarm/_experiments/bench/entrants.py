@@ -13,8 +13,9 @@ from dotswarm._core.roster import BoardState
 from dotswarm._core.shards import Shard
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._numeric.rounding import Rounding
-from dotswarm._products.loading import FreeRam, Loader
+from dotswarm._products.loading import Loader
 from dotswarm._products.matrix import CodedMatrix, load_matrix
+from dotswarm._products.uploader import FreeRam, Uploader
 
 from .budget import Scheme, within
 
@@ -57,7 +58,7 @@ def load_all(
     """
     session = session_of(fleet)
     with session.turn():
-        free = Loader(session, "auto", None, False).claim_boards()
+        free = Uploader(session, progress=False).claim_boards()
 
         def shards(scheme: Scheme) -> dict[BoardState, Shard]:
             loader = Loader(session, scheme.code, scheme.redundancy, False, seed)

@@ -6,6 +6,7 @@ Each band is coded alone. A board stacks its rows of every band in one shard.
 from dataclasses import dataclass
 
 from dotswarm._coding.checker import Checker, SumChecker
+from dotswarm._coding.code import Code
 from dotswarm._coding.estimates.priors import Prior
 from dotswarm._coding.plan import Plan
 from dotswarm._numeric.arrays import Ints
@@ -52,6 +53,11 @@ class Layout:
     is_sparse: bool
     limb_offset: int | None  # With limbs, an entry is 256 * high + low + this; else None.
     reach: int  # No row's product with a vector of ±1 is larger.
+
+    @property
+    def code(self) -> Code:
+        """The code, which is the same in every band."""
+        return self.bands[0].plan.code
 
     @property
     def limb_limit(self) -> int:

@@ -48,10 +48,10 @@ def lay_out(
     )
     teams = teams or [np.arange(len(free))]
     bands = bands_of(code, len(teams[0])) * len(teams)
-    count, kinds = bands * math.ceil(entries.shape[1] / max_width / bands), 1
+    count, limb_count = bands * math.ceil(entries.shape[1] / max_width / bands), 1
     unsplit, over_field = entries, code.private > 0
     if mixable and not _fits_a_byte(entries).all():
-        entries, kinds = limbs.split_matrix(entries), 2
+        entries, limb_count = limbs.split_matrix(entries), 2
     while True:
         width = math.ceil(entries.shape[1] / count)
         parts = np.hsplit(
@@ -61,11 +61,11 @@ def lay_out(
         coded = _encode(parts, code, room, teams, rng, mixable, over_field)
         if coded is None:
             if not _fits_a_byte(entries).all():
-                entries, kinds = limbs.split_matrix(entries), 2
+                entries, limb_count = limbs.split_matrix(entries), 2
             elif mixable:
                 raise too_wide(code)
             else:
-                entries, kinds, over_field = unsplit, 1, True
+                entries, limb_count, over_field = unsplit, 1, True
             continue
         # Boards sum coded rows, and the decoder finds source rows: both must stay in range.
         reach = max(1, *map(_reach, parts + [rows for _, rows, _ in coded]))
@@ -76,10 +76,10 @@ def lay_out(
         count = len(teams) * math.ceil(count * reach / _MAX_REACH / len(teams))
     shares, shards = _stack(coded, len(free))
     laid = [
-        Band(plan, own, DensePrior(part, kinds), Checker(part), DenseSumChecker(plan, rows))
+        Band(plan, own, DensePrior(part, limb_count), Checker(part), DenseSumChecker(plan, rows))
         for (plan, rows, _), own, part in zip(coded, shares, parts, strict=True)
     ]
-    offset = limbs.OFFSET if kinds == 2 else None
+    offset = limbs.OFFSET if limb_count == 2 else None
     return Layout(laid, width, False, offset, reach), shards
 
 

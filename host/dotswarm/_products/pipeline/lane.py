@@ -18,9 +18,7 @@ class Lane:
 
     board: BoardState
     is_silent: bool  # It was overdue, and has sent nothing since. No job relies on it meanwhile.
-    unopened: list[deque[int]] = field(
-        default_factory=list
-    )  # Jobs not begun, of each of its bands.
+    unopened: list[deque[int]] = field(default_factory=list)  # For each band, the jobs not begun.
     jobs: list[OpenJob] = field(default_factory=list)  # The open ones that it has rows of.
     requests: list[RowsAsked] = field(default_factory=list)  # Unanswered, and the oldest first.
     recent: dict[int, RowsAsked] = field(default_factory=dict)  # By their numbers on the wire.

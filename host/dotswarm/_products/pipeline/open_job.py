@@ -15,7 +15,7 @@ from ..feeds import DenseFeed
 from ..pacing import Pacing
 
 
-class Reach(Enum):
+class Scope(Enum):
     """How far into the work of others a board may go, when it is given rows of a job."""
 
     OWN = auto()  # Its own plain rows, and spare ones for those that will not come.
@@ -49,7 +49,7 @@ class OpenJob:
         self.assignments = {own.board: own for own in feed.assignments}
         self.is_finished = False
         self._requests: dict[BoardState, RowsAsked] = {}
-        self._lacking: dict[Reach, Ints] = {}
+        self._lacking: dict[Scope, Ints] = {}
         # The boards whose plain rows are kept for them, since those cost the least to compute and
         # to send. But where a copy of the vectors costs more, the fewest boards are asked.
         most = max(len(own.share.rows) for own in feed.assignments)
@@ -59,22 +59,22 @@ class OpenJob:
         for assignment in feed.assignments:
             self.pacing.set_pace(assignment)
 
-    def choose(self, board: BoardState, reach: Reach) -> Ints:
+    def choose(self, board: BoardState, scope: Scope) -> Ints:
         """Return which rows of its share a board should be asked for; there may be none."""
         decoder, assignment = self.decoder, self.assignments[board]
         rows, has_own = assignment.share.rows, board in self._kept_for
         if board in self._requests or not (
-            reach is Reach.ALL or has_own or self._lacks(reach).any()
+            scope is Scope.ALL or has_own or self._lacks(scope).any()
         ):
             return rows[:0]
         is_wanted = decoder.wanted(rows)
         if assignment.unfinished_rows:
             is_wanted &= ~np.isin(rows, list(assignment.unfinished_rows))
-        if reach is Reach.ALL or decoder.has_lacked_rank:
+        if scope is Scope.ALL or decoder.has_lacked_rank:
             return np.flatnonzero(is_wanted)
-        wanted, lacking = np.flatnonzero(is_wanted), self._lacks(reach)
-        if has_own and reach is Reach.OWN:
-            lacking = self._lacks(reach, but=board)
+        wanted, lacking = np.flatnonzero(is_wanted), self._lacks(scope)
+        if has_own and scope is Scope.OWN:
+            lacking = self._lacks(scope, but=board)
         groups = decoder.plan.group_of[rows[wanted]]
         chosen: Ints = wanted[_count_earlier(groups) < lacking[groups]]
         return chosen
@@ -95,16 +95,16 @@ class OpenJob:
         self._kept_for.discard(board)
         self._lacking.clear()
 
-    def _lacks(self, reach: Reach, but: BoardState | None = None) -> Ints:
+    def _lacks(self, scope: Scope, but: BoardState | None = None) -> Ints:
         """Return how many rows each group lacks, beyond those that are expected to come.
 
         The plain rows that are kept for the board `but` do not count as expected.
         """
-        if but is None and reach in self._lacking:
-            return self._lacking[reach]
+        if but is None and scope in self._lacking:
+            return self._lacking[scope]
         decoder, plan = self.decoder, self.decoder.plan
         is_expected = np.zeros(plan.coded_rows, bool)
-        if reach is Reach.OWN:
+        if scope is Scope.OWN:
             for board in self._kept_for - {but}:
                 is_expected[self.assignments[board].share.rows] = True
             is_expected &= ~plan.is_spare
@@ -114,7 +114,7 @@ class OpenJob:
         expected = np.bincount(plan.group_of[is_expected], minlength=len(plan.sizes))
         lacking: Ints = np.maximum(decoder.short_by_group() - expected, 0)
         if but is None:
-            self._lacking[reach] = lacking
+            self._lacking[scope] = lacking
         return lacking
 
 

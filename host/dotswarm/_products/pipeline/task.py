@@ -25,13 +25,12 @@ from .. import results
 from ..band_assignment import BandAssignment
 from ..feeds import DenseFeed, RowRequest
 from ..job import Arrival, JobOptions, too_few_answered
-from ..pacing import note_paces
+from ..pacing import LEAST_TRIPS_FOR_PACE, note_paces
 from .lane import Lane
-from .open_job import OpenJob, Reach, RowsAsked
+from .open_job import OpenJob, RowsAsked, Scope
 
 _MOST_OPEN_JOBS = 16  # Of one board. Beyond them it helps the oldest, and begins no other.
 _MOST_DEPTH = 4
-_LEAST_ROUND_TRIPS = 4  # Shorter jobs time the link, and say nothing of the boards' paces.
 
 
 @dataclass(frozen=True)
@@ -114,10 +113,8 @@ class Pipeline(Task):
         self._hand_out(now)
 
     def end(self) -> None:
-        seconds, least = (
-            self.ended_at - self.started_at,
-            _LEAST_ROUND_TRIPS * self.master.round_trip,
-        )
+        seconds = self.ended_at - self.started_at
+        least = LEAST_TRIPS_FOR_PACE * self.master.round_trip
         for lane in self._lanes.values():
             if seconds > least and lane.latest is not None and not lane.work_done:
                 lane.board.missed_at = self.ended_at
@@ -219,9 +216,9 @@ class Pipeline(Task):
     def _give_work(self, lane: Lane, now: float) -> bool:
         """Ask a board for any rows that no other has been asked for, and say if it was."""
         if lane.is_silent:  # It is asked for something, to find out whether it is back.
-            return self._offer(lane, self._jobs_of(lane), Reach.ALL, now)
-        return self._offer(lane, self._jobs_of(lane), Reach.OWN, now) or (
-            lane.is_idle and self._offer(lane, iter(lane.jobs), Reach.UNASKED, now)
+            return self._offer(lane, self._jobs_of(lane), Scope.ALL, now)
+        return self._offer(lane, self._jobs_of(lane), Scope.OWN, now) or (
+            lane.is_idle and self._offer(lane, iter(lane.jobs), Scope.UNASKED, now)
         )
 
     def _hedge(self, now: float) -> None:
@@ -232,12 +229,12 @@ class Pipeline(Task):
         is_quiet = now >= self._air_free_at + round_trip or not any(
             lane.requests for lane in self._lanes.values()
         )
-        most = self._air_asked * is_quiet + round_trip
+        most = round_trip + (self._air_asked if is_quiet else 0)
         for lane in idle:
             if self._air_asked > most and self.master.link.shared:
                 self._hedge_at = min(self._hedge_at, max(self._air_free_at, now) + round_trip)
             elif lane.failure is None:
-                self._offer(lane, iter(lane.jobs), Reach.ALL, now)
+                self._offer(lane, iter(lane.jobs), Scope.ALL, now)
 
     def _jobs_of(self, lane: Lane) -> Iterator[OpenJob]:
         """Yield a board's open jobs from the oldest, and then begin new ones."""
@@ -251,7 +248,7 @@ class Pipeline(Task):
                     job.release(board)
             yield job
 
-    def _offer(self, lane: Lane, jobs: Iterator[OpenJob], reach: Reach, now: float) -> bool:
+    def _offer(self, lane: Lane, jobs: Iterator[OpenJob], scope: Scope, now: float) -> bool:
         """Ask a board for rows of the first of these jobs that has any for it; say if one had."""
         for job in jobs:
             shard = job.assignments[lane.board].shard
@@ -262,12 +259,12 @@ class Pipeline(Task):
                 self._fail(lane, shard, messages.NO_SHARD)
             if lane.failure is not None:
                 return False
-            if len(indices := job.choose(lane.board, reach)):
-                self._ask(lane, job, indices, reach, now)
+            if len(indices := job.choose(lane.board, scope)):
+                self._ask(lane, job, indices, scope, now)
                 return True
         return False
 
-    def _ask(self, lane: Lane, job: OpenJob, indices: Ints, reach: Reach, now: float) -> None:
+    def _ask(self, lane: Lane, job: OpenJob, indices: Ints, scope: Scope, now: float) -> None:
         assignment, pacing, latest = job.assignments[lane.board], job.pacing, lane.latest
         if latest is not None and latest.job is job:
             number = latest.number  # The board keeps the parts of the vectors that it has.
@@ -277,7 +274,7 @@ class Pipeline(Task):
             number = job.number if is_newest else self.master.serial()
             lane.has_vectors, lane.parts = False, None
         # Repeated work must be easy to stop.
-        is_unbroken = reach is not Reach.ALL and pacing.may_run_unbroken(assignment, len(indices))
+        is_unbroken = scope is not Scope.ALL and pacing.may_run_unbroken(assignment, len(indices))
         frame_rows = pacing.most_rows if is_unbroken else assignment.frame_rows
         air = pacing.usual_air(len(indices), frame_rows)
         if not lane.has_vectors:
@@ -312,7 +309,7 @@ class Pipeline(Task):
             return
         request = lane.requests[0]
         pacing, assignment = request.job.pacing, request.assignment
-        step = pacing.work_time(assignment, len(request.indices)) * request.is_unbroken
+        step = pacing.work_time(assignment, len(request.indices)) if request.is_unbroken else 0
         wait = assignment.usual_wait + 2 * step + self._air_owed(lane)
         # No single lost frame can silence several requests. So a board that has been working is
         # likely behind a late frame, and writing them off would waste them all.
