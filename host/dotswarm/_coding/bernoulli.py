@@ -10,7 +10,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
-from .blocks import RandomCode, coefficients
+from .blocks import RandomCode, random_coefficients
 
 
 @public_in_codes
@@ -43,4 +43,4 @@ class Bernoulli(RandomCode):
         """Draw a generator whose entries are each nonzero with the chance `density`."""
         density = self.density or 2 * math.log(blocks) / blocks or 1
         mask = rng.random((blocks + stragglers, blocks)) < density
-        return np.where(mask, coefficients(mask.shape, 3, rng), 0)
+        return np.where(mask, random_coefficients(mask.shape, 3, rng), 0)

@@ -46,12 +46,9 @@ def _checks(blocks: int, stragglers: int, distance: int) -> list[int] | None:
         (free,) = np.nonzero(fewest >= distance - 1)
         if not len(free):
             return None
-        checks.append(
-            int(
-                free[0]
-                if distance > 2
-                else syndromes[::-1][len(checks) % max(1, len(syndromes) - 1)]
-            )
-        )
+        if distance > 2:
+            checks.append(int(free[0]))
+        else:  # Any mask but 0 will do. They are taken in turn, from that of all boards down.
+            checks.append(int(syndromes[::-1][len(checks) % max(1, len(syndromes) - 1)]))
         fewest = np.minimum(fewest, fewest[syndromes ^ checks[-1]] + 1)
     return checks

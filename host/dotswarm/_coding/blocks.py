@@ -208,12 +208,12 @@ class RandomCode(BlockCode):
         return best
 
 
-def coefficients(shape: tuple[int, ...], most: int, rng: np.random.Generator) -> Ints:
+def random_coefficients(shape: tuple[int, ...], most: int, rng: np.random.Generator) -> Ints:
     """Draw an array of nonzero integers from ±1 to ±most."""
     drawn: Ints = rng.integers(1, most + 1, shape) * rng.choice([-1, 1], shape)
     return drawn
 
 
-def chosen(rows: int, columns: int, count: int, rng: np.random.Generator) -> Any:
+def random_mask(rows: int, columns: int, count: int, rng: np.random.Generator) -> Any:
     """Draw a mask with `count` true entries in each row, or all true if rows are shorter."""
     return rng.random((rows, columns)).argsort(axis=1) < count

@@ -11,10 +11,9 @@ from dotswarm_protocol.slices import slice_start
 
 from .decoder import Evidence
 from .modular import PRIME
-from .plan import Plan
+from .plan import ENTRIES_AT_ONCE, Plan
 
 _ROWS_AT_ONCE = 4096  # So that no sum passes 63 bits.
-_ENTRIES_AT_ONCE = 65536  # So that the work stays in the processor's cache.
 
 
 class Checker:
@@ -89,7 +88,7 @@ class DenseSumChecker(SumChecker):
         """Prepare the sums of the plan's `coded` rows, whose entries have at most 16 bits."""
         super().__init__(plan)
         self._running = np.zeros((len(coded) + 1, coded.shape[1]), np.int32)
-        step = min(_ROWS_AT_ONCE, max(1, _ENTRIES_AT_ONCE // coded.shape[1]))
+        step = min(_ROWS_AT_ONCE, max(1, ENTRIES_AT_ONCE // coded.shape[1]))
         for first in range(0, len(coded), step):
             rows = slice(first, first + step)
             sums = self._secret[rows, None] * coded[self._order[rows]]
@@ -110,11 +109,8 @@ class SparseSumChecker(SumChecker):
         """Weight the plan's `coded` rows, a CSR array whose entries have at most 16 bits."""
         super().__init__(plan)
         rows = coded[self._order]
-        self._lengths, self._columns, self._width = (
-            np.diff(rows.indptr),
-            rows.indices,
-            rows.shape[1],
-        )
+        self._lengths, self._columns = np.diff(rows.indptr), rows.indices
+        self._width = rows.shape[1]
         self._weighted = (self._secret.repeat(self._lengths) * rows.data % PRIME).astype(np.int32)
 
     def _weighted_sum(self, chosen: Mask, columns: slice) -> Ints:

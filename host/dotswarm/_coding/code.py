@@ -179,7 +179,7 @@ def check_count(name: str, value: int | None, least: int) -> None:
         check_whole(f"A code's {name}", value, least)
 
 
-def too_wide(code: Code) -> InputError:
+def too_wide_to_shuffle(code: Code) -> InputError:
     """Return the error for a code whose coded entries leave a shuffle no room in 16 bits."""
     return InputError(
         f"A shuffle adds to rows of 16 bits, and the {code.name} code widens entries past them. "

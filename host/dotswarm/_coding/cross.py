@@ -7,7 +7,7 @@ import numpy as np
 from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
-from .blocks import RandomCode, chosen, coefficients
+from .blocks import RandomCode, random_coefficients, random_mask
 from .code import check_count
 
 
@@ -40,6 +40,6 @@ class Cross(RandomCode):
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
         """Draw a generator that is nonzero wherever a board picks a block, or a block a board."""
         boards = blocks + stragglers
-        mask = chosen(boards, blocks, self.per_board, rng)
-        mask |= chosen(blocks, boards, self.per_block, rng).T
-        return np.where(mask, coefficients(mask.shape, 3, rng), 0)
+        mask = random_mask(boards, blocks, self.per_board, rng)
+        mask |= random_mask(blocks, boards, self.per_block, rng).T
+        return np.where(mask, random_coefficients(mask.shape, 3, rng), 0)

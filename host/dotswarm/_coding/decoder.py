@@ -45,7 +45,7 @@ class Evidence:
         solved = np.zeros((self.plan.source_rows, self.values.shape[1]), np.int64)
         known = np.zeros(len(solved), bool)
         for batch in self.plan.group_batches:
-            for pattern, groups in alike(self.usable[batch.coded]):
+            for pattern, groups in by_pattern(self.usable[batch.coded]):
                 solution, sources = batch.solver.solution(pattern), batch.sources[groups]
                 solved[sources] = solution.solve(self.values[batch.coded[groups]])
                 known[sources] = solution.known
@@ -68,28 +68,28 @@ class Decoder:
         self._usable = np.zeros(plan.coded_rows, bool)
         # Elimination costs more than counting, so a group is tested only when it has enough rows
         # and someone asks. A group that fails the test needs at least one more row.
-        self._short_of = plan.sizes.copy()
-        self._short = self._needed = int(self._short_of.sum())
+        self._lacking_in = plan.sizes.copy()
+        self._lacking = self._needed = int(self._lacking_in.sum())
         self._solved = np.zeros(len(plan.sizes), bool)
         self._uncounted: list[Ints] = []  # Complete rows, counted later in one go.
         self._uncounted_rows = 0
 
     @property
-    def short(self) -> int:
+    def lacking(self) -> int:
         """The least number of coded rows that must still arrive before the job can be decoded."""
         self._count()
-        return self._short
+        return self._lacking
 
-    def short_by_group(self) -> Ints:
+    def lacking_by_group(self) -> Ints:
         """Return the least number of coded rows that each group still needs."""
         self._count()
-        return self._short_of.copy()
+        return self._lacking_in.copy()
 
     @property
     def progress(self) -> float:
         """The fraction of the work that has arrived, counting partial sums."""
         pieces = self._pieces / self.whole.bit_length() / self.plan.coded_rows
-        return max(1 - self.short / self._needed, pieces)
+        return max(1 - self.lacking / self._needed, pieces)
 
     def add(self, rows: Ints, values: Ints, slices: int | None = None) -> int:
         """Record the sums of distinct coded rows; return how many were new.
@@ -120,9 +120,9 @@ class Decoder:
 
     def complete(self) -> bool:
         """Say whether every source row can be decoded."""
-        if self._uncounted_rows >= self._short and not self.short:
+        if self._uncounted_rows >= self._lacking and not self.lacking:
             self._test(np.flatnonzero(~self._solved))
-        return not self._short
+        return not self._lacking
 
     def wanted(self, rows: Ints) -> Mask:
         """Return a mask of the coded `rows` that are missing and could still help decoding.
@@ -149,34 +149,36 @@ class Decoder:
             rows = np.concatenate(self._uncounted)
             self._usable[rows] = ~self._solved[self.plan.group_of[rows]]
             groups, counts = np.unique(self.plan.group_of[rows], return_counts=True)
-            gained = np.minimum(counts, self._short_of[groups])
-            self._short_of[groups] -= gained
-            self._short -= int(gained.sum())
+            gained = np.minimum(counts, self._lacking_in[groups])
+            self._lacking_in[groups] -= gained
+            self._lacking -= int(gained.sum())
         self._uncounted, self._uncounted_rows = [], 0
 
     def _test(self, groups: Ints) -> None:
         """Test which of the `groups` that have received enough rows can now be decoded."""
-        groups = groups[self._short_of[groups] == 0]
+        groups = groups[self._lacking_in[groups] == 0]
         batch_of = self.plan.batch_of[groups]
         for number in set(batch_of.tolist()):
             batch, in_batch = self.plan.group_batches[number], groups[batch_of == number]
-            for pattern, indices in alike(self._usable[batch.coded[in_batch - batch.first_group]]):
+            arrived = self._usable[batch.coded[in_batch - batch.first_group]]
+            for pattern, indices in by_pattern(arrived):
                 same, solved = in_batch[indices], batch.solver.decodes(pattern)
-                self._solved[same], self._short_of[same] = solved, not solved
-                self._short += len(same) * (not solved)
-                self.has_lacked_rank |= not solved
+                self._solved[same], self._lacking_in[same] = solved, not solved
+                if not solved:
+                    self._lacking += len(same)
+                    self.has_lacked_rank = True
 
 
-def alike(patterns: Mask) -> list[tuple[Mask, Ints]]:
+def by_pattern(patterns: Mask) -> list[tuple[Mask, Ints]]:
     """Return each distinct row of a mask, with the indices at which it occurs."""
     if (patterns == patterns[0]).all():
         return [(patterns[0], np.arange(len(patterns)))]
-    firsts, numbers = distinct(np.packbits(patterns, axis=1))
+    firsts, numbers = distinct_rows(np.packbits(patterns, axis=1))
     indices = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
     return list(zip(patterns[firsts], indices, strict=True))
 
 
-def distinct(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:
+def distinct_rows(rows: NDArray[np.generic]) -> tuple[Ints, Ints]:
     """Return the index of each distinct row's first occurrence, and each row's index among them."""
     keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -16,10 +16,8 @@ from dotswarm._numeric.arrays import Ints, Mask
 
 from . import modular
 from .code import Group
-from .plan import Plan
+from .plan import ENTRIES_AT_ONCE, Plan
 from .solver import GeneratorSolver, Solution
-
-_ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
 
 
 class LimbSolver(GeneratorSolver):
@@ -113,7 +111,7 @@ class FieldPlan(Plan):
         columns = matrix.shape[1]
         stored = np.empty((self.coded_rows, columns), np.int32)
         for batch, solver in zip(self.group_batches, self._solvers, strict=True):
-            step = max(1, _ENTRIES_AT_ONCE // (len(solver.owners) * columns))
+            step = max(1, ENTRIES_AT_ONCE // (len(solver.owners) * columns))
             for at in range(0, len(batch.sources), step):
                 sources = matrix[batch.sources[at : at + step]]
                 masks = draw_masks((len(sources), self.code.private, columns))

@@ -17,7 +17,7 @@ from dotswarm._numeric.arrays import Ints
 
 from .code import DEFAULT_REDUNDANCY, Code, Group, NoRoomError, Room, check_redundancy
 from .modular import eliminate
-from .shares import level
+from .shares import share_by_pace
 
 # Larger groups waste less work at the end of a job, but sums of more bytes could pass 16 bits.
 GROUP_ROWS = 64
@@ -89,7 +89,7 @@ class Layered(Code):
 
 
 @dataclass
-class Surviving(Layered):
+class LayeredForDeaths(Layered):
     """The layered code, with parity beyond its redundancy if surviving `dead` boards takes that."""
 
     name = Layered.name
@@ -119,9 +119,9 @@ def _share(plain: int, parity: int, room: Room) -> tuple[Ints, Ints]:
     needed = plain * room.plain_row + parity * room.coded_row
     # Parity takes its proportion of each board, so that every board keeps plain rows too.
     limits = np.minimum(-(-room.free * parity // needed), room.free // room.coded_row)
-    parity_shares = level(parity, np.zeros_like(limits), limits, room.paces)
+    parity_shares = share_by_pace(parity, np.zeros_like(limits), limits, room.paces)
     left = (room.free - parity_shares * room.coded_row) // room.plain_row
-    plain_shares = level(plain, parity_shares, left, room.paces)
+    plain_shares = share_by_pace(plain, parity_shares, left, room.paces)
     if plain_shares.sum() < plain or parity_shares.sum() < parity:
         raise _no_room(plain, parity, room)
     return plain_shares, parity_shares

@@ -10,7 +10,7 @@ from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .code import Code, Group, NoRoomError, Room, check_redundancy
-from .shares import level
+from .shares import share_by_pace
 from .solver import GeneratorSolver
 from .tolerance import tolerance
 
@@ -48,10 +48,11 @@ class Lt(Code):
         codes = {
             size: self._draw(size, limits, room, len(blocks), rng) for size in set(map(len, blocks))
         }
-        return [
-            Group(block, *codes[len(block)], np.arange(len(codes[len(block)][1])))
-            for block in blocks
-        ]
+        groups = []
+        for block in blocks:
+            generator, boards = codes[len(block)]
+            groups.append(Group(block, generator, boards, np.arange(len(boards))))
+        return groups
 
     def _draw(
         self, size: int, limits: Ints, room: Room, groups: int, rng: np.random.Generator
@@ -65,7 +66,7 @@ class Lt(Code):
         if wanted and self.redundancy is None and limits.sum() - limits.max() < size:
             raise NoRoomError(count * groups * room.coded_row, count / size)
         while True:
-            shares = level(count, np.zeros_like(limits), limits, room.paces)
+            shares = share_by_pace(count, np.zeros_like(limits), limits, room.paces)
             if shares.sum() < count:
                 raise NoRoomError(count * groups * room.coded_row, count / size)
             boards = np.repeat(np.arange(len(shares)), shares)

@@ -82,7 +82,8 @@ class MatmulCode(ABC):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            check_count(field.name, getattr(self, field.name), int(field.name != "stragglers"))
+            least = 0 if field.name == "stragglers" else 1
+            check_count(field.name, getattr(self, field.name), least)
 
     def split(self, boards: int, shape: tuple[int, int, int]) -> Split:
         """Cut a product of rows × inner × columns for a fleet, or raise InputError."""

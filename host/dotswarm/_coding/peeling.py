@@ -89,6 +89,5 @@ class Peeling:
             solved[source] = gap(row) * inverse % PRIME
         # With no roots, there is nothing that spare rows could tell.
         spare = self._spare if self.roots else []
-        return solved, np.array([gap(row) for row in spare], np.int64).reshape(
-            len(spare), roots.shape[1]
-        )
+        gaps = np.array([gap(row) for row in spare], np.int64)
+        return solved, gaps.reshape(len(spare), roots.shape[1])

@@ -15,7 +15,7 @@ from .code import Code, Group
 from .solver import GeneratorSolver, as_generator
 from .tolerance import tolerance
 
-_ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
+ENTRIES_AT_ONCE = 65536  # So that encoding stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Plan:
         for batch in self.group_batches:
             # Floats reach BLAS, and are exact here: every sum is far below 2^53.
             generator = batch.solver.generator.astype(float)
-            step = max(1, _ENTRIES_AT_ONCE // (len(generator) * matrix.shape[1]))
+            step = max(1, ENTRIES_AT_ONCE // (len(generator) * matrix.shape[1]))
             for at in range(0, len(batch.sources), step):
                 sums = generator @ matrix[batch.sources[at : at + step]]
                 coded[batch.coded[at : at + step]] = np.clip(sums, -(2**30), 2**30, out=sums)

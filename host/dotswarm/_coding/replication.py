@@ -10,10 +10,10 @@ from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
 from .code import Code, Group, NoRoomError, Room, check_redundancy
-from .shares import cut, level, row_bytes
+from .shares import cut_by_weight, row_bytes, share_by_pace
 
 # How many boards share one copy of a board's rows. More would scatter a sparse matrix's columns.
-_THIEVES = 8
+_MOST_SHARERS = 8
 
 
 @public_in_codes
@@ -49,12 +49,12 @@ class Replication(Code):
         redundancy = min(self.redundancy or 2, len(room.free))
         weights, count = row_bytes(rows, room), len(room.free)
         needed = math.ceil(weights.sum() * redundancy)
-        shares = level(needed, np.zeros_like(room.free), room.free, room.paces)
+        shares = share_by_pace(needed, np.zeros_like(room.free), room.free, room.paces)
         if shares.sum() < needed:
             raise NoRoomError(needed, redundancy)
         copies = math.ceil(redundancy)
         boards, turns = np.zeros((2, rows, copies), np.int64)
-        boards[:, 0], turns[:, 0] = cut(weights, shares), np.arange(rows)
+        boards[:, 0], turns[:, 0] = cut_by_weight(weights, shares), np.arange(rows)
         turns[:, 1:] = 2 * rows - np.arange(rows)[:, None]
         copied = np.ones(rows, bool)  # With a fraction, only a board's last rows get the last copy.
         ends = np.searchsorted(boards[:, 0], np.arange(count + 1))
@@ -64,7 +64,7 @@ class Replication(Code):
             for copy in range(1, copies):
                 holders = self._holders(owner, copy, copies, count)
                 taken = own[copied[own]] if copy == copies - 1 else own
-                boards[taken, copy] = holders[cut(weights[taken], shares[holders] + 1)]
+                boards[taken, copy] = holders[cut_by_weight(weights[taken], shares[holders] + 1)]
         return [
             _copies(np.flatnonzero(chosen), boards[chosen, :held], turns[chosen, :held])
             for chosen, held in ((copied, copies), (~copied, copies - 1))
@@ -74,7 +74,7 @@ class Replication(Code):
     def _holders(self, owner: int, copy: int, copies: int, boards: int) -> Ints:
         """Return the boards that share one copy of the rows of the board `owner`."""
         if not self.mirrored:
-            return (owner + np.arange(copy, boards, copies - 1)[:_THIEVES]) % boards
+            return (owner + np.arange(copy, boards, copies - 1)[:_MOST_SHARERS]) % boards
         # The last set of mirrors takes in the boards that are left over.
         first = min(owner // copies, boards // copies - 1) * copies
         size = copies if first + 2 * copies <= boards else boards - first

@@ -7,7 +7,7 @@ from dotswarm._numeric.arrays import Ints
 from .code import Room
 
 
-def level(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> Ints:
+def share_by_pace(count: int, held: Ints, limits: Ints, paces: Ints | None = None) -> Ints:
     """Share `count` rows among the boards in proportion to their paces; return each one's count.
 
     A board starts with `held` rows and takes at most `limits` more. The result falls short of
@@ -35,7 +35,7 @@ def row_bytes(rows: int, room: Room) -> Ints:
     return np.full(rows, room.plain_row) if room.weights is None else room.weights
 
 
-def cut(weights: Ints, shares: Ints) -> Ints:
+def cut_by_weight(weights: Ints, shares: Ints) -> Ints:
     """Cut a run of rows into parts that weigh in proportion to `shares`; return each row's part."""
     middles = np.cumsum(weights) - weights / 2
     return np.searchsorted(np.cumsum(shares) / shares.sum() * weights.sum(), middles)

@@ -13,7 +13,7 @@ import numpy as np
 from dotswarm._numeric.arrays import Ints
 
 from .code import Group
-from .decoder import distinct
+from .decoder import distinct_rows
 from .plan import GroupBatch, Plan
 
 MIXING_ROWS = 4
@@ -25,7 +25,7 @@ _MOST_DENSE_SOURCES, _SPARSE_TERMS = 64, 2
 Mixes = list[Ints]  # For each group batch: mixing rows × sources.
 
 
-def gain(sources: int) -> int:
+def mixing_peak(sources: int) -> int:
     """Return the largest coefficient of a shuffle's mixing rows, for a group of `sources` rows.
 
     A small group needs more coefficients to choose from; a large one needs its sums to stay small.
@@ -33,7 +33,7 @@ def gain(sources: int) -> int:
     return 2 if sources <= 32 else 1
 
 
-def terms(sources: int) -> int:
+def mixing_terms(sources: int) -> int:
     """Return how many of a group's `sources` rows take part in each of its mixing rows."""
     return sources if sources <= _MOST_DENSE_SOURCES else _SPARSE_TERMS
 
@@ -85,7 +85,7 @@ class BandShuffles:
         old = list(self.mixes.values())
         for _ in range(_DRAWS):
             mixes = self.mixes[shuffle_id] = [
-                _fresh([one[n] for one in old], rng) for n in range(len(self._uses))
+                _draw_unlike([one[n] for one in old], rng) for n in range(len(self._uses))
             ]
             survives = self._survives(shuffle_id, wanted)
             if survives == wanted:
@@ -104,7 +104,7 @@ class BandShuffles:
         for number, (batch, uses) in enumerate(zip(base.group_batches, self._uses, strict=True)):
             # For each coded row of each group, its shuffle id, with the sign of its weight.
             patterns = shuffle_ids[base.holders[batch.coded]] * self.weights[batch.coded]
-            firsts, which = distinct(patterns)
+            firsts, which = distinct_rows(patterns)
             for index, pattern in enumerate(patterns[firsts]):
                 generator = batch.solver.generator.copy()
                 for row in np.flatnonzero(pattern):
@@ -150,14 +150,14 @@ def _assign(batch: GroupBatch, rng: np.random.Generator) -> _Uses:
     return _Uses(np.cumsum(is_parity) % max(1, count), weights, count)
 
 
-def _fresh(old: list[Ints], rng: np.random.Generator) -> Ints:
+def _draw_unlike(old: list[Ints], rng: np.random.Generator) -> Ints:
     """Draw mixing rows that each differ from the same row in all of `old`, if possible."""
     mix: Ints = np.zeros_like(old[0])
     sources = mix.shape[1]
-    most = gain(sources)
+    most = mixing_peak(sources)
     for _ in range(_DRAWS):  # A group of one row has only four to choose from.
         stale = np.any([(mix == other).all(axis=1) for other in old], axis=0)
         mix[stale] = rng.choice([-most, -1, 1, most], mix[stale].shape)
-        if terms(sources) < sources:
-            mix[stale] *= rng.random(mix[stale].shape).argsort(axis=1) < terms(sources)
+        if mixing_terms(sources) < sources:
+            mix[stale] *= rng.random(mix[stale].shape).argsort(axis=1) < mixing_terms(sources)
     return mix

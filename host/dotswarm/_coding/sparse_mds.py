@@ -8,7 +8,7 @@ import numpy as np
 from dotswarm._common.exports import public_in_codes
 from dotswarm._numeric.arrays import Ints
 
-from .blocks import RandomCode, chosen, coefficients
+from .blocks import RandomCode, random_coefficients, random_mask
 from .code import check_count
 
 
@@ -38,5 +38,5 @@ class SparseMds(RandomCode):
     def draw(self, blocks: int, stragglers: int, rng: np.random.Generator) -> Ints:
         """Draw a generator with `per_board` nonzero entries in each row."""
         count = self.per_board or max(1, math.ceil(2 * math.log(blocks)))
-        mask = chosen(blocks + stragglers, blocks, count, rng)
-        return np.where(mask, coefficients(mask.shape, 7, rng), 0)
+        mask = random_mask(blocks + stragglers, blocks, count, rng)
+        return np.where(mask, random_coefficients(mask.shape, 7, rng), 0)

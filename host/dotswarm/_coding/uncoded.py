@@ -8,7 +8,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public_in_codes
 
 from .code import Code, Group, NoRoomError, Room
-from .shares import cut, level, row_bytes
+from .shares import cut_by_weight, row_bytes, share_by_pace
 
 
 @public_in_codes
@@ -33,8 +33,10 @@ class Uncoded(Code):
 
     def groups(self, rows: int, room: Room, rng: np.random.Generator) -> list[Group]:
         """Give each board a run of rows, in proportion to its speed as far as memory allows."""
-        shares = level(rows, np.zeros_like(room.free), room.free // room.plain_row, room.paces)
+        limits = room.free // room.plain_row
+        shares = share_by_pace(rows, np.zeros_like(limits), limits, room.paces)
         if shares.sum() < rows:
             raise NoRoomError(rows * room.plain_row, 1)
-        sources, boards = np.arange(rows)[:, None], cut(row_bytes(rows, room), shares)[:, None]
+        sources = np.arange(rows)[:, None]
+        boards = cut_by_weight(row_bytes(rows, room), shares)[:, None]
         return [Group(sources, np.ones((1, 1), np.int64), boards, sources, survives=0)]

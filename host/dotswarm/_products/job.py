@@ -220,7 +220,7 @@ class Job(Task):
         return len(wanted)
 
     def _ask_for_spares(self, now: float) -> None:
-        lacking = _SPARES_ASKED * self.decoder.short
+        lacking = _SPARES_ASKED * self.decoder.lacking
         while self._only_spares_left and lacking > 0:
             assignment = self._only_spares_left.popleft()
             assignment.holds_spares_back = False

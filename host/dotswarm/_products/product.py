@@ -295,8 +295,8 @@ class Product:
     def _estimate(self, number: int, evidence: Evidence, solved: tuple[Ints, Mask]) -> _Part:
         """Fill in the values of a job that are not exact."""
         band, _, vectors = self._jobs[number]
-        believe = partial(self._placement.layout.bands[band].prior.believe, vectors)
-        return estimate(evidence, *solved, believe, self._slices, self._options.decoder)
+        moments_for = partial(self._placement.layout.bands[band].prior.moments, vectors)
+        return estimate(evidence, *solved, moments_for, self._slices, self._options.decoder)
 
     def _result(self, running: Evidence | None, jobs_done: float) -> Result:
         """Build a `Result` from the finished jobs, the `running` one, and estimates of the rest."""

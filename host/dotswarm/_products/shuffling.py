@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dotswarm._coding.checker import DenseSumChecker
-from dotswarm._coding.code import too_wide
-from dotswarm._coding.shuffles import BandShuffles, gain, terms
+from dotswarm._coding.code import too_wide_to_shuffle
+from dotswarm._coding.shuffles import BandShuffles, mixing_peak, mixing_terms
 from dotswarm._common.errors import BoardsLostError, CapacityError, InputError
 from dotswarm._common.wording import size
 from dotswarm._core.multicast import Multicast
@@ -46,7 +46,7 @@ class Shuffler:
 
     def __init__(self, session: Session, placement: Placement) -> None:
         if not self.has_room(placement):
-            raise too_wide(placement.layout.code)
+            raise too_wide_to_shuffle(placement.layout.code)
         self._session = session
         self._placement = placement
         self._base = placement.layout
@@ -67,7 +67,7 @@ class Shuffler:
                 "Call `rebalance()`, which gives each board new rows under new masks."
             )
         if plan.is_over_field:
-            raise too_wide(plan.code)
+            raise too_wide_to_shuffle(plan.code)
 
     @staticmethod
     def has_parity(placement: Placement) -> bool:
@@ -86,7 +86,7 @@ class Shuffler:
             ):
                 return False
             for batch in band.plan.group_batches:
-                mixed = gain(batch.sources.shape[1]) * terms(batch.sources.shape[1])
+                mixed = mixing_peak(batch.sources.shape[1]) * mixing_terms(batch.sources.shape[1])
                 original = np.abs(batch.solver.generator).sum(axis=1).max()
                 # The difference of two mixing rows is sent, and a parity row plus one is stored.
                 if peak * (mixed + max(mixed, original)) > ENTRY_LIMIT:

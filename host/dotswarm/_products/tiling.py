@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from dotswarm._coding.code import DEFAULT_REDUNDANCY
-from dotswarm._coding.layered import Layered, Surviving
+from dotswarm._coding.layered import Layered, LayeredForDeaths
 from dotswarm._core.profiles import LinkProfile
 from dotswarm._core.roster import BoardState
 from dotswarm._numeric.arrays import Ints
@@ -134,7 +134,7 @@ def choose(
         return best, Layered(redundancy)
     if best.redundancy > DEFAULT_REDUNDANCY:  # It pays only if so few boards are always enough.
         dead = best.size - round(best.size / best.redundancy)
-    return best, Surviving(best.redundancy, dead)
+    return best, LayeredForDeaths(best.redundancy, dead)
 
 
 def allowance(work: Workload, ram: Ints, boards: int, redundancy: float | None) -> float:

@@ -10,7 +10,7 @@ from dotswarm._numeric.arrays import Floats, Ints, Mask
 from . import multistage
 from .linear import lmmse, minimum_norm
 from .observations import Observations, observe
-from .priors import Belief
+from .priors import Moments
 
 # Each decoder returns groups × sources × vectors. The default, lmmse, always runs: it gives the
 # standard errors.
@@ -25,18 +25,18 @@ def estimate(
     evidence: Evidence,
     values: Ints,
     exact: Mask,
-    believe: Callable[[int], Belief],
+    moments_for: Callable[[int], Moments],
     slices: int,
     decoder: str,
 ) -> tuple[Ints, Mask, Floats]:
     """Estimate the `values` that were not decoded; return values, `exact` and standard errors.
 
-    `believe(n)` returns the prior for columns that are cut into n slices.
+    `moments_for(n)` returns the prior for columns that are cut into n slices.
     """
     stderr = np.zeros(values.shape)
     if exact.all():
         return values, exact, stderr
-    for seen in observe(evidence, exact, believe, slices):
+    for seen in observe(evidence, exact, moments_for, slices):
         guess, variance = lmmse(seen)
         if rival := DECODERS[decoder]:
             # Another estimate's squared error is the LMMSE's plus their squared distance.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dotswarm._coding.decoder import distinct
+from dotswarm._coding.decoder import distinct_rows
 from dotswarm._numeric.arrays import Floats
 
 from .observations import Observations
@@ -15,7 +15,7 @@ def lmmse(seen: Observations) -> tuple[Floats, Floats]:
 
     Groups with the same arrivals and scales share one solve.
     """
-    firsts, numbers = distinct(np.hstack([seen.done.reshape(len(seen.done), -1), seen.scales]))
+    firsts, numbers = distinct_rows(np.hstack([seen.done.reshape(len(seen.done), -1), seen.scales]))
     heard = seen.done.any(axis=(0, 2))
     generator, done = seen.generator[heard].astype(float), seen.done[firsts][:, None, heard] * 1.0
     total = seen.covariance.sum(axis=(1, 2))
@@ -33,13 +33,13 @@ def lmmse(seen: Observations) -> tuple[Floats, Floats]:
     weights = np.linalg.solve(among, across)
 
     left = np.maximum(powers[:, :, 0] - (weights * across).sum(axis=2), 0)
-    surprises = seen.surprises[:, heard].swapaxes(1, 2)[:, :, None]
-    moves = (surprises @ weights[numbers])[:, :, 0]
+    residuals = seen.residuals[:, heard].swapaxes(1, 2)[:, :, None]
+    moves = (residuals @ weights[numbers])[:, :, 0]
     return seen.means + moves.swapaxes(1, 2), left[numbers].swapaxes(1, 2) * total
 
 
 def minimum_norm(seen: Observations) -> Floats:
     """Estimate undecoded sources as the values nearest the prior mean that fit the whole rows."""
     whole = seen.done.all(axis=2, keepdims=True)
-    guess: Floats = seen.means + np.linalg.pinv(seen.generator * whole) @ (seen.surprises * whole)
+    guess: Floats = seen.means + np.linalg.pinv(seen.generator * whole) @ (seen.residuals * whole)
     return guess

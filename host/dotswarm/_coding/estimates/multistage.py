@@ -40,7 +40,7 @@ def decode(seen: Observations) -> Floats:
     variances = np.einsum("gna,vab,gnb->gnv", left, seen.covariance, left)
     variances *= (np.square(seen.scales) @ generator.T)[..., None]
     finished = np.asarray(seen.done.all(axis=2))
-    expected = np.rint(seen.surprises + generator @ seen.means).astype(np.int64)
+    expected = np.rint(seen.residuals + generator @ seen.means).astype(np.int64)
     received = np.where(finished[..., None], seen.values, expected)
 
     levels = seen.limit.bit_length() + 1
@@ -76,12 +76,9 @@ def _search(
             return None
         chosen, parents = order[rows[parents]].ravel(), parents.repeat(order.shape[1])
         rests = rests[parents] - (words[chosen] << level)
-        # Higher bits are still open, so an error is known only modulo this level's period.
-        errors = (
-            rests
-            if level == levels - 1
-            else (rests + (1 << level) & (2 << level) - 1) - (1 << level)
-        )
+        errors = rests
+        if level < levels - 1:  # Higher bits are open, so errors are known only modulo 2 << level.
+            errors = (rests + (1 << level)) % (2 << level) - (1 << level)
         costs = np.square(errors, dtype=float) @ (weights + finished)
         best = np.argsort(costs, kind="stable")[:width]
         sources, rests = sources[parents[best]] + (messages[chosen[best]] << level), rests[best]

@@ -8,7 +8,7 @@ import numpy as np
 from dotswarm._coding.decoder import Evidence
 from dotswarm._numeric.arrays import Floats, Ints, Mask
 
-from .priors import Belief
+from .priors import Moments
 
 _MOST_ENTRIES = 2**21  # In the covariance matrices of one batch.
 # Larger groups ignore their partial sums, which would take a solve for each vector.
@@ -29,18 +29,18 @@ class Observations:
     scales: Floats  # g k
     covariance: Floats  # v s s: of a source's slices, at scale 1.
     means: Floats  # g k v
-    surprises: Floats  # g n v: the values, less their means.
+    residuals: Floats  # g n v: the values, less their means.
     limit: int  # No product is larger in magnitude.
 
 
 def observe(
-    evidence: Evidence, exact: Mask, believe: Callable[[int], Belief], slices: int
+    evidence: Evidence, exact: Mask, moments_for: Callable[[int], Moments], slices: int
 ) -> Iterator[Observations]:
     """Yield `Observations` of the groups that are not fully decoded, in batches of bounded size."""
     if max(batch.coded.shape[1] for batch in evidence.plan.group_batches) > _MOST_ROWS_WITH_PARTS:
         evidence = evidence.of_rows(evidence.slices == (1 << slices) - 1)
     bits, slices = evidence.coarsest(slices)
-    belief = believe(slices)
+    moments = moments_for(slices)
     for batch in evidence.plan.group_batches:
         (groups,) = np.nonzero(~exact[batch.sources].all(axis=1))
         generator = batch.solver.generator
@@ -50,7 +50,7 @@ def observe(
                 rows[groups[first : first + size]] for rows in (batch.sources, batch.coded)
             )
             done = bits[coded][..., None] >> np.arange(slices) & 1 > 0
-            means = belief.means[belief.kinds[sources]]
+            means = moments.means[moments.kinds[sources]]
             mixed = generator.astype(float) @ means.reshape(*sources.shape, -1)
             expected = np.einsum("gns,gnsv->gnv", done, mixed.reshape(*done.shape, -1))
             values = evidence.values[coded]
@@ -59,9 +59,9 @@ def observe(
                 sources,
                 values,
                 done,
-                belief.scales[sources],
-                belief.covariance,
+                moments.scales[sources],
+                moments.covariance,
                 means.sum(axis=2),
                 values - expected,
-                belief.limit,
+                moments.limit,
             )

@@ -13,7 +13,7 @@ _MOST_SAMPLES = 2048
 
 
 @dataclass(frozen=True)
-class Belief:
+class Moments:
     """The prior mean and covariance of a band's products with given vectors.
 
     Rows are independent. Row i's sums over the slices of columns have the mean `means[kinds[i]]`
@@ -30,7 +30,7 @@ class Belief:
 class Prior(Protocol):
     """Statistics of a band, from which its products can be estimated."""
 
-    def believe(self, vectors: Ints, slices: int) -> Belief:
+    def moments(self, vectors: Ints, slices: int) -> Moments:
         """Return the prior for the products with `vectors`, with the columns cut into `slices`."""
 
 
@@ -56,7 +56,7 @@ class DensePrior:
         self._kinds = np.repeat(np.arange(kinds), len(parts[0]))
         self._scales: Floats = (spreads / (spreads[lead] or 1))[self._kinds]
 
-    def believe(self, vectors: Ints, slices: int) -> Belief:
+    def moments(self, vectors: Ints, slices: int) -> Moments:
         """Return the prior mean and covariance of the rows' products with `vectors`."""
         starts = [slice_start(len(vectors), slices, number) for number in range(slices + 1)]
         cuts = list(map(slice, starts, starts[1:]))
@@ -64,7 +64,7 @@ class DensePrior:
         roots = np.stack([self._root[:, cut] @ vectors[cut].astype(np.float32) for cut in cuts])
         covariance = np.einsum("arv,brv->vab", roots, roots, dtype=np.float64)
         limit = self._reach * int(np.abs(vectors).max())
-        return Belief(self._kinds, self._scales, means, covariance, limit)
+        return Moments(self._kinds, self._scales, means, covariance, limit)
 
 
 class SparsePrior:
@@ -78,10 +78,10 @@ class SparsePrior:
         uses = np.bincount(entries.indices, minlength=entries.shape[1])
         self._odds: Floats = uses / max(1, uses.sum())
 
-    def believe(self, vectors: Ints, slices: int) -> Belief:
+    def moments(self, vectors: Ints, slices: int) -> Moments:
         """Return the prior mean and covariance of the rows' products with `vectors`."""
         mean = self._odds @ vectors
         variance = self._odds @ np.square(vectors - mean)
         means = self._sums[:, None, None] * mean
         limit = self._reach * int(np.abs(vectors).max())
-        return Belief(np.arange(len(means)), self._lengths, means, variance[:, None, None], limit)
+        return Moments(np.arange(len(means)), self._lengths, means, variance[:, None, None], limit)

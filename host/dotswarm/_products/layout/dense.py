@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dotswarm._coding.checker import Checker, DenseSumChecker
-from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide
+from dotswarm._coding.code import Code, NoRoomError, Room, bands_of, too_wide_to_shuffle
 from dotswarm._coding.estimates.priors import DensePrior
 from dotswarm._coding.field import FieldPlan
 from dotswarm._coding.plan import Plan
@@ -63,7 +63,7 @@ def lay_out(
             if not _fits_a_byte(entries).all():
                 entries, limb_count = limbs.split_matrix(entries), 2
             elif mixable:
-                raise too_wide(code)
+                raise too_wide_to_shuffle(code)
             else:
                 entries, limb_count, over_field = unsplit, 1, True
             continue

@@ -112,7 +112,7 @@ class OpenJob:
             is_expected[request.assignment.share.rows[request.indices]] = request.is_relied_on
         is_expected &= decoder.slices != decoder.whole
         expected = np.bincount(plan.group_of[is_expected], minlength=len(plan.sizes))
-        lacking: Ints = np.maximum(decoder.short_by_group() - expected, 0)
+        lacking: Ints = np.maximum(decoder.lacking_by_group() - expected, 0)
         if but is None:
             self._lacking[scope] = lacking
         return lacking
