@@ -29,10 +29,8 @@ from .limits import Limits
 from .scales import Scale
 from .tables import TableLayout
 
-FORMAT, VERSION = (
-    "dotswarm fusion model",
-    3,
-)  # Version 2 adds a table, and 3 a detector, a hop and frames.
+FORMAT = "dotswarm fusion model"
+VERSION = 3  # Version 2 adds a table, and 3 a detector, a hop and frames.
 DETECTOR = "AnomalyDetector"
 _Reader: TypeAlias = Callable[[str, int], Array]  # From an array's name and its dimensions.
 _DAMAGE = (
@@ -150,6 +148,7 @@ def _views(array: _Reader, description: dict[str, Any]) -> FittedViews:
     _require(len(description["columns"]) == len(names or views) == len(views) > 0)
     sampling = Sampling(**description["sampling"]) if description.get("sampling") else None
     _require(sampling is None or names is not None)
+    _require(all(isinstance(name, str) for name in names or ()))
     table = TableLayout(**description["table"]) if "table" in description else None
     if table is not None:
         _require([len(own) for own in table.views] == [len(scale.unit) for scale in scales])
@@ -163,14 +162,11 @@ def _views(array: _Reader, description: dict[str, Any]) -> FittedViews:
         table=table,
         channels=description.get("channels"),
     )
-    for each_channel in filter(None, map(description.get, ("channels", "patience"))):
-        pairs = zip(each_channel, scales, strict=True)
-        _require(
-            all(
-                own is None or len(own) * found.features_per_channel == len(one.unit)
-                for own, one in pairs
-            )
-        )
+    counts = [len(scale.unit) / found.features_per_channel for scale in scales]
+    for name in ("channels", "patience"):  # Each has a list for each view, or may have None.
+        if description.get(name) is not None:
+            pairs = zip(description[name], counts, strict=True)
+            _require(all(own is None or len(own) == channels for own, channels in pairs))
     return found
 
 

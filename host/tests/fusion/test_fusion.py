@@ -131,6 +131,8 @@ def test_a_saved_model_opens_whole(model, tmp_path):
         ({"version": 4}, "later dotswarm"),
         ({"views": 3}, "damaged"),
         ({"layers": [1, 2]}, "damaged"),
+        ({"names": [[0]] * len(VIEWS)}, "damaged"),
+        ({"channels": []}, "damaged"),
         ({"kind": "os.system"}, "damaged"),
         ({"meaning": {"classes": [1]}}, "damaged"),
         ({"meaning": {"colours": [1, 2]}}, "damaged"),
