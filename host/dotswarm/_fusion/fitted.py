@@ -44,9 +44,10 @@ class FittedViews:
 
     def channel(self, view: int, number: int) -> str | int:
         """Return the name of one of a view's channels, or its number if it has none."""
-        names = (
-            self.channels[view] if self.channels else None if self.sampling else self.columns[view]
-        )
+        if self.channels:
+            names = self.channels[view]
+        else:  # The columns of a sampled view are features, and not channels.
+            names = None if self.sampling else self.columns[view]
         return names[number] if names else number
 
 
@@ -118,12 +119,10 @@ class FittedDetector(FittedViews):
 
     def with_sampling(self, sampling: Sampling) -> "FittedDetector":
         """Return the model with its inputs taken as windows' features, channel by channel."""
+        if self.sampling is not None:  # Its patience is already by channel.
+            return replace(self, sampling=sampling)
         patience = [own[:: sampling.features] for own in self.patience]
-        return (
-            self
-            if self.sampling == sampling
-            else replace(self, sampling=sampling, patience=patience)
-        )
+        return replace(self, sampling=sampling, patience=patience)
 
     def watch(self, view: int) -> Watch:
         """Return the watch that scores a view."""

@@ -1,6 +1,7 @@
 """Alarms and broken sensors in `infer`, on emulated boards."""
 
 import json
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -68,6 +69,13 @@ def test_an_alarm_names_its_board_and_channel_with_the_hosts_score(cli, alarm):
     assert {one["label"] for one in lines} == {"healthy", "anomaly"}
     views = [features_of(own, alarm.sampling_) for own in np.hsplit(signal, 3)]
     assert lines[30]["score"] == pytest.approx(-alarm.score_samples(views)[30], abs=0.1)
+
+
+def test_an_alarm_keeps_its_channels_at_another_rate(alarm):
+    alarm.sampling_ = replace(alarm.sampling_, rate=2 * WINDOW)
+    signal = noise(6, 2)
+    signal[:, 3] = 0.5
+    assert list(alarm.infer(fleet(signal)))[-1].faults == [dotswarm.SensorFault("b1", "4", "stuck")]
 
 
 def test_an_alarm_refuses_a_minimum_confidence(cli, alarm):
