@@ -67,6 +67,7 @@ def test_the_intervals_cover_the_truth_about_95_times_in_100():
 
 def test_a_login_is_not_part_of_a_fleets_label():
     assert list(label_fleets(["mqtt://ann:s3@cret@localhost/lab"])) == ["mqtt://localhost/lab"]
+    assert list(label_fleets(url := "emulator://?delay=wifi@home.csv")) == [url]
 
 
 def test_ctrl_c_returns_the_fleets_and_rounds_so_far(monkeypatch):
@@ -81,6 +82,22 @@ def test_ctrl_c_returns_the_fleets_and_rounds_so_far(monkeypatch):
     with pytest.warns(dotswarm.UnfinishedWarning):
         rows = dotswarm.sweep(X, ["auto"], [f"{IDEAL}&boards={n}" for n in (2, 3, 4)], 3)
     assert [(row["boards"], row["rounds"]) for row in rows] == [(2, 3), (3, 2)]
+
+
+def test_the_round_that_ctrl_c_cuts_short_counts_in_no_column(monkeypatch):
+    arguments = X, ["auto", "uncoded"], ["emulator://?boards=3&loss=0.3"]
+    whole = dotswarm.sweep(*arguments, 2)
+    run, calls = race._run, iter(range(99))
+
+    def interrupted(*arguments):
+        run(*arguments)
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(race, "_run", interrupted)
+    with pytest.warns(dotswarm.UnfinishedWarning):
+        cut = dotswarm.sweep(*arguments, 3)
+    assert [row["air_bytes"] for row in cut] == [row["air_bytes"] for row in whole]
 
 
 @pytest.mark.parametrize(

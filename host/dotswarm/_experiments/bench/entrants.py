@@ -1,5 +1,6 @@
 """Loads a matrix in each code that is compared, within a budget of bytes."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -34,6 +35,12 @@ class Record:
     seconds: list[float] = field(default_factory=list)  # Infinite where it gave no answer.
     air_bytes: list[int] = field(default_factory=list)  # Only of products that gave an answer.
     decode_seconds: list[float] = field(default_factory=list)  # Likewise.
+
+    def keep_rounds(self, count: int) -> None:
+        """Drop the measurements of all but the first `count` products."""
+        del self.seconds[count:]
+        answered = count - self.seconds.count(math.inf)
+        del self.air_bytes[answered:], self.decode_seconds[answered:]
 
     def percentile(self, share: float) -> float:
         """Return percentile `share` (0 to 100) of the products' times, without interpolating."""

@@ -40,7 +40,7 @@ def race(
             _round(entrants, draws, np.random.default_rng([draws.seed, number]))
         except KeyboardInterrupt:
             for entrant in entrants:
-                del entrant.record.seconds[number:]
+                entrant.record.keep_rounds(number)
             raise
         advance(len(entrants))
 

@@ -31,6 +31,7 @@ DEFAULT_CODES = "auto", "replication", "uncoded"
 MOST_ROUNDS, MOST_STORAGE = 1_000_000, 8
 _MOST_PRODUCTS = 50_000_000  # In one sweep. Each keeps three numbers.
 VIRTUAL = "emulator:", "rv32:"  # The fleets that run in virtual time.
+_LOGIN = re.compile(r"//(?!\?).*@")  # A simulated fleet has none, but may name a file with an @.
 
 T = TypeVar("T")
 
@@ -194,7 +195,7 @@ def check_jobs(n_jobs: int) -> None:
 
 def label_fleets(fleets: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
     """Return fleets' URLs by their labels: those given, or else the URLs without any login."""
-    labelled = _labelled(fleets, "fleets", lambda url: re.sub("//.*@", "//", str(url)))
+    labelled = _labelled(fleets, "fleets", lambda url: _LOGIN.sub("//", str(url)))
     if not all(isinstance(url, str) for url in labelled.values()):
         raise InputError(f"fleets takes URLs, such as {DEFAULT_URL}. Close any open fleet first.")
     return labelled
