@@ -30,20 +30,22 @@ _RATE = 0.01  # Of plain gradient descent, for each sample.
 class FleetTraining:
     """Trains a network with each encoder on its board, and the head on the host."""
 
-    def __init__(self, group: BoardGroup, network: Network) -> None:
-        self._group = group
-        self._network = network
-        self._encoders = [IntegerEncoder(layers, _HEADROOM) for layers in network.encoders]
-
-    def run(
+    def __init__(
         self,
+        group: BoardGroup,
+        network: Network,
         views: list[NDArray[np.int16]],
         targets: Singles,
         link: Callable[[Singles], Singles],
         options: TrainingOptions,
-        rng: np.random.Generator,
         weights: Singles,
-    ) -> list[str | int]:
+    ) -> None:
+        """Take the boards, and then what `dotswarm._nn.training.train` takes."""
+        self._group, self._network, self._options = group, network, options
+        self._views, self._targets, self._link, self._weights = views, targets, link, weights
+        self._encoders = [IntegerEncoder(layers, _HEADROOM) for layers in network.encoders]
+
+    def run(self, rng: np.random.Generator) -> list[str | int]:
         """Train the network in place, and return the boards that were lost.
 
         The encoder of a lost board becomes all zeros, so that its view never wins a feature.
@@ -53,20 +55,12 @@ class FleetTraining:
 
         def attempt() -> list[str | int]:
             self._network.head[:] = deepcopy(head)
-            return self._train(views, targets, link, options, deepcopy(rng), weights)
+            return self._train(deepcopy(rng))
 
         return self._group.despite_restarts(attempt)
 
-    def _train(
-        self,
-        views: list[NDArray[np.int16]],
-        targets: Singles,
-        link: Callable[[Singles], Singles],
-        options: TrainingOptions,
-        rng: np.random.Generator,
-        weights: Singles,
-    ) -> list[str | int]:
-        group, order = self._group, rng.permutation(len(targets))
+    def _train(self, rng: np.random.Generator) -> list[str | int]:
+        group, views, order = self._group, self._views, rng.permutation(len(self._targets))
         with group:
             with group.session.turn():
                 group.require_boards(range(len(views)), "trainer")
@@ -82,7 +76,7 @@ class FleetTraining:
                 handles = {name: group.upload(own) for name, own in contents.items()}
             shards = {name: handle.shard for name, handle in handles.items()}
             with group.session.turn():
-                self._teach(shards, order, targets, weights, link, options, rng)
+                self._teach(shards, order, rng)
                 learnt = group.download(group.attendance, handles["encoder"], sizes)
             trained = {group.views[board]: learnt[board] for board in group.attendance.present()}
         for view, layers in enumerate(self._network.encoders):
@@ -104,19 +98,10 @@ class FleetTraining:
         what = f"Training view {view}, with its samples,"
         check_room(board, needed, what, "Choose fewer samples or smaller hidden sizes")
 
-    def _teach(
-        self,
-        shards: dict[str, int],
-        order: Ints,
-        targets: Singles,
-        weights: Singles,
-        link: Callable[[Singles], Singles],
-        options: TrainingOptions,
-        rng: np.random.Generator,
-    ) -> None:
+    def _teach(self, shards: dict[str, int], order: Ints, rng: np.random.Generator) -> None:
         """Run the steps: pool a batch's embeddings, update the head, and broadcast the gradient."""
-        group, optimizer = self._group, AdamW(self._network.head)
-        held, units = len(targets), self._encoders[0].units
+        group, options, optimizer = self._group, self._options, AdamW(self._network.head)
+        held, units = len(order), self._encoders[0].units
         count = min(BATCH, offers.MAX_FEATURES // units)
         noise = round(options.noise * math.sqrt(3) * FINE_STEPS)  # Uniform, of the same variance.
         with progress("Training", options.steps) as advance:
@@ -133,7 +118,7 @@ class FleetTraining:
                 found: Gradients = {}
                 pooled = one.best.reshape(count, units).astype(np.float32) / EMBEDDING_STEPS
                 outputs, backward = self._network.decide(pooled, found)
-                errors = (link(outputs) - targets[rows]) * weights[rows, None]
+                errors = (self._link(outputs) - self._targets[rows]) * self._weights[rows, None]
                 gradient = backward(errors / np.float32(count)) * count
                 optimizer.update(found, options.pace(step))
                 deltas = gradient.ravel() * _RATE * options.pace(step)

@@ -116,8 +116,10 @@ class FusionModel(TransformerMixin, ViewsModel[Fitted], ABC, auto_wrap_output_ke
         else:
             with estimator.connected(fleet) as boards:
                 group = BoardGroup(session_of(boards), names or range(len(arrays)), mode)
-                training = FleetTraining(group, network)
-                missing = training.run(samples, targets, self._link, options, rng, shares)
+                training = FleetTraining(
+                    group, network, samples, targets, self._link, options, shares
+                )
+                missing = training.run(rng)
             if missing:
                 warnings.warn(MissingBoardsWarning(missing), stacklevel=outside_level())
         self.fitted_ = Fitted(
