@@ -83,7 +83,7 @@ def command(
         )
         rate = found[0].rate
     sampling = _choose_sampling(usual, found[0].rate, window, bands, hop, frames)
-    found = [importing.padded(one, sampling.window) for one in found]
+    found = [importing.padded_with_silence(one, sampling.window) for one in found]
     rest = _BACKGROUND if label is None and is_marked else label
     spellings = {fold(one.label): one.label for one in earlier}
     labels = [

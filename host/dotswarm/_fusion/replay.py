@@ -13,7 +13,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.wording import counted, listed
 from dotswarm._files.names import fold
 from dotswarm._numeric.arrays import Floats
-from dotswarm._sensing.importing import padded
+from dotswarm._sensing.importing import padded_with_silence
 from dotswarm._sensing.series import Series, is_sound
 
 from .fitted import FittedViews
@@ -33,7 +33,8 @@ class ReplayFleet:
 def replay_fleets(fitted: FittedViews, series: Series) -> Iterator[ReplayFleet]:
     """Yield a fleet for each run of samples that has no pause, and the same boards throughout."""
     assert fitted.sampling is not None
-    series, columns = padded(series, fitted.sampling.window), _columns(fitted, series)
+    series = padded_with_silence(series, fitted.sampling.window)
+    columns = _columns(fitted, series)
     if max(rows.stop - rows.start for rows in series.stretches()) < fitted.sampling.window:
         raise InputError(
             f"{series.path} has no {fitted.sampling.window:,} samples without a pause, which is "
@@ -66,8 +67,8 @@ def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
         }
         owned = {view: own for view, own in owned.items() if own}
         # A WAV file's boards are only numbered, so its channels go in order.
-        is_told = bool(owned) and not is_sound(series.path)
-        if is_told and all(len(own) == widths[view] for view, own in owned.items()):
+        names_boards = bool(owned) and not is_sound(series.path)
+        if names_boards and all(len(own) == widths[view] for view, own in owned.items()):
             return owned
         ends = np.cumsum(widths)
         if ends[-1] != len(series.names):

@@ -41,8 +41,8 @@ def features_of(samples: Array, sampling: Sampling) -> Singles:
 def _of_frames(rows: Array, sampling: Sampling) -> Array:
     """Return the statistics and bands of each row of samples."""
     with np.errstate(invalid="ignore"):
-        is_sound = np.ptp(rows, axis=1) < 3e38
-    rows = np.where(is_sound[:, None], rows, 0)
+        is_finite = np.ptp(rows, axis=1) < 3e38
+    rows = np.where(is_finite[:, None], rows, 0)
     least, span, length = rows.min(axis=1), np.ptp(rows, axis=1), rows.shape[1]
     exponent = np.frexp(np.where(span, span, least))[1] - 28
     origin = np.ldexp(least, -exponent).astype(np.int64) - 1
@@ -57,7 +57,7 @@ def _of_frames(rows: Array, sampling: Sampling) -> Array:
     ]
     if sampling.bands:
         columns.append(_bands(values - mean[:, None], exponent.astype(np.int64), sampling))
-    return np.where(is_sound[:, None], np.column_stack(columns), np.nan)
+    return np.where(is_finite[:, None], np.column_stack(columns), np.nan)
 
 
 def _bands(centred: Ints, exponent: Ints, sampling: Sampling) -> Array:

@@ -49,9 +49,8 @@ class Dataset:
         boards, present = boards or list(self.views), self.views.present
         chosen = chosen & np.any([present[name] for name in boards], axis=0)
         views = {name: self.views[name][chosen] for name in boards}
-        return RecordedViews(views, {name: present[name][chosen] for name in boards}), self.labels[
-            chosen
-        ]
+        present = {name: present[name][chosen] for name in boards}
+        return RecordedViews(views, present), self.labels[chosen]
 
 
 def split(recordings: list[Recording]) -> Dataset:

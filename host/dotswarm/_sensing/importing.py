@@ -53,8 +53,8 @@ def boards_of(series: Series, wanted: list[str]) -> dict[str, list[str]]:
             boards.setdefault(board.strip(), []).extend(_matches(column.strip(), series))
     if not wanted:
         prefixes = [found[1] for found in map(_PREFIX.match, series.names) if found]
-        is_told = len(prefixes) == len(series.names) and 1 < len(set(prefixes)) < len(prefixes)
-        owners = series.owners or (prefixes if is_told else ["b0"] * len(series.names))
+        are_boards = len(prefixes) == len(series.names) and 1 < len(set(prefixes)) < len(prefixes)
+        owners = series.owners or (prefixes if are_boards else ["b0"] * len(series.names))
         for owner, name in zip(owners, series.names, strict=True):
             boards.setdefault(owner, []).append(name)
     for board, names in boards.items():
@@ -68,7 +68,7 @@ def boards_of(series: Series, wanted: list[str]) -> dict[str, list[str]]:
     return boards
 
 
-def padded(series: Series, window: int) -> Series:
+def padded_with_silence(series: Series, window: int) -> Series:
     """Fill a sound that is shorter than a window up with silence."""
     if not is_sound(series.path) or len(series.times) >= window:
         return series
@@ -120,11 +120,8 @@ def recordings_of(
 def _matches(column: str, series: Series) -> list[str]:
     """Return the channels that a name, a number, or a pattern with stars stands for."""
     if "*" not in column:
-        return [
-            series.names[
-                find_column(column or " ", series.names, len(series.names), str(series.path))
-            ]
-        ]
+        index = find_column(column or " ", series.names, len(series.names), str(series.path))
+        return [series.names[index]]
     pattern = re.compile(".*".join(map(re.escape, fold(column).split("*"))))
     if found := [name for name in series.names if pattern.fullmatch(fold(name))]:
         return found

@@ -174,8 +174,6 @@ def _read_file(path: Path) -> dict[str, Recording]:
 class _VersionError(InputError):
     """The file is from a later release, which must not be reported as damage."""
 
-    pass
-
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     data = read_bytes(path, large=b"").removeprefix(codecs.BOM_UTF8)

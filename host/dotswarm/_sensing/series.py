@@ -18,7 +18,8 @@ from dotswarm._files.sound import read_wav
 from dotswarm._numeric.arrays import Array, Floats, Ints
 from dotswarm_protocol import sensing
 
-SLOWEST_RATE = sensing.MIN_RATE / 1000  # Of a board, in samples a second.
+# Of a board, in samples a second.
+SLOWEST_RATE, _FASTEST_RATE = sensing.MIN_RATE / 1000, sensing.MAX_RATE / 1000
 _PAUSE = 10  # A step of so many usual ones is a pause, and a reading that old no longer stands.
 _SAME_RATE = 0.05  # Within this share of the wanted rate, a log's rows are the samples.
 _SPEECH_RATE = 16000  # For sound that is faster than a board can sample.
@@ -27,7 +28,7 @@ _MOST_CHANNELS = 4096
 
 @dataclass(frozen=True)
 class Series:
-    """Evenly spaced samples of named channels, in stretches that pauses part."""
+    """Evenly spaced samples of named channels, in stretches with pauses between them."""
 
     path: Path
     values: Floats  # Samples × channels, with NaN where a channel has been silent for long.
@@ -76,21 +77,18 @@ def read_series(
     if untimed := np.count_nonzero(~np.isfinite(times)):
         notes.skipped.append(f"{counted(int(untimed), 'row')} without a time")
     rows = np.flatnonzero(np.isfinite(times))
-    own = [times[own] for own, _ in channels.values()] if log.sensors else [times[rows]]
-    if log.sensors and any((np.diff(one) < 0).any() for one in own):
+    clocks = [times[own] for own, _ in channels.values()] if log.sensors else [times[rows]]
+    if log.sensors and any((np.diff(one) < 0).any() for one in clocks):
         notes.remarks.append(
             "a sensor's clock goes back, and its rows are sorted by time. If the clock started "
             "again, split the file there"
         )
-    rates = [one for one in map(_rate_of, own) if one]
+    rates = [one for one in map(_rate_of, clocks) if one]
     if not (rates or rate):
         raise InputError(f"The times in {path} do not advance. Give --rate.")
     natural = float(np.median(rates)) if rates else rate or 1
     if rate is None:
-        # Either the rate or the period is likely to be a round number.
-        rounded = float(f"{natural:.3g}"), 1 / float(f"{1 / natural:.3g}")
-        rate = min(rounded, key=lambda one: abs(one - natural))
-        rate = min(max(rate, slowest), sensing.MAX_RATE / 1000)
+        rate = min(max(_round_rate(natural), slowest), _FASTEST_RATE)
 
     if log.sensors or abs(natural / rate - 1) > _SAME_RATE:
         notes.remarks.append(f"each of {rate:g} samples a second takes the latest readings")
@@ -139,10 +137,9 @@ def _channels(
             "channels. Say with --by which columns name a row's sensor."
         )
     channels, owners = {}, []
-    for key, members in sorted(
-        groups.items(), key=lambda group: [*map(natural_order, group[0])]
-    ) or [((), [])]:
-        rows = np.array(members) if key else np.arange(len(is_timed))
+    # A wide log names no sensors, so all its rows are one group, whose key is empty.
+    for key in sorted(groups, key=lambda key: [*map(natural_order, key)]) or [()]:
+        rows = np.array(groups[key]) if key else np.arange(len(is_timed))
         for title, column in zip(titles, log.values.T, strict=True):
             parts = (*key, title) if len(titles) > 1 or not key else key
             name, own = "_".join(parts), rows[is_timed[rows] & np.isfinite(column[rows])]
@@ -174,6 +171,12 @@ def _rate_of(times: Floats) -> float:
     is_running[_stretch_starts(times[ticks])] = False
     seconds = np.diff(times[ticks])[is_running[1:]].sum()
     return float(np.diff(ticks)[is_running[1:]].sum() / seconds) if seconds else 0
+
+
+def _round_rate(rate: float) -> float:
+    """Round a measured rate to three digits, or its period if that comes nearer."""
+    rounded = float(f"{rate:.3g}"), 1 / float(f"{1 / rate:.3g}")
+    return min(rounded, key=lambda one: abs(one - rate))
 
 
 def _spread(times: Floats, rate: float) -> Floats:
@@ -209,7 +212,7 @@ def _latest(times: Floats, grid: Floats, step: float) -> tuple[Ints, Array]:
 def _read_sound(path: Path, rate: float | None) -> Series:
     """Read a WAV file, with a board for each of its channels."""
     values, own = read_wav(path)
-    rate = rate or (own if own <= sensing.MAX_RATE / 1000 else _SPEECH_RATE)
+    rate = rate or (own if own <= _FASTEST_RATE else _SPEECH_RATE)
     if rate != own:
         from scipy.signal import resample_poly  # It is slow to import.
 
