@@ -142,19 +142,19 @@ def read_boards(
     seed = options.number("seed", 0, 0, float("inf"))
     return [
         BoardSpec(
-            f"b{n}",
-            ram[n % len(ram)],
-            speeds[n],
-            n in dead,
-            signals[n],
-            flash,
-            n in wrong,
-            n in far,
-            n == relay,
-            wanted_roles,
-            delays,
-            seed,
-            sources[n],
+            name=f"b{n}",
+            ram=ram[n % len(ram)],
+            speed=speeds[n],
+            dies=n in dead,
+            signal=signals[n],
+            flash=flash,
+            wrong=n in wrong,
+            far=n in far,
+            relays=n == relay,
+            wanted_roles=wanted_roles,
+            delays=delays,
+            seed=seed,
+            sensor=sources[n],
         )
         for n in range(count)
     ]

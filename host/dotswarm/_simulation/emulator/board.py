@@ -20,7 +20,6 @@ from .kernels import NumpyKernels
 from .metering import metered
 from .replay import Replay
 
-_KIND_AT = 2  # In a frame's header.
 _REST_SECONDS = 1.0  # As in the firmware's main loop.
 _MULTIPLY_CALL = "call of multiply"
 # The kinds of message whose tails a role works through itself, and not in a kernel.
@@ -201,13 +200,15 @@ class VirtualBoard(SimulatedBoard):
             return
         if size:
             self._charge_frame(self._outbox[:size], "out")
-            if self._outbox[_KIND_AT] == slices.PARTIAL:  # Python loops over these kernel calls.
+            if (
+                self._outbox[frames.KIND_AT] == slices.PARTIAL
+            ):  # Python loops over these kernel calls.
                 work.charge("slice summed", work.units[_MULTIPLY_CALL] - multiplied)
         self._clock.at(self._clock.now + work.turn_seconds(self.speed), self._finish_turn, size)
 
     def _charge_frame(self, frame: memoryview, way: str) -> None:
         """Charge for a frame's way "in" or "out": the link, the key, and its own kind."""
-        kind = KINDS.get(frame[_KIND_AT]) if len(frame) > _KIND_AT else None
+        kind = KINDS.get(frame[frames.KIND_AT]) if len(frame) > frames.KIND_AT else None
         layers = [f"link: {self._channel.name_for(self.address)}", "any"]
         for layer in [*layers, "signed"] if self._has_key else layers:
             self.work.charge(f"{layer} frame {way}")

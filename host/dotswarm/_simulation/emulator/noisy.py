@@ -31,7 +31,6 @@ class NoisyUart(Uart):
         self._ends: dict[tuple[int, int], line.Unpacker] = defaultdict(
             partial(line.Unpacker, line.FRAME_BYTES)
         )
-        self._free_at: dict[tuple[int, int], float] = defaultdict(float)
 
     def frame_bytes(self, address: int) -> int:
         return self.meters[address].frame_bytes()
@@ -51,9 +50,7 @@ class NoisyUart(Uart):
         data = packed(frame, coded) if source else with_markers(packed(frame, coded))
         self.frames += 1
         self.air_bytes += len(data)
-        end = self._free_at[pair] = max(self._clock.now, self._free_at[pair]) + len(data) * (
-            10 / self.speed.baud
-        )
+        end = self._media[pair].hold(len(data) * (10 / self.speed.baud))[1]
         self._arrive(pair, end, bytes(self._noise.spoil(data)), partial(self._read, pair, deliver))
         return end
 
