@@ -7,8 +7,7 @@ same bits, scores the others.
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import chdir, closing, redirect_stderr, redirect_stdout, suppress
-from io import StringIO
+from contextlib import chdir, closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +15,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import dotswarm
-from dotswarm._cli import main as run_command
 from dotswarm._files.hints import Hints
 from dotswarm._files.signals import read_signals
 from dotswarm._fleet.fleet import session_of
@@ -27,6 +25,7 @@ from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.features import features_of
 from dotswarm._sensing.series import read_series
 from dotswarm._simulation.rv32.backend import Rv32Emulator
+from rig.commands import command
 from rig.emulator import emulator_of
 from rig.rv32 import require_rv32
 
@@ -37,19 +36,6 @@ from .targets import Targets
 _HEALTHY_ROWS = 400  # SKAB's rule: fit on these, and predict each later row.
 _FEATURE_ERROR = 0.01  # The features that the alarm is compared with are compressed.
 _DECEMBER_ROWS = 8084  # Of the room's log. The rest is from two weeks later.
-
-
-def command(*words: object) -> str:
-    """Run a command of dotswarm, and return what it prints."""
-    with (
-        redirect_stdout(StringIO()) as printed,
-        redirect_stderr(StringIO()) as notes,
-        suppress(SystemExit),
-    ):
-        run_command([str(word) for word in words])
-    if "dotswarm: " in notes.getvalue():
-        raise RuntimeError(notes.getvalue())
-    return printed.getvalue()
 
 
 def scores(alarms: Array, truth: Array) -> tuple[float, float]:

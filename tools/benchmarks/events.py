@@ -5,9 +5,7 @@ played to emulated boards, which `infer`. The targets are for 200 knocks and 300
 """
 
 import argparse
-import io
 import tempfile
-from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,10 +14,10 @@ import numpy as np
 from scipy.io import wavfile
 
 import dotswarm
-from dotswarm import _cli
 from dotswarm._numeric.arrays import Array
 from dotswarm._sensing.features import features_of
 from dotswarm._sensing.sampling import Sampling
+from rig.commands import command
 
 from . import datasets
 from .targets import Targets
@@ -47,11 +45,6 @@ def _knocks(count: int, seed: int) -> tuple[Array, Array]:
     return (signal / 100).astype(np.float32), starts
 
 
-def _command(*words: object) -> None:
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), suppress(SystemExit):
-        _cli.main([str(word) for word in words])
-
-
 def _events(model: Any, signal: Array, options: str) -> list[tuple[int, str]]:
     """Play a signal to a board for each column; return each event's first sample and label."""
     with tempfile.TemporaryDirectory() as folder:
@@ -71,8 +64,8 @@ def knocks(count: int, targets: Targets) -> None:
         rows = (f"{n / _KNOCK_RATE},{(n + _KNOCK_SAMPLES) / _KNOCK_RATE},knock\n" for n in starts)
         spans.write_text("start,end,label\n" + "".join(rows), "utf-8")
         boards = (f"--board=b{n}={n + 1}" for n in range(_BOARDS))
-        _command("import", sound, "--spans", spans, *boards, "-o", data)
-        _command("train", data, "-o", path)
+        command("import", sound, "--spans", spans, *boards, "-o", data)
+        command("train", data, "-o", path)
         model: Any = dotswarm.load_model(path)
     signal, starts = _knocks(count, seed=1)
     firsts = np.array([n for n, _ in _events(model, signal, "link=espnow&loss=0.02")])[:, None]
