@@ -12,12 +12,12 @@ computers, so make both records on one.
 
 import hashlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -209,13 +209,9 @@ def main(arguments: list[str]) -> None:
     """Run the command line that the module's docstring shows."""
     match arguments:
         case ["record", name]:
-            path, start = Path(name).absolute(), Path.cwd()
-            with tempfile.TemporaryDirectory() as folder:
-                os.chdir(folder)
-                try:
-                    path.write_text(json.dumps(record(), indent=1))
-                finally:
-                    os.chdir(start)
+            path = Path(name).absolute()
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                path.write_text(json.dumps(record(), indent=1))
         case ["compare", before, after]:
             sys.exit(not compare(Path(before), Path(after)))
         case _:

@@ -24,10 +24,8 @@ from dotswarm._numeric.arrays import Array
 from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.features import features_of
 from dotswarm._sensing.series import read_series
-from dotswarm._simulation.rv32.backend import Rv32Emulator
 from rig.commands import command
-from rig.emulator import emulator_of
-from rig.rv32 import require_rv32
+from rig.rv32 import require_rv32, rv32_of
 
 from . import datasets
 from .chip_work import outside_collector
@@ -118,13 +116,13 @@ def chip(targets: Targets) -> None:
     command("train", "three.jsonl")
     detector, windows = dotswarm.load_model("model.zip"), 3
     assert isinstance(detector, dotswarm.AnomalyDetector)
-    with dotswarm.connect("rv32://?boards=1&replay=three.npy", timeout=60) as fleet:
-        emulator = emulator_of(fleet)
-        assert isinstance(emulator, Rv32Emulator)
-        with closing(detector.infer(fleet)) as predictions:
-            next(predictions)
-            turns = emulator.tallies[0].record()
-            list(islice(predictions, windows))
+    with (
+        dotswarm.connect("rv32://?boards=1&replay=three.npy", timeout=60) as fleet,
+        closing(detector.infer(fleet)) as predictions,
+    ):
+        next(predictions)
+        turns = rv32_of(fleet).tallies[0].record()
+        list(islice(predictions, windows))
     stacks = (pair for turn in turns if turn.profile for pair in turn.profile.by_stack.items())
     each = (
         sum(

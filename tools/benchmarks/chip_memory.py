@@ -15,7 +15,7 @@ import dotswarm
 from dotswarm._fleet.fleet import session_of
 from dotswarm._sensing.sampler import Sampler, sensing_group
 from dotswarm._sensing.sampling import Sampling
-from dotswarm._simulation.rv32.backend import Rv32Emulator
+from rig.rv32 import rv32_of
 
 from .chip_work import signal_file
 
@@ -52,9 +52,7 @@ def measure(free: int, sensors: bool, shards: int = 8, rounds: int = 2) -> Room:
                 for X, A in loaded:
                     w = rng.integers(-128, 128, _COLUMNS)
                     np.testing.assert_array_equal(A @ w, X @ w)
-            emulator = session_of(fleet).backend
-            assert isinstance(emulator, Rv32Emulator)
-            return Room(capacity, min(emulator.least_system_free()))
+            return Room(capacity, min(rv32_of(fleet).least_system_free()))
 
 
 def _stream(fleet: dotswarm.Fleet, rng: np.random.Generator) -> None:

@@ -22,12 +22,12 @@ from dotswarm._links.meter import Meter
 from dotswarm._sensing.sampler import Sampler, sensing_group
 from dotswarm._sensing.sampling import Sampling
 from dotswarm._simulation.emulator.noisy import NoisyUart
-from dotswarm._simulation.rv32.backend import Rv32Emulator
 from dotswarm._simulation.rv32.links import Broker
 from dotswarm._simulation.rv32.processor import COLLECTOR
 from dotswarm._simulation.rv32.profile import Profile, Stack
 from dotswarm._simulation.rv32.tally import Turn
 from dotswarm_protocol import encoders, frames, line, messages, offers, packing
+from rig.rv32 import rv32_of
 
 _REPEATS = 10
 
@@ -77,9 +77,7 @@ def _fleet(**options: object) -> Iterator[tuple[dotswarm.Fleet, Callable[[], lis
     """Yield a fleet, of one board by default, and a function that starts to record board 0."""
     query = urlencode({"boards": 1, "key": "on"} | options)
     with dotswarm.connect(f"rv32://?{query}", timeout=60) as fleet:
-        emulator = session_of(fleet).backend
-        assert isinstance(emulator, Rv32Emulator)
-        yield fleet, emulator.tallies[0].record
+        yield fleet, rv32_of(fleet).tallies[0].record
 
 
 def sent(turn: Turn, kind: int, answers: int | None = None) -> bool:
@@ -148,10 +146,9 @@ class _CodedLine(Meter):
 
 def _use_hamming_code(fleet: dotswarm.Fleet) -> None:
     """Have the host send coded frames to board 0, on a serial line with the option `ber`."""
-    emulator = session_of(fleet).backend
-    assert isinstance(emulator, Rv32Emulator)
-    assert isinstance(emulator._channel, NoisyUart)
-    emulator._channel.meters[frames.address_of(fleet.boards[0].name)] = _CodedLine()
+    channel = rv32_of(fleet)._channel
+    assert isinstance(channel, NoisyUart)
+    channel.meters[frames.address_of(fleet.boards[0].name)] = _CodedLine()
     fleet.survey()
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 import dotswarm
-from dotswarm._nn.layers import IntegerEncoder
 from dotswarm._numeric.arrays import Array
 
 from . import datasets
@@ -48,12 +47,8 @@ def embeddings(steps: int) -> Draw:
 
     def draw(seed: int) -> Array:
         sample = 2 * np.random.default_rng(seed).integers(len(images) // 2, size=1)
-        parts = zip(fitted.network.encoders, fitted.scales, views, strict=True)
-        rows = [
-            IntegerEncoder(layers).encode(scale.to_integers(view[sample]))
-            for layers, scale, view in parts
-        ]
-        return np.vstack(rows).astype(np.uint8)
+        inputs = {n: fitted.scales[n].to_integers(view[sample]) for n, view in enumerate(views)}
+        return fitted.encode(inputs)[:, 0].astype(np.uint8)
 
     return draw
 

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 import dotswarm
-from dotswarm._simulation.rv32.backend import Rv32Emulator
 from dotswarm_protocol import choosing, combining, frames, messages
 from rig.emulator import emulator_of, node
-from rig.rv32 import require_rv32
+from rig.rv32 import require_rv32, rv32_of
 
 from .chip_work import outside_collector, sent
 from .targets import Targets
@@ -97,9 +96,8 @@ def _instructions(options: str, role: str, kind: int) -> float:
     rng = np.random.default_rng(0)
     X, w = rng.integers(-128, 128, (256, _COLUMNS)), rng.integers(-128, 128, _COLUMNS)
     with dotswarm.connect(f"rv32://?{options},{role}", timeout=60) as fleet:
-        A, emulator = fleet.load(X, "layered", progress=False), emulator_of(fleet)
-        assert isinstance(emulator, Rv32Emulator)
-        turns = emulator.tallies[0].record()
+        A = fleet.load(X, "layered", progress=False)
+        turns = rv32_of(fleet).tallies[0].record()
         if role == "chooser":
             A.shuffle()
         for _ in range(3):

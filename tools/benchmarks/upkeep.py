@@ -12,9 +12,7 @@ import numpy as np
 import dotswarm
 from dotswarm._coding import CODES
 from dotswarm._sensing.sampling import Sampling
-from rig.emulator import (
-    emulator_of,
-)
+from rig.emulator import emulator_of
 
 from .targets import Targets
 
@@ -23,8 +21,7 @@ _DAY = 86400
 
 def air(fleet: dotswarm.Fleet) -> int:
     """Return the bytes that the fleet has put on the air so far."""
-    backend = emulator_of(fleet)
-    return backend.air_use()[1]
+    return emulator_of(fleet).air_use()[1]
 
 
 def flash(targets: Targets) -> None:

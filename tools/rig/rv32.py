@@ -1,4 +1,4 @@
-"""What tests and benchmarks need of rv32://: a check that it is built, and its boards' flash."""
+"""What tests and benchmarks need of rv32://: a check that it is built, and a fleet's insides."""
 
 import os
 import sys
@@ -19,8 +19,13 @@ def require_rv32() -> None:
         sys.exit(1 if os.environ.get("CI") else 0)
 
 
-def flashes_of(fleet: Fleet) -> dict[int, Flash]:
-    """Return each board's flash, by its number. A board takes its own from here when it boots."""
+def rv32_of(fleet: Fleet) -> Rv32Emulator:
+    """Return the backend of an rv32:// fleet."""
     backend = session_of(fleet).backend
     assert isinstance(backend, Rv32Emulator)
-    return backend.flashes
+    return backend
+
+
+def flashes_of(fleet: Fleet) -> dict[int, Flash]:
+    """Return each board's flash, by its number. A board takes its own from here when it boots."""
+    return rv32_of(fleet).flashes
