@@ -3,9 +3,8 @@ import pytest
 
 import dotswarm
 from dotswarm import FusionClassifier, FusionRegressor
-from rig.emulator import (
-    repeat_frames_late,
-)
+from dotswarm._nn.layers import IntegerEncoder
+from rig.emulator import repeat_frames_late
 
 RNG = np.random.default_rng(0)
 VIEWS = [RNG.normal(size=(600, width)) for width in (3, 6, 2)]
@@ -51,8 +50,6 @@ def test_samples_are_placed_once():
 
 
 def test_the_model_on_the_host_is_the_one_that_the_boards_hold():
-    from dotswarm._nn.layers import IntegerEncoder
-
     layers = small().fit(VIEWS, LABELS).fitted_.network.encoders[1]
     held, samples = IntegerEncoder(layers, headroom=4), RNG.integers(-999, 999, (50, 6))
     read_back = IntegerEncoder(held.layers_from(held.as_bytes()))

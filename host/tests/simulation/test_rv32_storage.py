@@ -37,7 +37,6 @@ def test_a_boot_reads_little_however_long_the_root_folders_log_is(monkeypatch, e
     monkeypatch.setattr(board, "firmware", lambda: files)
     monkeypatch.setattr(board, "_snapshots", {})
     with dotswarm.connect("rv32://?boards=1") as fleet:
-        # With the longest log, a boot misses the target by a tenth.
         assert 0 < flashes_of(fleet)[0].reads < MOST_BOOT_READS
 
 
