@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import TypeAlias
 
 from dotswarm._common.errors import BoardError, Error
@@ -175,20 +176,20 @@ class SensorBoards:
             alike = [board for board in contents if len(contents[board]) == count]
             self._group.attendance = attendance = Attendance(alike)
             handles: list[ShardHandle] = []
-            for board in alike:
-                self._setups[board] = _Setup(buffers[board], handles, board in probe.read_seconds)
             try:
                 for n in range(count):
                     handles.append(self._group.upload({b: contents[b][n] for b in alike}))
-                done = attendance.present()
             except BoardError as fault:
                 faults.append(fault)
-                done = []
-            for board in alike:
-                if board in done:
-                    self.channels[board] = probe.channels[board]
-                else:  # The shards that did arrive would leave no room for its next try.
-                    self._forget(board)
+                for handle in handles:
+                    handle.close()
+                continue
+            for board in attendance.present():
+                self._setups[board] = _Setup(buffers[board], handles, board in probe.read_seconds)
+                self.channels[board] = probe.channels[board]
+            # The shards that reached a board before it failed would leave no room for its next try.
+            for board, handle in product(attendance.missing, handles):
+                self._session.release(handle.shard, board)
         return faults
 
     def _forget(self, board: BoardState) -> None:
