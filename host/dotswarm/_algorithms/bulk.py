@@ -1,25 +1,16 @@
 """Measures where most of each column's values lie, and how far its outliers reach beyond that."""
 
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dotswarm._common.callers import outside_level
-from dotswarm._common.errors import CapacityError, OutlierWarning
-from dotswarm._common.wording import listed
-from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, Mask, is_sparse
-from dotswarm._numeric.names import Names
-from dotswarm._products.matrix import CodedMatrix
 
 _ROUNDING = 1e-12  # Values that differ by less than this fraction count as the same.
 _LEAST_SAMPLES = 4  # Fewer may lie close together by chance, as in a sparse column.
 # The largest span, in widths of its bulk, that a column may have for each number of bits.
 _MOST_SPAN = {8: 16, 16: 64}
-REMOVE_THEM = "Remove those values, or take a logarithm"
 
 
 @dataclass(frozen=True)
@@ -51,37 +42,6 @@ class Bulk:
     def too_wide_for(self, bits: int) -> Mask:
         """Return a mask of the columns whose bulk 8 or 16 bits over their range would blur."""
         return self.span > _MOST_SPAN[bits]
-
-    def load(
-        self, fleet: Fleet, X: Floats, code: Any, bits: int | None, names: Names, **options: Any
-    ) -> CodedMatrix:
-        """Load these samples with `bits`, or else enough to resolve each column's bulk.
-
-        If those are too few, or the boards have room only for 8, a warning names the column.
-        """
-        loaded = None
-        if bits is None and self.too_wide_for(8).any():
-            with suppress(CapacityError):
-                loaded = fleet.load(X, code, 32 if self.too_wide_for(16).any() else 16, **options)
-        loaded = loaded or fleet.load(X, code, 8 if bits is None else bits, **options)
-        if loaded.bits and (blurred := self.span > 2 ** max(5, loaded.bits - 4)).any():
-            remedy = REMOVE_THEM if loaded.bits == 32 else "Give bits=32, and room for them"
-            warn_of_outliers(named(blurred, names), f"{loaded.bits} bits blur the others", remedy)
-        return loaded
-
-
-def named(chosen: Mask, names: Names) -> list[str]:
-    """Return the chosen columns as messages call them: by name, or else by index."""
-    return [
-        f"column {names[index]!r}" if names else f"the column at index {index}"
-        for index in np.flatnonzero(chosen)
-    ]
-
-
-def warn_of_outliers(places: list[str], effect: str, remedy: str) -> None:
-    """Give an OutlierWarning about the columns or targets in `places`."""
-    text = f"Some values in {listed(places)} lie far from most, and {effect}. {remedy}."
-    warnings.warn(OutlierWarning(text), stacklevel=outside_level())
 
 
 def _measure(column: Floats, least: int) -> tuple[float, float, float]:

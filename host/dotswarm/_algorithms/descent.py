@@ -8,7 +8,7 @@ from scipy.optimize import LbfgsInvHessProduct
 
 from dotswarm._numeric.arrays import Floats
 
-from .runs import Run
+from .iteration import Iteration
 
 _MEMORY = 20
 _TRIES = 6  # The most step lengths that a line search tries.
@@ -18,12 +18,12 @@ _PATIENCE = 25
 
 
 def minimize(
-    gradient: Callable[[Floats], Floats], point: Floats, tol: float, run: Run
+    gradient: Callable[[Floats], Floats], point: Floats, tol: float, iteration: Iteration
 ) -> Iterator[Floats]:
     """Minimize a function by L-BFGS until its gradient is within `tol`; yield each new point."""
     pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     slope, least, least_at = gradient(point), np.inf, 0
-    for step in run:
+    for step in iteration:
         if (steepest := np.abs(slope).max()) < least:
             least, least_at = steepest, step
         if steepest <= tol or (step - least_at > _PATIENCE and least < 100 * tol):

@@ -25,7 +25,8 @@ from dotswarm._numeric.names import Names, by_name, column_names, row_names
 from . import estimator
 from .bulk import Bulk
 from .estimator import FleetMixin
-from .runs import running
+from .iteration import iterating
+from .outliers import load_samples
 
 
 @public
@@ -109,10 +110,12 @@ class KMeans(
         centres, elapsed = self._start(centred, bulk.centre, weights, names), 0.0
         with (
             estimator.connected(fleet, self.fleet) as boards,
-            bulk.load(boards, centred, self.code, self.bits, names, progress=self.progress) as A,
-            running("k-means", self.max_iter, self.progress) as run,
+            load_samples(
+                boards, centred, bulk, self.code, self.bits, names, progress=self.progress
+            ) as A,
+            iterating("k-means", self.max_iter, self.progress) as iteration,
         ):
-            for _ in run:
+            for _ in iteration:
                 result = A.compute(centres.T)
                 elapsed += result.elapsed
                 labels = (np.square(centres).sum(axis=1) - 2 * result.y).argmin(axis=1)
@@ -120,7 +123,7 @@ class KMeans(
                 if np.square(centres - before).sum() <= tol:
                     break
         estimator.remember_columns(self, X, samples.shape[1])
-        self.n_iter_, self.stop_, self.elapsed_ = run.steps, run.stop, elapsed
+        self.n_iter_, self.stop_, self.elapsed_ = iteration.steps, iteration.stop, elapsed
         self.cluster_centers_: Floats = centres + bulk.centre
         self.labels_: Ints = cdist(samples, self.cluster_centers_).argmin(axis=1)
         self.inertia_ = float(weights @ cdist(centred, centres, "sqeuclidean").min(axis=1))
@@ -183,7 +186,6 @@ class KMeans(
 
     def _start(self, centred: Floats, origin: Floats, weights: Floats, names: Names) -> Floats:
         """Return the starting centres, less `origin`: those given, or a k-means++ draw."""
-        check_whole("n_clusters", self.n_clusters)
         check_whole("seed", self.seed, 0)
         shape = self.n_clusters, centred.shape[1]
         if self.n_clusters > len(centred):

@@ -16,9 +16,9 @@ from dotswarm._numeric.names import column_names, row_names
 from . import estimator
 from .estimator import FleetMixin
 from .inputs import check_size
+from .iteration import iterating
 from .linear_fitting import LinearFit
 from .objective import Objective
-from .runs import running
 
 MAX_CLASSES = 1000
 
@@ -51,13 +51,13 @@ class _Linear(FleetMixin, BaseEstimator):
         with (
             estimator.connected(fleet, self.fleet) as boards,
             fit.loaded(boards, self.code, self.bits, self.progress) as solver,
-            running("The fit", self.max_iter, self.progress, len(positives)) as run,
+            iterating("The fit", self.max_iter, self.progress, len(positives)) as iteration,
         ):
             for positive, model in zip(positives, fit.models, strict=True):
-                solver.solve(positive, model, self.tol, run, fit.history)
-        fit.warn_if_blurred(run)
+                solver.solve(positive, model, self.tol, iteration, fit.history)
+        fit.warn_if_blurred(iteration)
         estimator.remember_columns(self, X, width)
-        self.n_iter_, self.stop_ = run.steps, run.stop
+        self.n_iter_, self.stop_ = iteration.steps, iteration.stop
         self.elapsed_, self.history_ = solver.elapsed, fit.history.steps
         return fit.all_weights()
 
@@ -85,8 +85,8 @@ class LinearRegression(RegressorMixin, _Linear):
         bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
             exact, and otherwise 16; samples with outliers then get 32.
         tol (float): The fit has converged when no entry of the mean gradient is over this, with
-            features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
-            The boards' rounding is near 1e-5.
+            features of unit spread and targets of unit peak. By default 1e-5, which is near the
+            boards' rounding.
         max_iter (int): The most L-BFGS steps. By default, 500.
         progress (bool): Whether a long run shows a bar on a terminal. By default, True.
         fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
@@ -184,34 +184,11 @@ class Ridge(LinearRegression, _Penalized):
     """Least-squares regression with an L2 penalty, fitted as `LinearRegression` is.
 
     As in scikit-learn, the objective is the sum of the squared errors, plus `alpha` times the sum
-    of the squared weights. The intercept is not penalized.
+    of the squared weights. The intercept is not penalized. The other parameters, and the
+    attributes, are those of `LinearRegression`.
 
     Args:
         alpha (float): The strength of the penalty, from 0.
-        fit_intercept (bool): Whether to fit a constant term. By default, True.
-        code (str | Code): `"fractional"`, `"cyclic"`, or any code that `Fleet.load` takes. The
-            default, `"auto"`, is the diagonal code with two stragglers (fewer on under four
-            boards), so each block is stored three times.
-        bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
-            exact, and otherwise 16; samples with outliers then get 32.
-        tol (float): The fit has converged when no entry of the mean gradient is over this, with
-            features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
-            The boards' rounding is near 1e-5.
-        max_iter (int): The most L-BFGS steps. By default, 500.
-        progress (bool): Whether a long run shows a bar on a terminal. By default, True.
-        fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
-            default, the default emulator. A pickle holds only the URL.
-
-    Attributes:
-        coef_ (numpy.ndarray): A weight for each feature.
-        intercept_ (float): The constant term.
-        n_features_in_ (int): The number of features.
-        feature_names_in_ (numpy.ndarray): Their names, if `X` had columns named by text.
-        history_ (list): Pairs of the fleet's seconds and the objective, at the start and after each
-            step. The objective is the mean loss, with the penalty scaled to match.
-        n_iter_ (int): The number of steps taken.
-        stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
-        elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
     """
 
     def _penalty(self) -> float:
@@ -225,35 +202,16 @@ class LogisticRegression(ClassifierMixin, _Linear):
     """Logistic regression with an L2 penalty, fitted by coded gradients.
 
     Of three classes or more, each is fitted against the rest, with `max_iter` steps of its own. The
-    method and its limits are those of `LinearRegression`.
+    method, its limits, and the other parameters and attributes are those of `LinearRegression`.
 
     Args:
         C: The inverse of the penalty's strength, over 0, as in scikit-learn.
-        fit_intercept (bool): Whether to fit a constant term. By default, True.
-        code (str | Code): `"fractional"`, `"cyclic"`, or any code that `Fleet.load` takes. The
-            default, `"auto"`, is the diagonal code with two stragglers (fewer on under four
-            boards), so each block is stored three times.
-        bits (int | None): The bits of a feature over its range, 8 or 16. By default 8 if that is
-            exact, and otherwise 16; samples with outliers then get 32.
-        tol (float): The fit has converged when no entry of the mean gradient is over this, with
-            features of unit spread and targets of unit peak. By default 1e-5, or 1e-4 for classes.
-            The boards' rounding is near 1e-5.
-        max_iter (int): The most L-BFGS steps. By default, 500.
-        progress (bool): Whether a long run shows a bar on a terminal. By default, True.
-        fleet (Fleet | str | None): The fleet that `fit` uses, or a URL to which it connects. By
-            default, the default emulator. A pickle holds only the URL.
+        tol: As for `LinearRegression`, but 1e-4 by default.
 
     Attributes:
         classes_ (numpy.ndarray): The distinct labels, sorted.
         coef_ (numpy.ndarray): Classes × features, or one row for two classes.
         intercept_ (numpy.ndarray): The constant term for each row of `coef_`.
-        n_features_in_ (int): The number of features.
-        feature_names_in_ (numpy.ndarray): Their names, if `X` had columns named by text.
-        history_ (list): Pairs of the fleet's seconds and the objective, at the start and after each
-            step. The objective is the mean loss, with the penalty scaled to match.
-        n_iter_ (int): The number of steps taken.
-        stop_ (str): Why the fit ended: `"converged"`, `"max_iter"` or `"interrupted"`.
-        elapsed_ (float): The seconds that the fleet worked, on its own clock and without uploads.
     """
 
     C: float = 1.0

@@ -13,14 +13,15 @@ from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, is_sparse
 from dotswarm._numeric.names import Names
 
-from .bulk import REMOVE_THEM, Bulk, named, warn_of_outliers
+from .bulk import Bulk
 from .collinearity import hidden_columns, warn_of_collinearity
 from .gradients.assignment import for_products
 from .gradients.fitting import GradientFit
 from .inputs import as_samples
+from .iteration import Iteration
 from .objective import History, Objective
+from .outliers import REMOVE_THEM, name_columns, warn_of_outliers
 from .product_fitting import ProductFit
-from .runs import Run
 
 _MOST_FEATURES = 1023  # Of a coded gradient: a board's vectors hold the model and one sum.
 # Below this, sparse rows and their transpose take less memory than a gradient's dense rows.
@@ -77,17 +78,17 @@ class LinearFit:
             warn_of_outliers(outliers, f"{bits or 16} bits blur the others", remedy)
         return closing(self._solver)
 
-    def warn_if_blurred(self, run: Run) -> None:
+    def warn_if_blurred(self, iteration: Iteration) -> None:
         """Name the columns that kept the fit from its optimum: by outliers, or by collinearity."""
         is_short = isinstance(self._solver, ProductFit) and (
-            self._solver.is_blurred or run.stop == "max_iter"
+            self._solver.is_blurred or iteration.stop == "max_iter"
         )
         if is_short and (outliers := self._with_outliers(16)):
             warn_of_outliers(outliers, "the fit fell short of its tolerance", REMOVE_THEM)
-        elif run.stop == "converged":
+        elif iteration.stop == "converged":
             hidden = hidden_columns(self._objective, self.models, self._bulk.width > 0)
             if hidden.any():
-                warn_of_collinearity(named(hidden, self._names))
+                warn_of_collinearity(name_columns(hidden, self._names))
 
     def all_weights(self) -> Floats:
         """Return the models, with a weight for each of the user's columns."""
@@ -99,7 +100,7 @@ class LinearFit:
         """Return the columns, and the targets, whose bulk this many bits would blur."""
         too_wide = np.zeros(self._width, bool)
         too_wide[self._kept] = self._bulk.too_wide_for(bits)
-        places, objective = named(too_wide, self._names), self._objective
+        places, objective = name_columns(too_wide, self._names), self._objective
         if not objective.is_logistic and Bulk.of(objective.targets[:, None]).too_wide_for(16).any():
             places.append("the targets")
         return places

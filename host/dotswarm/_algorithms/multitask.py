@@ -27,11 +27,12 @@ from dotswarm._numeric.quantize import or_one
 from dotswarm._products.product import Result
 
 from . import estimator
-from .bulk import Bulk, named
+from .bulk import Bulk
 from .estimator import FleetMixin
 from .inputs import check_fleet
+from .iteration import iterating
 from .labels import as_labels
-from .runs import running
+from .outliers import load_samples, name_columns
 
 _SMOOTHING = 1e-2  # Keeps Σ from losing a direction for good.
 _PACE, _MOMENTUM = 0.5, 0.9  # With more of either, Σ and the duals chase each other.
@@ -201,7 +202,7 @@ class MultiTaskClassifier(FleetMixin, BaseEstimator):
         bits = 8 if self.bits is None and self.quantizer == "uniform" else self.bits
         bulk = Bulk.of(np.vstack(tasks))
         loaded = [
-            stack.enter_context(bulk.load(fleet, X, self.code, bits, names, **options))
+            stack.enter_context(load_samples(fleet, X, bulk, self.code, bits, names, **options))
             for X, fleet in zip(tasks, fleets, strict=True)
         ]
         pool = stack.enter_context(ThreadPoolExecutor(len(shared)))
@@ -236,8 +237,8 @@ class MultiTaskClassifier(FleetMixin, BaseEstimator):
         duals = ahead = np.zeros(len(y))
         self.coef_, self.covariance_, self.elapsed_ = models(duals), covariance, 0.0
         self.history_: list[tuple[float, Floats]] = []
-        with running("Multi-task learning", self.rounds, self.progress) as run:
-            for step in run:
+        with iterating("Multi-task learning", self.rounds, self.progress) as iteration:
+            for step in iteration:
                 values, errors, elapsed = margins(models(ahead))
                 slope = 1 - y * np.concatenate(values)
                 # Shrink each slope by `doubt` standard errors, so that guesses move duals less.
@@ -255,7 +256,7 @@ class MultiTaskClassifier(FleetMixin, BaseEstimator):
                     break
                 if (step + 1) % self.update_every == 0 and self.coef_.any():
                     covariance = covariance + _PACE * (_relationships(self.coef_) - covariance)
-        self.stop_ = "interrupted" if run.stop == "interrupted" else "rounds"
+        self.stop_ = "interrupted" if iteration.stop == "interrupted" else "rounds"
 
 
 def _relationships(W: Floats) -> Floats:
@@ -280,8 +281,8 @@ def _warn_of_large_columns(X: Floats, names: Names) -> None:
     usual = np.quantile(sizes[sizes > 0], 0.75, method="lower") if sizes.any() else 0
     if (is_large := sizes > _LARGEST_COLUMN * usual).any():
         text = (
-            f"The values in {listed(named(is_large, names))} are far larger than the others', so "
-            "the tasks learn little from the rest. Standardize the features."
+            f"The values in {listed(name_columns(is_large, names))} are far larger than the "
+            "others', so the tasks learn little from the rest. Standardize the features."
         )
         warnings.warn(OutlierWarning(text), stacklevel=outside_level())
 

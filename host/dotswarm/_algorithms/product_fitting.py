@@ -19,8 +19,8 @@ from dotswarm._numeric.arrays import Floats, is_sparse
 from dotswarm._numeric.quantize import MAX_BITS, WHOLE_BITS, or_one
 
 from .bulk import Bulk
+from .iteration import Iteration
 from .objective import Basis, History, Objective
-from .runs import Run
 
 _MEMORY = 20
 _PATIENCE = 20  # The most steps on a gradient that lies within its bound of rounding.
@@ -76,7 +76,9 @@ class ProductFit:
             self.close()
             raise
 
-    def solve(self, positive: int, model: Floats, tol: float, run: Run, history: History) -> None:
+    def solve(
+        self, positive: int, model: Floats, tol: float, iteration: Iteration, history: History
+    ) -> None:
         """Fit the model for one class, or for a regression, and keep `model` up to date."""
         objective, point = self._objective, np.zeros(len(model))
         signs = objective.signs(positive)
@@ -90,7 +92,7 @@ class ProductFit:
         pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         gradient, noise = self._gradient(signs * objective.slopes(margins), point)
         basis, noisy_steps = self._basis_at(margins), 0
-        for _ in run:
+        for _ in iteration:
             steepness = np.abs(self._judging.gradient(gradient))
             noisy_steps += bool((steepness <= np.maximum(tol, noise)).all())
             if steepness.max() <= tol or noisy_steps > _PATIENCE:

@@ -14,7 +14,7 @@ from dotswarm._numeric.arrays import Floats, as_finite, as_matrix
 from dotswarm._numeric.names import Names, by_name, column_names, row_names
 
 from .inputs import check_fleet
-from .runs import running
+from .iteration import iterating
 
 
 @public
@@ -94,18 +94,18 @@ def pagerank(
     # The links keep their own weights, which are most often whole, and so take few bytes.
     with (
         fleet.load(links.T, code, 32, progress=progress) as A,
-        running("PageRank", max_iter, progress) as run,
+        iterating("PageRank", max_iter, progress) as iteration,
     ):
         totals = np.asarray(links.astype(np.float64).sum(axis=1))
         shares = (totals > 0) / np.where(totals > 0, totals, 1)
-        for _ in run:
+        for _ in iteration:
             result = A.compute(scores * shares)
             followed = damping * np.maximum(result.y, 0)
             before, scores = scores, followed + (1 - followed.sum()) * jumps
             elapsed += result.elapsed
             if np.abs(scores - before).sum() <= tol:
                 break
-    return Ranking(scores, run.steps, run.stop, elapsed)
+    return Ranking(scores, iteration.steps, iteration.stop, elapsed)
 
 
 def _as_jumps(personalization: Any, nodes: int, names: Names) -> Floats:

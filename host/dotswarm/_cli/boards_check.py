@@ -9,7 +9,7 @@ import typer
 from dotswarm._common.wording import counted, duration, size
 from dotswarm._files.delays import ROUND_TRIP_COLUMN
 from dotswarm._files.writing import as_csv_of_records
-from dotswarm._fleet.checkup import BoardReport, check_fleet
+from dotswarm._fleet.checkup import BoardReport, run_checkup
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._fleet.remedies import find_problems
 
@@ -21,7 +21,7 @@ _CSV_VERSION = 1
 def run_check(fleet: Fleet, kind: str, output: Path | None, as_json: bool) -> None:
     """Check a fleet whose URL has the scheme `kind`. Exit with status 1 if its work fails."""
     note(f"Checking {boards_of(fleet)}. This takes up to a minute.")
-    reports, trials = check_fleet(fleet)
+    reports, trials = run_checkup(fleet)
     problems = find_problems(reports, session_of(fleet).master.link)
     if as_json:
         boards = [asdict(one.board) | _measurements(one) for one in reports]

@@ -51,7 +51,7 @@ class Trial:
     outcome: str
 
 
-def check_fleet(fleet: Fleet) -> tuple[list[BoardReport], list[Trial]]:
+def run_checkup(fleet: Fleet) -> tuple[list[BoardReport], list[Trial]]:
     """Ping every board, and then try a product and a pooling round."""
     session, before = session_of(fleet), fleet.boards
     states = list(session.master.roster.boards)

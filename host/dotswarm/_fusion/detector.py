@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.base import OutlierMixin
 
 from dotswarm._algorithms import estimator
-from dotswarm._algorithms.bulk import REMOVE_THEM, named, warn_of_outliers
+from dotswarm._algorithms.outliers import REMOVE_THEM, name_columns, warn_of_outliers
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import InputError, MissingBoardsWarning
 from dotswarm._common.exports import public
@@ -189,7 +189,9 @@ def _without_glitches(view: Floats, columns: Names, name: str) -> Floats:
     low, high = fences(view, _GLITCH_REACH)
     if not (is_wild := (view < low) | (view > high)).any():
         return view
-    places = [f"{column} of view {name}" for column in named(is_wild.sum(axis=0) > 0, columns)]
+    places = [
+        f"{column} of view {name}" for column in name_columns(is_wild.sum(axis=0) > 0, columns)
+    ]
     warn_of_outliers(places, "were not taken as healthy", REMOVE_THEM)
     return np.where(is_wild, np.median(view, axis=0), view)
 

@@ -14,7 +14,7 @@ from sklearn.base import (
 )
 
 from dotswarm._algorithms import estimator
-from dotswarm._algorithms.bulk import REMOVE_THEM, named, warn_of_outliers
+from dotswarm._algorithms.outliers import REMOVE_THEM, name_columns, warn_of_outliers
 from dotswarm._common.callers import outside_level
 from dotswarm._common.errors import InputError, MissingBoardsWarning
 from dotswarm._common.wording import listed
@@ -193,7 +193,7 @@ class FusionModel(TransformerMixin, ViewsModel[Fitted], ABC, auto_wrap_output_ke
         scale = Scale.fitted(view)
         if not (hidden := scale.hides(view, targets)).any():
             return scale
-        places = [f"{column} of view {name}" for column in named(hidden, columns)]
+        places = [f"{column} of view {name}" for column in name_columns(hidden, columns)]
         # A class rarely turns on how far out a value lies, but an amount does.
         if is_classifier(self):
             warn_of_outliers(places, "were clipped, so that the others count", REMOVE_THEM)

@@ -12,7 +12,7 @@ from sklearn.base import (
 )
 
 from dotswarm._algorithms import estimator
-from dotswarm._algorithms.bulk import REMOVE_THEM, warn_of_outliers
+from dotswarm._algorithms.outliers import REMOVE_THEM, warn_of_outliers
 from dotswarm._common.errors import InputError
 from dotswarm._common.exports import public
 from dotswarm._common.wording import listed

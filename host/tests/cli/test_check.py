@@ -9,7 +9,7 @@ import pytest
 import dotswarm
 from dotswarm._core.health import Health
 from dotswarm._core.profiles import WIFI
-from dotswarm._fleet.checkup import BoardReport, check_fleet
+from dotswarm._fleet.checkup import BoardReport, run_checkup
 from dotswarm._fleet.pings import Ping
 from dotswarm._fleet.remedies import find_problems
 from rig.emulator import later
@@ -57,7 +57,7 @@ def test_a_faulty_board_fails_the_check_and_is_named(cli, fault, words):
 def test_a_restart_during_the_check_is_blamed_on_the_supply():
     with dotswarm.connect("emulator://?boards=2") as fleet:
         later(fleet, 3, lambda: fleet.faults.restart(1))
-        (problem,) = find_problems(check_fleet(fleet)[0], WIFI)
+        (problem,) = find_problems(run_checkup(fleet)[0], WIFI)
     assert problem.startswith("b1: It restarted")
 
 

@@ -8,8 +8,8 @@ from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Floats, Mask
 
 from ..descent import minimize
+from ..iteration import Iteration
 from ..objective import Basis, History, Objective
-from ..runs import Run
 from .coded import CodedGradient
 from .samples import FixedPointSamples
 
@@ -46,7 +46,9 @@ class GradientFit:
         """The seconds that the fleet has worked so far."""
         return self._gradient.elapsed
 
-    def solve(self, positive: int, model: Floats, tol: float, run: Run, history: History) -> None:
+    def solve(
+        self, positive: int, model: Floats, tol: float, iteration: Iteration, history: History
+    ) -> None:
         """Fit the model for one class, or for a regression, and keep `model` up to date."""
         objective, basis = self._objective, self._basis
 
@@ -56,7 +58,7 @@ class GradientFit:
             return basis.gradient(self._gradient(w, positive) + objective.penalty_gradient(w))
 
         model[-1] = self._origin
-        for point in minimize(slope, np.zeros(len(model)), tol, run):
+        for point in minimize(slope, np.zeros(len(model)), tol, iteration):
             model[:] = self._peak * basis.model(point)
             model[-1] += self._origin
             margins = objective.margins(objective.X @ model[:-1] + model[-1], positive)

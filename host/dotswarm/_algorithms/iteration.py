@@ -12,7 +12,7 @@ from dotswarm._common.wording import counted
 
 
 @dataclass
-class Run:
+class Iteration:
     """An iterable of up to `most` steps, which records how many were taken and why they ended."""
 
     most: int
@@ -30,22 +30,22 @@ class Run:
 
 
 @contextmanager
-def running(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Run]:
-    """Yield a `Run` with a progress bar, and warn afterwards if the iteration did not converge.
+def iterating(label: str, most: int, show: bool, loops: int = 1) -> Iterator[Iteration]:
+    """Yield an `Iteration` with a progress bar, and warn afterwards if it did not converge.
 
     The bar covers `loops` loops of up to `most` steps each.
 
     Ctrl-C ends the block without an exception, so the caller goes on with what it has.
     """
     with progress(label, most * loops, show) as advance:
-        run = Run(most, advance)
+        iteration = Iteration(most, advance)
         try:
-            yield run
+            yield iteration
         except KeyboardInterrupt:
-            run.stop = "interrupted"
-    if run.stop != "converged":
-        cause = "was interrupted in" if run.stop == "interrupted" else "did not converge in"
-        text = f"{label} {cause} {counted(run.steps, 'step')}; this is its result so far."
-        if run.stop == "max_iter":
+            iteration.stop = "interrupted"
+    if iteration.stop != "converged":
+        cause = "was interrupted in" if iteration.stop == "interrupted" else "did not converge in"
+        text = f"{label} {cause} {counted(iteration.steps, 'step')}; this is its result so far."
+        if iteration.stop == "max_iter":
             text += " Raise max_iter for a better one."
         warnings.warn(UnfinishedWarning(text), stacklevel=outside_level())
