@@ -35,12 +35,8 @@ def command(
         writing.write_file(output, writing.as_npy(array))
         return
     if as_json:  # JSON has no NaN or infinity, so those are written as strings.
-        text = (
-            json.dumps(
-                np.where(np.isfinite(array), array.astype(object), array.astype(str)).tolist()
-            )
-            + "\n"
-        )
+        values = np.where(np.isfinite(array), array.astype(object), array.astype(str))
+        text = json.dumps(values.tolist()) + "\n"
     elif array.ndim > 2:
         raise InputError(f"CSV cannot hold the shape {array.shape}. Give -o FILE.npy.")
     else:

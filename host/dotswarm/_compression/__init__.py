@@ -53,7 +53,8 @@ def compress(x: Any, error: float, *, relative: bool = False, codec: str = "auto
     if relative and len(finite := array[np.isfinite(array)]):
         bound = min(2 * bound * (float(finite.max()) / 2 - float(finite.min()) / 2), 1e308)
     transposed = _is_smoother_down(array)
-    flags = array.ndim | _DOUBLE * (array.itemsize == 8) | _TRANSPOSED * transposed
+    flags = array.ndim | (_DOUBLE if array.itemsize == 8 else 0)
+    flags |= _TRANSPOSED if transposed else 0
     head = bytes([MAGIC, VERSION, flags]) + b"".join(map(varints.varint, array.shape))
     payload = payload_of((array.T if transposed else array).ravel(), bound, codec)
     return b"".join([head, payload, zlib.crc32(payload, zlib.crc32(head)).to_bytes(4, "little")])

@@ -93,22 +93,17 @@ def _pack_part(wholes: Ints) -> tuple[Array, Array, Array]:
     """
     count, slopes = len(wholes) - 2, np.diff(wholes)
     choices = np.zeros((3, count + -count % BLOCK), np.int64)
-    choices[0, :count], choices[1, :count], choices[2, :count] = (
-        wholes[2:],
-        slopes[1:],
-        np.diff(slopes),
-    )
+    for order, differences in enumerate((wholes[2:], slopes[1:], np.diff(slopes))):
+        choices[order, :count] = differences
     options = (choices << 1 ^ choices >> 63).view(np.uint64).reshape(3, -1, BLOCK)
-    sums = (
-        (options >> 1).view(np.int64) @ np.ones(BLOCK)
-        if options.max() >> 57
-        else options.sum(axis=2) / 2
-    )
+    if options.max() >> 57:  # A block's sum could pass 64 bits, so it is taken in floats.
+        sums = (options >> 1).view(np.int64) @ np.ones(BLOCK)
+    else:
+        sums = options.sum(axis=2) / 2
     orders, real = sums.argmin(axis=0), _unpadded(count)
     folded = options[orders, np.arange(len(orders))]
-    kinds = np.clip(np.frexp(2 * sums.min(axis=0) / real.sum(axis=1))[1] - 1, 0, SPARSE - 1).astype(
-        np.int64
-    )
+    means = 2 * sums.min(axis=0) / real.sum(axis=1)
+    kinds = np.clip(np.frexp(means)[1] - 1, 0, SPARSE - 1).astype(np.int64)
     (small,) = np.nonzero(kinds == 0)
     used = np.count_nonzero(folded[small], axis=1)
     fits = (used <= rice.MOST_SPARSE) & (folded[small].max(axis=1) <= rice.LARGEST_SPARSE)
@@ -155,9 +150,8 @@ def _low_bits_layout(kinds: Ints, count: int) -> tuple[Mask, Ints, Ints]:
 
 def _plane_indices(starts: Ints, widths: Ints, kind: int) -> Ints:
     """Return the byte indices of the low bits of blocks whose Rice parameter is `kind`."""
-    indices: Ints = (starts[:, None] + widths[:, None] * np.arange(kind))[..., None] + np.arange(
-        _PLANE_BYTES
-    )
+    planes = starts[:, None] + widths[:, None] * np.arange(kind)
+    indices: Ints = planes[..., None] + np.arange(_PLANE_BYTES)
     return indices
 
 

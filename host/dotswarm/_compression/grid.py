@@ -37,10 +37,9 @@ def encode(values: Array, bound: float) -> bytes:
         wholes, off_grid = _quantize(values, bound, *step)
         if len(off_grid) <= len(values) // 2:
             found.append(_payload(step, values, wholes, off_grid))
-        if (
-            len(off_grid) <= len(values) // 128 + np.count_nonzero(~np.isfinite(values[off_grid]))
-            and found
-        ):
+        # No grid holds NaN or an infinity. With few other misses, no fallback is tried.
+        not_finite = np.count_nonzero(~np.isfinite(values[off_grid]))
+        if found and len(off_grid) - not_finite <= len(values) // 128:
             return min(found, key=len)
     ordered = values.view(f"<i{values.itemsize}").astype(np.int64)
     # A negative float's bits, but for its sign, are inverted.

@@ -116,16 +116,15 @@ def _find_ends(sheet: Sheet, ends: list[int | None], left: list[int], notes: Not
 def _rank(name: str, end: int) -> int:
     """Score how surely a column's name means the source (end 0) or the target; 0 is not at all."""
     words, (sure, weak) = words_of(name), (_SOURCES, _TARGETS)[end]
-    if (
-        len(words) == 1
-        and (stem := words[0].removesuffix("id").removesuffix("node")) in sure | weak
-    ):
-        return (6 if stem == words[0] else 4) if stem in sure else 5 if stem == words[0] else 3
+    stem = words[0].removesuffix("id").removesuffix("node") if len(words) == 1 else ""
+    if stem in sure | weak:  # As in `source` and `head`, or less surely, in `sourceid`.
+        return (5 if stem == words[0] else 3) + (stem in sure)
     if len(words) == 2 and words[0] in _NODE_WORDS and words[1] in _NUMBERED[end]:
         return 3
     others = set(words) - sure - weak
     if len(others) == len(set(words)) or others & _TIME_WORDS:
         return 0
+    # As in `from_node`, or less surely, in `start_station`.
     return (3 if others <= _NODE_WORDS else 1) + bool(sure.intersection(words))
 
 

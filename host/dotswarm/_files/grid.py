@@ -80,13 +80,13 @@ class Grid:
         start = int(starts[row - block.first])
         return cells[start : start + int(self.lengths[row])]
 
-    def describe(self, rows: Mask | int) -> str:
-        """Name one row or several for a message, and quote the first."""
+    def describe(self, rows: Mask | int, reason: str = "") -> str:
+        """Name one row or several for a message, quote the first, and add any reason."""
         some = list(islice(indices(rows), 4)) if isinstance(rows, np.ndarray) else [rows]
         count = int(np.count_nonzero(rows)) if isinstance(rows, np.ndarray) else 1
         text = ",".join(self.row(some[0])[: min(int(self.ends[some[0]]), 31)])
-        quoted = f" ({preview(text)})" if text else " (empty)"
-        return name_lines([self.line(row) for row in some], count) + quoted
+        about = ", ".join(filter(None, [preview(text) if text else "empty", reason]))
+        return f"{name_lines([self.line(row) for row in some], count)} ({about})"
 
     def kinds(self, rows: Mask, width: int) -> Array:
         """Return the kinds of the first `width` cells of some rows, as a matrix."""

@@ -1,6 +1,6 @@
 """Reads a log of sensor readings: its channels, their names, its times and its gaps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from . import clocks
 from .headers import no_numbers
 from .hints import Hints
 from .kinds import TIME
-from .names import find_column, fold, words_of
+from .names import find_column, words_of
 from .notes import Notes, preview
 from .reading import as_dense, read_content
 from .sheets import Sheet, numeric_columns, read_sheet
@@ -21,7 +21,7 @@ from .splitting import split_table
 from .tables import value_columns
 
 _Clock = tuple[Floats, bool]  # Seconds, and whether they count from 1970.
-_SENSOR_NAMES = {"entity_id", "sensor", "sensor_id", "device", "device_id", "topic", "_field"}
+_MOST_WIDTH = 1000  # A wider table is not searched for clocks.
 _BOARD_WORDS = {"device", "board", "node"}
 _ID_NAMES = {f"{name}_id" for name in ("entity", "sensor", "device", "board", "node")}
 _NAMING_NAMES = {
@@ -53,59 +53,82 @@ def read_log(
     The column `label` is set apart as text. So are the columns `by`, which name each row's sensor
     in long form; an empty list stands for those with the usual names.
     """
-    apart: list[Array] = []
-    lacks_zone = False
     content = read_content(path, notes)
-    texts: dict[str, Array] = {}
     if isinstance(content, str):
         split = split_table(content, hints, notes)
         del content  # The cells are a copy of the text.
-        sheet = read_sheet(split, hints, notes)
-        taken = [find_column(label, sheet.names, sheet.width, notes.file)] if label else []
-        taken += [] if by is None else _sensor_columns(sheet, by, taken, notes)
-        apart = [np.array(list(sheet.texts(n)), np.dtypes.StringDType()) for n in taken]
-        columns, others = value_columns(sheet, hints, notes, [*taken])
-        if not len(columns):
-            raise no_numbers(str(path))
-        values = sheet.cells(columns, hints).parse(notes)
-        names = [sheet.names[column] for column in columns] if sheet.names else None
-        titles = [sheet.describe(column, "a clock") for column in columns]
-        timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]
-        clock = _written_times(sheet, timed)
-        written = [sheet.texts(column) for column in timed[:2]] or [iter(sheet.stamps or [])]
-        lacks_zone = any(map(clocks.lacks_zone, written))
-        if clock and by is not None:  # The caller uses the times, so they are not skipped.
-            used = [sheet.describe(column, "times") for column in timed[:2]]
-            notes.skipped = [part for part in notes.skipped if part not in used]
-        for column in (n for n in others if n not in timed):
-            name = sheet.names[column] if sheet.names else str(column + 1)
-            texts[name] = np.array(list(sheet.texts(column)), np.dtypes.StringDType())
+        log, titles = _from_sheet(read_sheet(split, hints, notes), hints, notes, label, by)
     elif label or by:
         raise InputError(f"{path} has no named columns. Save it as CSV, or use --label or --spans.")
     else:
         values = as_numbers(as_dense(content, path).values, f"signal in {path}")
         if values.ndim not in (1, 2) or not values.size:
             raise InputError(f"{path} has the shape {values.shape}. Give it a row for each sample.")
-        values, names, clock = values.reshape(len(values), -1).astype(np.float64), None, None
-        titles = [f"column {n + 1} (a clock)" for n in range(min(values.shape[1], 1000))]
+        log = Log(values.reshape(len(values), -1).astype(np.float64), None)
+        titles = [f"column {n + 1} (a clock)" for n in range(min(log.values.shape[1], _MOST_WIDTH))]
+    log = _without_clocks(log, titles, notes, uses_times=by is not None)
+    if log.times is not None:
+        log = _rows_of(log, _order(log.times, bool(log.sensors), notes))
+    _remark_on_sensors(log.texts, notes)
+    return log
 
-    kept = list(range(values.shape[1]))
-    for n in _clock_columns(values, names, clock is not None):
-        if clock or by is None:
+
+def _from_sheet(
+    sheet: Sheet, hints: Hints, notes: Notes, label: str | None, by: list[str] | None
+) -> tuple[Log, list[str]]:
+    """Return a log whose channels may include clocks, and what a note would call each of them."""
+    labels = [find_column(label, sheet.names, sheet.width, notes.file)] if label else []
+    sensors = [] if by is None else _sensor_columns(sheet, by, labels, notes)
+    columns, others = value_columns(sheet, hints, notes, [*labels, *sensors])
+    if not len(columns):
+        raise no_numbers(notes.file)
+    values = sheet.cells(columns, hints).parse(notes)
+    timed = [n for n in others if 2 * sheet.count(TIME)[n] > len(values)]
+    times, is_dated = _written_times(sheet, timed) or (None, False)
+    if times is not None and by is not None:  # The caller uses the times, so they are not skipped.
+        used = [sheet.describe(column, "times") for column in timed[:2]]
+        notes.skipped = [part for part in notes.skipped if part not in used]
+    written = [sheet.texts(column) for column in timed[:2]] or [iter(sheet.stamps or [])]
+
+    def texts(column: int) -> Array:
+        return np.array(list(sheet.texts(column)), np.dtypes.StringDType())
+
+    log = Log(
+        values,
+        [sheet.names[column] for column in columns] if sheet.names else None,
+        times,
+        is_dated,
+        {sheet.names[n] if sheet.names else str(n + 1): texts(n) for n in others if n not in timed},
+        texts(labels[0]) if labels else None,
+        tuple(map(texts, sensors)),
+        any(map(clocks.lacks_zone, written)),
+    )
+    return log, [sheet.describe(column, "a clock") for column in columns]
+
+
+def _without_clocks(log: Log, titles: list[str], notes: Notes, uses_times: bool) -> Log:
+    """Drop the channels that are clocks or counters. Without written times, one may give them."""
+    values, names = log.values, log.names
+    if not (found := _clock_columns(values, names, log.times is not None)):
+        return log
+    for n in found:
+        if log.times is not None or not uses_times:
             notes.skipped.append(titles[n])
-        kept.remove(n)
-        clock = clock or clocks.numbers_as_seconds(values[:, n], names[n] if names else None)
-    order = _order(clock[0], len(apart) > bool(label), notes) if clock else slice(None)
-    _remark_on_sensors(texts, notes)
-    return Log(
-        (values if len(kept) == values.shape[1] else values[:, kept])[order],
-        [names[n] for n in kept] if names else None,
-        clock[0][order] if clock else None,
-        bool(clock and clock[1]),
-        {name: column[order] for name, column in texts.items()},
-        apart[0][order] if label else None,
-        tuple(column[order] for column in apart[bool(label) :]),
-        lacks_zone,
+        name = names[n] if names else None
+        if log.times is None and (clock := clocks.numbers_as_seconds(values[:, n], name)):
+            log = replace(log, times=clock[0], is_dated=clock[1])
+    kept = [n for n in range(values.shape[1]) if n not in found]
+    return replace(log, values=values[:, kept], names=[names[n] for n in kept] if names else None)
+
+
+def _rows_of(log: Log, rows: slice) -> Log:
+    return replace(
+        log,
+        values=log.values[rows],
+        times=None if log.times is None else log.times[rows],
+        texts={name: column[rows] for name, column in log.texts.items()},
+        labels=None if log.labels is None else log.labels[rows],
+        sensors=tuple(column[rows] for column in log.sensors),
     )
 
 
@@ -148,7 +171,7 @@ def _written_times(sheet: Sheet, columns: list[int]) -> _Clock | None:
 def _clock_columns(values: Floats, names: list[str] | None, has_clock: bool) -> list[int]:
     """Return the columns that are clocks or counters. One column is always left as a channel."""
     found: list[int] = []
-    if len(values) > 1 and values.shape[1] <= 1000:
+    if len(values) > 1 and values.shape[1] <= _MOST_WIDTH:
         for n, column in enumerate(values.T):
             # Beside written times, or after two clocks, a rising column is more likely a sensor.
             is_leading = n == len(found) and n + has_clock < 2
@@ -183,7 +206,8 @@ def _order(times: Floats, is_long: bool, notes: Notes) -> slice:
 def _remark_on_sensors(texts: dict[str, Array], notes: Notes) -> None:
     """Note a log in long form, whose rows come from several sensors."""
     for name, column in texts.items():
-        if fold(name) in _SENSOR_NAMES and (column != column[0]).any():
+        is_naming = "_".join(words_of(name)) in _ID_NAMES | _NAMING_NAMES
+        if is_naming and (column != column[0]).any():
             notes.remarks.append(
                 f"{preview(name)} names {len(set(column.tolist()))} sensors, whose rows count as "
                 "one series. To keep them apart, give each a column or a file"

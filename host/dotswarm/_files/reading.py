@@ -23,7 +23,6 @@ from .text import clean_lines, decode
 from .wide import read_wide
 
 MAX_TEXT_BYTES = 64_000_000
-MAX_NPY_BYTES = binary.MAX_BYTES
 
 _BINARY = binary.NPY, binary.ZIP, binary.MAT
 _GZIP, _BEST_GZIP_RATIO = b"\x1f\x8b", 1032
@@ -69,7 +68,7 @@ def as_dense(table: Table, path: Path) -> Table:
     if not is_sparse(table.values):
         return table
     shape = table.values.shape
-    if 8 * math.prod(shape) > MAX_NPY_BYTES:
+    if 8 * math.prod(shape) > binary.MAX_BYTES:
         raise InputError(f"{path} has the shape {shape}, too large to make dense.")
     check_memory(8 * math.prod(shape), f"As a dense {shape} array, {path}", "split it")
     return replace(table, values=table.values.toarray())
@@ -143,9 +142,9 @@ def _unpacked_size(file: io.BufferedReader) -> int:
 
 
 def _check_size(path: Path, count: int, is_binary: bool) -> None:
-    if count > (MAX_NPY_BYTES if is_binary else MAX_TEXT_BYTES):
+    if count > (binary.MAX_BYTES if is_binary else MAX_TEXT_BYTES):
         raise InputError(
             f"{path} is over the limit of {size(MAX_TEXT_BYTES)} for text and "
-            f"{size(MAX_NPY_BYTES)} for binary files; split it, or load it from Python."
+            f"{size(binary.MAX_BYTES)} for binary files; split it, or load it from Python."
         )
     check_memory(count * (2 if is_binary else _TEXT_GROWTH), f"Reading {path}", "split it")

@@ -97,7 +97,7 @@ def read_sheet(split: Split, hints: Hints, notes: Notes) -> Sheet:
         damaged = rows & ~is_whole
         rows &= is_whole
         _check_damage(grid, rows, damaged, messages, head.width, has_clock, hints)
-        notes.skipped.append(f"{grid.describe(damaged)[:-1]}, not a whole row)")
+        notes.skipped.append(grid.describe(damaged, "not a whole row"))
     elif has_clock or hints.gaps:
         _drop_torn_value(grid, rows, head.width, notes)
     if head.optional and (grid.ends > head.width).any(where=rows):
@@ -125,7 +125,7 @@ def drop_totals(grid: Grid, rows: Mask, labels: list[str], notes: Notes) -> None
         totals[labelled] |= np.fromiter(
             (bool(_SUBTOTAL.fullmatch(label)) for label in grid.texts(labelled, 0)), bool
         )
-        notes.skipped.append(f"{grid.describe(totals)[:-1]}, a total)")
+        notes.skipped.append(grid.describe(totals, "a total"))
         rows &= ~totals
 
 
@@ -250,7 +250,7 @@ def _drop_torn_value(grid: Grid, rows: Mask, width: int, notes: Notes) -> None:
         return
     decimals = {_decimals(cell) for cell in before}
     if len(decimals) == 1 and _decimals(last) < min(decimals):
-        notes.skipped.append(f"{grid.describe(len(rows) - 1)[:-1]}, cut short)")
+        notes.skipped.append(grid.describe(len(rows) - 1, "cut short"))
         rows[-1] = False
     elif len(last) < min(map(len, before)):
         notes.remarks.append(f"the last value, {preview(last)}, may be cut short")

@@ -191,6 +191,12 @@ def test_a_negative_reading_after_a_stamp_is_no_time_zone(save, stamp, others):
     assert np.diff(log.times).tolist() == [1] * 5
 
 
+@pytest.mark.parametrize("name", ["board", "Sensor ID", "channel"])
+def test_sensors_that_import_would_keep_apart_get_a_note_elsewhere(save, name):
+    _, notes = log_of(save(f"{name},x\nleft,1.5\nright,2.5\nleft,0.5\n"))
+    assert "names 2 sensors" in str(notes)
+
+
 def test_a_log_in_long_form_keeps_its_labels_and_its_gaps(save):
     states = ["unavailable", "21.0", "unknown", "48", "Fühler defekt"]
     rows = (
