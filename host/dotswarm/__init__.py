@@ -43,6 +43,7 @@ if _typing.TYPE_CHECKING:
     from ._fusion.detector import AnomalyDetector
     from ._fusion.models import FusionClassifier, FusionRegressor, load_model
     from ._fusion.predictions import Prediction, SensorFault
+    from ._networks.network import Network, load_network
     from ._pooling.pooler import Pooled
     from ._products.job import Arrival
     from ._products.matrix import CodedMatrix
@@ -71,6 +72,7 @@ __all__ = [
     "LogisticRegression",
     "MissingBoardsWarning",
     "MultiTaskClassifier",
+    "Network",
     "NotFittedError",
     "OutlierWarning",
     "Pooled",
@@ -89,6 +91,7 @@ __all__ = [
     "connect",
     "decompress",
     "load_model",
+    "load_network",
     "lu",
     "mpi",
     "pagerank",
@@ -128,6 +131,7 @@ _EXPORTS = {
     "_fusion.detector": ["AnomalyDetector"],
     "_fusion.models": ["FusionClassifier", "FusionRegressor", "load_model"],
     "_fusion.predictions": ["Prediction", "SensorFault"],
+    "_networks.network": ["Network", "load_network"],
     "_pooling.pooler": ["Pooled"],
     "_products.job": ["Arrival"],
     "_products.matrix": ["CodedMatrix"],

@@ -21,7 +21,7 @@ class Tensor:
     """The int8 values of one input at one point of a network. Each is `(q - zero_point) * scale`.
 
     Attributes:
-        index: Its number in the file. Two tensors of a graph are equal if this is.
+        index: Its number in the file, or a higher one. No other tensor of its graph has it.
         shape: Its shape, without the batch.
     """
 
@@ -41,7 +41,7 @@ class Rescale:
     """A multiplication by `multiplier * 2 ** (shift - 31)`, rounded to an integer.
 
     Attributes:
-        multiplier: For each channel, 0 or a number from 2³⁰ to 2³¹ − 1.
+        multiplier: For each channel, 0 or a number from 2³⁰ to 2³¹ − 1. A mean's starts at 2²⁹.
         shift: For each channel, from -31 to 30.
     """
 
@@ -68,7 +68,7 @@ class Layer:
     """One step of a network.
 
     Attributes:
-        number: The operator's position in the file, from 0.
+        number: The operator's position in the file, from 0. One operator can give several layers.
         inputs: The tensors that it reads: two for `Add`, and otherwise one.
         output: The tensor that it writes.
     """
@@ -136,9 +136,15 @@ class Depthwise(Weighted):
 
 @dataclass(frozen=True, eq=False)
 class FullyConnected(Weighted):
-    """A dense layer. `weights` is (outputs, depth), and the input is one or more rows of depth."""
+    """A dense layer. `weights` is (outputs, depth), and the input is one or more rows of depth.
+
+    Its rescaling rounds once, where other layers round twice, and has a longer multiplier:
+    `fraction` holds each channel's next 32 bits.
+    """
 
     kind = "fully connected"
+
+    fraction: NDArray[np.uint32]
 
 
 @dataclass(frozen=True, eq=False)
