@@ -34,6 +34,7 @@ nav:
       - docs/learning.md
       - docs/upkeep.md
       - docs/security.md
+      - docs/logs.md
       - docs/traces.md
   - Reference:
       - docs/api.md

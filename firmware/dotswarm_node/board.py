@@ -1,8 +1,11 @@
 """A board's entry point and main loop, which join the node to its link under MicroPython."""
 
 import gc
+import struct
 import sys
 import time
+
+from dotswarm_protocol import logs
 
 try:
     from esp32 import idf_heap_info
@@ -27,12 +30,13 @@ _INTERNAL_DATA = 0x804  # ESP-IDF's MALLOC_CAP_INTERNAL and MALLOC_CAP_8BIT: wha
 _FUSES = 0x3FF5A00C  # An original ESP32's EFUSE_BLK0_RDATA3_REG.
 _RATED_160_MHZ = 0x3000  # Both of these bits: CHIP_CPU_FREQ_RATED and CHIP_CPU_FREQ_LOW.
 _LOOK_BITS = 8  # A busy board looks at the system's heap once in 2^8 ms.
+_NAPS_MASK = 1023  # A board that waits for a role's time notes its uptime once in so many naps.
 
 
 class Machine:
     """The `Platform` of a real board: its identity, clock and garbage collector."""
 
-    def __init__(self) -> None:
+    def __init__(self, backup: memoryview) -> None:
         import os  # Not at the top: see `main`.
 
         # "Generic ESP32 module with ESP32C3" on a board; the unix port names its compiler.
@@ -47,6 +51,9 @@ class Machine:
         self.link: Any = None
         self._is_quick = True
         self._least_system_free = -1
+        self.backup = backup
+        self._uptime = 0  # In seconds, which had passed when the ticks were at `_counted_to`.
+        self._counted_to: Any = time.ticks_ms()
 
     def pause(self, micros: int) -> None:
         """Sleep, without serving the link."""
@@ -86,20 +93,35 @@ class Machine:
                 free += region[1]
             if not 0 <= self._least_system_free < free:
                 self._least_system_free = free
+        self.tick()
 
-    def health(self) -> "tuple[int, int]":
-        """Return the signal in dBm or 0, and the system's fewest free bytes or -1."""
+    def tick(self) -> None:
+        """Bring the uptime up to date, and leave the figures for the log of an abrupt reset.
+
+        The ticks wrap after 12 days, so this must be called at least every 6.
+        """
+        seconds = time.ticks_diff(time.ticks_ms(), self._counted_to) // 1000
+        if seconds:
+            self._counted_to = time.ticks_add(self._counted_to, 1000 * seconds)
+            self._uptime += seconds
+            struct.pack_into(
+                logs.FIGURES, self.backup, logs.FIGURES_AT, self._uptime, self._least_system_free
+            )
+
+    def health(self) -> "tuple[int, int, int, int]":
+        """Return the fields of `messages.HEALTH_TAIL`."""
         self.look_at_system()
-        return self.link.signal() if hasattr(self.link, "signal") else 0, self._least_system_free
+        signal = self.link.signal() if hasattr(self.link, "signal") else 0
+        return signal, self._least_system_free, self._uptime, self.backup[logs.CAUSE_AT]
 
 
 class Board:
     """A node and its link, built from a configuration (docs/boards.md lists the keys)."""
 
-    def __init__(self, config: "dict[str, Any]") -> None:
+    def __init__(self, config: "dict[str, Any]", backup: memoryview) -> None:
         from .startup import boot  # Imported here, so that nothing keeps it once it has run.
 
-        platform = self._machine = Machine()
+        platform = self._machine = Machine(backup)
         self.link, self.node, self._pins, platform.heap_bytes = boot(config, platform)
         del boot
         platform.link = self.link
@@ -135,7 +157,7 @@ class Board:
     def serve(self, watchdog: "Any" = None) -> None:
         """Run the main loop for ever, feeding the watchdog and sleeping when idle."""
         worked_at: Any = time.ticks_ms()
-        period, turns = -1, 0
+        period, turns, naps = -1, 0, 0
         while True:
             if watchdog:
                 watchdog.feed()
@@ -146,7 +168,11 @@ class Board:
                     period = worked_at >> _LOOK_BITS
                     self._machine.look_at_system()
             elif self.node.wake_in:
-                time.sleep_us(min(self.node.wake_in, 1000))
+                naps = naps + 1 & _NAPS_MASK
+                if naps:
+                    time.sleep_us(min(self.node.wake_in, 1000))
+                else:
+                    self._machine.tick()
             elif not 0 <= time.ticks_diff(time.ticks_ms(), worked_at) < self._spin_ms:
                 if time.ticks_diff(time.ticks_ms(), worked_at) >= _REST_MS:
                     if self.node.rest:
@@ -155,6 +181,7 @@ class Board:
                     if turns > self._machine.spare_bytes >> _TURN_BITS:
                         turns = 0
                         self._machine.measure_heap()
+                self._machine.tick()
                 self.link.wait()
 
 
@@ -167,13 +194,29 @@ def main() -> None:
     del begin
     import machine
 
+    from . import crash_log
+
+    backup = crash_log.begin(machine, False, quick_mount)
+    del crash_log
+    gc.collect()  # Or what is loaded next would lie among its garbage, and cut up the heap.
     try:
         config = read_config(CONFIG_FILE)
         config["quick_mount"] = quick_mount
         watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
         _speed_up(machine)
-        Board(config).serve(watchdog)
+        Board(config, backup).serve(watchdog)
+    except KeyboardInterrupt:
+        backup[logs.NEXT_CAUSE_AT] = logs.BY_HAND
+        raise
     except Exception as error:
+        backup[logs.NEXT_CAUSE_AT] = logs.CRASH  # For the next boot, if even the report fails.
+        sys.modules.clear()  # The heap may be full of what a sensor's driver has kept.
+        try:
+            from . import crash_log
+
+            crash_log.report(backup, error)
+        except Exception:
+            pass
         sys.print_exception(error)
         time.sleep(_RESTART_SECONDS)
         machine.reset()

@@ -162,6 +162,7 @@ class Platform(Protocol):
     runtime: str
     boot: int
     free_heap: int  # The heap's free bytes, as last measured.
+    backup: memoryview  # The memory that outlasts a reset, laid out as in `logs`.
 
     def micros(self) -> int:
         """Read a clock that may wrap at 2**30."""
@@ -175,7 +176,7 @@ class Platform(Protocol):
     def is_short(self, shards: int) -> bool:
         """Say whether the heap lacks room for one more shard's record, which makes so many."""
 
-    def health(self) -> tuple[int, int]:
+    def health(self) -> tuple[int, int, int, int]:
         """Return the fields of `messages.HEALTH_TAIL`."""
 
 class Link(Protocol):

@@ -6,7 +6,7 @@ The caller sends that frame before it calls either again.
 
 import struct
 
-from dotswarm_protocol import frames, messages
+from dotswarm_protocol import frames, logs, messages
 
 from . import __version__
 from .memory import Memory
@@ -213,6 +213,9 @@ class Node:
         if kind == messages.HEALTH:
             _, _ = messages.unpack(messages.HEALTH, body)
             return struct.pack(messages.HEALTH_TAIL, *self.platform.health())
+        if kind == messages.LOG:
+            (_, offset), _ = messages.unpack(messages.LOG, body)
+            return self.platform.backup[logs.LOG_AT + offset :][: logs.PIECE_BYTES]
         if kind != messages.KEEP and kind not in self._handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:

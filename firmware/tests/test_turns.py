@@ -19,10 +19,10 @@ def turns(monkeypatch, waiting, count, can_tell=True, unbroken=False, **methods)
         step=lambda: calls[-1].append("step") or 0,
         steps_first=unbroken,
     )
-    monkeypatch.setattr(board, "Machine", lambda: SimpleNamespace(measure_heap=lambda: None))
+    monkeypatch.setattr(board, "Machine", lambda _: SimpleNamespace(measure_heap=lambda: None))
     monkeypatch.setattr(board, "gc", SimpleNamespace(mem_alloc=lambda: 0))
     monkeypatch.setattr(startup, "boot", lambda config, platform: (link, node, [], 0))
-    looping = board.Board({})
+    looping = board.Board({}, None)
     for _ in range(count):
         calls.append([])
         looping.turn()

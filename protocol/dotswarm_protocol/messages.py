@@ -42,7 +42,7 @@ CLAIM = define(4, ticket="u32")
 REPLY = define(5, ticket="u32", answers="u8", status="u8", detail="u32")
 # Renews this run's claims, or with 0 ends them.
 KEEP = define(6, wanted="u8")
-# Asks a board, claimed or not, for its signal and its system's memory. See HEALTH_TAIL.
+# Asks a board, claimed or not, for its signal, memory and uptime. See HEALTH_TAIL.
 HEALTH = define(7, ticket="u32")
 # Frees every shard up to number `newest`, except those that the tail lists, u32 each.
 RELEASE = define(16, ticket="u32", newest="u32")
@@ -75,6 +75,8 @@ RUN = define(
 RESULT = define(34, job="u32", first="u32", shuffle_id="u16", bits="u8")
 # Ends a job.
 STOP = define(35, job="u32")
+# Asks a board, claimed or not, for a piece of its log, which comes in the tail of the REPLY.
+LOG = define(104, ticket="u32", offset="u16")
 
 # The status of a REPLY.
 OK = 0
@@ -114,11 +116,12 @@ ROLES = (
     "alarms",
 )
 
-# The bit of HELLO's `roles` by which a board says that it answers HEALTH.
+# The bit of HELLO's `roles` by which a board says that it answers HEALTH and LOG.
 ANSWERS_HEALTH = 1 << 29
-# The tail of that REPLY: the signal in dBm, or 0 if unknown, and the fewest bytes that the system's
-# heap has had free, or -1. Later fields go at the end.
-HEALTH_TAIL = "<bi"
+# The tail of that REPLY: the signal in dBm, or 0 if unknown; the fewest bytes that the system's
+# heap has had free, or -1; the seconds since boot; and its cause, from `logs`. Later fields go at
+# the end.
+HEALTH_TAIL = "<biIB"
 
 # The first four keep DISCOVER, RELEASE, RESULT and RUN inside the smallest frame.
 MAX_EXCUSED = 50

@@ -1,10 +1,11 @@
-"""Asking boards for the strength of their signal, and for the memory that their system has left."""
+"""Asking boards for their signal's strength, the memory that their system has left, and uptime."""
 
 import struct
 from dataclasses import dataclass
 
 from dotswarm_protocol import messages
 
+from .logs import cause_of
 from .requests import Ask, Request
 from .roster import BoardState
 from .session import Session
@@ -18,10 +19,14 @@ class Health:
         signal: The strength in dBm of the access point, or on ESP-NOW of the gateway or relay.
         least_system_free: The fewest bytes that the system's heap, from which Wi-Fi takes its
             buffers, was seen to have free since boot. A busy board looks four times a second.
+        uptime: The seconds since the firmware started.
+        reset_cause: Why it started, as a `LogEntry` has it.
     """
 
     signal: int | None = None
     least_system_free: int | None = None
+    uptime: int | None = None
+    reset_cause: str | None = None
 
 
 def read_health(session: Session) -> dict[BoardState, Health]:
@@ -38,5 +43,5 @@ def read_health(session: Session) -> dict[BoardState, Health]:
 def _parse(tail: bytes) -> Health:
     if len(tail) < struct.calcsize(messages.HEALTH_TAIL):
         return Health()
-    signal, free = struct.unpack_from(messages.HEALTH_TAIL, tail)
-    return Health(signal or None, free if free >= 0 else None)
+    signal, free, uptime, cause = struct.unpack_from(messages.HEALTH_TAIL, tail)
+    return Health(signal or None, free if free >= 0 else None, uptime, cause_of(cause))

@@ -26,7 +26,7 @@ class BoardState:
     streamed: dict[int, int] = field(default_factory=dict)  # The flash of each streamed shard.
     nonce: bytes = b""  # What a claim must repeat, if the fleet has a key.
     claimed_boot: int = -1  # Its boot when we last claimed it.
-    answers_health: bool = False  # Whether its firmware knows the request HEALTH.
+    answers_health: bool = False  # Whether its firmware knows the requests HEALTH and LOG.
     knows_job_flags: bool = False  # Whether it takes vectors as bytes, and unbroken jobs.
     heard_at: float = -math.inf
     missed_at: float = -math.inf  # When a long product last ended without an answer from it.

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 _MODULES = (
     "board",
     "quick_mount",
+    "crash_log",
     "startup",
     "roles.store",
     "roles.products",
@@ -33,6 +34,7 @@ def load_code() -> None:
     """
     for module in _MODULES:
         __import__("dotswarm_node." + module)
+    sys.modules["dotswarm_node.startup"]._forget("dotswarm_node.crash_log")
     sys.modules["dotswarm_node.startup"].unload()
 
 
@@ -71,8 +73,9 @@ def main() -> None:
     print("code", allocated() - before)
     from dotswarm_node.board import Board, read_config
 
+    backup = memoryview(bytearray(2048))  # On a chip, this is not on the heap.
     before = allocated()
-    board = Board(read_config(sys.argv[1]))
+    board = Board(read_config(sys.argv[1]), backup)
     print("buffers", allocated() - before - len(board.node.memory.arena))
     watch_job(board)
 

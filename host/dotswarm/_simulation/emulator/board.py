@@ -1,16 +1,18 @@
 """A virtual board: the firmware's node, with a clock that counts what its work would cost."""
 
 import platform
+import struct
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 
 from dotswarm._core.master import KINDS
 from dotswarm._simulation.scenario import BoardSpec
+from dotswarm_node import crash_log
 from dotswarm_node.memory import Memory
 from dotswarm_node.node import Node
 from dotswarm_node.startup import load_roles
-from dotswarm_protocol import encoders, frames, messages, mixing, slices, sparse, storing
+from dotswarm_protocol import encoders, frames, logs, messages, mixing, slices, sparse, storing
 
 from .channels import Channel
 from .clock import Clock
@@ -77,7 +79,12 @@ class VirtualBoard(SimulatedBoard):
         key: str,
     ) -> None:
         self.boot, self.address = boot, frames.address_of(spec.name)
-        self._clock = clock
+        self._clock, self._booted_at = clock, clock.now
+        self.backup = files.backup
+        # Its first start is the one with which `flash` ends, and each later one a power cut's.
+        self._cause = logs.POWER_ON if any(self.backup) else logs.BY_HAND
+        struct.pack_into(logs.FIGURES, self.backup, logs.FIGURES_AT, -1, -1)
+        crash_log.add(self.backup, self._cause, b"")
         self._channel = channel
         self._to_host = to_host
         self._has_key = bool(key)
@@ -131,9 +138,9 @@ class VirtualBoard(SimulatedBoard):
         """Charge for a collection. Those that a board needs unasked are part of every cost."""
         self.work.charge("collection")
 
-    def health(self) -> tuple[int, int]:
-        """Say that neither is known: the emulator has no model of signals or of the system."""
-        return 0, -1
+    def health(self) -> tuple[int, int, int, int]:
+        """Give the uptime and its cause. The emulator has no model of signals or of the system."""
+        return 0, -1, int(self._clock.now - self._booted_at), self._cause
 
     def announce(self) -> None:
         """Send the node's HELLO."""

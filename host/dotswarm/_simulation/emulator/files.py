@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from dotswarm_protocol import storing
+from dotswarm_protocol import logs, storing
 
 # Assumptions, in seconds: for erasing a block, and for writing a byte. Together they are 100 kB/s.
 ERASE_TIME, PROGRAM_TIME = 0.03, 0.7e-3 / 256
@@ -18,6 +18,7 @@ class Files:
     def __init__(self, capacity: int) -> None:
         self.contents: dict[str, bytearray] = {}
         self.spend: Callable[[float], None] = lambda seconds: None
+        self.backup = memoryview(bytearray(logs.BACKUP_BYTES))  # With the board's log.
         self._capacity = capacity
 
     @property

@@ -24,7 +24,7 @@ from dotswarm_protocol import frames
 from .firmware import firmware
 from .flash import Flash
 from .links import LinkEnd
-from .processor import Call, Chip, CrashError, Processor
+from .processor import Call, Chip, CrashError, Processor, Reset, WatchdogError
 from .tally import Tally
 from .wrong import with_error
 
@@ -83,6 +83,8 @@ class Rv32Board(SimulatedBoard):
         self._spec, self._clock, self._channel, self._to_host = spec, clock, channel, to_host
         self._flash, self._key, self._model, self._tally = flash, key, model, tally
         self._paused = self._held = self._waiting = self._alarm_set = False
+        # Why the chip starts, and its RTC's memory. A new board starts as `flash` leaves it.
+        self._reset = Reset.SOFT if flash.is_blank else Reset.POWER_ON, b""
         with model.processor.lock:
             self._power_on()
         channel.listeners[self.address] = self.deliver
@@ -158,6 +160,7 @@ class Rv32Board(SimulatedBoard):
         model, seed = self._model, crc32(f"{self._spec.name} {self.boot}".encode())
         ram = Chip.blank_ram(model.processor, model.free, seed, model.gc_pause)
         chip = self._chip = Chip(model.processor, ram, self._flash)
+        chip.set_reset(*self._reset)
         self._link, self._sent_at_boot, self._booting = model.link(self.address), [], True
         answer: int | None = 0
         try:
@@ -167,6 +170,7 @@ class Rv32Board(SimulatedBoard):
                 chip.run(answer, model.cpi / CLOCK_HERTZ, _BOOT_SECONDS, None)
                 answer = self._answer()
         except CrashError as error:
+            self._reset = error.reset, bytes(chip.backup)
             raise BoardError(
                 f"Board {self._spec.name} cannot boot with free={model.free}: {error}. "
                 "Raise free= in the fleet's URL, or name fewer roles=."
@@ -188,6 +192,7 @@ class Rv32Board(SimulatedBoard):
                 else:
                     self._run(answer)
             except CrashError as error:
+                self._reset = error.reset, bytes(self._chip.backup)
                 self.boot = self.boot % 0xFFFF + 1
                 self._power_on()
                 self.announce()
@@ -198,7 +203,7 @@ class Rv32Board(SimulatedBoard):
         chip, profiler = self._chip, self._tally.profiler
         self._unfed_seconds += self._spent
         if self._unfed_seconds >= self._watchdog_seconds:
-            raise CrashError("the watchdog timed out")
+            raise WatchdogError
         chip.uptime, self._spent = self._clock.now + self._spent - self._powered_at, 0
         chip.product_speed = self.speed
         instruction_time, limit = self._model.cpi / CLOCK_HERTZ, self._watchdog_seconds

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from dotswarm._common.errors import LinkError
+from dotswarm_protocol.logs import BACKUP_BYTES
 
 from .firmware import Function, native_function
 from .flash import READ_BYTE_TIME, READ_TIME, Flash
@@ -56,8 +57,28 @@ class Call(IntEnum):
     ERASE = auto()
 
 
+class Reset(IntEnum):
+    """What `machine.reset_cause` says on an ESP32."""
+
+    POWER_ON = 1  # Or a brown-out.
+    HARD = 2  # `machine.reset`, or a panic.
+    WATCHDOG = 3
+    SOFT = 5
+
+
 class CrashError(Exception):
     """A chip ran into a fault, or ran for too long without a call. A real one would reset."""
+
+    def __init__(self, words: str, reset: Reset = Reset.HARD) -> None:
+        super().__init__(words)
+        self.reset = reset
+
+
+class WatchdogError(CrashError):
+    """A chip did not feed its watchdog in time."""
+
+    def __init__(self) -> None:
+        super().__init__("the watchdog timed out", Reset.WATCHDOG)
 
 
 class _Mailbox(ctypes.Structure):
@@ -162,7 +183,7 @@ class Processor:
             raise CrashError(str(error)) from None
         if self.counter.trap != _ECALL:
             trap = self.counter.trap
-            raise CrashError(f"processor exception {trap}" if trap else "the watchdog timed out")
+            raise CrashError(f"processor exception {trap}") if trap else WatchdogError()
 
     def load_native(self, code: bytes) -> int:
         """Load a native function, once for all chips, and return the address where it can run."""
@@ -264,6 +285,16 @@ class Chip:
         if address >= CODE_AT:
             return self.processor.code[address - CODE_AT :][:size]
         return self.processor.ram[address - RAM_AT :][:size]
+
+    @property
+    def backup(self) -> memoryview:
+        """The RTC's memory, as a view that is valid until another chip is used."""
+        return self.memory(self.processor.image.addresses["rtc_bytes"], BACKUP_BYTES)
+
+    def set_reset(self, cause: Reset, backup: bytes) -> None:
+        """Tell a chip that is yet to boot why it starts, and what its RTC's memory has kept."""
+        self.memory(self.processor.image.addresses["reset_cause"], 1)[0] = cause
+        self.backup[: len(backup)] = backup
 
     @property
     def least_system_free(self) -> int:

@@ -14,6 +14,9 @@ _ADC_PINS = {
     "ESP32-C6": (range(7), ()),
 }
 _RATED, _RATED_LOW = 1 << 13, 1 << 12  # In an original ESP32's fourth word of eFuses.
+PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET, SOFT_RESET = 1, 2, 3, 4, 5
+_BACKUP_BYTES = 2048
+_backup = bytearray()  # The reset's cause, and then the memory that `mem_backup` gives.
 
 if world.get("chip") == "ESP32":
     DAC = None  # Only its presence is simulated.
@@ -36,7 +39,29 @@ def freq(hertz: int) -> None:
 
 def reset() -> None:
     """End the process at once. Whoever started it may start it again, as a reboot."""
+    with open("../backup" + world.get("mac"), "wb") as file:
+        file.write(bytes([HARD_RESET]))
+        file.write(mem_backup())
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.
+
+
+def mem_backup() -> memoryview:
+    """Return the memory that outlasts `reset`. A process that ended otherwise has lost power."""
+    if not _backup:
+        path = "../backup" + world.get("mac")
+        try:
+            with open(path, "rb") as file:
+                _backup.extend(file.read(1 + _BACKUP_BYTES))
+            os.remove(path)
+        except OSError:
+            _backup.extend(bytes([PWRON_RESET]) + os.urandom(_BACKUP_BYTES))
+    return memoryview(_backup)[1:]
+
+
+def reset_cause() -> int:
+    """Say why the process started: HARD_RESET after `reset`, and otherwise PWRON_RESET."""
+    mem_backup()
+    return _backup[0]
 
 
 def UART(number: int, baud: int) -> None:  # noqa: N802

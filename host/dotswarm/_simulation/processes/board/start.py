@@ -2,6 +2,7 @@
 
 import time
 
+import machine
 from world import world
 
 from dotswarm_node.board import CONFIG_FILE, Board, read_config
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from dotswarm_node.node import Node
+
+_CRASH_LOG = "dotswarm_node.crash_log"  # It is imported for each use, so that it can be unloaded.
 
 
 class SlowKernels:
@@ -61,8 +64,19 @@ class WrongGradientKernels:
 
 
 def main(speed: float) -> None:
-    """Boot the firmware and serve for ever, at this fraction of full speed."""
-    board = Board(read_config(CONFIG_FILE))
+    """Boot the firmware and serve for ever, at this fraction of full speed.
+
+    A crash is logged as on a chip, but then ends the process, so that the host can tell of it.
+    """
+    backup = __import__(_CRASH_LOG).crash_log.begin(machine, False, "")
+    try:
+        _serve(Board(read_config(CONFIG_FILE), backup), speed)
+    except Exception as error:
+        __import__(_CRASH_LOG).crash_log.report(backup, error)
+        raise
+
+
+def _serve(board: Board, speed: float) -> None:
     if speed < 1 or world.get("wrong"):
         board.node.kernels = SlowKernels(board.node, speed)
         for role in board.node.roles:

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "py/mphal.h"
+#include "py/objarray.h"
 #include "py/runtime.h"
 
 static mp_obj_t machine_reset(void) {
@@ -44,9 +45,28 @@ static MP_DEFINE_CONST_DICT(watchdog_dict, watchdog_methods);
 static MP_DEFINE_CONST_OBJ_TYPE(watchdog_type, MP_QSTR_WDT, MP_TYPE_FLAG_NONE,
     make_new, watchdog_new, locals_dict, &watchdog_dict);
 
-// Unlike a chip's, this memory does not outlast a reset.
-static byte rtc_bytes[2048];
+// The host sets these two before a boot. Unlike a chip's, the size that RTC.memory keeps does not
+// outlast a reset, and so neither does the kernels' crash mark.
+byte rtc_bytes[2048];
+volatile uint32_t reset_cause;
 static size_t rtc_size;
+
+static mp_obj_t machine_reset_cause(void) {
+    return MP_OBJ_NEW_SMALL_INT(reset_cause);
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(machine_reset_cause_obj, machine_reset_cause);
+
+// As on a chip, the view is not on the heap, and shares its bytes with RTC.memory.
+static mp_obj_t machine_mem_backup(void) {
+    static const mp_obj_array_t view = {
+        .base = {&mp_type_memoryview},
+        .typecode = 'B' | MP_OBJ_ARRAY_TYPECODE_FLAG_RW,
+        .len = sizeof(rtc_bytes),
+        .items = rtc_bytes,
+    };
+    return MP_OBJ_FROM_PTR(&view);
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(machine_mem_backup_obj, machine_mem_backup);
 
 static mp_obj_t rtc_new(const mp_obj_type_t *type, size_t n_args, size_t n_kw,
     const mp_obj_t *args) {
@@ -84,6 +104,12 @@ static MP_DEFINE_CONST_FUN_OBJ_2(machine_uart_obj, machine_uart);
 static const mp_rom_map_elem_t machine_globals[] = {
     {MP_ROM_QSTR(MP_QSTR_UART), MP_ROM_PTR(&machine_uart_obj)},
     {MP_ROM_QSTR(MP_QSTR_reset), MP_ROM_PTR(&machine_reset_obj)},
+    {MP_ROM_QSTR(MP_QSTR_reset_cause), MP_ROM_PTR(&machine_reset_cause_obj)},
+    {MP_ROM_QSTR(MP_QSTR_PWRON_RESET), MP_ROM_INT(1)},
+    {MP_ROM_QSTR(MP_QSTR_HARD_RESET), MP_ROM_INT(2)},
+    {MP_ROM_QSTR(MP_QSTR_WDT_RESET), MP_ROM_INT(3)},
+    {MP_ROM_QSTR(MP_QSTR_SOFT_RESET), MP_ROM_INT(5)},
+    {MP_ROM_QSTR(MP_QSTR_mem_backup), MP_ROM_PTR(&machine_mem_backup_obj)},
     {MP_ROM_QSTR(MP_QSTR_freq), MP_ROM_PTR(&machine_freq_obj)},
     {MP_ROM_QSTR(MP_QSTR_WDT), MP_ROM_PTR(&watchdog_type)},
     {MP_ROM_QSTR(MP_QSTR_RTC), MP_ROM_PTR(&rtc_type)},
