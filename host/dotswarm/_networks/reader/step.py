@@ -97,7 +97,8 @@ class Step:
         if self.is_constant(position):
             raise self.refuse(
                 "has a constant where it needs another layer's output",
-                "Fold the constant into the weights and bias of a neighbouring layer.",
+                "Give the model's input a batch size of 1, so that the converter can fold the "
+                "constant into a bias. Shift the inputs before they reach the model.",
             )
         if self._index(position) not in self._tensors.known:
             raise self.damaged("reads a tensor that no layer before it writes")
