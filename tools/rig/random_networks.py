@@ -96,7 +96,7 @@ class _RandomModel:
         return y
 
     def activation(self) -> dict[str, int]:
-        return {"fusedActivationFunction": self.pick([0, 0, 0, 1, 2, 3])}
+        return {"fusedActivationFunction": self.pick([0, 0, 1, 1, 2, 3])}
 
     def image(self, x: _Value) -> _Value:
         """Return `x` with four axes, by the operator that a converter would use."""
@@ -135,10 +135,13 @@ class _RandomModel:
         self, x: _Value, y: _Value, shape: Sequence[int], axis: int, needs_bias: bool = False
     ) -> list[int]:
         """Return the operands of a layer whose output channels lie along `axis` of its weights."""
-        largest = self.pick([127, 127, 127, 9, 1])  # The smallest need a multiplier above 1.
+        largest = self.pick([127, 127, 127, 127, 9, 1])
         weights = self.rng.integers(-largest, largest + 1, shape).astype(np.int8)
         channels = shape[axis]
         gain = 1.3 / (largest * math.sqrt(weights.size / channels))
+        if largest == 1:  # So few weights, and so small, need a multiplier above 1.
+            weights *= self.rng.random(shape) < 3 * channels / weights.size
+            gain = 1.0
         count = self.pick([1, channels, channels])
         scales = np.array([self.near(gain * y.scale / x.scale) for _ in range(count)])
         operands = [x.index, self.writer.constant(weights, scales, axis=axis)]

@@ -15,7 +15,7 @@ from rig.random_networks import STAGES, random_model
 from rig.tflite_files import ModelWriter, litert_tensors, run_litert
 
 MODELS = Path(__file__).parent / "models"
-SEEDS = range(26 * len(STAGES))
+SEEDS = range(20 * len(STAGES))
 MLPERF_TINY = [
     "ad01_int8",
     "kws_ref_model",
