@@ -83,6 +83,8 @@ class Requests(Task):
         self._silence = SilenceCheck(master)
         self._restarts = Counter[BoardState]()
         self._has_lost_frames = False  # An attempt has gone unanswered where a later one was not.
+        # When the last attempt that was answered very late was sent, and when its answer came.
+        self._backlog = math.inf, -math.inf
         link = master.link
         self._boards_at_once = link.boards_at_once if link.shared else len(self._unstarted)
         self._mean = 2 * master.round_trip
@@ -126,6 +128,8 @@ class Requests(Task):
             return
         request, sent_at = queue.tickets.pop(reply.ticket)
         queue.heard_at, queue.give_up_at = now, now + self._patience(board)
+        if now - sent_at > silence_before_call(self.master, 0):
+            self._backlog = sent_at, now
         is_repeat = request not in queue.in_flight
         # A board that was held up answers every attempt at once, which says nothing of the link.
         if not is_repeat or now - sent_at < LONGEST_BACKOFF:
@@ -220,7 +224,13 @@ class Requests(Task):
         wait = max(measured, self.master.round_trip + air) + _MIN_WAIT
         if request.is_bulky and not (self._has_lost_frames or request.timer.silences):
             wait = max(wait, LONGEST_BACKOFF)  # Over TCP, a frame is far more often late than lost.
-        return request.sent_at + request.timer.stretch(wait + request.work_seconds)
+        # While a slow link still delivers earlier attempts, this one is only queued behind them.
+        # A repeat would lengthen that queue, and so cause more repeats.
+        late_sent_at, late_heard_at = self._backlog
+        since = request.sent_at
+        if since >= late_sent_at:
+            since = max(since, late_heard_at)
+        return since + request.timer.stretch(wait + request.work_seconds)
 
     def _note_round_trip(self, seconds: float) -> None:
         """Track the round trip and its spread, as TCP does."""

@@ -140,6 +140,13 @@ def test_a_slow_board_and_a_link_that_is_down_are_not_taken_for_dead_boards():
         assert fleet.traffic.shard_bytes_sent == sent
 
 
+def test_a_link_whose_queue_takes_seconds_is_not_flooded_with_repeats():
+    large = RNG.integers(-128, 128, (400, 200))
+    with connect("boards=3&bandwidth=1e5") as fleet:
+        fleet.load(large, "uncoded")
+        assert fleet.traffic.shard_bytes_sent < 1.2 * large.size
+
+
 def test_a_lost_release_is_repeated_without_another_upload():
     with connect("boards=8&loss=0.3") as fleet:
         fleet.load(X).close()
