@@ -12,7 +12,9 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Format a time in seconds or milliseconds, to three significant digits."""
+    """Format a time in seconds or milliseconds, to three significant digits or more."""
+    if seconds >= 999.5:
+        return f"{seconds:,.0f} s"
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 

@@ -59,6 +59,8 @@ def read_spans(path: Path, hints: Hints) -> Spans:
         raise InputError(
             f"{path} needs the columns start, end and label, with a row for each span."
         )
+    if named["end"] is None and words and words[end] & {"duration", "length"}:
+        raise InputError(f"{path} has the spans' lengths. Add a column `end`, with their ends.")
     is_written = bool(sheet.count(TIME)[start])
     is_bad = (sheet.kinds[:, [start, end]] & (TIME if is_written else NUMBER) == 0).any(axis=1)
     labels = list(sheet.texts(label))
@@ -69,9 +71,7 @@ def read_spans(path: Path, hints: Hints) -> Spans:
         found = clocks.texts_as_seconds(sheet.grid.texts(sheet.rows, start, end))
         seconds, is_dated = found or (np.full(2 * len(labels), np.nan), False)
     else:
-        numbers = sheet.cells([start, end], hints).parse(notes).ravel().astype(np.float64)
-        name = sheet.names[start] if sheet.names else None
-        seconds, is_dated = clocks.numbers_as_seconds(numbers, name) or (numbers, False)
+        seconds, is_dated = _numeric_times(sheet, [start, end], hints, notes)
     starts, ends = seconds[::2], seconds[1::2]
     if (is_bad := is_bad | ~(starts <= ends) | (np.array(labels) == "")).any():
         row = int(np.flatnonzero(sheet.rows)[is_bad.argmax()])
@@ -82,6 +82,27 @@ def read_spans(path: Path, hints: Hints) -> Spans:
     files = None if named["file"] is None else list(sheet.texts(named["file"]))
     lacks_zone = clocks.lacks_zone(sheet.texts(start))
     return Spans(path, starts, ends, labels, files, is_dated, is_written, lacks_zone)
+
+
+def _numeric_times(
+    sheet: Sheet, columns: list[int], hints: Hints, notes: Notes
+) -> tuple[Floats, bool]:
+    """Return each row's start and end in seconds, and whether those count from 1970.
+
+    A column's unit is that beside its numbers, or in its name, or else the other column's.
+    """
+    cells = sheet.cells(columns, hints)
+    numbers = cells.parse(notes).astype(np.float64)
+    if odd := [unit for unit in cells.units.values() if not clocks.units_in(unit)]:
+        raise InputError(f"{notes.file} gives times in {odd[0]!r}. Give them in s or ms.")
+    labels = [cells.units.get(n) or (sheet.names[n] if sheet.names else "") for n in columns]
+    with_unit = next(filter(clocks.units_in, labels), "")
+    (starts, is_dated), (ends, _) = (
+        clocks.numbers_as_seconds(own, label if clocks.units_in(label) else with_unit)
+        or (own, False)
+        for own, label in zip(numbers.T, labels, strict=True)
+    )
+    return np.column_stack([starts, ends]).ravel(), is_dated
 
 
 def _sheet(grid: Grid, notes: Notes) -> Sheet:

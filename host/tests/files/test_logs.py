@@ -12,6 +12,7 @@ from dotswarm._files.logs import read_log
 from dotswarm._files.notes import Notes
 from dotswarm._files.reading import read_file
 from dotswarm._files.signals import read_signals
+from dotswarm._files.spans import read_spans
 from dotswarm._files.text import decode
 
 XYZ = np.random.default_rng(0).integers(-999, 999, (24, 3)) / 100
@@ -302,3 +303,30 @@ def test_a_second_table_with_other_names_is_refused(save):
 def test_a_header_keeps_its_names_beside_a_margin_or_an_unused_column(save):
     for text in (",,x,y,z\n" + lines(",,{v}"), "x,y,z,Comment\n" + lines("{v}")):
         assert log_of(save(text))[0].names == ["x", "y", "z"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,1.5,door",
+        "start,end,label\n500 ms,1500 ms,door",
+        "start_ms,end,label\n500,1500,door",
+        "start (ms),end (s),label\n500,1.5,door",
+    ],
+)
+def test_spans_are_read_in_the_unit_of_each_column(save, text):
+    spans = read_spans(save(text + "\n"), Hints())
+    assert (spans.starts.tolist(), spans.ends.tolist()) == ([0.5], [1.5])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("onset,duration,event\n1,5,door\n", "lengths"), ("1 m,5 m,door\n", "'m'")]
+)
+def test_spans_with_lengths_or_an_unclear_unit_are_refused(save, text, cause):
+    with pytest.raises(dotswarm.InputError, match=cause):
+        read_spans(save(text), Hints())
+
+
+def test_a_long_pause_is_told_without_an_exponent(save):
+    _, notes = log_of(save("time (s),x\n0,1\n1,3\n2,1\n86402,2\n"))
+    assert "pauses for 86,400 s" in str(notes)
