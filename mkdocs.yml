@@ -30,6 +30,7 @@ nav:
       - docs/alarms.md
       - docs/importing.md
       - docs/pooling.md
+      - docs/networks.md
       - docs/compression.md
       - docs/learning.md
       - docs/upkeep.md
