@@ -35,6 +35,7 @@ nav:
       - docs/learning.md
       - docs/upkeep.md
       - docs/security.md
+      - docs/home-assistant.md
       - docs/logs.md
       - docs/traces.md
   - Reference:

@@ -19,6 +19,7 @@ import scipy.sparse
 
 import dotswarm
 from dotswarm._core.health import read_health
+from dotswarm._core.logs import LogEntry, read_logs
 from dotswarm._fleet.fleet import session_of
 from dotswarm._provision.compiler import PACKAGES, compile_firmware, compile_module
 from dotswarm._simulation.processes import boards
@@ -189,7 +190,8 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     assert computes() == ("old", 921_600)
 
 
-def test_a_released_board_is_not_asked_for_its_health(connect):
+def test_a_released_board_is_not_asked_for_its_health_or_its_log(connect):
     fleet = connect(old=(0,))
     assert [one.signal for one in read_health(session_of(fleet)).values()] == [None, -50, -50]
+    assert list(read_logs(session_of(fleet)).values()) == [None, *2 * [[LogEntry("power-on")]]]
     assert fleet.survey()[0].refusals == 0

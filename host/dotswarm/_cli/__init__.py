@@ -22,6 +22,7 @@ COMMANDS = {
     "fit": "Fit a regression by coded gradients on the boards, and write its coefficients.",
     "flash": "Set boards up over USB. Settings that you do not give stay as they are on the board.",
     "boards": "List a fleet's boards; by default, the fleet that flash or broker last set up.",
+    "logs": "Show each board's uptime, signal and memory, and its last crashes and restarts.",
     "broker": "Run Mosquitto until Ctrl-C, and print the fleet's URL. Boards need --lan to reach it.",  # noqa: E501
     "emulate": "Put virtual boards on a broker, in real time, until Ctrl-C.",
     "watch": "Show a fleet's boards and jobs live, beside any program that uses it, until Ctrl-C.",

@@ -37,9 +37,7 @@ def command(
         if not check:
             raise typer.BadParameter("Only --check has round trips to save.", param_hint="-o")
         check_output(output, [])
-    if not fleet:
-        fleet = records.read().last_fleet or DEFAULT_URL
-        note(f"Using --fleet {fleet}")
+    fleet = fleet_or_last(fleet)
     with connect(fleet, timeout=timeout, trace=trace) as connected:
         if check:
             run_check(connected, fleet.partition(":")[0], output, as_json)
@@ -49,6 +47,14 @@ def command(
         print(json.dumps([asdict(board) for board in boards], indent=2))
         return
     show_table([_cells(board) for board in boards])
+
+
+def fleet_or_last(url: str) -> str:
+    """Return the URL given, or else that of the fleet last set up, or else the emulator's."""
+    if not url:
+        url = records.read().last_fleet or DEFAULT_URL
+        note(f"Using --fleet {url}")
+    return url
 
 
 def _cells(board: Board) -> dict[str, str]:

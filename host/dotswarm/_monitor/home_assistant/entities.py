@@ -35,9 +35,14 @@ _KINDS: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "memory": (
         "sensor",
-        {"name": "Lowest system memory", "device_class": "data_size", "unit_of_measurement": "B"}
+        {"name": "Lowest memory", "device_class": "data_size", "unit_of_measurement": "B"}
         | _MEASUREMENT,
     ),
+    "uptime": (
+        "sensor",
+        {"name": "Uptime", "device_class": "duration", "unit_of_measurement": "s"} | _DIAGNOSTIC,
+    ),
+    "restart": ("sensor", {"name": "Last restart", "icon": "mdi:restart"} | _DIAGNOSTIC),
 }
 
 
@@ -90,6 +95,8 @@ class Entities:
             | self._entity("fault", None if fault is None else bool(fault), {"cause": fault}, board)
             | self._entity("signal", health.signal, None, board)
             | self._entity("memory", health.least_system_free, None, board)
+            | self._entity("uptime", health.uptime, None, board)
+            | self._entity("restart", health.reset_cause, None, board)
         )
 
     def topics_of(self, discovery_topic: str) -> list[str]:
