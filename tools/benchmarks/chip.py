@@ -84,6 +84,8 @@ def main() -> None:
         "features-1024": partial(_work, "features-1024", 1500),
         "sample": partial(_work, "sample", 10),
         "scaling": partial(_work, "scaling", 20),
+        "health": partial(_work, "health", 200),
+        "log": partial(_work, "log", 200),
         "collector": lambda targets: _collector(arguments.products, targets),
         "room": _room,
     }

@@ -17,6 +17,9 @@ from urllib.parse import urlencode
 import numpy as np
 
 import dotswarm
+from dotswarm._core.health import read_health
+from dotswarm._core.logs import read_logs
+from dotswarm._core.session import Session
 from dotswarm._fleet.fleet import session_of
 from dotswarm._links.meter import Meter
 from dotswarm._sensing.sampler import Sampler, sensing_group
@@ -183,6 +186,18 @@ def _upload(link: str, rows: int) -> Measured:
     return Measured(turns[replies[0] + 1 : replies[-1] + 1], len(replies) - 1, outside_collector)
 
 
+def _report(read: Callable[[Session], object], kind: int) -> Measured:
+    """Measure a request for a board's health or its log, with its reply."""
+    with _fleet() as (fleet, record):
+        turns = record()
+        for _ in range(5):
+            fleet.rest(1)
+            read(session_of(fleet))
+        fleet.survey()  # This ends the last turn.
+    answering = [turn for turn in turns if sent(turn, messages.REPLY, kind)]
+    return Measured(answering, len(answering), outside_collector)
+
+
 def _pooling(features: int) -> Measured:
     values = np.random.default_rng(0).integers(-128, 128, (_REPEATS, 1, features), np.int8)
     with _fleet() as (fleet, record):
@@ -313,5 +328,7 @@ WORKS = {
     "features-1024": Work("Features of 1,024 samples in 32 bands", partial(_features, 1, 1024, 32)),
     "sample": Work("Taking a sample of 3 channels, without the sensor's own read()", _sample),
     "scaling": Work("Scaling 33 features into an encoder's inputs", _scaling),
+    "health": Work("A request for health", partial(_report, read_health, messages.HEALTH)),
+    "log": Work("A request for a piece of the log", partial(_report, read_logs, messages.LOG)),
     "collector": Work("A product, with its kernel and its share of collections", many_products),
 }

@@ -76,7 +76,7 @@ def _history(board: Board, entries: list[LogEntry] | None) -> str:
     if not board.online:
         return f"{board.name} has stopped answering."
     if entries is None:
-        return f"{board.name} gave no log. Firmware 0.1.0 keeps none: flash it once by USB."
+        return f"{board.name} has older firmware, which keeps no log. Flash it again by USB."
     lines = [f"{board.name}, newest first:"]
     for entry in entries:
         facts = [entry.cause]
