@@ -206,7 +206,7 @@ class LogisticRegression(ClassifierMixin, _Linear):
 
     Args:
         C: The inverse of the penalty's strength, over 0, as in scikit-learn.
-        tol: As for `LinearRegression`, but 1e-4 by default.
+        tol (float): As for `LinearRegression`, but 1e-4 by default.
 
     Attributes:
         classes_ (numpy.ndarray): The distinct labels, sorted.
