@@ -9,6 +9,7 @@ import pytest
 import dotswarm
 from dotswarm._core.logs import LogEntry, parse_log, read_logs
 from dotswarm._fleet.fleet import session_of
+from dotswarm._provision.compiler import compile_firmware
 from dotswarm_node import crash_log
 from dotswarm_protocol import logs
 from rig.emulator import emulator_of
@@ -86,3 +87,27 @@ def test_a_stored_log_of_version_1_opens_and_a_later_one_asks_for_an_upgrade():
     assert parse_log(sealed(1)[:-1], "b0") == parse_log(b"", "b0") == []
     with pytest.raises(dotswarm.BoardError, match="version 2; upgrade"):
         parse_log(sealed(2), "b0")
+
+
+def test_a_board_on_usb_that_crashes_and_resets_itself_gives_its_error(usb_board, micropython, cli):
+    board = usb_board()
+    compile_firmware(board.world.folder / "lib", micropython.arch)
+    settings = {"version": 1, "name": "b0", "ram": 4096, "link": "serial", "serial": {}}
+    (board.world.folder / "dotswarm.json").write_text("{")
+    (board.world.folder / "good.json").write_text(json.dumps(settings))
+    (board.world.folder / "main.py").write_text(
+        "import os, time\n"
+        "from dotswarm_node import board\n"
+        "class Time:\n"  # The pause before the reset mends the settings, and takes no time.
+        "    def sleep(self, seconds): os.rename('good.json', 'dotswarm.json')\n"
+        "if 'good.json' in os.listdir(): board.time = Time()\n"
+        "board.main()\n"
+    )
+    board.reset()
+    url = f"serial://?port={board.port}"
+    (found,) = json.loads(cli("logs", "--json", "--fleet", url, "--timeout", 30)[1])
+    assert found["reset_cause"] == "crash"
+    assert [entry["cause"] for entry in found["log"]] == ["crash", "power-on"]
+    assert found["log"][0]["text"].startswith(
+        "ValueError: syntax error in JSON\ndotswarm_node.board"
+    )
