@@ -19,6 +19,7 @@ SUMS = SOURCES / "SHA256SUMS"
 _SHIPPED = ROOT / "firmware/dotswarm_node/kernels"
 _RIG = ROOT / "tools/rig"
 _SMALL = "-Os", "-fno-jump-tables", "-fwrapv"
+_LOOSE = "-fno-jump-tables", "-fwrapv", "-fno-strict-aliasing"
 # The arguments of `build` for each file.
 PRODUCTS: dict[Path, tuple[Path, str, str, *tuple[str, ...]]] = {
     _SHIPPED / "multiply_rv32imc.bin": (SOURCES / "rv32imc.c", "rv32imc", ".text"),
@@ -33,6 +34,10 @@ PRODUCTS |= {
     _SHIPPED / f"{name}_{arch}.bin": (SOURCES / "frame.c", arch, f".text.{name}")
     for arch in ("rv32imc", "xtensawin")
     for name in ("widen", "add_up", "pack", "checksum", "discard")
+}
+PRODUCTS |= {
+    _SHIPPED / f"network_{arch}.bin": (SOURCES / "network.c", arch, ".text", *_LOOSE)
+    for arch in ("rv32imc", "xtensawin")
 }
 
 _TOOLS = "clang-22", "llc-22", "llvm-mc-22", "llvm-readelf-22", "llvm-objcopy-22"

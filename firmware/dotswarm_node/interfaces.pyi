@@ -155,6 +155,16 @@ class TrainingKernels(Protocol):
     ) -> None:
         """Update one layer's weights, and propagate its deltas back."""
 
+class NetworkKernels(Protocol):
+    """The operations of an int8 network, which `kernels/portable_network.py` defines."""
+
+    slowdown: int  # About how many times as long as machine code they take.
+
+    def run(
+        self, arena: memoryview, operation: array[int], at: int, first: int, count: int, /
+    ) -> None:
+        """Compute some pixels of an operation's output."""
+
 class Platform(Protocol):
     """What a node knows of the machine under it."""
 

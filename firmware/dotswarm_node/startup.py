@@ -29,6 +29,7 @@ _KERNEL_FAMILIES = {
     "sensors": ("floats", "features"),
     "gradients": ("gradients",),
     "combiner": ("combining",),
+    "network": ("network",),
 }
 _CODE_BYTES = 65536  # More than any set of roles needs beyond the first heap.
 # The free heap needed to load the link, the node, one family of kernels, and one role.

@@ -43,6 +43,8 @@ if _typing.TYPE_CHECKING:
     from ._fusion.detector import AnomalyDetector
     from ._fusion.models import FusionClassifier, FusionRegressor, load_model
     from ._fusion.predictions import Prediction, SensorFault
+    from ._networks.boards.deployment import Deployment, Inference
+    from ._networks.boards.encoders import PooledDeployment, PooledInference
     from ._networks.network import Network, load_network
     from ._pooling.pooler import Pooled
     from ._products.job import Arrival
@@ -60,11 +62,13 @@ __all__ = [
     "BoardsLostError",
     "CapacityError",
     "CodedMatrix",
+    "Deployment",
     "Error",
     "Faults",
     "Fleet",
     "FusionClassifier",
     "FusionRegressor",
+    "Inference",
     "InputError",
     "KMeans",
     "LinearRegression",
@@ -76,6 +80,8 @@ __all__ = [
     "NotFittedError",
     "OutlierWarning",
     "Pooled",
+    "PooledDeployment",
+    "PooledInference",
     "Prediction",
     "Ranking",
     "Result",
@@ -131,6 +137,8 @@ _EXPORTS = {
     "_fusion.detector": ["AnomalyDetector"],
     "_fusion.models": ["FusionClassifier", "FusionRegressor", "load_model"],
     "_fusion.predictions": ["Prediction", "SensorFault"],
+    "_networks.boards.deployment": ["Deployment", "Inference"],
+    "_networks.boards.encoders": ["PooledDeployment", "PooledInference"],
     "_networks.network": ["Network", "load_network"],
     "_pooling.pooler": ["Pooled"],
     "_products.job": ["Arrival"],

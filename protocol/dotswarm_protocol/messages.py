@@ -92,6 +92,7 @@ NO_VALUES = 9
 BUSY = 10  # The detail is the ms until the other run's claim expires.
 STALE = 11  # The tail is the nonce to claim with.
 NO_FLASH = 12
+WORKING = 13  # Answers a repeat of a long request. The first is answered when the work is done.
 
 CLAIM_MS = 6000  # A claim lasts so long after the last frame of its run.
 
@@ -114,6 +115,7 @@ ROLES = (
     "combiner",
     "chooser",
     "alarms",
+    "network",
 )
 
 # The bit of HELLO's `roles` by which a board says that it answers HEALTH and LOG.

@@ -15,7 +15,13 @@ from typing import Any, TypeAlias
 
 import pytest
 
-from dotswarm._provision.compiler import FEATURES_MODULE, compile_firmware, machine_code, sources
+from dotswarm._provision.compiler import (
+    FEATURES_MODULE,
+    NETWORK_MODULE,
+    compile_firmware,
+    machine_code,
+    sources,
+)
 from dotswarm._provision.programs import MicroPython
 
 from . import chips
@@ -81,6 +87,8 @@ def on_chip(arch: str, module: str, calls: Calls) -> list[list[str]]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-xtensa is not installed")
     if module == "machine_code":
         functions = machine_code(arch)
+    elif module == "machine_network":
+        functions = {"run": machine_code(arch, NETWORK_MODULE)["network"]}
     elif module == "machine_features":  # One function, whose first argument chooses the kernel.
         functions = dict.fromkeys(_FEATURE_KERNELS, machine_code(arch, FEATURES_MODULE)["features"])
         calls = [(name, _FEATURE_KERNELS.index(name), *given) for name, *given in calls]

@@ -33,8 +33,8 @@ def main(speed):
     open("runs_the_release", "w").close()
     with open("dotswarm.json") as file:
         config = file.read()
-    with open("dotswarm.json", "w") as file:
-        file.write(config.replace(', "alarms"', ""))  # The release has no such role.
+    with open("dotswarm.json", "w") as file:  # The release has no such roles.
+        file.write(config.replace(', "alarms"', "").replace(', "network"', ""))
     board.main()
 """
 RNG = np.random.default_rng(0)

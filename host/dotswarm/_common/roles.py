@@ -20,6 +20,7 @@ ROLES = {
     "trainer": ("store", "pooling", "encoder"),
     "alarms": ("store", "pooling", "encoder"),
     "sensors": ("store", "pooling", "encoder", "alarms"),
+    "network": ("store", "storage"),  # After `sensors`, whose next sample bounds its steps.
 }
 DEFAULT_ROLES = ("storage", "products", "encoder")
 # What a simulated fleet's `all` stands for. The two others change how a board does the same work.

@@ -46,6 +46,7 @@ class Request:
         self.sent_at = 0.0
         self.is_bulky = False  # It is costly to repeat, so a late answer gets more time.
         self.work_seconds = 0.0  # How long the board is expected to work before it answers.
+        self.is_long = False  # Its answer comes so late that it says nothing of the link.
         self.timer = ResendTimer()
 
 
@@ -132,9 +133,9 @@ class Requests(Task):
             self._backlog = sent_at, now
         is_repeat = request not in queue.in_flight
         # A board that was held up answers every attempt at once, which says nothing of the link.
-        if not is_repeat or now - sent_at < LONGEST_BACKOFF:
+        if not request.is_long and (not is_repeat or now - sent_at < LONGEST_BACKOFF):
             self._note_round_trip(now - sent_at)
-        if is_repeat:
+        if is_repeat or reply.status == messages.WORKING:
             return
         self._has_lost_frames |= sent_at > request.first_sent_at
         if reply.status == messages.STALE:

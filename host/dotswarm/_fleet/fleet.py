@@ -2,11 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, overload
 
 from dotswarm._coding.code import Code
 from dotswarm._common.arguments import check_number
@@ -19,6 +19,9 @@ from dotswarm._core.pause import Pause
 from dotswarm._core.rollcall import Discovery, RollCall
 from dotswarm._core.session import Session
 from dotswarm._files.delays import read_delays
+from dotswarm._networks.boards.deployment import Deployment
+from dotswarm._networks.boards.encoders import PooledDeployment
+from dotswarm._networks.network import Network
 from dotswarm._numeric.arrays import Array
 from dotswarm._pooling.pooler import Pooled, Pooler
 from dotswarm._products.matmul import matmul
@@ -195,6 +198,54 @@ class Fleet:
         """
         with self._session.turn():
             return Pooler(self._session, mode, confirm).pool(values)
+
+    @overload
+    def deploy(self, network: Network, *, progress: bool = True) -> Deployment: ...
+
+    @overload
+    def deploy(
+        self,
+        network: Sequence[Network],
+        *,
+        head: Network | None = None,
+        mode: str = "auto",
+        progress: bool = True,
+    ) -> PooledDeployment: ...
+
+    def deploy(
+        self,
+        network: Network | Sequence[Network],
+        *,
+        head: Network | None = None,
+        mode: str = "auto",
+        progress: bool = True,
+    ) -> Deployment | PooledDeployment:
+        """Put a network on every board that can take it, or an encoder on each board.
+
+        Args:
+            network: A network from `load_network`, for the boards to share each batch. Or a list,
+                of which board n gets network n, for the fleet to max-pool their outputs.
+            head: With a list, the network that the host runs on the pooled output.
+            mode: With a list, how the boards contend, as for `pool`.
+            progress: Whether work that lasts over a second shows a bar on a terminal.
+
+        Returns:
+            An object with `predict` and `compute`, for a `with` block.
+
+        Raises:
+            InputError: The networks' embeddings do not match, or there are too few boards.
+            CapacityError: A network does not fit the boards. The message names the layer.
+            BoardError: No board that has the `network` role answers.
+        """
+        if isinstance(network, Network):
+            if head is not None or mode != "auto":
+                raise InputError("head and mode are for a list of encoders, one for each board.")
+            return Deployment(self._session, network, progress)
+        encoders = list(network) if isinstance(network, list | tuple) else []
+        given = encoders if head is None else [*encoders, head]
+        if not encoders or not all(isinstance(one, Network) for one in given):
+            raise InputError("deploy takes what load_network returns, or a list of those.")
+        return PooledDeployment(self._session, encoders, head, mode, progress)
 
     def straggle(
         self,

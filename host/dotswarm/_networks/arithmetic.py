@@ -7,7 +7,7 @@ import numpy as np
 
 from dotswarm._numeric.arrays import Array, Ints
 
-from .fixed_point import multiply_high, reciprocal, rescale_once, rescale_twice, shift_right
+from .fixed_point import rescale_once, rescale_twice, softmax
 from .graph import (
     Add,
     AveragePool,
@@ -27,7 +27,6 @@ from .graph import (
 
 # A batch runs in parts whose tensors hold about this many values, which bounds the memory.
 _PART_VALUES = 2**19
-_SOFTMAX_SUM_BITS = 12  # The whole bits in the sum of a row's exponentials.
 
 
 def run_graph(graph: Graph, batch: Int8) -> Int8:
@@ -114,13 +113,7 @@ def _reshape(layer: Reshape, x: Int8) -> Array:
 
 
 def _softmax(layer: Softmax, x: Int8) -> Array:
-    below = x.max(-1, keepdims=True).astype(np.int64) - x
-    powers = layer.exponentials[below].astype(np.int64)
-    total = shift_right(powers, _SOFTMAX_SUM_BITS).sum(-1, keepdims=True)
-    leading_zeros = 32 - np.frexp(total)[1]
-    shares = multiply_high(powers, reciprocal(total << leading_zeros >> 1))
-    steps = shift_right(shares, _SOFTMAX_SUM_BITS - leading_zeros + 31 - 8)
-    return np.minimum(steps - 128, 127)
+    return np.minimum(softmax(x, layer.exponentials) - 128, 127)
 
 
 def _lookup(layer: Lookup, x: Int8) -> Array:

@@ -16,6 +16,7 @@ from .graph import Int8, Int32, Rescale, Tensor
 
 _ONE = 2**31 - 1  # The nearest to 1 of the numbers with 31 bits after the point.
 _SMALLEST_SHIFT = -31
+_SOFTMAX_SUM_BITS = 12  # The whole bits in the sum of a row's exponentials.
 _EXPONENT_BITS = 26  # The bits after the point in the argument of a softmax's exponential.
 
 
@@ -131,6 +132,15 @@ def _exponential(x: Ints) -> Ints:
         factor = _fixed(math.exp(-(2**bit) / 4))
         result = np.where(quarters >> bit & 1, multiply_high(result, factor), result)
     return np.where(x == 0, _ONE, result)
+
+
+def softmax(x: Array, exponentials: Array) -> Ints:
+    """Return the softmax along the last axis, in steps of 1/256, given `Softmax.exponentials`."""
+    powers = exponentials[x.max(-1, keepdims=True).astype(np.int64) - x].astype(np.int64)
+    total = shift_right(powers, _SOFTMAX_SUM_BITS).sum(-1, keepdims=True)
+    leading_zeros = 32 - np.frexp(total)[1]
+    shares = multiply_high(powers, reciprocal(total << leading_zeros >> 1))
+    return shift_right(shares, _SOFTMAX_SUM_BITS - leading_zeros + 31 - 8)
 
 
 def reciprocal(half: Ints) -> Ints:

@@ -19,11 +19,13 @@ MPY_VERSION = 6, 3
 MACHINE_CODE_MODULE = "dotswarm_node/kernels/machine_code.py"
 READ_MODULE = "dotswarm_node/kernels/machine_read.py"
 FEATURES_MODULE = "dotswarm_node/kernels/machine_features.py"
+NETWORK_MODULE = "dotswarm_node/kernels/machine_network.py"
 # The kernels that take the place of each module's stubs, in the source's order.
 _BINARIES = {
     MACHINE_CODE_MODULE: ("multiply", "widen", "add_up", "pack", "checksum", "discard"),
     READ_MODULE: ("read",),
     FEATURES_MODULE: ("features",),
+    NETWORK_MODULE: ("network",),
 }
 _HOST_ONLY_MODULE = "dotswarm_protocol/kinds.py"
 _VIPER_MODULES = "dotswarm_node/kernels/viper"  # The prefix of their paths.

@@ -85,6 +85,7 @@ class BoardSpec:
     def roles(self) -> list[str]:
         """The roles asked for, with `sensors`, `relay` and `storage` adjusted to suit the board."""
         has = {"sensors": bool(self.sensor_settings), "storage": self.flash > 0}
+        has["network"] = has["storage"]
         has["relay"] = has["combiner"] = self.relays
         needed = [role for role in ("sensors", "relay") if has[role]]
         return roles_for(role for role in (*self.wanted_roles, *needed) if has.get(role, True))

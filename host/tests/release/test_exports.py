@@ -20,7 +20,7 @@ EXPORTS = """
     AnomalyDetector SensorFault OutlierWarning RoundingWarning
     Samples Traffic UnfinishedWarning WrongAnswerWarning codes compress connect decompress
     load_model lu mpi pagerank sweep telemetry
-    Network load_network
+    Network load_network Deployment Inference PooledDeployment PooledInference
 """
 CODE_EXPORTS = """
     Balanced

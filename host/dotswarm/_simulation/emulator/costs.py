@@ -17,7 +17,8 @@ TABLE_FILE = Path(__file__).with_name("costs.json")
 # link nothing else takes time.
 ENTRY, BATCHED_ENTRY = "multiply: entry", "multiply: entry in a batch"
 SPARSE_ENTRY, GRADIENT_ENTRY, WEIGHT = "sparse: entry", "gradients: entry", "training: weight"
-_ARITHMETIC = ENTRY, BATCHED_ENTRY, SPARSE_ENTRY, GRADIENT_ENTRY, WEIGHT
+NETWORK_INSTRUCTION = "network: estimated instruction"  # By `Operation.instructions`.
+_ARITHMETIC = ENTRY, BATCHED_ENTRY, SPARSE_ENTRY, GRADIENT_ENTRY, WEIGHT, NETWORK_INSTRUCTION
 
 INSTRUCTIONS: dict[str, float] = json.loads(TABLE_FILE.read_bytes())
 

@@ -94,8 +94,9 @@ class _File:
         self._at += size
         return bytes(self._data[self._at - size : self._at])
 
-    def readinto(self, buffer: memoryview) -> int:
+    def readinto(self, target: Any) -> int:
         """Fill a buffer from the current offset; return the number of bytes read."""
+        buffer = memoryview(target).cast("B")
         data = self._data[self._at : self._at + len(buffer)]
         buffer[: len(data)] = data
         self._at += len(data)

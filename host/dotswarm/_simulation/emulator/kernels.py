@@ -14,7 +14,7 @@ from dotswarm_node.kernels import (
 )
 from dotswarm_protocol import encoders, frames, gradients
 
-from . import feature_kernels
+from . import feature_kernels, network_kernels
 
 
 class NumpyKernels:
@@ -32,6 +32,7 @@ class NumpyKernels:
         self.features = feature_kernels
         self.floats = portable_floats
         self.gradients = _Gradients(self)
+        self.network = network_kernels
         self.pooling = portable_pooling
         self.sparse = _Sparse(self)
         self.training = _Training()

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from dotswarm._networks.boards.operations import Operation
+
 from . import costs
 from .costs import WorkLog
 
@@ -67,6 +69,10 @@ def _overhear(*arguments: Any) -> Work:
     return {"pooling: feature overheard": end - first, "pooling: byte overheard": size}
 
 
+def _run_network(arena: memoryview, operation: Any, at: int, first: int, count: int) -> Work:
+    return {costs.NETWORK_INSTRUCTION: Operation(*operation).instructions(count)}
+
+
 def _each(item: str, position: int) -> Callable[..., Work]:
     """Return a rule that charges for as many units as the argument at this position says."""
     return lambda *arguments: {item: arguments[position]}
@@ -81,6 +87,7 @@ RULES: dict[str, Callable[..., Work]] = {
     "add_up": _add_up,
     "alarms.surprise": lambda *arguments: {"alarms: input": arguments[5] * arguments[6]},
     "combining.add": _each("combining: byte", 2),
+    "network.run": _run_network,
     "sparse.multiply": _multiply_sparse,
     "gradients.accumulate": _accumulate,
     "training.perturb": _each("training: input", 1),
