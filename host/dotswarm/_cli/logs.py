@@ -77,6 +77,8 @@ def _history(board: Board, entries: list[LogEntry] | None) -> str:
         return f"{board.name} has stopped answering."
     if entries is None:
         return f"{board.name} has older firmware, which keeps no log. Flash it again by USB."
+    if not entries:
+        return f"{board.name} has a damaged log. Does its driver write to the RTC's memory?"
     lines = [f"{board.name}, newest first:"]
     for entry in entries:
         facts = [entry.cause]
