@@ -37,11 +37,12 @@ def begin(machine: "Any", is_update: bool, quick_mount: str) -> "memoryview":
     reset, is_kept = machine.reset_cause(), _size(backup) > 0
     folder = quick_mount and quick_mount + "/"
     if not is_kept:
-        backup[logs.NEXT_CAUSE_AT] = logs.BY_HAND  # As after a board's first `flash`.
         struct.pack_into(logs.FIGURES, backup, logs.FIGURES_AT, -1, -1)
         saved = _read(folder + _FILE, logs.BACKUP_BYTES - logs.LOG_AT)
         # Assigning to a slice writes to the view's own record, and that of `backup` is in ROM.
         backup[logs.LOG_AT :][: len(saved)] = saved
+        # A reset by software is then the launcher's, after a power cut, or the first `flash`'s.
+        backup[logs.NEXT_CAUSE_AT] = logs.POWER_ON if saved else logs.BY_HAND
     # The port reports a brown-out as a power-on, and a panic as it does `machine.reset()`.
     cause = logs.OTHER
     if reset == machine.PWRON_RESET:

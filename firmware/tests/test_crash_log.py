@@ -88,6 +88,11 @@ def test_the_restart_that_ends_an_update_is_no_panic_but_the_next_one_is(after):
     assert [(one.cause, one.count) for one in log[:2]] == [("panic", 1), ("update", 3)]
 
 
+def test_a_power_cut_is_not_hidden_by_a_restart_that_comes_before_the_firmware(after):
+    log, _ = after("boot(2); boot(3); machine.memory[:] = bytes(2048); boot(2)")
+    assert [one.cause for one in log] == ["power-on", "watchdog", "by hand"]
+
+
 def test_a_crash_is_one_entry_and_outlasts_a_power_cut(after):
     log, _ = after("power_on(); run_for(5); crash(lambda: fail('no\\x1b[2J')); power_on()")
     assert [one.cause for one in log] == ["power-on", "crash", "power-on"]
