@@ -29,6 +29,7 @@ nav:
       - docs/sensors.md
       - docs/alarms.md
       - docs/importing.md
+      - docs/service.md
       - docs/pooling.md
       - docs/networks.md
       - docs/compression.md

@@ -52,6 +52,7 @@ STEPS = {
         ["benchmarks.stragglers", "15"],
         ["benchmarks.upkeep"],
         ["benchmarks.chip"],
+        ["benchmarks.service", "7200", "30000"],
         ["benchmarks.tails", "12"],
         ["benchmarks.fleet_size"],
         ["benchmarks.deadlines"],

@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from environment import ROOT
+from rig.service import ServiceProcess
 
 
 def run(*command, **options):
@@ -29,15 +31,15 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_demo_runs(repository, tmp_path, micropython, source):
-    requirement = f"git+{repository.as_uri()}"
+def test_the_installed_demo_and_service_run(repository, tmp_path, micropython, eventually, source):
+    url = f"git+{repository.as_uri()}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
-        (requirement,) = tmp_path.glob("*.whl")
+        (url,) = (wheel.as_uri() for wheel in tmp_path.glob("*.whl"))
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
     pip = sys.executable, "-m", "pip", "--python", tmp_path / "venv"
-    run(*pip, "install", "--no-compile", requirement)
+    run(*pip, "install", "--no-compile", f"dotswarm[serve] @ {url}")
 
     for chip in ("rv32imc", "xtensawin"):
         assert list((tmp_path / "venv").rglob(f"dotswarm_node/kernels/multiply_{chip}.bin"))
@@ -48,3 +50,11 @@ def test_the_installed_demo_runs(repository, tmp_path, micropython, source):
     for options in ([], ["--fleet", "micropython://"]):
         output = run(scripts / "dotswarm", "demo", *options, cwd=tmp_path, env=variables)
         assert output.count("equal to NumPy's answer") == 2
+
+    with closing(
+        ServiceProcess(tmp_path, program=[scripts / "dotswarm"], env=variables)
+    ) as service:
+        assert eventually(lambda: service.status()["prediction"])["label"] == "healthy"
+        for file in (ROOT / "host/dotswarm/_service/page").iterdir():
+            path = "/" if file.name == "index.html" else f"/page/{file.name}"
+            assert service.request(path).body == file.read_bytes()

@@ -31,6 +31,7 @@ COMMANDS = {
     "train": "Train a model on recordings, and test it on a part that is held out.",
     "evaluate": "Test a model on the latest part of the recordings, beside simple rivals.",
     "infer": "Predict from the boards' sensors, as a line of JSON a window, until Ctrl-C.",
+    "serve": "Run a fleet and a model with a live web page; without boards, a simulated machine.",
     "telemetry": "Stream the readings of the boards' sensors as CSV, until Ctrl-C.",
     "compress": "Compress a file's numbers, each within an error bound.",
     "decompress": "Restore the numbers that `compress` wrote.",

@@ -43,7 +43,7 @@ def command(
         check_output(plot, files)
         plots.check_plot(plot)
     data = holdout.split(recordings.read(*files))
-    model = training.model_for(
+    model = training.model_with_options(
         data, embedding, pooling, hidden, steps, seed, false_alarms, smoothing
     )
     note(f"Training on {counted(int(data.train.sum()), 'window')} of {listed(data.views)}.")
@@ -54,8 +54,8 @@ def command(
         _draw(results, plot)
 
     if as_json:
-        rivals = {name: training.as_report(one) for name, one in results.items() if one is not own}
-        print(json.dumps(training.as_report(own) | {"rivals": rivals}))
+        rivals = {name: one.as_json() for name, one in results.items() if one is not own}
+        print(json.dumps(own.as_json() | {"rivals": rivals}))
         return
     training.show(own)
     if len(results) > 1:

@@ -1,11 +1,9 @@
 """`dotswarm infer` prints or publishes a model's predictions from live sensors."""
 
 import json
-import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, replace
-from datetime import UTC, datetime
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -20,15 +18,27 @@ from dotswarm._files.writing import append_file, check_output
 from dotswarm._fleet.connection import DEFAULT_TIMEOUT, check_timeout, connect
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._fusion.base import SensingModel
-from dotswarm._fusion.models import load_model
-from dotswarm._fusion.predictions import Prediction
+from dotswarm._fusion.models import load_sensing_model
+from dotswarm._fusion.predictions import Prediction, as_json
 from dotswarm._fusion.readings import for_sensors
 from dotswarm._fusion.replay import replay_fleets
 from dotswarm._monitor.publisher import Publisher
 from dotswarm._sensing.recordings import refuse_as_output
 from dotswarm._sensing.series import SLOWEST_RATE, read_series
 
-from .options import DEFAULT_MODEL, By, Mode, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .options import (
+    DEFAULT_MODEL,
+    By,
+    MinBoards,
+    MinConfidence,
+    Mode,
+    SensorFleetUrl,
+    StandIn,
+    Timeout,
+    TraceFile,
+    read_stand_ins,
+    sensor_fleet,
+)
 from .output import note
 
 _Predictions: TypeAlias = Generator[Prediction, None, None]
@@ -47,10 +57,8 @@ def command(
     ] = None,
     fleet: SensorFleetUrl = None,
     mode: Mode = "auto",
-    min_boards: Annotated[int, typer.Option(help="With fewer boards, the label is unknown.")] = 1,
-    min_confidence: Annotated[
-        float, typer.Option(help="Below this probability, the label is unknown.")
-    ] = 0,
+    min_boards: MinBoards = 1,
+    min_confidence: MinConfidence = 0,
     replay: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Play a log or a WAV file on emulated boards instead."),
@@ -60,10 +68,7 @@ def command(
         float | None,
         typer.Option(help="Readings a second, for a model that was fitted on a table."),
     ] = None,
-    stand_in: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OLD=NEW", help="Have board NEW take the place of the model's OLD."),
-    ] = None,
+    stand_in: StandIn = None,
     count: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after N windows.")
     ] = None,
@@ -75,16 +80,10 @@ def command(
     if output is not None:
         check_output(output, [model, *filter(None, [replay])])
         refuse_as_output(output)
-    loaded, made = load_model(model), 0
-    if not isinstance(loaded, SensingModel):
-        raise InputError(
-            f"{model} is a regressor, and gives no label. Use one from `dotswarm train`."
-        )
-    stand_ins = dict(pair.partition("=")[::2] for pair in stand_in or ())
-    if not all(stand_ins.values()) or (stand_ins and replay):
-        raise InputError(
-            "--stand-in takes OLD=NEW, two boards' names, and does not go with --replay."
-        )
+    loaded, made = load_sensing_model(model), 0
+    stand_ins = read_stand_ins(stand_in)
+    if stand_ins and replay:
+        raise InputError("--stand-in does not go with --replay, whose boards are emulated.")
     settings = {"mode": mode, "min_boards": min_boards, "min_confidence": min_confidence}
     run = partial(_predictions, partial(connect, timeout=timeout, trace=trace), loaded, settings)
     if replay is None:
@@ -145,7 +144,7 @@ def _prediction_writer(
     publisher = None if topic is None else Publisher(topic, fleet, timeout)
 
     def write(prediction: Prediction) -> None:
-        line = _as_json(prediction)
+        line = json.dumps(as_json(prediction))
         if publisher is not None:
             publisher.report(prediction.missing, prediction.faulty)
             publisher.publish(line)
@@ -159,21 +158,3 @@ def _prediction_writer(
     finally:
         if publisher is not None:
             publisher.close()
-
-
-def _as_json(prediction: Prediction) -> str:
-    time = datetime.fromtimestamp(prediction.time, UTC).isoformat(timespec="milliseconds")
-    fields: dict[str, object] = {
-        "time": time,
-        "label": prediction.label,
-        "confidence": round(prediction.confidence, 4),
-        "probabilities": {label: round(p, 4) for label, p in prediction.probabilities.items()},
-        "missing": prediction.missing,
-        "faulty": prediction.faulty,
-        "faults": [asdict(fault) for fault in prediction.faults],
-    }
-    if math.isnan(prediction.confidence):  # A detector's.
-        del fields["confidence"], fields["probabilities"]
-        score = prediction.score and round(prediction.score, 2)
-        fields |= {"score": score, "board": prediction.board, "channel": prediction.channel}
-    return json.dumps(fields)

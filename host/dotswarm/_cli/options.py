@@ -42,6 +42,24 @@ Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: CSV or .json.")
 ]
 Mode = Annotated[str, typer.Option(help="How to pool: auto, gather, overhear or bitwise.")]
+Rate = Annotated[float | None, typer.Option(help="Samples a second (as in the file, or 100).")]
+Window = Annotated[int | None, typer.Option(help="Samples in a window (as in the file, or 100).")]
+Hop = Annotated[
+    int | None,
+    typer.Option(min=1, help="Samples between windows' starts (as in the file, or a window)."),
+]
+Frames = Annotated[
+    int | None, typer.Option(help="Cut a window into log-mel frames (as in the file, or none).")
+]
+Bands = Annotated[
+    int | None, typer.Option(help="Frequency bands a channel (as in the file, or 8).")
+]
+MinBoards = Annotated[int, typer.Option(help="With fewer boards, the label is unknown.")]
+MinConfidence = Annotated[float, typer.Option(help="Below this probability, the label is unknown.")]
+StandIn = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=NEW", help="Have board NEW take the place of the model's OLD."),
+]
 Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether the table starts with column names."),
@@ -70,6 +88,14 @@ def sensor_fleet(url: str | None) -> str:
     raise InputError(
         "No fleet is set up; run `dotswarm flash`, or try --fleet emulator://?replay=signal.csv."
     )
+
+
+def read_stand_ins(pairs: list[str] | None) -> dict[str, str]:
+    """Parse the values of --stand-in into each new board's name, by the old one's."""
+    stand_ins = dict(pair.partition("=")[::2] for pair in pairs or ())
+    if not all(stand_ins.values()):
+        raise InputError("--stand-in takes OLD=NEW, two boards' names.")
+    return stand_ins
 
 
 def whole_numbers(text: str, option: str) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,7 +91,8 @@ class _Notes(logging.Handler):
     """A log handler that prints each message as a note."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+        with suppress(OSError):  # A log on a full disk must not end the work.
+            note(record.getMessage())
 
 
 def _harmless(text: str) -> str:

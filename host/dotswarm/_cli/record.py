@@ -1,7 +1,6 @@
 """`dotswarm record`: appends labelled windows from the boards' sensors to a file."""
 
 import json
-import math
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,14 +16,22 @@ from dotswarm._sensing import recordings
 from dotswarm._sensing.feature_stream import feature_stream
 from dotswarm._sensing.recordings import Recorder, Recording
 from dotswarm._sensing.sampling import (
-    DEFAULT_BANDS,
-    DEFAULT_RATE,
-    DEFAULT_WINDOW,
-    Sampling,
-    most_bands,
+    choose_sampling,
 )
 
-from .options import DEFAULT_RECORDINGS, AsJson, SensorFleetUrl, Timeout, TraceFile, sensor_fleet
+from .options import (
+    DEFAULT_RECORDINGS,
+    AsJson,
+    Bands,
+    Frames,
+    Hop,
+    Rate,
+    SensorFleetUrl,
+    Timeout,
+    TraceFile,
+    Window,
+    sensor_fleet,
+)
 from .output import note, status
 
 
@@ -34,22 +41,11 @@ def command(
         Path, typer.Option("--output", "-o", metavar="FILE", help="Append to this file.")
     ] = DEFAULT_RECORDINGS,
     fleet: SensorFleetUrl = None,
-    rate: Annotated[
-        float | None, typer.Option(help="Samples a second (as in the file, or 100).")
-    ] = None,
-    window: Annotated[
-        int | None, typer.Option(help="Samples in a window (as in the file, or 100).")
-    ] = None,
-    hop: Annotated[
-        int | None,
-        typer.Option(min=1, help="Samples between windows' starts (as in the file, or a window)."),
-    ] = None,
-    frames: Annotated[
-        int | None, typer.Option(help="Cut a window into log-mel frames (as in the file, or none).")
-    ] = None,
-    bands: Annotated[
-        int | None, typer.Option(help="Frequency bands a channel (as in the file, or 8).")
-    ] = None,
+    rate: Rate = None,
+    window: Window = None,
+    hop: Hop = None,
+    frames: Frames = None,
+    bands: Bands = None,
     seconds: Annotated[
         float | None, typer.Option(min=0, max=1e9, help="Stop after this much signal.")
     ] = None,
@@ -66,11 +62,9 @@ def command(
         raise InputError(f"--seconds takes a number over 0; got {seconds}.")
     check_output(output, [])
     earlier = recordings.read(output) if output.exists() else []
-    sampling = _choose_sampling(earlier, rate, window, bands, hop, frames)
-    overlap = sampling.seconds - sampling.hop_seconds
-    most = None
-    if seconds is not None:
-        most = max(1, math.ceil(round((seconds - overlap) / sampling.hop_seconds, 6)))
+    usual = earlier[0].sampling if earlier else None
+    sampling = choose_sampling(usual, rate, window, bands, hop, frames)
+    most = None if seconds is None else sampling.windows_in(seconds)
     with (
         connect(sensor_fleet(fleet), timeout=timeout, trace=trace) as connected,
         feature_stream(connected, sampling, error) as (channels, windows),
@@ -86,30 +80,9 @@ def command(
                     recorder.add(time, features)
                     show(counted(recorder.windows, "window"))
         finally:
-            signal = duration(
-                recorder.windows and recorder.windows * sampling.hop_seconds + overlap
-            )
+            signal = duration(sampling.seconds_of(recorder.windows))
             note(f"Added {counted(recorder.windows, 'window')} ({signal}) to {output}.")
     if not recorder.windows:
         raise InputError("No window was whole. Record for longer, or choose a shorter --window.")
     if as_json:
         print(json.dumps({"file": str(output), "label": label, "windows": recorder.windows}))
-
-
-def _choose_sampling(
-    earlier: list[Recording],
-    rate: float | None,
-    window: int | None,
-    bands: int | None,
-    hop: int | None,
-    frames: int | None,
-) -> Sampling:
-    """Return the sampling to record with: the options given, or else the file's or the defaults."""
-    usual = (
-        earlier[0].sampling if earlier else Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
-    )
-    window = usual.window if window is None else window
-    if window == usual.window:
-        hop, frames = hop or usual.hop, usual.frames if frames is None else frames
-    bands = min(usual.bands, most_bands(window // (frames or 1))) if bands is None else bands
-    return Sampling(usual.rate if rate is None else rate, window, bands, hop or 0, frames or 0)

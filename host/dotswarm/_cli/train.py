@@ -55,7 +55,7 @@ def command(
     check_output(output, files)
     recordings.refuse_as_output(output)
     data = holdout.split(recordings.read(*files))
-    model = training.model_for(
+    model = training.model_with_options(
         data, embedding, pooling, hidden, steps, seed, false_alarms, smoothing
     )
     if len(data.held_out) == 1:
@@ -74,7 +74,7 @@ def command(
     model.save(output)
 
     if as_json:
-        print(json.dumps({"model": str(output)} | training.as_report(evaluation)))
+        print(json.dumps({"model": str(output)} | evaluation.as_json()))
     else:
         training.show(evaluation)
     note(f"Wrote {output}, trained again on every window.")

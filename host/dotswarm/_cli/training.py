@@ -1,20 +1,17 @@
 """What `train` and `evaluate` share: the models' options, and the report on the held-out part."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted, listed, printable
+from dotswarm._common.wording import counted, printable
 from dotswarm._fusion.detector import AnomalyDetector
-from dotswarm._fusion.evaluation import Evaluation
+from dotswarm._fusion.evaluation import Evaluation, model_for
 from dotswarm._fusion.models import FusionClassifier
-from dotswarm._fusion.predictions import ANOMALY
 from dotswarm._sensing.holdout import Dataset
 
 from .options import DEFAULT_RECORDINGS, whole_numbers
-from .output import note
 
 CLASSIFIER, DETECTOR = FusionClassifier(), AnomalyDetector()  # For their defaults.
 
@@ -35,7 +32,7 @@ FalseAlarms = Annotated[
 Smoothing = Annotated[int, typer.Option(help="With one label: the windows in the moving mean.")]
 
 
-def model_for(
+def model_with_options(
     data: Dataset,
     embedding: int,
     pooling: str,
@@ -45,35 +42,10 @@ def model_for(
     false_alarms: float,
     smoothing: int,
 ) -> FusionClassifier | AnomalyDetector:
-    """Return a detector for recordings of one label, and otherwise a classifier."""
-    if len(data.held_out) > 1:
-        sizes = whole_numbers(hidden, "--hidden")
-        _note_absent_boards(data)
-        return FusionClassifier(embedding, pooling, sizes, steps=steps, seed=seed)
-    if ANOMALY in data.held_out:
-        raise InputError(f"The only label is {ANOMALY!r}. An alarm learns from healthy recordings.")
-    return AnomalyDetector(false_alarms, smoothing)
-
-
-def _note_absent_boards(data: Dataset) -> None:
-    """Note each board that some label was never recorded with."""
-    for board, present in data.views.present.items():
-        if lacking := sorted(data.held_out.keys() - set(data.labels[present])):
-            note(
-                f"Board {board} is in no recording of {listed(map(repr, lacking))}, so the model "
-                "may be wrong about that while the board takes part. Record every label with it."
-            )
-
-
-def as_report(evaluation: Evaluation) -> dict[str, Any]:
-    """Return an evaluation as JSON data."""
-    return {
-        "labels": evaluation.labels,
-        "confusion": evaluation.confusion.tolist(),
-        "accuracy": evaluation.accuracy,
-        "balanced_accuracy": evaluation.balanced_accuracy,
-        "held_out": evaluation.held_out,
-    }
+    """Return the model that suits the recordings, with a command's options."""
+    sizes = whole_numbers(hidden, "--hidden")
+    classifier = FusionClassifier(embedding, pooling, sizes, steps=steps, seed=seed)
+    return model_for(data, classifier, AnomalyDetector(false_alarms, smoothing))
 
 
 def show(evaluation: Evaluation) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Mapping
 from dataclasses import replace
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -20,11 +19,9 @@ from dotswarm._pooling.schedule import MODES
 from dotswarm._sensing.sampling import Sampling
 
 from . import model_files
-from .decisions import AlarmDecider, ClassifierDecider
 from .fitted import Fitted, FittedDetector
-from .live import Predictor
+from .live import Predictor, predictor_for
 from .predictions import Prediction
-from .readings import for_sensors
 from .tables import TableLayout, as_labels_again, is_table
 from .views import Views, as_table, board_names
 
@@ -158,25 +155,8 @@ class SensingModel(ViewsModel[_State]):
         fitted = self._fitted()
         if not isinstance(fleet := self._chosen(fleet, mode), Fleet | str):
             raise InputError("Give infer a fleet: a URL, or one from dotswarm.connect.")
-        fitted = for_sensors(fitted, rate)
-        if min_boards not in range(1, len(fitted.boards) + 1):
-            raise InputError(
-                f"The minimum of boards must be from 1 to the model's {len(fitted.boards)}; "
-                f"got {min_boards!r}."
-            )
-        if not (isinstance(min_confidence, Real) and 0 <= min_confidence <= 1):
-            raise InputError(f"The minimum confidence must be from 0 to 1; got {min_confidence!r}.")
-        if min_confidence and isinstance(fitted, FittedDetector):
-            raise InputError(
-                "An alarm model gives no confidence, so it takes no minimum confidence. Leave that "
-                "out; for fewer alarms, train with a lower --false-alarms."
-            )
-        decider = (
-            ClassifierDecider(fitted, min_boards, min_confidence)
-            if isinstance(fitted, Fitted)
-            else AlarmDecider(fitted, min_boards)
-        )
-        return _predictions(Predictor(decider, stand_ins or {}), fleet, mode)
+        predictor = predictor_for(fitted, min_boards, min_confidence, rate, stand_ins or {})
+        return _predictions(predictor, fleet, mode)
 
 
 def _predictions(

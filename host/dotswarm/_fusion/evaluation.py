@@ -1,13 +1,15 @@
 """Trains a model on recordings, and measures it on the windows that were held out."""
 
+import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import confusion_matrix
 
 from dotswarm._common.errors import InputError
-from dotswarm._common.wording import counted
+from dotswarm._common.wording import counted, listed
 from dotswarm._fleet.fleet import Fleet
 from dotswarm._numeric.arrays import Array, Ints, Mask
 from dotswarm._sensing.holdout import Dataset, RecordedViews
@@ -16,6 +18,8 @@ from .detector import AnomalyDetector
 from .limits import patience_of
 from .models import FusionClassifier, held_out_temperature
 from .predictions import ANOMALY
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,41 @@ class Evaluation:
         """The mean over the true labels of the share that was right, in which rare ones count."""
         totals = self.confusion.sum(axis=1)
         return float(np.mean(np.diag(self.confusion)[totals > 0] / totals[totals > 0]))
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the evaluation as JSON data."""
+        return {
+            "labels": self.labels,
+            "confusion": self.confusion.tolist(),
+            "accuracy": self.accuracy,
+            "balanced_accuracy": self.balanced_accuracy,
+            "held_out": self.held_out,
+        }
+
+
+def check_params(*models: FusionClassifier | AnomalyDetector) -> None:
+    """Raise the InputError that `fit` would, if a model's parameter is invalid."""
+    for model in models:
+        model._check_params()
+
+
+def model_for(
+    data: Dataset, classifier: FusionClassifier, detector: AnomalyDetector
+) -> FusionClassifier | AnomalyDetector:
+    """Choose the detector for recordings of one label, and otherwise the classifier."""
+    if data.held_out.keys() == {ANOMALY}:
+        raise InputError(f"The only label is {ANOMALY!r}. An alarm learns from healthy recordings.")
+    if len(data.held_out) == 1:
+        return detector
+    for board, present in data.views.present.items():
+        if lacking := sorted(data.held_out.keys() - set(data.labels[present])):
+            _log.warning(
+                "Board %s is in no recording of %s, so the model may be wrong about that while the "
+                "board takes part. Record every label with it.",
+                board,
+                listed(map(repr, lacking)),
+            )
+    return classifier
 
 
 def evaluate(

@@ -226,3 +226,12 @@ def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor 
     model: FusionClassifier | FusionRegressor = kinds[kind]().set_params(**params)
     model.fitted_ = fitted
     return model
+
+
+def load_sensing_model(path: Path) -> FusionClassifier | AnomalyDetector:
+    """Read a model that gives labels, or raise InputError."""
+    if isinstance(model := load_model(path), FusionRegressor):
+        raise InputError(
+            f"{path} is a regressor, and gives no label. Use one from `dotswarm train`."
+        )
+    return model

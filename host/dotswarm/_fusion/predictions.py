@@ -1,6 +1,9 @@
 """What a model makes of one window of the boards' sensors."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
 
 from dotswarm._common.exports import public
 
@@ -54,3 +57,22 @@ class Prediction:
     board: str | None = None
     channel: str | int | None = None
     sample: int = 0
+
+
+def as_json(prediction: Prediction) -> dict[str, Any]:
+    """Return a prediction as the JSON data of a line of `dotswarm infer`."""
+    time = datetime.fromtimestamp(prediction.time, UTC).isoformat(timespec="milliseconds")
+    fields: dict[str, Any] = {
+        "time": time,
+        "label": prediction.label,
+        "confidence": round(prediction.confidence, 4),
+        "probabilities": {label: round(p, 4) for label, p in prediction.probabilities.items()},
+        "missing": prediction.missing,
+        "faulty": prediction.faulty,
+        "faults": [asdict(fault) for fault in prediction.faults],
+    }
+    if math.isnan(prediction.confidence):  # A detector's.
+        del fields["confidence"], fields["probabilities"]
+        score = prediction.score and round(prediction.score, 2)
+        fields |= {"score": score, "board": prediction.board, "channel": prediction.channel}
+    return fields

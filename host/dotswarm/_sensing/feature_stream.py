@@ -1,7 +1,7 @@
 """The stream of features that `dotswarm record` writes to a file."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -35,19 +35,30 @@ def feature_stream(
         yield channels, _whole_windows(sampler, set(channels), error)
 
 
+class WholeWindows:
+    """Decides which windows go into a recording: those that have all of its boards."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(names)
+        self._dropped = 0
+
+    def accepts(self, features: dict[str, Array]) -> bool:
+        """Say whether a window is whole. Note one that is not, and raise after too many."""
+        absent = listed(sorted(self._names - features.keys()))
+        self._dropped = self._dropped + 1 if absent else 0
+        if self._dropped >= _MOST_DROPPED:
+            raise BoardError(
+                f"{self._dropped} windows in a row lack {absent}. "
+                "Check the sensors, power and link."
+            )
+        if absent:
+            _log.warning("Dropped a window that lacks %s.", absent)
+        return not absent
+
+
 def _whole_windows(sampler: Sampler, names: set[str], error: float | None) -> Iterator[Features]:
     def fetch(window: Window) -> Features:
         return window.time, {board.name: row for board, row in sampler.features(window).items()}
 
-    dropped = 0
-    for time, features in sampler.windows(fetch, error):
-        absent = listed(sorted(names - features.keys()))
-        dropped = dropped + 1 if absent else 0
-        if not absent:
-            yield time, features
-        elif dropped < _MOST_DROPPED:
-            _log.warning("Dropped a window that lacks %s.", absent)
-        else:
-            raise BoardError(
-                f"{dropped} windows in a row lack {absent}. Check the sensors, power and link."
-            )
+    whole = WholeWindows(names)
+    return (window for window in sampler.windows(fetch, error) if whole.accepts(window[1]))

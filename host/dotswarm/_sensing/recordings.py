@@ -18,7 +18,7 @@ from dotswarm._common.errors import InputError
 from dotswarm._common.memory import check_memory
 from dotswarm._common.wording import counted, listed
 from dotswarm._files.reading import read_bytes
-from dotswarm._files.writing import append_file
+from dotswarm._files.writing import append_file, write_file
 from dotswarm._numeric.arrays import Array
 
 from .sampling import Sampling
@@ -54,14 +54,14 @@ class Recorder:
     """Appends one recording to a file, a window at a time."""
 
     def __init__(self, path: Path, recording: Recording) -> None:
-        self._path, self._recording = path, recording
-        self._id = secrets.token_hex(4)
+        self._path, self.recording = path, recording
+        self.id = secrets.token_hex(4)
         self.windows = 0
 
     def add(self, time: float, features: dict[str, Array]) -> None:
         """Append a window's features, by board name. They are on the disk when this returns."""
-        header = "" if self.windows else _header_line(self._recording, self._id)
-        append_file(self._path, header + _window_line(self._id, time, features))
+        header = "" if self.windows else _header_line(self.recording, self.id)
+        append_file(self._path, header + _window_line(self.id, time, features))
         self.windows += 1
 
 
@@ -109,12 +109,31 @@ def check_alike(recordings: list[Recording], remedy: str) -> None:
 
 def read(*paths: Path) -> list[Recording]:
     """Read the recordings that have a window. Of several copies of one, the longest is kept."""
+    return list(read_by_id(*paths).values())
+
+
+def read_by_id(*paths: Path) -> dict[str, Recording]:
+    """Return what `read` does, under the recordings' ids."""
     found: dict[str, Recording] = {}
     for path in paths:
         for name, recording in _read_file(path).items():
             if len(recording.windows) > (len(found[name].windows) if name in found else 0):
                 found[name] = recording
-    return list(found.values())
+    return found
+
+
+def move(name: str, source: Path, target: Path) -> None:
+    """Append the recording with this id to another file, and then take it out of its own."""
+    kept: list[bytes] = []
+    moved: list[bytes] = []
+    for _, line in _lines(source):
+        try:
+            is_its = json.loads(line.removesuffix(b","))["recording"] == name
+        except _DAMAGE:
+            is_its = False
+        (moved if is_its else kept).append(line + b"\n")
+    append_file(target, b"".join(moved).decode())
+    write_file(source, b"".join(kept))
 
 
 def refuse_as_output(path: Path) -> None:

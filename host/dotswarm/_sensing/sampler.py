@@ -220,11 +220,16 @@ class Sampler:
                 )
 
 
+def boards_with_sensors(session: Session) -> list[str]:
+    """Return the names of the fleet's boards that have a sensor, online or not."""
+    return [board.name for board in session.master.roster.boards if "sensors" in board.roles]
+
+
 def sensing_group(session: Session) -> BoardGroup:
     """Return a group of all the fleet's boards that have a sensor, or raise if none has."""
     session.check_open()
     boards = session.master.roster.boards
-    if names := [board.name for board in boards if "sensors" in board.roles]:
+    if names := boards_with_sensors(session):
         return BoardGroup(session, names, "gather")
     raise BoardError(
         f"None of the {counted(len(boards), 'board')} on {session.backend.location} has a sensor. "

@@ -100,6 +100,32 @@ class Sampling:
         """The number of features that each channel gives in a window."""
         return (sensing.STATISTICS + self.bands) * (self.frames or 1)
 
+    def windows_in(self, seconds: float) -> int:
+        """Return the fewest windows, and at least one, that cover so much signal."""
+        overlap = self.seconds - self.hop_seconds
+        return max(1, math.ceil(round((seconds - overlap) / self.hop_seconds, 6)))
+
+    def seconds_of(self, windows: int) -> float:
+        """Return how much signal some windows in a row cover."""
+        return windows and self.seconds + (windows - 1) * self.hop_seconds
+
+
+def choose_sampling(
+    usual: Sampling | None,
+    rate: float | None,
+    window: int | None,
+    bands: int | None,
+    hop: int | None,
+    frames: int | None,
+) -> Sampling:
+    """Return a sampling with the options given, and otherwise the `usual` ones or the defaults."""
+    usual = usual or Sampling(DEFAULT_RATE, DEFAULT_WINDOW, DEFAULT_BANDS)
+    window = usual.window if window is None else window
+    if window == usual.window:
+        hop, frames = hop or usual.hop, usual.frames if frames is None else frames
+    bands = min(usual.bands, most_bands(window // (frames or 1))) if bands is None else bands
+    return Sampling(usual.rate if rate is None else rate, window, bands, hop or 0, frames or 0)
+
 
 def most_bands(window: int) -> int:
     """Return the most frequency bands that a window of this many samples allows."""

@@ -62,6 +62,7 @@ class BoardSpec:
     delays: tuple[int, ...] = ()  # The table from which it draws each job's delay, if any.
     seed: int = 0  # The fleet's.
     sensor: bytes | None = None  # The user's Python file, which is its sensor in place of a signal.
+    source: object = None  # Or on the emulator, a block source that makes its own samples.
 
     @property
     def sensor_settings(self) -> dict[str, object]:
@@ -84,7 +85,7 @@ class BoardSpec:
     @property
     def roles(self) -> list[str]:
         """The roles asked for, with `sensors`, `relay` and `storage` adjusted to suit the board."""
-        has = {"sensors": bool(self.sensor_settings), "storage": self.flash > 0}
+        has = {"sensors": bool(self.sensor_settings or self.source), "storage": self.flash > 0}
         has["network"] = has["storage"]
         has["relay"] = has["combiner"] = self.relays
         needed = [role for role in ("sensors", "relay") if has[role]]

@@ -98,7 +98,7 @@ class VirtualBoard(SimulatedBoard):
         kernels = metered(NumpyKernels(lambda: self.error), self.work)
         if not channel.is_ideal:
             files.spend = self.work.wait
-        source = None if spec.signal is None else Replay(spec.signal, self.work)
+        source = spec.source if spec.signal is None else Replay(spec.signal, self.work)
         self.node = Node(
             {
                 "name": spec.name,
