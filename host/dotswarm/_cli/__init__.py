@@ -20,6 +20,7 @@ COMMANDS = {
     "matvec": "Multiply a matrix by a vector on the boards.",
     "pagerank": "Rank a graph's nodes on the boards, best first.",
     "fit": "Fit a regression by coded gradients on the boards, and write its coefficients.",
+    "run": "Run an int8 .tflite model on this computer or on boards, or list its layers.",
     "flash": "Set boards up over USB. Settings that you do not give stay as they are on the board.",
     "boards": "List a fleet's boards; by default, the fleet that flash or broker last set up.",
     "logs": "Show each board's uptime, signal and memory, and its last crashes and restarts.",

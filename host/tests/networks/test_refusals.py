@@ -143,6 +143,21 @@ def test_open_sides_and_second_inputs_are_refused():
     assert "has 2 inputs and 1 output" in refusal(writer.pack())
 
 
+@pytest.mark.parametrize("absent", ["builtinCode", "deprecatedBuiltinCode"])
+def test_an_operator_is_known_by_either_of_its_codes(absent):
+    writer = one_operator("MUL", lambda writer: [0])
+    setattr(writer.model.operatorCodes[0], absent, 0)
+    assert "layer 0 (MUL)" in refusal(writer.pack())
+
+
+def test_a_reshape_whose_sides_are_only_known_at_run_time_is_not_guessed():
+    writer = one_operator(
+        "RESHAPE", lambda writer: [writer.tensor([2], dtype="int32")], result=[1, 1]
+    )
+    writer.graph.tensors[1].shapeSignature = [-1, -1]
+    assert "leaves several sides of the shape (-1, -1) open" in refusal(writer.pack())
+
+
 def test_a_custom_operators_name_cannot_reach_the_terminal_as_it_is():
     writer = one_operator("CUSTOM")
     writer.model.operatorCodes[0].customCode = "edgetpu\x1b[2J"

@@ -44,12 +44,14 @@ def assemble(model: ModelRecord) -> Graph:
     tensors = Tensors(model)
     source = _define_input(tensors, first)
     layers: list[Layer] = []
-    totals = [0, 0, 0]
+    weights = values = operations = 0
     for operator in operators:
         for layer in OPERATORS[operator.name](Step(operator, tensors)):
             layers.append(layer)
-            totals = [total + cost for total, cost in zip(totals, _costs(layer), strict=True)]
-        _check_totals(operator, *totals)
+            weights += layer.weights.size if isinstance(layer, Weighted) else 0
+            values += layer.output.size
+            operations += _operations(layer)
+        _check_totals(operator, weights, values, operations)
     if not layers:
         raise ModelError("has no layers between its input and its output. Convert it again.")
     return Graph(source, tensors.known[last], tuple(layers))
@@ -82,8 +84,8 @@ def _without_float_ends(
 ) -> tuple[int, int, list[OperatorRecord]]:
     """Return the first and last tensors that are not floats, and the operators between them."""
     (first,), (last,) = model.inputs, model.outputs
-    takes_floats = model.tensors[first].dtype == "float32"
-    if takes_floats and operators and operators[0].name == "QUANTIZE":
+    starts = [(one.name, one.inputs) for one in operators[:1]]
+    if model.tensors[first].dtype == "float32" and starts == [("QUANTIZE", (first,))]:
         first, operators = operators[0].outputs[0], operators[1:]
     if operators and operators[-1].name == "DEQUANTIZE":
         last, operators = operators[-1].inputs[0], operators[:-1]
@@ -136,11 +138,10 @@ def _define_input(tensors: Tensors, index: int) -> Tensor:
     return tensors.define(index, record.shape, "its input")
 
 
-def _costs(layer: Layer) -> tuple[int, int, int]:
-    """Return a layer's bytes of weights, bytes of output, and operations."""
-    pooled = layer.output.size * math.prod(layer.window.size) if isinstance(layer, Pool) else 0
-    weights = layer.weights.size if isinstance(layer, Weighted) else 0
-    return weights, layer.output.size, layer.macs + pooled
+def _operations(layer: Layer) -> int:
+    if isinstance(layer, Pool):
+        return layer.output.size * math.prod(layer.window.size)
+    return layer.macs
 
 
 def _check_totals(operator: OperatorRecord, weights: int, values: int, operations: int) -> None:

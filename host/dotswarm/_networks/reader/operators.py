@@ -152,8 +152,8 @@ def _reshape(step: Step) -> list[Layer]:
     x, shape = step.input(), step.declared_shape
     if step.operator.name == "RESHAPE" and step.is_constant(1):
         shape = tuple(step.constant(1).ravel()[: len(shape) + 1].tolist())
-    if shape.count(-1) > 1 and shape[0] == -1:
-        shape = (1, *shape[1:])
+    if shape.count(-1) > 1:
+        raise step.refuse(f"leaves several sides of the shape {shape} open", FIX_SHAPE)
     rest = math.prod(side for side in shape if side != -1)
     filled = tuple(x.size // max(rest, 1) if side == -1 else side for side in shape)
     if math.prod(filled) != x.size:

@@ -16,6 +16,7 @@ MAX_TENSORS = 10_000
 MAX_AXES = 8
 
 _MAX_OPERANDS = 8  # More than any operator that can run has. The others' are not needed.
+_BUILTIN_CODE_SLOT = 10  # Where the vtable of an OperatorCode has the field `builtin_code`.
 _SLIDING = ["Padding", "StrideH", "StrideW", "FusedActivationFunction"]
 _FILTER = [*_SLIDING, "DilationHFactor", "DilationWFactor"]
 # The fields that are read from each table of options.
@@ -158,7 +159,8 @@ class _Unpacker:
 
     def _operator(self, operator: Any, number: int) -> OperatorRecord:
         code = _item(self._root, "OperatorCodes", operator.OpcodeIndex())
-        name = self._operators.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}")
+        builtin = _builtin_code(code)
+        name = self._operators.get(builtin, f"operator {builtin}")
         if name == "CUSTOM":
             name += " " + printable(code.CustomCode()[:60].decode(errors="replace"))
         options = {}
@@ -174,6 +176,16 @@ class _Unpacker:
 
 def _names(enumeration: type) -> dict[int, str]:
     return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
+
+
+def _builtin_code(code: Any) -> int:
+    """Return the larger of an operator's old and new codes, as LiteRT does.
+
+    The package's accessor prefers the old one, which is 0, or ADD, if a writer left it out.
+    """
+    offset = code._tab.Offset(_BUILTIN_CODE_SLOT)
+    (new,) = struct.unpack_from("<i", code._tab.Bytes, code._tab.Pos + offset) if offset else (0,)
+    return int(max(new, code.DeprecatedBuiltinCode()))
 
 
 def _item(table: Any, field: str, index: int) -> Any:

@@ -1,5 +1,6 @@
 """One operator of a file, with checked access to its tensors and options."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -29,7 +30,7 @@ class Tensors:
         self.model = model
         self.known: dict[int, Tensor] = {}
         self.shapes: dict[int, Shape] = {}
-        self.spare_indices: Iterator[int] = iter(range(len(model.tensors), 2**31))
+        self.spare_indices: Iterator[int] = itertools.count(len(model.tensors))
 
     def define(self, index: int, shape: Shape, owner: str) -> Tensor:
         """Return the file's tensor `index`, which has turned out to have this shape.
