@@ -11,7 +11,7 @@
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 
-enum { CONVOLVE, DENSE, ACCUMULATE, DEPTHWISE, MAXIMUM, AVERAGE, MEAN, ADD, LOOKUP, SOFTMAX };
+enum { CONVOLVE, DENSE, ACCUMULATE, DEPTHWISE, MAXIMUM, AVERAGE, MEAN, ADD, LOOKUP, SOFTMAX, QUANTIZE };
 enum { GROUP = 4 };  // Output channels whose weights are interleaved.
 
 // The pixels that are computed at once. RV32 has the registers for 4 × 4 sums. Xtensa has 16, and
@@ -432,6 +432,17 @@ object run(object ****self, unsigned given, unsigned keywords, const object *arg
         }
     } else if (op->kind == LOOKUP) {
         ROLLED while (out != end) { *out++ = table[*in++ + 128]; }
+    } else if (op->kind == QUANTIZE) {
+        const int32_t *floats = (const int32_t *)(space + op->source), *least = (int32_t *)table;
+        const uint16_t *numbers = (const uint16_t *)(least + 256) + first * length;
+        ROLLED for (; out != end; numbers++) {
+            int32_t word = floats[*numbers < op->in_rows ? *numbers : 0], value = 0;
+            int32_t key = word ^ (uint32_t)(word >> 31) >> 1;
+            ROLLED for (int bit = hidden(128); bit; bit >>= 1) {
+                value += key >= least[value + bit] ? bit : 0;
+            }
+            *out++ = value - 128;
+        }
     } else {
         ROLLED for (; out != end; in += length, out += length) {
             softmax(in, out, length, (const int32_t *)table, range);

@@ -32,6 +32,8 @@ FEED = define(80, ticket="u32", job="u32", shard="u32", offset="u32")
 # Runs the program on that input. The REPLY comes at the end, with as much of the output as fits a
 # frame of `frame_bytes`. With a `rank`, the output instead becomes the keys numbered `job`.
 EVALUATE = define(81, ticket="u32", job="u32", rank="u16", frame_bytes="u16")
+# As FEED, with the first `count` bytes of the shard `source`, such as a window's features.
+FEED_FROM = define(82, ticket="u32", job="u32", shard="u32", offset="u32", source="u32", count="u32")
 
 NO_RANK = 0xFFFF
 
@@ -57,3 +59,6 @@ MEAN = 6  # Its constants are one SCALE.
 ADD = 7  # One SCALE, then for each input an i32 for each value from -128 on. Those are added.
 LOOKUP = 8  # The output for each value from -128 on.
 SOFTMAX = 9  # Over a pixel. The exponential, i32, for each distance below its largest value.
+# From float32, a pixel each. For each output from -128 on, the least float that gives it, as an i32
+# that sorts as it does. Then for each output, u16, the number of its float.
+QUANTIZE = 10

@@ -43,6 +43,8 @@ def run(
             values, to = _weighted(space, operation, pixel, dot), to + first_channel
         elif kind <= networks.MEAN:
             values = _pooled(space, operation, pixel)
+        elif kind == networks.QUANTIZE:
+            values = _quantized(space, operation, pixel * out_channels)
         else:
             values = _elementwise(space, operation, pixel * out_channels)
         for value in values:
@@ -161,6 +163,18 @@ def _elementwise(space: memoryview, operation: "array[int]", start: int) -> "Ite
             total = unpack_from("<i", space, terms + 4 * (value ^ 128))[0]
             total += unpack_from("<i", space, terms + 1024 + 4 * (space[second + n] ^ 128))[0]
             yield _rescaled(space, table, total)
+
+
+def _quantized(space: memoryview, operation: "array[int]", start: int) -> "Iterator[int]":
+    table = operation[7]
+    for n in range(start, start + operation[14]):
+        (number,) = unpack_from("<H", space, table + 1024 + 2 * n)
+        (word,) = unpack_from("<i", space, operation[4] + 4 * number * (number < operation[9]))
+        key, value = word if word >= 0 else word ^ (1 << 31) - 1, 0
+        for bit in 128, 64, 32, 16, 8, 4, 2, 1:
+            if key >= unpack_from("<i", space, table + 4 * (value + bit))[0]:
+                value += bit
+        yield value - 128
 
 
 def _softmax(table: memoryview, values: memoryview) -> "Iterator[int]":

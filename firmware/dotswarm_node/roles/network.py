@@ -28,7 +28,7 @@ _FEEDING = -1
 
 
 class Network:
-    """Serves FEED and EVALUATE. The storage role must be listed before it, and any pooling role."""
+    """Serves FEED, FEED_FROM and EVALUATE. Any pooling role must be listed before it."""
 
     name = "network"
 
@@ -44,6 +44,7 @@ class Network:
         self._output_at = self._output_bytes = 0
         self.handlers: dict[int, Handler] = {
             networks.FEED: self._feed,
+            networks.FEED_FROM: self._feed_from,
             networks.EVALUATE: self._evaluate,
         }
         self.reset()
@@ -79,8 +80,20 @@ class Network:
 
     def _feed(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
         _, job, shard, offset = fields
+        return self._take(job, shard, offset, tail)
+
+    def _feed_from(self, fields: "tuple[int, ...]", tail: memoryview) -> bool:
+        _, job, shard, offset, source, count = fields
+        memory = self._node.memory
+        stored = memory.ready_shard(source)
+        if count > stored.size:
+            raise RefusalError(messages.MALFORMED, 0)
+        return self._take(job, shard, offset, memory.arena[stored.at : stored.at + count])
+
+    def _take(self, job: int, shard: int, offset: int, data: memoryview) -> bool:
+        """Write part of a job's input, unless that job has begun to run."""
         stored = self._node.memory.ready_shard(shard)
-        if not hasattr(stored, "file") or offset + len(tail) > stored.size:
+        if not hasattr(stored, "file") or offset + len(data) > stored.size:
             raise RefusalError(messages.MALFORMED, 0)
         if frames.is_newer(job, self._job):
             self.reset()
@@ -89,7 +102,7 @@ class Network:
             raise RefusalError(messages.NO_VALUES, 0)
         if self._status == _FEEDING:
             at = stored.at + offset
-            self._node.memory.arena[at : at + len(tail)][:] = tail
+            self._node.memory.arena[at : at + len(data)][:] = data
         return True
 
     def _evaluate(self, fields: "tuple[int, ...]", tail: memoryview) -> "bool | bytes | memoryview":
@@ -179,6 +192,8 @@ def check(operation: "array[int]", size: int) -> int:
             length, working = taps, 4 * networks.TILE * taps + padded
             is_valid = is_valid and depth == out_channels
         table = padded * (networks.SCALE_BYTES + length)
+    elif kind == networks.QUANTIZE:
+        is_valid, table = depth == 4, 1024 + 2 * outputs
     elif is_valid:
         table = _TABLE_BYTES[kind - networks.MAXIMUM]
         is_valid = kind <= networks.MEAN or inputs == outputs

@@ -1,6 +1,6 @@
 """Plays a user's log or sound to a model, on emulated boards that each get their own channels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from dotswarm._common.wording import counted, listed
 from dotswarm._files.names import fold
 from dotswarm._numeric.arrays import Floats
 from dotswarm._sensing.importing import padded_with_silence
+from dotswarm._sensing.sampling import Sampling
 from dotswarm._sensing.series import Series, is_sound
 
 from .fitted import FittedViews
@@ -30,14 +31,30 @@ class ReplayFleet:
     times: Floats  # Of each sample, on the log's clock.
 
 
-def replay_fleets(fitted: FittedViews, series: Series) -> Iterator[ReplayFleet]:
+@dataclass(frozen=True)
+class Wiring:
+    """A model's boards, the count of each one's channels, and any names that those have."""
+
+    sampling: Sampling
+    boards: Sequence[str | int]
+    widths: list[int]
+    channels: list[list[str] | None] | None
+
+    @classmethod
+    def of(cls, fitted: FittedViews) -> "Wiring":
+        """Return that of a model which `for_sensors` has given."""
+        assert fitted.sampling is not None
+        widths = [len(scale.unit) // fitted.features_per_channel for scale in fitted.scales]
+        return cls(fitted.sampling, fitted.boards, widths, fitted.channels)
+
+
+def replay_fleets(wiring: Wiring, series: Series) -> Iterator[ReplayFleet]:
     """Yield a fleet for each run of samples that has no pause, and the same boards throughout."""
-    assert fitted.sampling is not None
-    series = padded_with_silence(series, fitted.sampling.window)
-    columns = _columns(fitted, series)
-    if max(rows.stop - rows.start for rows in series.stretches()) < fitted.sampling.window:
+    series = padded_with_silence(series, wiring.sampling.window)
+    columns = _columns(wiring, series)
+    if max(rows.stop - rows.start for rows in series.stretches()) < wiring.sampling.window:
         raise InputError(
-            f"{series.path} has no {fitted.sampling.window:,} samples without a pause, which is "
+            f"{series.path} has no {wiring.sampling.window:,} samples without a pause, which is "
             "the model's window. Give it a longer log."
         )
     has = np.column_stack(
@@ -47,23 +64,23 @@ def replay_fleets(fitted: FittedViews, series: Series) -> Iterator[ReplayFleet]:
     starts = np.union1d(series.starts, changes)
     for start, end in zip(starts, [*starts[1:], len(has)], strict=True):
         views = [view for view, is_there in zip(columns, has[start], strict=True) if is_there]
-        if views and end - start >= fitted.sampling.window:
+        if views and end - start >= wiring.sampling.window:
             signals = [series.values[start:end, columns[view]] for view in views]
             # The boards that have no readings get names that no emulated board has.
-            order = [*views, *(n for n in range(len(fitted.boards)) if n not in views)]
-            stand_ins = {str(fitted.boards[view]): f"b{n}" for n, view in enumerate(order)}
+            order = [*views, *(n for n in range(len(wiring.boards)) if n not in views)]
+            stand_ins = {str(wiring.boards[view]): f"b{n}" for n, view in enumerate(order)}
             with _emulated(signals) as url:
                 yield ReplayFleet(url, stand_ins, series.times[start:end])
 
 
-def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
+def _columns(wiring: Wiring, series: Series) -> dict[int, list[int]]:
     """Return each view's columns of a series: by their names, their boards' or their order."""
-    named = [own for own in fitted.channels or () if own]
-    if len(named) < len(fitted.scales):
-        widths = [len(scale.unit) // fitted.features_per_channel for scale in fitted.scales]
+    named = [own for own in wiring.channels or () if own]
+    if len(named) < len(wiring.widths):
+        widths = wiring.widths
         owned = {
             view: [n for n, owner in enumerate(series.owners or ()) if owner == board]
-            for view, board in enumerate(fitted.boards)
+            for view, board in enumerate(wiring.boards)
         }
         owned = {view: own for view, own in owned.items() if own}
         # A WAV file's boards are only numbered, so its channels go in order.
@@ -74,7 +91,7 @@ def _columns(fitted: FittedViews, series: Series) -> dict[int, list[int]]:
         if ends[-1] != len(series.names):
             raise InputError(
                 f"{series.path} has {counted(len(series.names), 'channel')}, and the model "
-                f"has {ends[-1]}. Give it those of the boards {listed(fitted.boards)}."
+                f"has {ends[-1]}. Give it those of the boards {listed(wiring.boards)}."
             )
         return {n: own.tolist() for n, own in enumerate(np.split(np.arange(ends[-1]), ends[:-1]))}
     known = {name: n for spell in (fold, str) for n, name in enumerate(map(spell, series.names))}

@@ -87,6 +87,7 @@ class Sampler:
             group, views, sampling, model_shards, sends_samples, self._warnings
         )
         self.channels = self._boards.channels  # Of each board that has been set up.
+        self.buffer_handle = self._boards.buffer_handle  # It starts with the window's features.
         self.lost = Counter[str]()  # The samples that each board has lost so far, by name.
         self._stream = self._number = 0
         self._epoch: float | None = None  # When window 0 starts, on the master's clock.

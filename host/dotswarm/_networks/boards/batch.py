@@ -66,9 +66,9 @@ class Batch(Evaluations):
             self._installed[board].interrupt(self.master)
 
     def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
-        job, (index, _) = self.master.serial(), self._work[board]
-        yield from self._feed(board, job, self._inputs[index].tobytes())
-        output = yield from self._installed[board].output(self.master, job)
+        own, job, (index, _) = self._installed[board], self.master.serial(), self._work[board]
+        yield from self._feed(board, own.feed(self.master, job, self._inputs[index].tobytes()))
+        output = yield from own.output(self.master, job)
         if self._given_at.pop(index, None) is not None:
             self._outputs.y[index].flat = np.frombuffer(output, np.int8)
             self._outputs.boards[index] = board.number

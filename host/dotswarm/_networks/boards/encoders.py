@@ -26,7 +26,8 @@ from dotswarm._pooling.round import Round
 from dotswarm._pooling.schedule import RoundSpec
 from dotswarm_protocol import offers
 
-from .evaluation import Evaluations, Installed
+from .ends import with_keys
+from .evaluation import Encoding, Installed
 from .installer import Installer, check_board
 from .program import Program, compile_graph
 
@@ -73,7 +74,7 @@ class PooledDeployment:
         progress: bool,
     ) -> None:
         self.encoders, self.head = list(encoders), head
-        _check_embeddings(self.encoders, head)
+        check_embeddings(self.encoders, head)
         self._session = session
         self._progress = progress
         self._pooler = Pooler(session, mode, confirm=True)
@@ -161,10 +162,14 @@ class PooledDeployment:
         It is begun again if a board restarts, since that board's flash still has its encoder.
         """
         session, installer = self._session, self._installer
+
+        def feed(own: Installed, job: int) -> Iterator[Request]:
+            return own.feed(session.master, job, inputs[own.board.number])
+
         for attempts_left in reversed(range(1 + MOST_RESTARTS)):
             installed = installer.ready()
             attendance = Attendance(own.board for own in installed)
-            encoding = _Encoding(session.master, installed, inputs)
+            encoding = Encoding(session.master, installed, feed)
             session.run(encoding)
             attendance.leave_out(encoding.failures)
             _, air_bytes = session.backend.air_use()
@@ -179,33 +184,7 @@ class PooledDeployment:
         raise installer.error()
 
 
-class _Encoding(Evaluations):
-    """A task that has each board turn its own input into the keys numbered `job`."""
-
-    def __init__(self, master: Master, installed: list[Installed], inputs: list[bytes]) -> None:
-        super().__init__(master, installed)
-        self._inputs = inputs
-        self.job = 0
-
-    def start(self, now: float) -> None:
-        self.job = self.master.serial()
-        super().start(now)
-
-    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
-        yield from self._feed(board, self.job, self._inputs[board.number])
-        frame_bytes = self.master.frame_bytes(list(self._installed))
-        yield [self._installed[board].evaluate(self.job, frame_bytes, board.number)]
-
-
-def with_keys(graph: Graph) -> Graph:
-    """Return a graph with a last layer that adds 128, which makes keys of its outputs."""
-    index = 1 + max(graph.input.index, *(layer.output.index for layer in graph.layers))
-    keys, table = replace(graph.output, index=index), np.arange(256).astype(np.int8)
-    layer = Lookup(graph.layers[-1].number, (graph.output,), keys, table)
-    return Graph(graph.input, keys, (*graph.layers, layer))
-
-
-def _check_embeddings(encoders: list[Network], head: Network | None) -> None:
+def check_embeddings(encoders: list[Network], head: Network | None) -> None:
     """Raise unless the encoders' outputs and the head's input can be compared as they are."""
     first = encoders[0].graph.output
     if first.size > offers.MAX_FEATURES:

@@ -1,6 +1,6 @@
 """The requests that have a board run a program on one input, and the base of their tasks."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 
 from dotswarm._core.master import Master
@@ -39,6 +39,12 @@ class Installed:
             request.is_bulky = True
             yield request
             sent += room
+
+    def feed_from(self, job: int, source: ShardHandle) -> Request:
+        """Return the request that takes the input from the start of another shard on the board."""
+        place = {"shard": self.handle.shard, "offset": self.program.input_at}
+        count = self.program.graph.input.size
+        return Request(networks.FEED_FROM, job=job, source=source.shard, count=count, **place)
 
     def evaluate(self, job: int, frame_bytes: int, rank: int = networks.NO_RANK) -> Request:
         """Return the request that runs the program. The board answers a repeat at once."""
@@ -86,10 +92,10 @@ class Evaluations(Requests):
         if len(self._feeding) < feeding:
             self._start_boards(now)
 
-    def _feed(self, board: BoardState, job: int, data: bytes) -> Iterator[Iterable[Request]]:
+    def _feed(self, board: BoardState, requests: Iterable[Request]) -> Iterator[Iterable[Request]]:
         """Yield the stage that carries a board's input."""
         self._feeding.add(board)
-        yield self._installed[board].feed(self.master, job, data)
+        yield requests
         self._feeding.discard(board)
 
     def _assign(self, board: BoardState, now: float) -> bool:
@@ -105,3 +111,27 @@ class Evaluations(Requests):
         while idle and len(self._feeding) < self._boards_at_once and self._assign(idle[0], now):
             self._start_board(idle.popleft(), now)
         self.done = not self._queues
+
+
+class Encoding(Evaluations):
+    """A task that has each board turn its own input into the keys numbered `job`."""
+
+    def __init__(
+        self,
+        master: Master,
+        installed: list[Installed],
+        feed: Callable[[Installed, int], Iterable[Request]],
+    ) -> None:
+        """`feed` makes the requests that give a board the input of a job."""
+        super().__init__(master, installed)
+        self._requests_for = feed
+        self.job = 0
+
+    def start(self, now: float) -> None:
+        self.job = self.master.serial()
+        super().start(now)
+
+    def _stages(self, board: BoardState) -> Iterator[Iterable[Request]]:
+        own = self._installed[board]
+        yield from self._feed(board, self._requests_for(own, self.job))
+        yield [own.evaluate(self.job, self.master.frame_bytes(list(self._installed)), board.number)]

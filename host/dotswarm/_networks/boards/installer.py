@@ -47,6 +47,12 @@ class Installer:
             raise self.error()
         return ready or self.ready(afresh=True)
 
+    def require(self, board: BoardState) -> None:
+        """Give boards their programs as `ready` does, and raise if this one cannot take its own."""
+        self.ready()
+        if board in self._unfit and board not in self._installed:
+            raise self._unfit[board][1]
+
     def note(self, failures: Failures) -> None:
         """Take the program off the boards that refused their work, so that they get it anew."""
         self._failures |= failures

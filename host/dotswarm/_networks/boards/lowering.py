@@ -14,6 +14,7 @@ from dotswarm._numeric.arrays import Array
 from dotswarm_protocol import networks
 from dotswarm_protocol.networks import GROUP
 
+from .ends import FromFloats
 from .operations import Operation, whole_words
 
 # The constants that a board holds at once, unless one group of channels has more. With fewer
@@ -235,7 +236,14 @@ def _softmax(layer: layers.Softmax) -> Parts:
     return [(operation._replace(zero=-128), layer.exponentials.astype("<i4").tobytes())]
 
 
+def _from_floats(layer: FromFloats) -> Parts:
+    source, target = (layer.input.size // 4, 1, 4), (layer.output.size, 1, 1)
+    table = layer.thresholds.astype("<i4").tobytes() + layer.numbers.astype("<u2").tobytes()
+    return [(_between(networks.QUANTIZE, source, target), table.ljust(whole_words(len(table))))]
+
+
 _PARTS: dict[type[Layer], Callable[[Any], Parts]] = {
+    FromFloats: _from_floats,
     layers.Add: _add,
     layers.AveragePool: _pool,
     layers.Convolution: _convolution,

@@ -96,10 +96,11 @@ class Operation(NamedTuple):
             return 15 + self.out_channels * (40 + 14 * self.size_y + 10 * self.taps)
         if self.kind == networks.SOFTMAX:
             return 150 + 40 * self.out_channels
-        return self.out_channels * (30 if self.kind == networks.ADD else 9)
+        return self.out_channels * _ELEMENTWISE[self.kind]
 
 
 _CALL = 150
+_ELEMENTWISE = {networks.ADD: 30, networks.LOOKUP: 9, networks.QUANTIZE: 90}
 _FINISH = {
     networks.CONVOLVE: 16,
     networks.DENSE: 35,

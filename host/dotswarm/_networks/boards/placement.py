@@ -76,6 +76,8 @@ def place(stages: Sequence[Stage], source: Tensor, result: Tensor) -> Placement:
 
 def _lead(operation: Operation) -> int:
     """Return how far before its input an output must start, to overwrite nothing that is unread."""
+    if operation.kind == networks.QUANTIZE:  # It reads in any order.
+        return whole_words(operation.pixels)
     if operation.kind >= networks.ADD:
         return 0
     pixels = np.arange(operation.pixels)

@@ -4,6 +4,7 @@ from array import array
 
 import numpy as np
 
+from dotswarm._networks.boards.ends import sortable
 from dotswarm._networks.boards.operations import Operation, whole_words
 from dotswarm._networks.fixed_point import rescale_once, rescale_twice, softmax
 from dotswarm._networks.graph import Int8, Rescale
@@ -92,6 +93,10 @@ def _pooled(space: Int8, op: Operation, windows: Int8, inside: Mask) -> Ints:
 
 
 def _elementwise(space: Int8, op: Operation, start: int, end: int) -> Ints:
+    if op.kind == networks.QUANTIZE:
+        numbers = space[op.constants + 1024 :][2 * start : 2 * end].view("<u2")
+        keys = sortable(_words(space, op.source, op.in_rows)[numbers])
+        return np.searchsorted(_words(space, op.constants, 256)[1:], keys, "right") - 128
     values = space[op.source + start : op.source + end].astype(np.int64)
     if op.kind == networks.LOOKUP:
         return space[op.constants + 128 + values].astype(np.int64)
