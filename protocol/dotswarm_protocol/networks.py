@@ -33,7 +33,9 @@ FEED = define(80, ticket="u32", job="u32", shard="u32", offset="u32")
 # frame of `frame_bytes`. With a `rank`, the output instead becomes the keys numbered `job`.
 EVALUATE = define(81, ticket="u32", job="u32", rank="u16", frame_bytes="u16")
 # As FEED, with the first `count` bytes of the shard `source`, such as a window's features.
-FEED_FROM = define(82, ticket="u32", job="u32", shard="u32", offset="u32", source="u32", count="u32")
+FEED_FROM = define(
+    82, ticket="u32", job="u32", shard="u32", offset="u32", source="u32", count="u32"
+)
 
 NO_RANK = 0xFFFF
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dotswarm
+from dotswarm._networks.boards.ends import from_floats
 from dotswarm._networks.boards.operations import Operation
 from dotswarm._networks.boards.program import compile_graph
 from dotswarm._provision.compiler import NETWORK_MODULE, machine_code
@@ -19,6 +20,8 @@ from rig.board_programs import WORKSPACE_AT, Chain, kernel_calls, random_inputs
 from rig.kernels import on_chip, under_cpython, under_micropython
 from rig.random_networks import STAGES, random_model
 from rig.tflite_files import run_litert
+
+KINDS = range(networks.QUANTIZE + 1)
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +38,23 @@ def calls():
         output = own[-1].expected[WORKSPACE_AT + program.output_at :] if own else x.tobytes()
         assert output.startswith(run_litert(model, x).tobytes())
         found += own
-    assert {call.operation.kind for call in found} == set(range(networks.SOFTMAX + 1))
+    found += calls_from_floats()
+    assert {call.operation.kind for call in found} == set(KINDS)
     return found
+
+
+def calls_from_floats():
+    """Return the calls of a program that takes floats at and beside each rounding's edge."""
+    network = Chain(900).softmax().load()
+    edges = ((np.arange(-150, 150) + 0.5) * network.input_scale).astype(np.float32)
+    floats = np.hstack([np.nextafter(edges, -100), edges, np.nextafter(edges, 100)])
+    floats[:4] = -3e38, 3e38, -0.0, 1e-45
+    numbers = np.random.default_rng(0).permutation(900)
+    program = compile_graph(from_floats(network.graph, 900, numbers))
+    *calls, softmax = kernel_calls(program, floats.view(np.int8), most_pixels=500)
+    quantized = softmax.arguments[0][WORKSPACE_AT + softmax.operation.source :]
+    assert quantized.startswith(network.quantize(floats[numbers]).tobytes())
+    return calls
 
 
 def assert_same(calls, run):
@@ -119,7 +137,7 @@ def test_an_operation_that_passes_the_check_stays_within_the_workspace(calls, ar
 
 def test_the_estimate_of_instructions_is_near_their_count(calls):
     code = machine_code("rv32imc", NETWORK_MODULE)["network"]
-    for kind in range(networks.SOFTMAX + 1):
+    for kind in KINDS:
         own = [call for call in calls if call.operation.kind == kind][:12]
         counted = chips.run("rv32imc", [(code, *call.arguments) for call in own], True).instructions
         estimated = sum(call.operation.instructions(call.arguments[-1]) for call in own)

@@ -1,8 +1,8 @@
 """`PooledDeployment`: an encoder on each board, whose embeddings the fleet max-pools for a head."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,12 +12,11 @@ from dotswarm._common.errors import BoardError, CapacityError, InputError, Missi
 from dotswarm._common.exports import public
 from dotswarm._common.progress import progress as progress_bar
 from dotswarm._common.wording import counted
-from dotswarm._core.master import Master
 from dotswarm._core.requests import MOST_RESTARTS, Request
 from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
-from dotswarm._networks.graph import Graph, Int8, Lookup, Tensor
+from dotswarm._networks.graph import Int8, Tensor
 from dotswarm._networks.network import Network
 from dotswarm._numeric.arrays import Ints
 from dotswarm._pooling.attendance import Attendance

@@ -100,7 +100,7 @@ class Operation(NamedTuple):
 
 
 _CALL = 150
-_ELEMENTWISE = {networks.ADD: 30, networks.LOOKUP: 9, networks.QUANTIZE: 90}
+_ELEMENTWISE = {networks.ADD: 30, networks.LOOKUP: 9, networks.QUANTIZE: 110}
 _FINISH = {
     networks.CONVOLVE: 16,
     networks.DENSE: 35,
