@@ -39,12 +39,7 @@ def measured_link(session: Session, boards: list[BoardState], upload_bytes: floa
             return link
         slowness = _power_of_two(train / link.air_time(_TRAIN_FRAMES, _TRAIN_FRAMES * size))
         lateness = _power_of_two(alone / link.round_trip) if link.round_trip else 1
-        master.measured_link = replace(
-            link,
-            round_trip=link.round_trip * lateness,
-            frame_time=link.frame_time * slowness,
-            byte_time=link.byte_time * slowness,
-        )
+        master.measured_link = replace(link.slowed(slowness), round_trip=link.round_trip * lateness)
     return master.measured_link
 
 

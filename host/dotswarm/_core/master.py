@@ -14,6 +14,7 @@ from dotswarm_protocol.kinds import Kind, all_kinds
 
 from .boots import Boots
 from .combinations import RecentResults
+from .congestion import Congestion
 from .profiles import LinkProfile
 from .releases import Releases
 from .roster import BoardState, Roster
@@ -22,6 +23,7 @@ from .tasks import Listener, Message, Task
 
 KINDS = all_kinds()
 _RENEW_SECONDS = messages.CLAIM_MS / 4000
+_PROBE_INTERVAL = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +75,7 @@ class Master:
 
     def __init__(self, link: LinkProfile, run: int, timeout: float, key: str = "") -> None:
         """Set up a connection; `run` is a random number by which boards tell it from any other."""
-        self.link = link
+        self._congestion = Congestion(link)
         self.measured_link: LinkProfile | None = None  # `link_probe` fills it in.
         self.timeout = timeout
         self.round_trip = link.round_trip  # Uploads raise it to what they measure.
@@ -103,7 +105,19 @@ class Master:
         self._unproved: dict[int, _Hello] = {}  # By address: a HELLO that may be a late one.
         self._releases = Releases(self._release_unheld)
         self._serial = 0
+        self._now = 0.0  # The time of the latest event.
+        self._probed_at, self._probes = -math.inf, count()
         self._buffer = memoryview(bytearray(link.frame_bytes))
+
+    @property
+    def link(self) -> LinkProfile:
+        """The link's profile, with longer air times while the link proves to be far slower."""
+        return self._congestion.link
+
+    @link.setter
+    def link(self, profile: LinkProfile) -> None:
+        if profile != self._congestion.profile:
+            self._congestion = Congestion(profile)
 
     @property
     def wake_at(self) -> float:
@@ -129,12 +143,14 @@ class Master:
 
     def start(self, task: Task, now: float) -> None:
         """Start a task, beside any that are running."""
+        self._now = now
         self.tasks += (task,)
         self.tell_listeners("began", task)
         self._step(task, task.start, now)
 
     def tick(self, now: float) -> None:
         """Wake the tasks whose timers have run out."""
+        self._now = now
         if now >= self._releases.wake_at:
             self._releases.tick(now, self.round_trip)
         for task in self.tasks:
@@ -151,6 +167,7 @@ class Master:
 
     def receive(self, frame: bytes, now: float) -> None:
         """Check a frame, update the roster from it, and offer it to the running tasks."""
+        self._now = now
         self.tell_listeners("received", frame)
         self.traffic.frames_received += 1
         self.traffic.bytes_received += len(frame)
@@ -167,9 +184,24 @@ class Master:
             message.sender.heard_at = now
             if message.kind == messages.REPLY and message.fields.answers == messages.CLAIM:
                 self.renew_at = min(self.renew_at, now + _RENEW_SECONDS)
+            self._congestion.note_received(message, len(frame), self._idle_round_trip(), now)
             self._releases.receive(message)
             for task in self.tasks:
                 self._step(task, task.receive, message, now)
+
+    def may_repeat(self, now: float) -> bool:
+        """Say whether to send again what is overdue. If not, the task should wait once more.
+
+        While the link may be backed up, a repeat would only lengthen its queue. One board after
+        another then gets a short request instead, whose answer shows that the queue has cleared.
+        """
+        if not self._congestion.is_backed_up(self._idle_round_trip(), now):
+            return True
+        if now >= self._probed_at + _PROBE_INTERVAL:
+            boards = [board for board in self.roster.boards if board.online] or self.roster.boards
+            self._probed_at = now
+            self._ask_for_reply(boards[next(self._probes) % len(boards)].address)
+        return False
 
     def frame_bytes(self, boards: list[BoardState]) -> int:
         """Return the size of the largest frame that reaches all these boards."""
@@ -222,6 +254,14 @@ class Master:
         self.send(board, messages.RELEASE, tail, ticket=ticket, newest=self.settled_shard)
         return ticket
 
+    def _ask_for_reply(self, address: int) -> None:
+        """Send a request that changes nothing, and that any board answers."""
+        self._send(address, 0, messages.RELEASE, (self.serial(), 0), b"")
+
+    def _idle_round_trip(self) -> float:
+        is_timed = self.best_round_trip < math.inf
+        return max(self.round_trip, self.best_round_trip) if is_timed else self.round_trip
+
     def _step(self, task: Task, method: Callable[..., None], *arguments: object) -> None:
         """Call one of a task's methods. An error ends that task, and no other."""
         if task.is_over:
@@ -245,10 +285,14 @@ class Master:
         self.tell_listeners("sent", frame)
         self.traffic.frames_sent += 1
         self.traffic.bytes_sent += size
+        addresses = [address]
         if address == frames.EVERYONE:
+            addresses = list(self.roster.by_address)
             copies = max(0, self.link.copies(len(self.roster.boards)) - 1)
             self.traffic.copies += copies
             self.traffic.copied_bytes += copies * size
+        has_id = kind.record._fields[:1] in (("ticket",), ("job",), ("round",))
+        self._congestion.note_sent(addresses, fields[0] if has_id else None, size, self._now)
         if kind in (messages.WRITE, storing.APPEND):
             self.traffic.shard_bytes_sent += len(tail)
 
@@ -301,8 +345,7 @@ class Master:
         if known and not self._boots.is_newest(source, hello.boot):
             self._unproved[source] = hello
             self.expected.add(source)
-            # Any REPLY will do, and this request frees nothing.
-            self._send(source, 0, messages.RELEASE, (self.serial(), 0), b"")
+            self._ask_for_reply(source)
             return []
         return self._note_hello(hello)
 

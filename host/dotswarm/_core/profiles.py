@@ -62,6 +62,10 @@ class LinkProfile:
             self, frame_time=_BOARD_FRAME_TIME, byte_time=byte_time, boards_at_once=boards
         )
 
+    def slowed(self, factor: float) -> "LinkProfile":
+        """Return this profile with every frame's air time multiplied by `factor`."""
+        return replace(self, frame_time=self.frame_time * factor, byte_time=self.byte_time * factor)
+
     def on_loopback(self) -> "LinkProfile":
         """Return this profile with the far shorter times of a link between local processes."""
         return replace(self, round_trip=0.005, frame_time=1e-4, byte_time=self.byte_time / 100)

@@ -43,7 +43,7 @@ class Request:
         self.status: int | None = None
         self.answer = b""
         self.first_sent_at = math.inf
-        self.sent_at = 0.0
+        self.waits_from = 0.0  # When it was last sent, or its repeat was put off.
         self.is_bulky = False  # It is costly to repeat, so a late answer gets more time.
         self.work_seconds = 0.0  # How long the board is expected to work before it answers.
         self.is_long = False  # Its answer comes so late that it says nothing of the link.
@@ -84,8 +84,6 @@ class Requests(Task):
         self._silence = SilenceCheck(master)
         self._restarts = Counter[BoardState]()
         self._has_lost_frames = False  # An attempt has gone unanswered where a later one was not.
-        # When the last attempt that was answered very late was sent, and when its answer came.
-        self._backlog = math.inf, -math.inf
         link = master.link
         self._boards_at_once = link.boards_at_once if link.shared else len(self._unstarted)
         self._mean = 2 * master.round_trip
@@ -129,8 +127,6 @@ class Requests(Task):
             return
         request, sent_at = queue.tickets.pop(reply.ticket)
         queue.heard_at, queue.give_up_at = now, now + self._patience(board)
-        if now - sent_at > silence_before_call(self.master, 0):
-            self._backlog = sent_at, now
         is_repeat = request not in queue.in_flight
         # A board that was held up answers every attempt at once, which says nothing of the link.
         if not request.is_long and (not is_repeat or now - sent_at < LONGEST_BACKOFF):
@@ -174,8 +170,10 @@ class Requests(Task):
             self.wake_at = min(self.wake_at, queue.give_up_at)
             for request in queue.in_flight:
                 if now >= self._due(request):
-                    request.timer.note_silence()
-                    self._send(board, queue, request, now)
+                    request.waits_from = now
+                    if self.master.may_repeat(now):
+                        request.timer.note_silence()
+                        self._send(board, queue, request, now)
                 self.wake_at = min(self.wake_at, self._due(request))
 
     def _is_gone(self, board: BoardState, queue: _BoardQueue, now: float) -> bool:
@@ -211,7 +209,7 @@ class Requests(Task):
     def _send(self, board: BoardState, queue: _BoardQueue, request: Request, now: float) -> None:
         ticket = self.master.serial()
         queue.tickets[ticket] = request, now
-        request.first_sent_at, request.sent_at = min(request.first_sent_at, now), now
+        request.first_sent_at, request.waits_from = min(request.first_sent_at, now), now
         tail = board.nonce if request.kind == messages.CLAIM else request.tail
         self.master.send(board, request.kind, tail, ticket=ticket, **request.fields)
         self.wake_at = min(self.wake_at, self._due(request))
@@ -225,13 +223,7 @@ class Requests(Task):
         wait = max(measured, self.master.round_trip + air) + _MIN_WAIT
         if request.is_bulky and not (self._has_lost_frames or request.timer.silences):
             wait = max(wait, LONGEST_BACKOFF)  # Over TCP, a frame is far more often late than lost.
-        # While a slow link still delivers earlier attempts, this one is only queued behind them.
-        # A repeat would lengthen that queue, and so cause more repeats.
-        late_sent_at, late_heard_at = self._backlog
-        since = request.sent_at
-        if since >= late_sent_at:
-            since = max(since, late_heard_at)
-        return since + request.timer.stretch(wait + request.work_seconds)
+        return request.waits_from + request.timer.stretch(wait + request.work_seconds)
 
     def _note_round_trip(self, seconds: float) -> None:
         """Track the round trip and its spread, as TCP does."""

@@ -98,7 +98,7 @@ class Awaited:
             self._push(assignment)
 
     def overdue(self, now: float) -> Iterator[BandAssignment]:
-        """Yield the overdue assignments. The caller must pass each to `expect` or `discard`."""
+        """Yield the overdue assignments. The caller must restart each one's timer, or drop it."""
         while self._heap and self._heap[0][0] <= now:
             assignment = heapq.heappop(self._heap)[2]
             if assignment in self._assignments and now >= assignment.timer.due:

@@ -140,8 +140,11 @@ class Job(Task):
     def tick(self, now: float) -> None:
         if now < self._give_up_at():
             for assignment in self._awaited.overdue(now):
-                assignment.note_silence()
-                self._ask(assignment, now)
+                if self.master.may_repeat(now):
+                    assignment.note_silence()
+                    self._ask(assignment, now)
+                else:
+                    assignment.timer.start(now, assignment.wait)
             awaited = (board for board, own in self._assignments.items() if own in self._awaited)
             if not self._only_spares_left and self._silence.are_gone(
                 awaited, self._progress_at, now, self._options.patience

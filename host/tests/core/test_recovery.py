@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dotswarm
+from dotswarm._core.profiles import WIFI
 from dotswarm._fleet.fleet import session_of
 from rig.emulator import Tape, emulator_of, later, node, repeat_frames_late
 from rig.state_machine import run_machine
@@ -145,6 +146,20 @@ def test_a_link_whose_queue_takes_seconds_is_not_flooded_with_repeats():
     with connect("boards=3&bandwidth=1e5") as fleet:
         fleet.load(large, "uncoded")
         assert fleet.traffic.shard_bytes_sent < 1.2 * large.size
+
+
+@pytest.mark.parametrize("bandwidth", ["4e5", "1e5"])
+def test_a_link_far_slower_than_its_profile_still_carries_a_batch(bandwidth):
+    large, batch = RNG.integers(-128, 128, (600, 256)), RNG.integers(-128, 128, (256, 24))
+    seconds = []
+    for is_known in True, False:
+        with connect(f"boards=8&bandwidth={bandwidth}") as fleet:
+            if not is_known:
+                session_of(fleet).master.link = WIFI
+            result = fleet.load(large, "layered").compute(batch)
+        np.testing.assert_array_equal(result.y, large @ batch)
+        seconds.append(result.elapsed)
+    assert seconds[1] < 1.5 * seconds[0]
 
 
 def test_a_lost_release_is_repeated_without_another_upload():

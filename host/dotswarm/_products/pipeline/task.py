@@ -107,9 +107,13 @@ class Pipeline(Task):
         if self._silence.are_gone(awaited, self._progress_at, now, self._options.patience):
             self._progress_at = -math.inf
         for lane in self._lanes.values():
-            if now >= lane.timer.due:
+            if now < lane.timer.due:
+                continue
+            if self.master.may_repeat(now):
                 lane.timer.note_silence()
                 lane.write_off()
+            else:
+                self._start_timer(lane, now)
         self._hand_out(now)
 
     def end(self) -> None:
