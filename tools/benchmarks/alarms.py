@@ -230,6 +230,8 @@ def unseen() -> None:
 
 def main(on_boards: int) -> None:
     """Run the benchmarks. With only some runs on boards, the others are shortened too."""
+    if on_boards >= 34:
+        require_rv32()
     targets = Targets()
     with TemporaryDirectory() as folder, chdir(folder):
         with datasets.optional():
@@ -240,7 +242,6 @@ def main(on_boards: int) -> None:
         if on_boards >= 34:
             with datasets.optional():
                 unseen()
-            require_rv32()
             chip(targets)
     targets.exit()
 
