@@ -23,6 +23,7 @@ from dotswarm._core.logs import LogEntry, read_logs
 from dotswarm._fleet.fleet import session_of
 from dotswarm._provision.compiler import PACKAGES, compile_firmware, compile_module
 from dotswarm._simulation.processes import boards
+from rig.board_programs import Chain
 
 ARCHIVE = Path(__file__).with_name("firmware-0.1.0.tar.gz")
 MAIN = "from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"  # The release's.
@@ -195,3 +196,14 @@ def test_a_released_board_is_not_asked_for_its_health_or_its_log(connect):
     assert [one.signal for one in read_health(session_of(fleet)).values()] == [None, -50, -50]
     assert list(read_logs(session_of(fleet)).values()) == [None, *2 * [[LogEntry("power-on")]]]
     assert fleet.survey()[0].refusals == 0
+
+
+def test_a_network_runs_beside_a_released_board_which_is_told_to_be_flashed(connect):
+    fleet, network = connect(old=(0,)), Chain(40).dense(6).load()
+    x = X[:4].astype(np.int8)
+    with fleet.deploy(network) as on_boards:
+        result = on_boards.compute(x)
+    np.testing.assert_array_equal(result.y, network.predict(x))
+    assert 0 not in result.boards
+    with pytest.raises(dotswarm.BoardError, match=r"b0.* lacks the network role; flash it with"):
+        fleet.deploy([network] * 3)

@@ -66,9 +66,11 @@ class Installer:
         if errors and not self._failures:
             return next((one for one in errors if isinstance(one, CapacityError)), errors[0])
         causes = listed(f"board {board} {cause}" for board, cause in self._failures.items())
+        remedy = "Check their power and link"
+        if self._failures and all(board.online for board in self._failures):
+            remedy = "If their firmware is older than this dotswarm, run `dotswarm flash`"
         return BoardError(
-            f"No board is left to run the network: {causes or 'none answers'}. "
-            "Check their power and link."
+            f"No board is left to run the network: {causes or 'none answers'}. {remedy}."
         )
 
     def close(self) -> None:
