@@ -31,6 +31,11 @@ def listed(words: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
+def is_printable(text: str) -> bool:
+    """Say whether text has no control character but the joiners that Persian and emoji need."""
+    return text.replace("\N{ZWJ}", "").replace("\N{ZWNJ}", "").isprintable()
+
+
 def printable(text: str) -> str:
     """Escape control characters, since text from a board or a file ends up in terminals."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if is_printable(c) else ascii(c)[1:-1] for c in text)

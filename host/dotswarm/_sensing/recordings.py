@@ -16,7 +16,7 @@ import numpy as np
 
 from dotswarm._common.errors import InputError
 from dotswarm._common.memory import check_memory
-from dotswarm._common.wording import counted, listed
+from dotswarm._common.wording import counted, is_printable, listed
 from dotswarm._files.reading import read_bytes
 from dotswarm._files.writing import append_file, write_file
 from dotswarm._numeric.arrays import Array
@@ -79,7 +79,7 @@ def append(path: Path, recordings: list[Recording]) -> None:
 
 def check_label(label: str) -> None:
     """Raise InputError unless recordings may have this label."""
-    if not label.strip() or not label.isprintable() or label == UNKNOWN:
+    if not label.strip() or not is_printable(label) or label == UNKNOWN:
         raise InputError(
             f"A label is printable text, but not {UNKNOWN!r}, which `infer` gives; got {label!r}."
         )

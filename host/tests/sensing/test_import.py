@@ -308,3 +308,9 @@ def test_a_time_zone_in_only_the_log_or_its_spans_is_noted(cli, in_log, in_spans
     status, _, notes = cli("import", "log.csv", "--spans", "spans.csv")
     assert status == 0
     assert [line.split()[0] for line in notes.splitlines() if "time zone" in line] == named
+
+
+@pytest.mark.parametrize("label", ["می\u200cچرخد", "👩\u200d🔧"])
+def test_a_label_keeps_the_joiners_that_its_script_needs(cli, label):
+    room(20).drop(columns="state").to_csv("log.csv", index=False)
+    assert [one.label for one in imported(cli, "log.csv", "--label", label)] == [label]
