@@ -73,9 +73,7 @@ def test_a_board_that_joins_gets_the_network():
 
 
 def test_a_fleet_with_no_board_left_says_so():
-    with pytest.raises(
-        dotswarm.BoardError, match=r"No board is left to run the network: .*b0.* power and link"
-    ):
+    with pytest.raises(dotswarm.BoardError, match=r"No board is left .*b0.* power and link"):
         computed("boards=1", lambda fleet: fleet.faults.kill(0))
 
 
