@@ -1,4 +1,7 @@
-"""Table I of FedOCS, on the binary versions of CIFAR-10 and CIFAR-100 in the user's folder."""
+"""Table I of FedOCS with dense encoders, on the user's binary CIFAR-10 and CIFAR-100.
+
+The paper's encoders are MobileNetV2s, which need Keras: examples/training/cifar.py trains those.
+"""
 
 import os
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ from .data import Data
 from .experiment import AbsentError, Outcome, Setting
 from .patches import Images, compare
 
-TITLE = "FedOCS, Table I on CIFAR: a patch for each board (encoders on emulated boards)"
+TITLE = "FedOCS, Table I on CIFAR: a patch for each board (dense encoders on emulated boards)"
 _PIXELS = 3 * 32 * 32
 _PAGE = "https://www.cs.toronto.edu/~kriz/cifar.html"
 
