@@ -59,6 +59,7 @@ STEPS = {
         ["benchmarks.workloads"],
         ["benchmarks.agreement"],
         ["benchmarks.fuzz", "20000"],
+        ["benchmarks.networks"],
         ["benchmarks.roll_call"],
         ["benchmarks.multitask"],
         ["benchmarks.alarms", "1"],

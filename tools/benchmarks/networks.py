@@ -1,12 +1,14 @@
 """int8 networks on boards: instructions a multiply-accumulate, memory, and a batch on eight boards.
 
 The MLPerf Tiny models are measured if they are in the data folder. With `all`, each of them is also
-compared with LiteRT on 100 inputs on the emulator, and on 2 on rv32:// and on MicroPython.
+compared with LiteRT on 100 inputs on the emulator, and on 2 on rv32:// and on MicroPython, and the
+room that each set of roles leaves is measured.
 """
 
 import sys
 from collections import Counter
 from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from rig.board_programs import Chain, kernel_calls, random_inputs
 from rig.rv32 import require_rv32, rv32_of
 from rig.tflite_files import run_litert
 
+from .chip_work import signal_file
 from .datasets import FOLDER
 from .targets import Targets
 
@@ -38,7 +41,17 @@ _MODELS = {
     "Streaming wake word": ("str_ww_ref_model", None),
     "Anomaly detection": ("ad01_int8", None),
 }
-_MOST_DISAGREEMENT = 0.1  # Of the emulator's time with that on rv32://.
+_MOST_DISAGREEMENT = 0.15  # Of the emulator's time with that on rv32://, as in `agreement`.
+# Counts are the mean of so many inputs, since collections come and go. Times are the least, since
+# the link holds one frame in a hundred back.
+_INPUTS = 3
+_ROLES = (
+    "storage,products,encoder",
+    "storage,products,encoder,network",
+    "network",
+    "network,pooling",
+    "network,sensors",
+)
 _BATCH, _SPEED_UP = 64, 7
 _XTENSA_PIXELS = 64  # qemu logs a line an instruction, so a larger layer is sampled.
 
@@ -52,19 +65,26 @@ def _check(y: np.ndarray, model: bytes, x: np.ndarray) -> None:
         raise AssertionError("the boards' outputs differ from LiteRT's")
 
 
+def _least_seconds(on_board: dotswarm.Deployment, model: bytes) -> float:
+    """Run a few inputs one by one, check their outputs, and return the shortest time."""
+    x = random_inputs(on_board.network, _INPUTS)
+    results = [on_board.compute(one[None]) for one in x]
+    _check(np.concatenate([result.y for result in results]), model, x)
+    return min(result.elapsed for result in results)
+
+
 def _on_chip(fleet: dotswarm.Fleet, model: bytes) -> tuple[float, float, float]:
     """Return the kernel's and the whole board's instructions a MAC, and one input's seconds."""
     network = dotswarm.load_network(model)
-    x = random_inputs(network, 1)
     with fleet.deploy(network) as on_board:
         fleet.survey()
         turns = rv32_of(fleet).tallies[0].record()
-        result = on_board.compute(x)
+        seconds = _least_seconds(on_board, model)
         fleet.survey()  # So that the last turn ends.
         counts = sum((turn.profile.by_symbol for turn in turns if turn.profile), Counter[str]())
-    _check(result.y, model, x)
     kernel = sum(count for symbol, count in counts.items() if "machine_network" in symbol)
-    return kernel / _macs(network), counts.total() / _macs(network), result.elapsed
+    macs = _INPUTS * _macs(network)
+    return kernel / macs, counts.total() / macs, seconds
 
 
 def _on_xtensa(model: bytes) -> float:
@@ -97,7 +117,7 @@ def _models(targets: Targets, chip: dotswarm.Fleet, models: dict[str, bytes]) ->
         network, target = dotswarm.load_network(model), _MODELS.get(name, ("", 5.0))[1]
         program, (kernel, whole, seconds) = compile_graph(network.graph), _on_chip(chip, model)
         with dotswarm.connect(_EMULATED) as fleet, fleet.deploy(network) as on_board:
-            ratio = on_board.compute(random_inputs(network, 1)).elapsed / seconds
+            ratio = _least_seconds(on_board, model) / seconds
         print(
             f"{name:<20}{program.ram / 1e3:10.1f}{program.flash / 1e3:10.1f}{kernel:8.2f}"
             f"{whole:8.2f} {targets.at_most(whole, target) if target else '':<12}"
@@ -105,6 +125,15 @@ def _models(targets: Targets, chip: dotswarm.Fleet, models: dict[str, bytes]) ->
             + targets.between(ratio, 1 - _MOST_DISAGREEMENT, 1 + _MOST_DISAGREEMENT),
             flush=True,
         )
+
+
+def _memory() -> None:
+    print("\nRoom for a network on an ESP32-C3 without PSRAM, by its roles")
+    with signal_file(100, 3) as path:
+        for roles in _ROLES:
+            options = {"roles": roles} | ({"replay": str(path)} if "sensors" in roles else {})
+            with dotswarm.connect(f"rv32://?boards=1&{urlencode(options)}") as fleet:
+                print(f"{roles:<40}{fleet.boards[0].capacity / 1e3:6.1f} kB", flush=True)
 
 
 def _batch(targets: Targets, name: str, model: bytes) -> None:
@@ -164,6 +193,7 @@ def main() -> None:
         _models(targets, chip, models)
     _batch(targets, batched, models[batched])
     if "all" in sys.argv:
+        _memory()
         _compare(models)
     targets.exit()
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..node import Node
 
 # Work is counted in the instructions of machine code, of which a C3 runs about 80 in a µs.
-_STEP_US, _WORK_A_US = 10_000, 80
+_STEP_US, _WORK_A_US = 20_000, 80
 _OPERATION_WORK, _BYTE_WORK = 20_000, 36  # To read and check an operation, and to read flash.
 _LEAST_READ_BYTES = 256
 _TABLE_BYTES = 0, 0, 16, 2064, 256, 1024  # The constants of each kind from MAXIMUM on.
@@ -57,7 +57,7 @@ class Network:
         self._work: Iterator[None] | None = None
 
     def step(self) -> int:
-        """Work for a few ms, or until another role is due. At the job's end, write the REPLY."""
+        """Work for about 20 ms, or until another role is due. At the job's end, write the REPLY."""
         if self._work is None:
             return 0
         node = self._node

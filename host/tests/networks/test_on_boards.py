@@ -112,7 +112,7 @@ def test_a_board_answers_in_the_middle_of_a_long_layer():
         role.step = lambda: (waits.append(backend.now()), step())[1]
         elapsed = on_boards.compute(random_inputs(network, 1)).elapsed
     assert elapsed > 0.4
-    assert np.diff(waits).max() < 0.015  # A board reads its link between two steps.
+    assert np.diff(waits).max() < 0.025  # A board reads its link between two steps.
 
 
 @pytest.mark.parametrize(

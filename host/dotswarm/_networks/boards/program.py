@@ -21,7 +21,7 @@ MOST_TENSOR_BYTES = 2**25  # No board has more RAM.
 _INSTRUCTIONS_A_SECOND, _FLASH_BYTES_A_SECOND = 80e6, 2.4e6
 # The instructions beside the kernel's, as counted on rv32://: for an operation, for a byte from
 # flash, and for the turns of the main loop, as a share of the rest.
-_PER_OPERATION, _PER_FLASH_BYTE, _TURNS_SHARE = 45_000, 4, 0.08
+_PER_OPERATION, _PER_FLASH_BYTE, _TURNS_SHARE = 45_000, 4, 0.05
 
 
 @dataclass(frozen=True)
