@@ -185,8 +185,11 @@ class Board:
                 self.link.wait()
 
 
-def main() -> None:
-    """Serve until Ctrl-C, which leads to the REPL. An error or a hang restarts the board."""
+def main(launch: "tuple[bool, Any] | None" = None) -> None:
+    """Serve until Ctrl-C, which leads to the REPL. An error or a hang restarts the board.
+
+    During an update, `launch` comes from the `launcher`, which then sees to errors and hangs.
+    """
     # Even the import of a built-in module searches the files, so most come after this.
     from .quick_mount import begin
 
@@ -196,13 +199,17 @@ def main() -> None:
 
     from . import crash_log
 
-    backup = crash_log.begin(machine, False, quick_mount)
+    backup = crash_log.begin(machine, bool(launch), quick_mount)
     del crash_log
     gc.collect()  # Or what is loaded next would lie among its garbage, and cut up the heap.
     try:
         config = read_config(CONFIG_FILE)
         config["quick_mount"] = quick_mount
-        watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
+        watchdog = None
+        if launch:
+            config["launch"] = launch
+        else:
+            watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
         _speed_up(machine)
         Board(config, backup).serve(watchdog)
     except KeyboardInterrupt:
@@ -217,6 +224,8 @@ def main() -> None:
             crash_log.report(backup, error)
         except Exception:
             pass
+        if launch:
+            raise
         sys.print_exception(error)
         time.sleep(_RESTART_SECONDS)
         machine.reset()

@@ -76,14 +76,14 @@ class Node:
         self._bad_frames = 0
         self._refusals = 0
         self.roles: list[Role] = []
-        self._handlers: dict[int, Handler] = {}
+        self.handlers: dict[int, Handler] = {}
         for role_class in role_classes:
             self.add_role(role_class(self))
 
     def add_role(self, role: "Role") -> None:
         """Add a role, and register its handlers for the kinds of message that it serves."""
         self.roles.append(role)
-        self._handlers.update(role.handlers)
+        self.handlers.update(role.handlers)
 
     def role(self, name: str) -> "Any":
         """Return a role by name. A role that asks for another must be listed after it."""
@@ -216,7 +216,7 @@ class Node:
         if kind == messages.LOG:
             (_, offset), _ = messages.unpack(messages.LOG, body)
             return self.platform.backup[logs.LOG_AT + offset :][: logs.PIECE_BYTES]
-        if kind != messages.KEEP and kind not in self._handlers:
+        if kind != messages.KEEP and kind not in self.handlers:
             raise RefusalError(messages.UNSUPPORTED, 0)
         if run != self._owner:
             raise RefusalError(messages.NOT_CLAIMED, 0)
@@ -224,7 +224,7 @@ class Node:
             self._keep(body)
             return False
         fields, body = messages.unpack(kind, body)
-        return self._handlers[kind](fields, body)
+        return self.handlers[kind](fields, body)
 
     def _keep(self, body: memoryview) -> None:
         """Renew the owner's claim, or end it."""

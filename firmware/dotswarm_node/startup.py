@@ -82,6 +82,9 @@ def boot(config: "dict[str, Any]", platform: "Platform") -> "tuple[Link, Node, l
     reserve = heap.SYSTEM_BYTES + (heap.TLS_BYTES if settings.get("authority") else 0)
     heap.grow(min(heap.system_memory()[0] - reserve, ram + ram // 8 + _CODE_BYTES), pins)
 
+    if "update_key" in config:
+        heap.ensure(_ROLE_BYTES, pins)
+        _add_updates(node)
     for role_name in role_names:
         heap.ensure(_SENSORS_BYTES if role_name == "sensors" else _ROLE_BYTES, pins)
         node.add_role(load_roles([role_name])[0](node))
@@ -111,6 +114,15 @@ def unload() -> None:
     """Forget the modules that only booting needs. Each is collected once it has stopped running."""
     for name in ("kernels.selftest", "heap", "quick_mount", "startup"):
         _forget("dotswarm_node." + name)
+
+
+def _add_updates(node: Node) -> None:
+    from .updates.setup import serve_updates
+
+    serve_updates(node)
+    for name in ("updates.setup", "updates.switch", "updates"):
+        _forget("dotswarm_node." + name)
+    _forget("dotswarm_protocol.updating")
 
 
 def _forget(name: str) -> None:

@@ -22,6 +22,7 @@ FROM_BOARDS_ONLY = {
     "COMBINATION",
 }
 FOR_RELEASED_BOARDS_ONLY = {"SENSE"}
+SERVED_BY_A_CLOSURE = {"UPDATE"}  # It has no field but its ticket.
 
 
 def kind_of(expression):
@@ -31,7 +32,7 @@ def kind_of(expression):
 
 def role_handlers():
     """Yield the kind and the method of each entry in a role's `handlers`."""
-    for path in sorted(FIRMWARE.glob("roles/*.py")):
+    for path in sorted([*FIRMWARE.glob("roles/*.py"), *FIRMWARE.glob("updates/*.py")]):
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         methods = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
         for node in nodes:
@@ -85,5 +86,8 @@ def test_the_node_unpacks_fields_under_their_declared_names(kind, targets):
 def test_every_kind_that_a_board_receives_has_one_handler():
     handled = [kind.name for kind, _ in (*role_handlers(), *node_branches())]
     assert sorted(handled) == sorted(
-        {kind.name for kind in KINDS.values()} - FROM_BOARDS_ONLY - FOR_RELEASED_BOARDS_ONLY
+        {kind.name for kind in KINDS.values()}
+        - FROM_BOARDS_ONLY
+        - FOR_RELEASED_BOARDS_ONLY
+        - SERVED_BY_A_CLOSURE
     )

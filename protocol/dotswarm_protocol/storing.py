@@ -15,6 +15,8 @@ DIGEST_BYTES = 12
 DEFAULT_BYTES = 1 << 20
 MAX_FILES = 48
 BLOCK_BYTES = 4096
+SPARE_BYTES = 131072  # Shards leave this for `flash` to upgrade the firmware, and for littlefs.
+UPDATE_SPARE_BYTES = 655360  # Or this, on a board that allows updates: room for a second firmware.
 
 
 def footprint(length: int) -> int:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 FOLDER = "dotswarm_shards"
 # littlefs now and then compacts a folder's log, which takes seconds if the folder has 48 files.
 SUBFOLDERS = 8
-SPARE_BYTES = 131072  # Left for `flash` to upgrade the firmware, and for the file system itself.
 _ORDER = "order"  # A file of the names, separated by spaces, the least recently used first.
 _NAME_BYTES = 2 * storing.DIGEST_BYTES
 _ENTRY = "<12sI"  # In the index: a file's digest, and the length that it has or is to have.
@@ -31,7 +30,7 @@ class _Files:
     A shard's file is in the subfolder for its name. Release 0.1.0 had it in the folder itself.
     """
 
-    def __init__(self, quick_mount: str) -> None:
+    def __init__(self, quick_mount: str, spare: int) -> None:
         """Make any missing folder, and note each file's length and the free bytes."""
         folders = [f"{quick_mount}/{FOLDER}" if quick_mount else FOLDER]
         try:
@@ -52,7 +51,7 @@ class _Files:
                 else:  # MicroPython's unix port lists no lengths.
                     self.found[entry[0]] = entry[3] if entry[3:] else os.stat(path)[6]
         facts = os.statvfs(folders[0])
-        self.free = facts[1] * facts[4] - SPARE_BYTES  # What shards may still take.
+        self.free = facts[1] * facts[4] - spare  # What shards may still take.
 
     def open(self, name: str, mode: str) -> "Any":
         """Open a file."""
@@ -77,12 +76,12 @@ class ShardCache:
     A file may be the beginning of its shard, or damaged. Only its hash shows that it is whole.
     """
 
-    def __init__(self, files: "Any", quota: int, quick_mount: str) -> None:
+    def __init__(self, files: "Any", quota: int, quick_mount: str, spare: int) -> None:
         # The least recently used comes first. A list of names would not fit a full heap.
         self._index = bytearray(_ENTRY_BYTES * storing.MAX_FILES)
         self._end = self._used = self.capacity = 0
         try:
-            files = self._files = files or _Files(quick_mount)
+            files = self._files = files or _Files(quick_mount, spare)
             found = files.found
             while found:
                 name, length = found.popitem()

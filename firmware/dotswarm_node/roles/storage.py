@@ -55,7 +55,10 @@ class Storage:
         self._store: Any = node.role("store")
         setting = node.config.get
         self._cache = ShardCache(
-            setting("files"), setting("flash", storing.DEFAULT_BYTES), setting("quick_mount", "")
+            setting("files"),
+            setting("flash", storing.DEFAULT_BYTES),
+            setting("quick_mount", ""),
+            storing.UPDATE_SPARE_BYTES if setting("update_key") else storing.SPARE_BYTES,
         )
         node.flash = self._cache.capacity
         node.rest = self._cache.save_order

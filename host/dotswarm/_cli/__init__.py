@@ -22,6 +22,7 @@ COMMANDS = {
     "fit": "Fit a regression by coded gradients on the boards, and write its coefficients.",
     "run": "Run an int8 .tflite model on this computer or on boards, or list its layers.",
     "flash": "Set boards up over USB. Settings that you do not give stay as they are on the board.",
+    "update": "Send this computer's firmware to boards that allow it, over their link, one at a time.",  # noqa: E501
     "boards": "List a fleet's boards; by default, the fleet that flash or broker last set up.",
     "logs": "Show each board's uptime, signal and memory, and its last crashes and restarts.",
     "broker": "Run Mosquitto until Ctrl-C, and print the fleet's URL. Boards need --lan to reach it.",  # noqa: E501

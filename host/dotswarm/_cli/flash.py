@@ -13,7 +13,7 @@ from dotswarm._common.wording import counted, listed
 from dotswarm._links import ports
 from dotswarm._provision import config, sensors
 from dotswarm._provision.flashing import Flashed, Flasher
-from dotswarm._settings import records
+from dotswarm._settings import records, update_keys
 from dotswarm._simulation.scenario import MAX_FLASH, MAX_RAM, MIN_RAM
 from dotswarm_protocol import sensing
 
@@ -73,6 +73,12 @@ def command(
     key: Annotated[
         str | None, typer.Option(metavar="new|none", help="Change the fleet's key, or do without.")
     ] = None,
+    updates: Annotated[
+        bool | None,
+        typer.Option(
+            "--updates/--no-updates", help="Allow `dotswarm update`, which a new board does not."
+        ),
+    ] = None,
     image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this MicroPython if one is needed.")
     ] = None,
@@ -106,11 +112,13 @@ def command(
         flash,
         txpower,
         ntp,
+        updates,
     )
     flasher = Flasher(
         setup.configure, lambda why: yes or _confirm(why), note, image, erase, test, timeout, files
     )
-    records.read()  # Report a damaged records.json before any board is touched.
+    records.read()  # Report a damaged file before any board is touched.
+    update_keys.read()
     done, failed = [], []
     for one in names:
         try:
@@ -162,7 +170,7 @@ def _confirm(reason: str) -> bool:
 
 
 def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
-    """Remember a flashed board and its key, and return its entry for --json."""
+    """Remember a flashed board and its keys, and return its entry for --json."""
     name, link = flashed.config["name"], config.link_of(flashed.config)
     fleet = config.fleet_url(flashed.config)
     if any(b.name == name and key != flashed.chip_id for key, b in records.read().boards.items()):
@@ -175,6 +183,8 @@ def _record(flashed: Flashed, as_json: bool) -> dict[str, object]:
     if records.read().keys.get(key_name, key) != key:
         note("The fleet's key has changed, so its other boards must be flashed again too.")
     records.remember_key(key_name, key)
+    own = flashed.config.get("update_key")
+    update_keys.remember(flashed.chip_id, update_keys.UpdateKey(name, fleet, own) if own else None)
     if not as_json:
         print(f"{name} on {flashed.port} is ready: dotswarm boards --fleet {fleet}")
     fields = {"name": name, "port": flashed.port, "link": link, "fleet": fleet}

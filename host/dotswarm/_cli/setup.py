@@ -45,6 +45,7 @@ class Setup:
     flash: int | None
     txpower: float | None
     ntp: str | None
+    updates: bool | None
     _typed: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by prompt.
 
     def __post_init__(self) -> None:
@@ -99,6 +100,7 @@ class Setup:
         ram = self.ram or old.get("ram", DEFAULT_RAM)
         new = config.updated(old, config.complete(self._name(old, found), ram, settings))
         new["key"] = self._key(old, config.key_name(new))
+        self._set_update_key(new)
         if self.flash is not None:
             new["flash"] = self.flash
         if txpower := self.txpower or config.txpower_of(old):
@@ -129,6 +131,14 @@ class Setup:
             return known
         # A computer that is new to the fleet learns the key from its board.
         return str(old["key"]) if keys.is_key(old.get("key")) else self._fresh_key
+
+    def _set_update_key(self, new: Config) -> None:
+        """Give a board that is to allow updates a key of its own, unless it has one."""
+        old_key, is_gateway = new.pop("update_key", None), config.link_of(new) == "gateway"
+        if self.updates and is_gateway:
+            raise InputError("A gateway stays on USB, where flash updates it; leave out --updates.")
+        if self.updates or (self.updates is None and old_key and not is_gateway):
+            new["update_key"] = old_key if keys.is_key(old_key) else keys.new_key()
 
     def _add_roles(self, new: Config) -> Config:
         if config.link_of(new) == "gateway":

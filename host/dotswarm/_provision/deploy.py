@@ -6,21 +6,20 @@ was interrupted boots to its REPL, and the next run finishes the work.
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Callable
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from dotswarm._common.errors import BoardError
 from dotswarm._common.progress import progress
+from dotswarm_protocol import updating
 
-from .compiler import PACKAGES, compile_firmware
+from .compiler import PACKAGES
 from .config import VERSION, Config, is_sound
+from .layout import LAUNCHER_FILE, LIBRARY, MAIN, MAIN_FILE, UPDATABLE_MAIN, board_files
 from .repl import Repl
 
 CONFIG_FILE = "dotswarm.json"
-MAIN_FILE = "main.py"
-MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
 # Not in the root folder: littlefs rereads that folder's log for every path, and each copy would
 # lengthen it.
 SCRATCH_FOLDER = "dotswarm_new"
@@ -99,18 +98,22 @@ def deploy(
 ) -> list[str]:
     """Put the firmware, its configuration and the user's own `files` on a board.
 
-    Files of another version of the firmware are removed. Return the paths whose contents differed.
+    Files of another version of the firmware are removed, and so is any unfinished update. Return
+    the paths whose contents differed.
     """
+    is_updatable = "update_key" in config
     wanted = {CONFIG_FILE: json.dumps(config, sort_keys=True, ensure_ascii=False).encode()}
-    wanted |= _firmware(arch) | files | {MAIN_FILE: MAIN}
+    wanted |= files | board_files(arch, is_updatable)
     repl.run(_HELPERS)
     present: dict[str, str] = {}
     for path in (
         CONFIG_FILE,
         MAIN_FILE,
         SCRATCH_FILE,
+        LAUNCHER_FILE,
+        updating.FOLDER,
         *files,
-        *(f"lib/{name}" for name in PACKAGES),
+        *(LIBRARY + name for name in PACKAGES),
     ):
         present |= repl.evaluate(f"print(hashes({path!r}))")
     stale = sorted(present.keys() - wanted.keys())
@@ -118,26 +121,20 @@ def deploy(
     if not changed and not stale:
         return []
 
-    if present.get(MAIN_FILE) == _hash(MAIN):
+    if present.get(MAIN_FILE) in (_hash(MAIN), _hash(UPDATABLE_MAIN)):
         repl.run(f"os.remove({MAIN_FILE!r})")
     elif MAIN_FILE in present:
         note(f"{repl.port}: its own main.py is now {_set_aside(repl, MAIN_FILE)}.")
     for path in stale:
         repl.run(f"os.remove({path!r})")
-    repl.run(f"make([{SCRATCH_FOLDER!r}])")
+    folders = [SCRATCH_FOLDER, updating.FOLDER] if is_updatable else [SCRATCH_FOLDER]
+    repl.run(f"make({folders!r})")
     paths = list(dict.fromkeys([*changed, MAIN_FILE]))
     with progress("Copying", sum(len(wanted[path]) for path in paths), in_bytes=True) as advance:
         for path in paths:
             _copy(repl, path, wanted[path])
             advance(len(wanted[path]))
     return changed
-
-
-def _firmware(arch: str | None) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as folder:
-        compile_firmware(Path(folder, "lib"), arch)
-        compiled = sorted(Path(folder).rglob("*.mpy"))
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in compiled}
 
 
 def _set_aside(repl: Repl, path: str) -> str:

@@ -1,13 +1,10 @@
 """Fixtures for the tests of `dotswarm flash`."""
 
 from dataclasses import replace
-from functools import cache
 
 import pytest
 
 from dotswarm._provision import deploy, repl
-
-_compiled_once = cache(deploy._firmware)
 
 
 @pytest.fixture
@@ -37,6 +34,5 @@ def quick_copy(monkeypatch):
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(data)
 
-    monkeypatch.setattr(deploy, "_firmware", _compiled_once)
     monkeypatch.setattr(deploy, "_copy", copy)
     return lambda board: boards.append(board) or board

@@ -5,6 +5,7 @@ A chip runs ahead of the clock as far as its next call, which is served when the
 
 import json
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 from zlib import crc32
@@ -19,7 +20,7 @@ from dotswarm._simulation.emulator.costs import CLOCK_HERTZ
 from dotswarm._simulation.emulator.noisy import NoisyUart
 from dotswarm._simulation.scenario import BoardSpec
 from dotswarm_node.roles.shard_cache import FOLDER, SUBFOLDERS
-from dotswarm_protocol import frames
+from dotswarm_protocol import frames, updating
 
 from .firmware import firmware
 from .flash import Flash
@@ -35,6 +36,8 @@ _BOOT_SECONDS = 30.0  # The watchdog's timeout, until the firmware feeds it.
 _BOOT_FILE = {"boot.py": b"# MicroPython leaves a file of comments here.\n" * 3}
 _FOLDERS = FOLDER, *(f"{FOLDER}/{number}" for number in range(SUBFOLDERS))
 _CONSOLE_BYTES = 2000
+_UPDATE_FILE = f"{updating.FOLDER}/state"  # While this exists, a board restarts on purpose.
+_MOST_BOOTS = 3  # In a row: a trial that fails, the launcher's undoing, and the old firmware.
 _MOST_SNAPSHOT_BYTES = 64 << 20
 
 
@@ -141,7 +144,7 @@ class Rv32Board(SimulatedBoard):
             snapshot = _snapshots.pop(inputs) if inputs in _snapshots else self._run_boot()
             _snapshots[inputs], flash.reads = snapshot, snapshot.reads
         else:
-            snapshot = self._run_boot()
+            snapshot = self._boot_until_up()
         while sum(len(kept.ram) for kept in _snapshots.values()) > _MOST_SNAPSHOT_BYTES:
             del _snapshots[next(iter(_snapshots))]
         self._chip = Chip(model.processor, snapshot.ram, flash, snapshot.uptime)
@@ -155,6 +158,16 @@ class Rv32Board(SimulatedBoard):
             self._tally.profiler.restart()
         self._wait()
 
+    def _boot_until_up(self) -> _Snapshot:
+        """Boot, and boot again whenever the launcher of an update has restarted the chip."""
+        for _ in range(_MOST_BOOTS - 1):
+            if not self._flash.has_file(_UPDATE_FILE):
+                break
+            with suppress(BoardError):
+                return self._run_boot()
+            self._watchdog_seconds, self._spent = _BOOT_SECONDS, 0.0
+        return self._run_boot()
+
     def _run_boot(self) -> _Snapshot:
         """Run a blank chip until it first waits for input. Its instructions are not counted."""
         model, seed = self._model, crc32(f"{self._spec.name} {self.boot}".encode())
@@ -167,6 +180,8 @@ class Rv32Board(SimulatedBoard):
             while answer is not None:
                 chip.uptime += self._spent
                 self._spent = 0
+                if chip.uptime > self._watchdog_seconds:
+                    raise CrashError("the watchdog timed out")
                 chip.run(answer, model.cpi / CLOCK_HERTZ, _BOOT_SECONDS, None)
                 answer = self._answer()
         except CrashError as error:
@@ -193,11 +208,13 @@ class Rv32Board(SimulatedBoard):
                     self._run(answer)
             except CrashError as error:
                 self._reset = error.reset, bytes(self._chip.backup)
+                is_updating = self._flash.has_file(_UPDATE_FILE)
                 self.boot = self.boot % 0xFFFF + 1
                 self._power_on()
                 self.announce()
-                text = f"Board {self._spec.name} crashed, and has booted again: {error}"
-                warnings.warn(text, RuntimeWarning, stacklevel=1)
+                if not is_updating:
+                    text = f"Board {self._spec.name} crashed, and has booted again: {error}"
+                    warnings.warn(text, RuntimeWarning, stacklevel=1)
 
     def _run(self, answer: int) -> None:
         chip, profiler = self._chip, self._tally.profiler

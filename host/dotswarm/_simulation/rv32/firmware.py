@@ -1,13 +1,11 @@
 """The compiled firmware that rv32:// boards run, and the names of its native functions."""
 
 import ast
-import tempfile
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from dotswarm._provision import compiler, mpy
-from dotswarm._provision.deploy import MAIN, MAIN_FILE
+from dotswarm._provision.layout import board_files
 
 
 class Function(NamedTuple):
@@ -30,10 +28,7 @@ class Function(NamedTuple):
 @cache
 def firmware() -> dict[str, bytes]:
     """Return the files that `dotswarm flash` puts on a C3, by path, without its configuration."""
-    with tempfile.TemporaryDirectory() as name:
-        compiler.compile_firmware(Path(name, "lib"), "rv32imc")
-        paths = sorted(Path(name).rglob("*.mpy"))
-        return {p.relative_to(name).as_posix(): p.read_bytes() for p in paths} | {MAIN_FILE: MAIN}
+    return board_files("rv32imc", is_updatable=False)
 
 
 def native_function(code: bytes) -> Function:

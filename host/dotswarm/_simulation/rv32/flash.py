@@ -49,6 +49,15 @@ class Flash:
         size = self._call("transfer", path, buffer, self.size, False)
         return ctypes.string_at(buffer, size)
 
+    def has_file(self, path: str) -> bool:
+        """Say whether a file exists."""
+        self._mount()
+        try:
+            self._call("transfer", path, ctypes.create_string_buffer(1), 1, False)
+        except FileNotFoundError:
+            return False
+        return True
+
     def program(self, at: int, data: bytes) -> float:
         """Write bytes, which as on a chip can only clear bits. Return the seconds that it takes."""
         self.writes += 1

@@ -1,0 +1,1 @@
+"""Sends new firmware, or a sensor's driver, to boards over their link."""
