@@ -1,6 +1,6 @@
 """Starts a board while an update is under way, and finishes or undoes that update.
 
-`flash` installs this file by itself, outside the firmware, and no update replaces it. So it imports
+`flash` puts a copy of this file outside the firmware, and no update replaces that. So it imports
 nothing of dotswarm's until it has chosen a firmware, and what it expects of one must never change:
 the files below, and `board.main((is_trial, watchdog))`.
 

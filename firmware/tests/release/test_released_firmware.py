@@ -182,6 +182,11 @@ def test_flash_upgrades_a_released_board_and_removes_the_modules_that_moved(
     assert computes() == ("old", 115_200)
     assert (home / "lib/dotswarm_node/roles.mpy").is_file()
 
+    before = files(home)
+    status, _, notes = cli("update", "--fleet", f"serial://?port={board.port}")
+    assert (status, files(home)) == (1, before)
+    assert "old has firmware without updates; flash it once by USB, with --updates." in notes
+
     status, _, notes = cli("flash", "--port", board.port)
     assert status == 0, notes
     compile_firmware(tmp_path / "today", micropython.arch)

@@ -33,14 +33,14 @@ _LAUNCHER_MODULE = "lib/dotswarm_node/updates/launcher.mpy"
 def board_files(arch: str | None, is_updatable: bool) -> dict[str, bytes]:
     """Return all that `flash` puts on a board but its settings and its sensor; main.py is last."""
     if not is_updatable:
-        return _packages(arch) | {MAIN_FILE: MAIN}
+        return _compiled(arch) | {MAIN_FILE: MAIN}
     launcher = _compiled(arch)[_LAUNCHER_MODULE]
     return update_files(arch) | {LAUNCHER_FILE: launcher, MAIN_FILE: UPDATABLE_MAIN}
 
 
 def update_files(arch: str | None) -> dict[str, bytes]:
     """Return the files that an update of the firmware replaces."""
-    return with_build(_packages(arch))
+    return with_build(_compiled(arch))
 
 
 def with_build(files: dict[str, bytes]) -> dict[str, bytes]:
@@ -48,10 +48,6 @@ def with_build(files: dict[str, bytes]) -> dict[str, bytes]:
     return files | {
         BUILD_FILE: sha256(repr(sorted(files.items())).encode()).digest()[:_BUILD_BYTES]
     }
-
-
-def _packages(arch: str | None) -> dict[str, bytes]:
-    return {path: data for path, data in _compiled(arch).items() if path != _LAUNCHER_MODULE}
 
 
 @cache

@@ -10,6 +10,7 @@ import pytest
 
 import dotswarm
 from benchmarks import update_cuts
+from dotswarm._core.logs import read_logs
 from dotswarm._core.requests import Request
 from dotswarm._core.tasks import Listener
 from dotswarm._fleet.fleet import session_of
@@ -63,9 +64,26 @@ def install(update):
     procedure.install(update, lambda text: None)
 
 
-@pytest.mark.parametrize("link", ["wifi&loss=0.1", "espnow&baud=921600", "uart&baud=921600"])
-def test_a_board_gets_the_new_firmware_and_keeps_its_shards(connect, link):
-    fleet = connect(f"link={link}")
+def small_update(fleet, number=0, driver=NEW_DRIVER):
+    """Return an update that is quick to emulate: a driver, for a board that never loads it."""
+    update = updates.prepared(fleet, number)
+    return replace(update, files={sensors.FILE: driver}, build=None)
+
+
+def log_of(fleet):
+    (entries,) = read_logs(session_of(fleet)).values()
+    return [(entry.cause, entry.text) for entry in entries]
+
+
+def test_a_relay_and_a_board_beyond_it_are_updated(connect):
+    fleet = connect("link=espnow&far=1&roles=relay,products", boards=2)
+    for number, flash in flashes_of(fleet).items():
+        install(small_update(fleet, number))
+        assert flash.read_file(sensors.FILE) == NEW_DRIVER
+
+
+def test_a_board_gets_the_new_firmware_over_a_lossy_link_and_keeps_its_shards(connect):
+    fleet = connect("loss=0.1")
     assert computes(fleet)
     sent = fleet.traffic.shard_bytes_sent
     assert updates.prepared(fleet).is_needed
@@ -74,6 +92,7 @@ def test_a_board_gets_the_new_firmware_and_keeps_its_shards(connect, link):
     assert not updates.prepared(fleet).is_needed
     assert computes(fleet)
     assert fleet.traffic.shard_bytes_sent == sent
+    assert log_of(fleet) == [("update", ""), ("power-on", "")]
 
 
 def test_a_board_that_allows_updates_has_nearly_as_much_room(rv32):
@@ -113,6 +132,7 @@ def test_a_firmware_that_does_not_start_is_rolled_back(connect, tmp_path, source
     ):
         install(_broken(update, tmp_path, "dotswarm_node/board.py", source))
     assert runs_the_old_firmware(fleet)
+    assert log_of(fleet)[0][1].startswith(f"an update was rolled back: {cause}")
 
 
 def test_a_firmware_whose_role_crashes_at_boot_is_rolled_back(connect, tmp_path):
@@ -136,7 +156,7 @@ def test_a_firmware_that_runs_but_never_hears_the_host_is_rolled_back(connect, m
 
     monkeypatch.setattr(Rv32Board, "deliver", deaf_on_trial)
     with pytest.raises(dotswarm.BoardError, match=r"went back.*did not hear the host"):
-        updates.update(fleet)
+        install(small_update(fleet))
     assert backend.now() > updating.PATIENCE_SECONDS
     assert runs_the_old_firmware(fleet)
 
@@ -175,7 +195,7 @@ def test_a_board_without_room_is_sent_nothing(connect):
 
 def test_a_write_that_fails_ends_the_update(connect, monkeypatch):
     fleet = connect()
-    flashes_of(fleet)[0].install({"photos": bytes(1_300_000)})
+    flashes_of(fleet)[0].install({"photos": bytes(1_350_000)})
     updates.restart(fleet, 0)
     monkeypatch.setattr(procedure, "flash_needed", lambda files: 0)
     with pytest.raises(dotswarm.BoardError, match="could not write to its flash"):
@@ -199,18 +219,17 @@ def test_a_driver_is_kept_only_if_it_reads_its_sensor(connect):
 
 def test_a_sensor_that_was_already_faulty_does_not_hold_a_firmware_back(connect):
     fleet = connect(driver=FAULTY_DRIVER)
-    updates.update(fleet)
-    assert not updates.prepared(fleet).is_needed
+    install(replace(updates.prepared(fleet), files={}, build=updates.OLD_BUILD))
+    assert updates.prepared(fleet).exchange.status.cause == ""
 
 
 def test_an_update_that_another_host_left_on_trial_is_undone_first(connect):
-    fleet = connect(driver=OLD_DRIVER)
-    left = updates.prepared(fleet, driver=b"def read():\n    return 3\n")
+    fleet = connect()
+    left = small_update(fleet, driver=OLD_DRIVER)
     left.exchange.switch()
     left.exchange.send(left.files, lambda count: None)
     assert left.exchange.conclude(updating.TRY).phase == updating.ON_TRIAL
-    assert updates.prepared(fleet).is_needed
-    updates.update(fleet, driver=NEW_DRIVER)
+    install(small_update(fleet))
     assert flashes_of(fleet)[0].read_file(sensors.FILE) == NEW_DRIVER
 
 
@@ -281,11 +300,11 @@ class Recorder(Listener):
 
 
 def test_a_recorded_update_is_refused_in_every_later_boot_and_phase(connect):
-    fleet, recorder = connect(driver=OLD_DRIVER), Recorder()
+    fleet, recorder = connect(), Recorder()
     with session_of(fleet).listening(recorder):
-        updates.update(fleet, driver=NEW_DRIVER)
+        install(small_update(fleet))
     flash = flashes_of(fleet)[0]
-    update = updates.prepared(fleet, driver=OLD_DRIVER)
+    update = small_update(fleet, driver=OLD_DRIVER)
     exchange = update.exchange
 
     def replay():

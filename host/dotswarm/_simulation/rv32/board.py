@@ -176,12 +176,13 @@ class Rv32Board(SimulatedBoard):
         chip.set_reset(*self._reset)
         self._link, self._sent_at_boot, self._booting = model.link(self.address), [], True
         answer: int | None = 0
+        waited = 0.0
         try:
             while answer is not None:
                 chip.uptime += self._spent
-                self._spent = 0
-                if chip.uptime > self._watchdog_seconds:
-                    raise CrashError("the watchdog timed out")
+                waited, self._spent = waited + self._spent, 0
+                if waited > self._watchdog_seconds:
+                    raise WatchdogError
                 chip.run(answer, model.cpi / CLOCK_HERTZ, _BOOT_SECONDS, None)
                 answer = self._answer()
         except CrashError as error:
