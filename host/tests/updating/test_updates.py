@@ -219,7 +219,7 @@ def test_a_driver_is_kept_only_if_it_reads_its_sensor(connect):
 
 def test_a_sensor_that_was_already_faulty_does_not_hold_a_firmware_back(connect):
     fleet = connect(driver=FAULTY_DRIVER)
-    install(replace(updates.prepared(fleet), files={}, build=updates.OLD_BUILD))
+    install(replace(updates.prepared(fleet), files={"other.py": b""}, build=updates.OLD_BUILD))
     assert updates.prepared(fleet).exchange.status.cause == ""
 
 
