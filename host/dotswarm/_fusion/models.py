@@ -230,6 +230,11 @@ def load_model(path: str | PathLike[str]) -> FusionClassifier | FusionRegressor 
 
 def load_sensing_model(path: Path) -> FusionClassifier | AnomalyDetector:
     """Read a model that gives labels, or raise InputError."""
+    if path.suffix.lower() == ".tflite":
+        raise InputError(
+            f"{path} is a network, which only `dotswarm infer` and `run` take. "
+            "Use a model from `dotswarm train`."
+        )
     if isinstance(model := load_model(path), FusionRegressor):
         raise InputError(
             f"{path} is a regressor, and gives no label. Use one from `dotswarm train`."

@@ -130,3 +130,10 @@ def test_what_cannot_run_says_why(cli, features, shape, options, cause):
     status, output, notes = cli("infer", "model.tflite", "--labels=a,b,c", "--fleet", TWO, *options)
     assert (status != 0, output) == (True, "")
     assert cause in " ".join(notes.split())
+
+
+def test_the_service_says_which_commands_take_a_network(cli):
+    saved(Chain(72).dense(3))
+    status, _, notes = cli("serve", "model.tflite", "--fleet", "emulator://", "--port", 0)
+    assert status != 0
+    assert "only `dotswarm infer` and `run` take" in notes
