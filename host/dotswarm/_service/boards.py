@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dotswarm._common.wording import listed
 from dotswarm._core.health import Health, read_health
 from dotswarm._core.roster import BoardState, natural_order
 from dotswarm._core.session import Session
@@ -124,7 +125,7 @@ class Boards:
         return replace(
             report,
             state=FAULTY if faults else WORKING,
-            cause="; ".join(map(_in_words, faults)),
+            cause=describe_faults(faults),
             share=outcome.shares.get(name) if outcome else None,
             score=outcome.scores.get(name) if outcome else None,
             features=report.features if row is None else _by_channel(row, sampling),
@@ -136,8 +137,16 @@ def _without_window(report: BoardReport, state: str, cause: str) -> BoardReport:
     return replace(report, state=state, cause=cause, share=None, score=None, features=[])
 
 
-def _in_words(fault: SensorFault) -> str:
-    return f"has channel {fault.channel} {fault.cause}"
+def describe_faults(faults: list[SensorFault]) -> str:
+    """Describe faults, as in "has channels 0 and 2 stuck, and channel 1 out of range"."""
+    channels: dict[str, list[object]] = {}
+    for fault in faults:
+        channels.setdefault(fault.cause, []).append(fault.channel)
+    parts = [
+        f"{'channel' if len(names) == 1 else 'channels'} {listed(names)} {cause}"
+        for cause, names in channels.items()
+    ]
+    return f"has {', and '.join(parts)}" if parts else ""
 
 
 def _by_channel(row: Array, sampling: Sampling) -> list[dict[str, Any]]:

@@ -173,9 +173,12 @@ class History:
                 self.problem, self.bytes = None, self._size()
             except sqlite3.Error as error:
                 self._database.rollback()
+                remedy = "Free some space on that disk."
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                    remedy = "End the query that another program has open on it."
                 problem = (
                     f"Cannot write {self._path}: {error}. Predictions go on, and their history "
-                    "waits in memory. Free some space on that disk."
+                    f"waits in memory. {remedy}"
                 )
                 if self.problem is None:
                     _log.warning("%s", problem)

@@ -20,14 +20,16 @@ class HomeFeed:
         is_alarm = plan.threshold is not None
         if plan is not self._plan:
             self._plan = plan
-            self._home.set_model(plan.model is not None and not is_alarm, is_alarm)
-        fields = as_json(prediction) if prediction and prediction.label != UNKNOWN else {}
+            self._home.set_model("alarm" if is_alarm else "prediction" if plan.model else None)
+        if prediction is None or prediction.label == UNKNOWN:
+            self._home.report_model(None, time)
+            return
+        fields = as_json(prediction)
         if is_alarm:
             about = {name: fields.get(name) for name in ("score", "board", "channel")}
-            self._home.report_alarm(fields["label"] == ANOMALY if fields else None, time, about)
+            self._home.report_model(prediction.label == ANOMALY, time, about)
         else:
-            about = {"confidence": fields.get("confidence")}
-            self._home.report_prediction(fields.get("label"), time, about)
+            self._home.report_model(prediction.label, time, {"confidence": fields["confidence"]})
 
     def report_boards(self, reports: list[BoardReport], time: float) -> None:
         """Pass the boards' states and health on."""

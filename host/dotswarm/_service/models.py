@@ -97,9 +97,9 @@ class Models:
             self._update(models=[*others, stored])
         return name
 
-    def is_news(self, path: Path) -> bool:
-        """Say whether a file differs from the model that the command line named last time."""
-        return _digest(path) != self._index.given
+    def was_given(self, path: Path) -> bool:
+        """Say whether a file is the model that the command line named last time."""
+        return _digest(path) == self._index.given
 
     def adopt(self, path: Path, model: FusionClassifier | AnomalyDetector) -> None:
         """Store the model that the command line has named, and choose it."""

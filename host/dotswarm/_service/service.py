@@ -64,7 +64,7 @@ class Service:
             stack.callback(self.history.close)
             if self.machine and self._models.is_new:
                 self._add_examples(self.machine)
-            if model and given and self._models.is_news(model):
+            if model and given and not self._models.was_given(model):
                 settings.plan(model.name, given)  # One that cannot run is not kept.
                 self._models.adopt(model, given)
             self._training = Training(self.recordings.path, self._models, settings)

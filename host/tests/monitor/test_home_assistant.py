@@ -73,9 +73,9 @@ def subscribe(broker, stack):
 
 @pytest.fixture
 def start(broker, stack):
-    def start(hold=0, boards=(LEFT,), is_detector=False, options=""):
+    def start(hold=0, boards=(LEFT,), options=""):
         home = stack.enter_context(HomeAssistant(broker.account.url + options, hold, 30))
-        home.set_model(not is_detector, is_detector)
+        home.set_model("prediction")
         home.report_boards(boards, 0)
         return home
 
@@ -111,7 +111,7 @@ def test_a_clock_that_is_set_back_does_not_freeze_a_state():
 def test_a_label_is_published_once_for_each_change_that_lasts(start, subscribe, eventually):
     heard, home = subscribe(), start(hold=2)
     for time, label in enumerate("aaaaabaaabbbbbccc"):
-        home.report_prediction(label, time, {"confidence": time / 100, "score": math.nan})
+        home.report_model(label, time, {"confidence": time / 100, "score": math.nan})
     eventually(lambda: heard.states().get("local: Prediction") == "c")
     assert heard.history("prediction") == ["None", "a", "b", "c"]
     (_, attributes), (_, state) = heard.heard[-2:]
@@ -140,7 +140,7 @@ def test_any_label_gives_a_state_of_its_own(start, subscribe, eventually):
     long = "ü" * 300
     labels = ["None", "unknown", "unavailable", "", "{{ 1 }}", "a\0b", long + "1", long + "2", "é"]
     for label in labels:
-        home.report_prediction(label, 0)
+        home.report_model(label, 0)
     eventually(lambda: heard.states().get("local: Prediction") == "é")
     states = heard.history("prediction")[1:]
     assert states[:6] == ['"None"', '"unknown"', '"unavailable"', '""', "{{ 1 }}", "a\\x00b"]
@@ -166,9 +166,9 @@ def test_any_name_gives_entities_of_its_own(start, subscribe, eventually):
 def test_a_former_models_and_a_former_boards_entities_are_removed(start, subscribe, eventually):
     heard, home = subscribe(), start(boards=[LEFT, RIGHT])
     eventually(lambda: "local right: Connection" in heard.states())
-    home.set_model(has_prediction=False, has_alarm=True)
+    home.set_model("alarm")
     home.report_boards([LEFT], 1)
-    home.report_alarm(True, 1, {"board": "left"})
+    home.report_model(True, 1, {"board": "left"})
     eventually(lambda: heard.states().get("local: Alarm") == "ON")
     assert not [topic for topic in subscribe().latest if re.search("right|prediction", topic)]
 
@@ -179,7 +179,7 @@ def test_a_new_run_removes_only_what_it_knows_to_be_gone(start, subscribe, broke
     eventually(lambda: heard.latest.get(AVAILABILITY) == "offline")
     assert set(heard.states().values()) == {"unavailable"}
     with HomeAssistant(broker.account.url, timeout=30) as home:
-        home.set_model(has_prediction=False, has_alarm=True)
+        home.set_model("alarm")
         eventually(lambda: not any("prediction" in topic for topic in heard.latest))
         assert "local right: Connection" in heard.states()
         home.report_boards([LEFT], 0)
@@ -191,7 +191,7 @@ def test_a_new_run_removes_only_what_it_knows_to_be_gone(start, subscribe, broke
 
 def test_a_birth_message_has_everything_published_again(start, subscribe, eventually):
     heard = subscribe()
-    start(options="?prefix=my/home").report_prediction("a", 0)
+    start(options="?prefix=my/home").report_model("a", 0)
     eventually(lambda: heard.states().get("local: Prediction") == "a")
     before = heard.latest
     assert "my/home/sensor/dotswarm_local/prediction/config" in before
@@ -202,7 +202,7 @@ def test_a_birth_message_has_everything_published_again(start, subscribe, eventu
 
 def test_a_late_will_and_a_cleared_entity_are_put_right(start, subscribe, eventually):
     heard = subscribe()
-    start().report_prediction("a", 0)
+    start().report_model("a", 0)
     eventually(lambda: heard.states().get("local: Prediction") == "a")
     topic, before = "homeassistant/sensor/dotswarm_local/prediction/config", heard.latest
     heard.link.publish(AVAILABILITY, b"offline", retain=True)
@@ -225,7 +225,7 @@ def test_a_lost_broker_costs_no_memory_and_gets_the_present_when_it_is_back(
     tracemalloc.start()
     try:
         for time in range(300):
-            home.report_prediction(f"label {time}", time)
+            home.report_model(f"label {time}", time)
             home.report_boards([replace(LEFT, name=f"board {time}")], time)
         held_by_us = tracemalloc.Filter(True, "*dotswarm*"), tracemalloc.Filter(True, "*paho*")
         traces = tracemalloc.take_snapshot().filter_traces(held_by_us).traces
@@ -234,7 +234,7 @@ def test_a_lost_broker_costs_no_memory_and_gets_the_present_when_it_is_back(
     assert sum(trace.size for trace in traces) < 30_000
     assert caplog.text.count("Home Assistant is not being told") == 1
     for label in ("label 299", "later"):  # This broker forgets what it retained.
-        home.report_prediction(label, 300)
+        home.report_model(label, 300)
         broker.start()
         with closing(Subscriber(broker.account)) as heard:
             eventually(lambda label=label: heard.states().get("local: Prediction") == label)

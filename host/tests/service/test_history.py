@@ -89,6 +89,7 @@ def test_spans_wait_while_another_program_locks_the_file(path):
         other.execute("BEGIN EXCLUSIVE")
         history.save()
         assert "locked" in history.problem
+        assert "another program" in history.problem
         other.rollback()
         history.save()
         assert history.problem is None

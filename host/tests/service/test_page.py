@@ -74,7 +74,10 @@ def test_a_newcomer_teaches_the_machine_loses_a_board_and_restarts(page, folder,
     expect(page.get_by_text("Simulated", exact=True)).to_be_visible()
     expect(now).to_have_text("healthy")
 
+    page.get_by_role("button", name="Train").click()
+    expect(page.locator("#models .refusal")).to_contain_text("There is no recording.")
     record(page, "cavitation", "rough")
+    expect(page.locator("#models .refusal")).to_be_empty()
     record(page, "healthy", ODD_LABEL)
     windows = service.status()["windows"]
     page.get_by_role("button", name="Train").click()
@@ -94,6 +97,7 @@ def test_a_newcomer_teaches_the_machine_loses_a_board_and_restarts(page, folder,
     page.get_by_role("button", name="Kill pipe").click()
     expect(state).to_have_text("Missing")
     assert colour_of(state) == "red"
+    expect(page.locator("#about-label")).to_contain_text("Board pipe is missing.")
     expect(page.get_by_role("status")).to_contain_text("Board pipe does not answer.")
     page.get_by_role("button", name="Revive pipe").click()
     expect(state).to_have_text("Working")

@@ -11,6 +11,7 @@ import pytest
 import dotswarm
 from dotswarm import InputError
 from dotswarm._sensing import recordings
+from dotswarm._service.boards import describe_faults
 from dotswarm._service.machine import CONDITIONS
 
 
@@ -130,7 +131,13 @@ def test_a_stuck_sensor_is_named(start, own_fleet):
     connect = partial(dotswarm.connect, "emulator://?boards=2&replay=stuck.npy")
     status = start(Path(), connect, Path("model.zip")).advance(3)
     assert boards(status, "state") == {"b0": "working", "b1": "faulty"}
-    assert "channel 0 stuck" in boards(status, "cause")["b1"]
+    assert boards(status, "cause")["b1"] == "has channel 0 stuck"
+
+
+def test_channels_with_the_same_fault_are_named_together():
+    causes = "stuck", "out of range", "stuck"
+    faults = [dotswarm.SensorFault("b0", channel, cause) for channel, cause in enumerate(causes)]
+    assert describe_faults(faults) == "has channels 0 and 2 stuck, and channel 1 out of range"
 
 
 def test_the_pages_choice_stands_until_the_command_line_names_another_model(cli, start, own_fleet):

@@ -9,12 +9,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal, get_args
 
 from dotswarm._common.wording import printable
 from dotswarm._core.health import Health
 
 Messages = dict[str, bytes]  # Payloads by topic, in the order in which to publish them.
+ModelEntity = Literal["prediction", "alarm"]
 
 _NO_STATE = "None"  # The payload that makes an entity's state unknown.
 _RESERVED_STATES = ("", _NO_STATE, "unknown", "unavailable")
@@ -79,13 +80,13 @@ class Entities:
         self.availability_topic = f"{self._states}/availability"
         self.discovery_pattern = f"{prefix}/+/{self._node}/+/config"
 
-    def prediction(self, label: str | None, attributes: Mapping[str, object]) -> Messages:
-        """Return the messages of the prediction's entity."""
-        return self._entity("prediction", label, {**attributes, "label": label})
-
-    def alarm(self, is_on: bool | None, attributes: Mapping[str, object]) -> Messages:
-        """Return the messages of the alarm's entity."""
-        return self._entity("alarm", is_on, attributes)
+    def model(
+        self, entity: ModelEntity, state: str | bool | None, attributes: Mapping[str, object]
+    ) -> Messages:
+        """Return the messages of a classifier's or an alarm's entity."""
+        if entity == "prediction":
+            attributes = {**attributes, "label": state}  # Whole, where the state is cut or quoted.
+        return self._entity(entity, state, attributes)
 
     def board(self, board: BoardStatus, online: bool | None, fault: str | None) -> Messages:
         """Return the messages of a board's entities. `online` and `fault` are the held ones."""
@@ -104,10 +105,10 @@ class Entities:
         state_topic = f"{self._states}/{discovery_topic.split('/')[-2]}"
         return [discovery_topic, f"{state_topic}/attributes", state_topic]
 
-    def is_a_boards(self, topic: str) -> bool:
+    def belongs_to_a_board(self, topic: str) -> bool:
         """Say whether a topic belongs to an entity of a board, and not to one of the model."""
         levels = topic.removesuffix("/config").removesuffix("/attributes").split("/")
-        return levels[-1] not in ("prediction", "alarm")
+        return levels[-1] not in get_args(ModelEntity)
 
     def _entity(
         self,

@@ -14,7 +14,7 @@ from dotswarm._common.url import Options
 from dotswarm._links.account import Account
 from dotswarm._links.mqtt import MqttLink
 
-from .entities import BoardStatus, Entities, Messages
+from .entities import BoardStatus, Entities, Messages, ModelEntity
 from .hold import Held
 
 _log = logging.getLogger(__name__)
@@ -62,10 +62,11 @@ class HomeAssistant:
         account, prefix = _parse(url)
         self._hold, self._entities = hold, Entities(account.fleet, prefix)
         self._lock = threading.Lock()
-        self._label, self._alarm = Held[str](hold), Held[bool](hold)
+        self._model_entity: ModelEntity | None = None
+        self._state = Held[str | bool](hold)  # Of that entity.
         # Each is None until the caller has said what there is. Until then an earlier run's entities
         # stay, since removing one would lose what its user has set in Home Assistant.
-        self._model: dict[str, Messages] | None = None
+        self._model: Messages | None = None
         self._boards: dict[str, _Board] | None = None
         # What the broker retains, as far as is known. None stands for anything.
         self._retained: dict[str, bytes | None] = {}
@@ -89,37 +90,25 @@ class HomeAssistant:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def set_model(self, has_prediction: bool, has_alarm: bool) -> None:
-        """Say which entities a new model has. They start as unknown, and the others are removed."""
+    def set_model(self, entity: ModelEntity | None) -> None:
+        """Say which entity a new model has, if any. It starts as unknown; the other is removed."""
         with self._lock:
-            self._label, self._alarm, self._model = Held(self._hold), Held(self._hold), {}
-            if has_prediction:
-                self._model["prediction"] = self._entities.prediction(None, {})
-            if has_alarm:
-                self._model["alarm"] = self._entities.alarm(None, {})
+            self._model_entity, self._state = entity, Held(self._hold)
+            self._model = self._entities.model(entity, None, {}) if entity else {}
             self._publish_changes()
 
-    def report_prediction(
-        self, label: str | None, time: float, attributes: Mapping[str, object] | None = None
+    def report_model(
+        self, state: str | bool | None, time: float, attributes: Mapping[str, object] | None = None
     ) -> None:
-        """Take a window's label, or None for no verdict. Attributes go out only with a change."""
-        with self._lock:
-            if self._model and "prediction" in self._model and self._label.report(label, time):
-                held = self._label.value
-                known = attributes if attributes and held == label else {}
-                self._model["prediction"] = self._entities.prediction(held, known)
-                self._publish_changes()
+        """Take a window's label, or for an alarm whether it is raised, or None for no verdict.
 
-    def report_alarm(
-        self, is_on: bool | None, time: float, attributes: Mapping[str, object] | None = None
-    ) -> None:
-        """Take whether a window is an anomaly, as `report_prediction` takes its label."""
-        is_on = None if is_on is None else bool(is_on)  # It may be NumPy's.
+        The attributes go out only with a change.
+        """
         with self._lock:
-            if self._model and "alarm" in self._model and self._alarm.report(is_on, time):
-                held = self._alarm.value
-                known = attributes if attributes and held == is_on else {}
-                self._model["alarm"] = self._entities.alarm(held, known)
+            if self._model_entity and self._state.report(state, time):
+                held = self._state.value
+                known = attributes if attributes and held == state else {}
+                self._model = self._entities.model(self._model_entity, held, known)
                 self._publish_changes()
 
     def report_boards(self, boards: Iterable[BoardStatus], time: float) -> None:
@@ -163,9 +152,7 @@ class HomeAssistant:
         """Publish each message that the broker lacks, and clear those that it should not have."""
         if self._is_closed or not self._is_connected():
             return
-        wanted: Messages = {}
-        for messages in (self._model or {}).values():
-            wanted |= messages
+        wanted = dict(self._model or {})
         for board in (self._boards or {}).values():
             wanted |= board.messages
         # Last, and not before the model is known, or an earlier run's alarm would show as current.
@@ -174,7 +161,8 @@ class HomeAssistant:
         # An entity goes before its state is cleared, or it would take that for a state.
         unwanted = self._retained.keys() - wanted.keys()
         for topic in sorted(unwanted, key=lambda topic: not topic.endswith("/config")):
-            if (self._boards if self._entities.is_a_boards(topic) else self._model) is not None:
+            owner = self._boards if self._entities.belongs_to_a_board(topic) else self._model
+            if owner is not None:
                 self._link.publish(topic, b"", retain=True)
                 del self._retained[topic]
         for topic, payload in wanted.items():

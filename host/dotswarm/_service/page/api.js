@@ -37,7 +37,8 @@ export async function request(path, body) {
 /** Ask for an action, and show any refusal on the card of the control that asked. */
 export async function act(control, path, body = {}) {
   const refusal = find(".refusal", control.closest(".card"));
-  write(refusal, "");
+  // This action may be the remedy for another card's refusal.
+  for (const earlier of document.querySelectorAll(".refusal")) write(earlier, "");
   try {
     await request(path, body);
   } catch (error) {

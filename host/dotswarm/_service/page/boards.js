@@ -2,9 +2,10 @@
 
 import { act } from "./api.js";
 import { announce, fill, find, showList, write, writeOrHide } from "./dom.js";
-import { counted, duration, percent, rounded, size } from "./format.js";
+import { counted, duration, percent, rounded, size, unbroken } from "./format.js";
 
 const STATES = { working: "Working", faulty: "Sensor fault", missing: "Missing", idle: "Idle" };
+const ORDINARY_STARTS = [null, "power-on", "by hand"];
 const DECIBELS_SHOWN = 48; // Below the loudest band that the channel has had of late.
 const DECIBELS_FORGOTTEN = 0.02; // At each update.
 
@@ -30,7 +31,7 @@ function showStatistics(caption, { mean, rms, peak }, name) {
   // A mean is shown to about a hundredth of the peak about it, since the rest is noise.
   const decimals = peak ? Math.min(12, Math.max(0, 2 - Math.round(Math.log10(peak)))) : 4;
   const parts = [`mean ${Number(mean.toFixed(decimals))}`, ...swing];
-  write(caption, name + parts.map((part) => part.replace(" ", "\u00a0")).join(" · "));
+  write(caption, name + parts.map(unbroken).join(" · "));
 }
 
 function showBands(figure, bands, { rate, frames }) {
@@ -56,11 +57,11 @@ function showShare(line, board, status) {
 }
 
 function health(board) {
-  const cause = board.reset_cause && board.reset_cause !== "power-on" ? ` (${board.reset_cause})` : "";
   return [
-    board.uptime !== null && `Up ${duration(board.uptime)}${cause}`,
-    board.signal !== null && `signal ${board.signal} dBm`,
-    board.least_system_free !== null && `lowest free memory ${size(board.least_system_free)}`,
+    board.uptime !== null && `Up ${unbroken(duration(board.uptime))}`,
+    !ORDINARY_STARTS.includes(board.reset_cause) && `last restart: ${board.reset_cause}`,
+    board.signal !== null && unbroken(`signal ${board.signal} dBm`),
+    board.least_system_free !== null && `lowest memory ${unbroken(size(board.least_system_free))}`,
     board.restarts && counted(board.restarts, "restart"),
     board.lost_samples && `${counted(board.lost_samples, "sample")} lost`,
   ].filter(Boolean).join(" · ");

@@ -6,7 +6,9 @@ const UNITS = [["days", 86400], ["h", 3600], ["min", 60]];
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 export const rounded = (value) => String(Number(value.toPrecision(3)));
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-export const size = (bytes) => `${Math.round(bytes / 1000).toLocaleString()} kB`;
+export const size = (bytes) => (bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`);
+export const listed = (words) => new Intl.ListFormat("en-GB").format(words);
+export const unbroken = (text) => text.replaceAll(" ", "\u00a0");
 
 export function duration(seconds) {
   const [unit, scale] = UNITS.find(([, scale]) => seconds >= 2 * scale) ?? ["s", 1];
@@ -20,7 +22,7 @@ export function moment(seconds) {
   const text = isToday
     ? date.toLocaleTimeString()
     : date.toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
-  return text.replaceAll(" ", "\u00a0");
+  return unbroken(text);
 }
 
 const series = new Map();

@@ -2,7 +2,7 @@
 
 import { Refusal, request } from "./api.js";
 import { find, showList, write, writeOrHide } from "./dom.js";
-import { colourOf, duration, moment, percent } from "./format.js";
+import { colourOf, duration, listed, moment, percent } from "./format.js";
 
 const PERIOD = "dotswarm period";
 const WIDTH = 1000; // Of a lane's viewBox.
@@ -42,6 +42,7 @@ function show({ since, until, labels, degraded, latest }) {
   const lanes = [...marks.keys()].sort().map((name) => (
     { key: `label ${name}`, name, marks: marks.get(name), colour: colourOf(name) }
   ));
+  find("#timeline").hidden = !lanes.length; // Trouble is kept only with predictions.
   lanes.push({ key: "degraded", name: "board trouble", marks: degraded });
   const place = (time) => Math.min(WIDTH, Math.max(0, (WIDTH * (time - since)) / (until - since)));
   showList(find("#lanes"), "lane-item", lanes, (lane) => lane.key, (row, lane) => {
@@ -70,7 +71,7 @@ function inWords(span) {
     span.label,
     span.confidence && `${percent(span.confidence)} sure`,
     span.board && `score ${span.score.toFixed(1)} on ${span.board}`,
-    span.missing.length && `without ${span.missing.join(", ")}`,
-    span.faulty.length && `sensor fault on ${span.faulty.join(", ")}`,
+    span.missing.length && `without ${listed(span.missing)}`,
+    span.faulty.length && `sensor fault on ${listed(span.faulty)}`,
   ].filter(Boolean).join(" · ");
 }

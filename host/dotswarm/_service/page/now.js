@@ -1,7 +1,7 @@
 // The present prediction or alarm.
 
 import { announce, find, showBars, write } from "./dom.js";
-import { colourOf, duration, percent } from "./format.js";
+import { colourOf, duration, listed, percent } from "./format.js";
 
 const SPOKEN_AFTER_SECONDS = 2; // So that a label that flickers does not drown all else.
 
@@ -38,7 +38,9 @@ function about({ prediction, threshold }, model, held) {
   if (prediction.label === "unknown") {
     parts.unshift("Too few boards, too little confidence, or unlike every label.");
   }
-  if (prediction.missing.length) parts.push(`Without ${prediction.missing.join(", ")}.`);
+  const { missing } = prediction;
+  if (missing.length === 1) parts.push(`Board ${missing[0]} is missing.`);
+  if (missing.length > 1) parts.push(`Boards ${listed(missing)} are missing.`);
   if (threshold !== null) parts.push(`A score over ${threshold.toFixed(1)} raises the alarm.`);
   return parts.join(" ");
 }
