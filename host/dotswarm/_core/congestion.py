@@ -17,6 +17,7 @@ from .tasks import Message
 _LEAST_QUEUE_BYTES = 4096  # Fewer neither flood a link nor time it.
 _LEAST_SLOWNESS, _MOST_SLOWNESS = 4, 512  # The usual waits allow for less than the first.
 _REMEMBERED = 1 << 14  # Frames in flight, and requests.
+_REPEAT_SECONDS = 60  # A request that has crossed is remembered this long, to know its repeats.
 # A board answers these with next to no work, so a late answer is the link's doing.
 _PROMPT_KINDS = messages.WRITE, storing.APPEND, messages.READ, messages.RELEASE, offers.VALUES
 
@@ -65,8 +66,7 @@ class Congestion:
             if (first := self._asked.get((address, number))) is None or first.mark.at == now:
                 queued_from = _Mark(self._in_flight[0].at, self._crossed)
                 self._asked[address, number] = _Asked(mark, queued_from, self._received)
-            if len(self._asked) > _REMEMBERED:
-                self._asked.popitem(last=False)
+        self._forget_requests(now)
 
     def note_received(self, message: Message, size: int, round_trip: float, now: float) -> None:
         """Learn from a board's frame. `round_trip` is that of the link when it is idle."""
@@ -96,6 +96,14 @@ class Congestion:
             if mark.sent - self._crossed >= _LEAST_QUEUE_BYTES:
                 return now < self._draining_until or mark.at < long_ago
         return False
+
+    def _forget_requests(self, now: float) -> None:
+        while self._asked:
+            oldest = next(iter(self._asked.values())).mark
+            is_over = oldest.sent <= self._crossed and now - oldest.at > _REPEAT_SECONDS
+            if not is_over and len(self._asked) <= _REMEMBERED:
+                return
+            self._asked.popitem(last=False)
 
     def _set_slowness(self, slowness: float) -> None:
         slowness = min(slowness, _MOST_SLOWNESS) if slowness >= _LEAST_SLOWNESS else 1
