@@ -103,6 +103,8 @@ def command(
     stand_ins, made = read_stand_ins(stand_in), 0
     if stand_ins and replay:
         raise InputError("--stand-in does not go with --replay, whose boards are emulated.")
+    if by and not replay:
+        raise InputError("--by names columns of a log. Give that log with --replay.")
     settings = {"mode": mode, "min_boards": min_boards, "min_confidence": min_confidence}
     open_fleet = partial(connect, timeout=timeout, trace=trace)
     if model.suffix.lower() == ".tflite":

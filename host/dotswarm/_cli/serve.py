@@ -39,6 +39,7 @@ from .output import note
 from .training import CLASSIFIER, DETECTOR
 
 _SIMULATED_FOLDER = Path("simulated-machine")
+_HOLD_SECONDS = 2
 _MEGABYTE, _MOST_MEGABYTES = 10**6, 10**5
 
 
@@ -78,11 +79,12 @@ def command(
         ),
     ] = None,
     hold: Annotated[
-        float,
+        float | None,
         typer.Option(
-            metavar="SECONDS", help="Tell Home Assistant of a change once it has lasted this long."
+            metavar="SECONDS",
+            help=f"Tell Home Assistant of a change once it has lasted this long ({_HOLD_SECONDS}).",
         ),
-    ] = 2,
+    ] = None,
     mode: Mode = "auto",
     min_boards: MinBoards = 1,
     min_confidence: MinConfidence = 0,
@@ -113,6 +115,8 @@ def command(
             f"--history-limit takes {LEAST_BYTES / _MEGABYTE} to {_MOST_MEGABYTES:,} MB; "
             f"got {history_limit}."
         )
+    if hold is not None and home_assistant is None:
+        raise InputError("--hold delays only what Home Assistant is told. Give --home-assistant.")
     check_timeout(timeout)
     settings = Settings(
         rate=rate,
@@ -144,6 +148,7 @@ def command(
         listener = stack.enter_context(server.listen(host, port, token))
         home = None
         if home_assistant is not None:
+            hold = _HOLD_SECONDS if hold is None else hold
             home = stack.enter_context(HomeAssistant(home_assistant, hold, timeout))
         boards = partial(connect, url, timeout=timeout) if url else Machine()
         service = Service(folder, boards, settings, model, round(history_limit * _MEGABYTE), home)

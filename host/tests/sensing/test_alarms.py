@@ -208,6 +208,12 @@ def test_an_unused_board_is_reported_and_can_take_a_missing_ones_place(cli, clas
     assert "two places" in cli("infer", "--fleet", url, "--stand-in", "b1=b2")[2]
 
 
+def test_columns_to_group_by_are_refused_without_a_log(cli, classifier):
+    status, _, notes = cli("infer", "--fleet", fleet(noise(3, 2)), "--by", "room")
+    assert status == 1
+    assert "Give that log with --replay" in notes
+
+
 def test_calibration_makes_confidence_match_accuracy():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3100, 20))

@@ -236,6 +236,7 @@ def test_a_fleet_without_sensors_is_a_problem_on_the_page(start, tmp_path):
         (["--history-limit", "0"], "--history-limit takes 0.1 to"),
         (["--fleet", "emulator://?bords=2"], "bords"),
         (["--mode", "loud"], "loud"),
+        (["--hold", "5"], "Give --home-assistant"),
         (["--window", "64"], "samples as its recordings did"),
         (["--steps", "0"], "steps must be"),
         (["absent.zip"], "No fleet is set up"),
