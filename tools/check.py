@@ -74,6 +74,7 @@ STEPS = {
         ["benchmarks.events", "20", "0"],
         ["benchmarks.survey"],
         ["benchmarks.heap"],
+        ["benchmarks.crash_log"],
         ["benchmarks.gateway"],
         ["benchmarks.storage", "48"],
         ["benchmarks.links"],
