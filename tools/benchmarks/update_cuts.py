@@ -1,12 +1,14 @@
-"""Interrupts an rv32:// board's update everywhere: `python -m benchmarks.update_cuts`.
+"""Interrupts an rv32:// board's update everywhere: `python -m benchmarks.update_cuts [EVERY]`.
 
 Its power is cut halfway through each write to its flash, and the host dies after each frame. The
 board is then left alone. It must come to run the old files or the new, whole, with its settings and
-its shards. The whole run takes about a quarter of an hour; the tests take a sample.
+its shards. The whole run takes about 20 minutes, and the tests take a sample.
+
+Most writes and frames only bring more of the new files. With EVERY, the board is booted after one
+in so many of those. After each of the other writes, littlefs must still show the old files whole.
 """
 
-import os
-import tempfile
+import argparse
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +29,7 @@ from rig.rv32 import require_rv32
 
 from .chip_work import signal_file
 
+_END_FRAMES = 10  # At each end of an update, these cover all that brings no file.
 _X = np.random.default_rng(0).integers(-128, 128, (20, 64))
 _OLD_DRIVER = b"def read():\n    return 1\n"
 _NEW_DRIVER = b"def read():\n    return 1, 2\n" + b"# Long enough for a block of its own.\n" * 8
@@ -90,13 +93,22 @@ class Trial:
 
     def cut_power(self, write: int) -> str:
         """Cut the power halfway through a write, from 0. Return "old" or "new"."""
+        self._boot_from(self._torn(write))
+        return self._outcome()
+
+    def is_receiving(self, write: int) -> bool:
+        """Say whether a cut in this write leaves the old files whole, and new ones to delete."""
+        flash = self._flash
+        flash.bytes[:] = self._torn(write)
+        return updates.holds(flash, {updates.STATE_FILE: b"receiving"} | self._old)
+
+    def _torn(self, write: int) -> bytes:
         image = bytearray(self._start)
         for at, after in self._journal[:write]:
             image[at : at + len(after)] = after
         at, after = self._journal[write]
         image[at : at + len(after) // 2] = after[: len(after) // 2]
-        self._boot_from(bytes(image))
-        return self._outcome()
+        return bytes(image)
 
     def kill_host(self, frame: int) -> str:
         """Have the host die after one of the update's frames, from 0. Return "old" or "new"."""
@@ -117,7 +129,7 @@ class Trial:
     def _outcome(self) -> str:
         fleet, flash = self._fleet, self._flash
         fleet.rest(2)
-        if flash.has_file(f"{updating.FOLDER}/state"):
+        if flash.has_file(updates.STATE_FILE):
             fleet.rest(updating.PATIENCE_SECONDS + 5)
         sent = fleet.traffic.shard_bytes_sent
         self._multiply()
@@ -144,22 +156,37 @@ def trial(of_driver: bool) -> Iterator[Trial]:
             yield Trial(fleet, of_driver)
 
 
-def _tally(outcomes: Iterable[str]) -> str:
+def _report(what: str, total: int, outcomes: Iterable[str]) -> None:
     counts = Counter(outcomes)
-    return f"{counts['old']} ended with the old files, and {counts['new']} with the new"
+    print(
+        f"  {counts.total()} of {total} {what}: {counts['old']} ended with the old files, "
+        f"and {counts['new']} with the new",
+        flush=True,
+    )
+
+
+def _interrupt(one: Trial, every: int) -> None:
+    cuts = [n for n in range(one.writes) if n % every == 0 or not one.is_receiving(n)]
+    _report("power cuts", one.writes, map(one.cut_power, cuts))
+    middle = range(_END_FRAMES, one.frames - _END_FRAMES)
+    deaths = [n for n in range(one.frames) if n % every == 0 or n not in middle]
+    _report("deaths of the host", one.frames, map(one.kill_host, deaths))
 
 
 def main() -> None:
-    """Interrupt both kinds of update everywhere. A board that does not recover raises an error."""
+    """Interrupt both kinds of update. A board that does not recover raises an error."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("every", nargs="?", type=int, default=1, metavar="EVERY")
+    if (every := parser.parse_args().every) < 1:
+        parser.error("EVERY takes 1 or more")
     require_rv32()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["DOTSWARM_CONFIG"] = folder
-        for name in ("driver", "firmware"):
-            with trial(of_driver=name == "driver") as one:
-                outcomes = _tally(map(one.cut_power, range(one.writes)))
-                print(f"{name}: of {one.writes} power cuts, {outcomes}", flush=True)
-                outcomes = _tally(map(one.kill_host, range(one.frames)))
-                print(f"{name}: of {one.frames} deaths of the host, {outcomes}", flush=True)
+    with updates.own_settings():
+        print("An update of a driver")
+        with trial(of_driver=True) as one:
+            _interrupt(one, 1)
+        print("An update of the firmware")
+        with trial(of_driver=False) as one:
+            _interrupt(one, every)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
 """rv32:// boards that allow updates, and a look into their flash."""
 
 import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
+from unittest.mock import patch
 
 from dotswarm import Fleet
 from dotswarm._fleet.fleet import session_of
@@ -18,6 +23,14 @@ from .rv32 import flashes_of
 
 ARCH = "rv32imc"
 OLD_BUILD = b"earlier!"
+STATE_FILE = f"{updating.FOLDER}/state"
+
+
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Keep a benchmark's update keys out of the user's settings."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, DOTSWARM_CONFIG=folder):
+        yield
 
 
 def key_of(number: int) -> bytes:
@@ -38,7 +51,7 @@ def allow_updates(
 ) -> Flash:
     """Give a board `old_firmware` and a key, as `flash --updates` would, and restart it.
 
-    The key goes into this computer's settings, so point DOTSWARM_CONFIG elsewhere first.
+    The key goes into this computer's settings, so call this within `own_settings` or a test.
     """
     flashes, key = flashes_of(fleet), key_of(number).hex()
     config = json.loads(flashes[number].read_file(CONFIG_FILE)) | {"update_key": key}

@@ -194,7 +194,8 @@ class Requests(Task):
     def _start_board(self, board: BoardState, now: float) -> None:
         queue = _BoardQueue(self._stages(board), board.boot, now, now + self._patience(board))
         self._queues[board] = queue
-        self._advance(board, queue, now)
+        if not self._advance(board, queue, now):
+            del self._queues[board]  # With nothing in flight, no answer or timeout would end it.
 
     def _advance(self, board: BoardState, queue: _BoardQueue, now: float) -> bool:
         """Send as many of a board's requests as may be in flight. Say whether any is left."""

@@ -16,7 +16,7 @@ from dotswarm._provision.compiler import MPY_VERSION, architecture
 from dotswarm._settings import update_keys
 from dotswarm_protocol import sensing, storing, updating
 
-from .exchange import Exchange, NotAllowedError, WrongKeyError
+from .exchange import Exchange, NotAllowedError, Status, WrongKeyError
 
 _FOLDER_BYTES = 2 * storing.BLOCK_BYTES  # littlefs keeps a folder in a pair of blocks.
 _SLACK_BYTES = 12 * storing.BLOCK_BYTES  # For folders that outgrow their first pair.
@@ -38,8 +38,11 @@ class Update:
     @property
     def is_needed(self) -> bool:
         """Whether the board lacks this update, or is in the middle of one."""
-        status = self.exchange.status
-        return status.phase != updating.RUNNING or status.build != self.build
+        return self.build is None or not self.is_reported_in(self.exchange.status)
+
+    def is_reported_in(self, status: Status) -> bool:
+        """Say whether a status is that of a board that has finished this update."""
+        return status.phase == updating.RUNNING and self.build in (None, status.build)
 
 
 def prepare(session: Session, board: BoardState, driver: bytes | None = None) -> Update:
@@ -101,7 +104,10 @@ def install(update: Update, note: Callable[[str], None]) -> None:
         raise BoardError(f"{error}. {_GOES_BACK}; then run update again.") from None
     if not cause:
         try:
-            cause = exchange.conclude(updating.KEEP).cause
+            status = exchange.conclude(updating.KEEP)
+            cause = status.cause
+            if not cause and not update.is_reported_in(status):
+                raise BoardError(f"{name} passed its trial, but does not report the update")
         except BoardError as error:
             raise BoardError(
                 f"{error}. It has either the old files or the new; run update again to see."

@@ -54,7 +54,8 @@ def computes(url):
 def test_a_board_is_updated_over_its_link(
     cli, flash, usb_board, quick_copy, eventually, link, request
 ):
-    board = quick_copy(usb_board(**HOME))
+    # On an S3's own USB, the port comes back under another name after each restart.
+    board = quick_copy(usb_board("ESP32-S3", own_usb=link == "serial", **HOME))
     options = request.getfixturevalue("wifi") if link == "mqtt" else ("--link", link)
     flash(board, "--name", "b0", "--updates", *options)
     if link == "espnow":

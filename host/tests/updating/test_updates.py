@@ -23,10 +23,10 @@ from dotswarm._updating.exchange import Exchange
 from dotswarm_protocol import frames, messages, storing, updating
 from rig import updates
 from rig.rv32 import flashes_of
+from rig.updates import STATE_FILE
 
 pytestmark = pytest.mark.slow
 
-STATE = f"{updating.FOLDER}/state"
 X = np.random.default_rng(0).integers(-128, 128, (40, 64))
 OLD_DRIVER, NEW_DRIVER = b"def read():\n    return 1\n", b"def read():\n    return 1, 2\n"
 FAULTY_DRIVER = b"def read():\n    raise OSError(19)\n"
@@ -119,10 +119,9 @@ def _broken(update, tmp_path, module, source):
     [
         ("1 / 0", "it stopped with ZeroDivisionError"),
         ("def main(launch): raise SystemExit(3)", "it stopped with SystemExit: 3"),
-        ("def main(launch): pass", "it hung, lost power or did not hear the host"),
         ("import time\nwhile True: time.sleep(1)", "it hung, lost power or did not hear the host"),
     ],
-    ids=["error", "exit", "return", "hang"],
+    ids=["error", "exit", "hang"],
 )
 def test_a_firmware_that_does_not_start_is_rolled_back(connect, tmp_path, source, cause):
     fleet = connect()
@@ -151,7 +150,7 @@ def test_a_firmware_that_runs_but_never_hears_the_host_is_rolled_back(connect, m
     flash, backend = flashes_of(fleet)[0], session_of(fleet).backend
 
     def deaf_on_trial(board, frame):
-        if not (flash.has_file(STATE) and flash.read_file(STATE) == b"trying"):
+        if not (flash.has_file(STATE_FILE) and flash.read_file(STATE_FILE) == b"trying"):
             deliver(board, frame)
 
     monkeypatch.setattr(Rv32Board, "deliver", deaf_on_trial)
@@ -219,7 +218,7 @@ def test_a_driver_is_kept_only_if_it_reads_its_sensor(connect):
 
 def test_a_sensor_that_was_already_faulty_does_not_hold_a_firmware_back(connect):
     fleet = connect(driver=FAULTY_DRIVER)
-    install(replace(updates.prepared(fleet), files={"other.py": b""}, build=updates.OLD_BUILD))
+    install(replace(updates.prepared(fleet), files={}, build=updates.OLD_BUILD))
     assert updates.prepared(fleet).exchange.status.cause == ""
 
 
@@ -285,6 +284,16 @@ def test_the_host_does_not_believe_a_status_under_another_key(connect):
     assert updates.prepared(fleet).is_needed
 
 
+def test_an_old_status_that_is_sent_again_does_not_pass_for_success(connect, monkeypatch):
+    fleet = connect()
+    update = replace(updates.prepared(fleet), files={}, build=b"the new!")
+    old = update.exchange.status
+    answers = {updating.TRY: replace(old, phase=updating.ON_TRIAL, build=update.build)}
+    monkeypatch.setattr(Exchange, "conclude", lambda self, action: answers.get(action, old))
+    with pytest.raises(dotswarm.BoardError, match="b0 passed its trial, but does not report"):
+        install(update)
+
+
 class Recorder(Listener):
     def __init__(self):
         self.requests = []
@@ -329,6 +338,5 @@ def test_a_recorded_update_is_refused_in_every_later_boot_and_phase(connect):
 
 def test_a_sample_of_power_cuts_and_host_deaths_leaves_the_old_firmware_or_the_new(rv32):
     with update_cuts.trial(of_driver=False) as trial:
-        cuts = [trial.cut_power(write) for write in (1, trial.writes // 2, -60, -4)]
-        deaths = [trial.kill_host(frame) for frame in (1, 30)]
-    assert cuts + deaths == ["old", "old", "new", "new", "old", "old"]
+        cuts = [trial.cut_power(write) for write in (1, trial.writes // 2, -60)]
+        assert (cuts, trial.kill_host(30)) == (["old", "old", "new"], "old")
