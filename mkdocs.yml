@@ -37,6 +37,7 @@ nav:
       - docs/upkeep.md
       - docs/security.md
       - docs/home-assistant.md
+      - docs/updates.md
       - docs/logs.md
       - docs/traces.md
   - Reference:
