@@ -26,8 +26,10 @@ def computes(url):
 
 
 def files(board):
+    """Return a board's files, but for its log, which each restart may change."""
     folder = board.world.folder
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    paths = [p for p in folder.rglob("*") if p.is_file() and p.parent.name != "dotswarm_log"]
+    return {str(p.relative_to(folder)): p.read_bytes() for p in paths}
 
 
 def flash(cli, board, *options):
