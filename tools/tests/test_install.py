@@ -32,7 +32,8 @@ def repository(tmp_path_factory):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_demo_and_service_run(repository, tmp_path, micropython, eventually, source):
-    url = f"git+{repository.as_uri()}"
+    # After a name and `@`, an older pip takes no URL without a host.
+    url = repository.as_uri().replace("file://", "git+file://localhost", 1)
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
         (url,) = (wheel.as_uri() for wheel in tmp_path.glob("*.whl"))
