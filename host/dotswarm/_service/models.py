@@ -142,7 +142,7 @@ def _read_index(path: Path) -> _Index:
         content = json.loads(data)
         if content.pop("format") != FORMAT:
             raise ValueError
-        if (version := content.pop("version")) == VERSION:
+        if (version := content.pop("version")) <= VERSION:
             models = [StoredModel(**one) for one in content.pop("models")]
             if not all(_NAME.fullmatch(one.name) for one in models):  # They become files' names.
                 raise ValueError

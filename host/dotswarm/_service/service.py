@@ -50,7 +50,7 @@ class Service:
         A `model` is switched to, unless it was given last time too.
         """
         self.machine = fleet if isinstance(fleet, Machine) else None
-        self._settings = settings
+        self._settings, self._home = settings, home
         self._lock = threading.Lock()  # So that no recording starts while the model changes.
         self._model_problem: str | None = None
         given = model and load_sensing_model(model)
@@ -112,12 +112,18 @@ class Service:
     def status(self) -> dict[str, Any]:
         """Return what /api/status answers, as docs/service.md describes it."""
         live, recordings = self.live.status(), self.recordings.status()
-        problems = self.live.problem, self._model_problem, self.history.problem
+        problems = [
+            self.live.problem,
+            self._model_problem,
+            self.history.problem,
+            self.recordings.problem,
+            self._home.problem if self._home else None,
+        ]
         return {
             "version": STATUS_VERSION,
             "time": self.live.now(),
             "simulated": self.machine is not None,
-            "problems": [*filter(None, [*problems, self.recordings.problem])],
+            "problems": [problem for problem in problems if problem],
             **live,
             **recordings,
             "training": self._training.status,

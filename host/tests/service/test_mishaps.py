@@ -68,8 +68,10 @@ def test_home_assistant_follows_the_service_which_outlasts_its_broker(
         service.machine.set_condition("cavitation")
         service.machine.set_power("motor", False)
         assert service.advance(3)["prediction"]["label"] == "cavitation"
+        assert "Home Assistant is not" in eventually(lambda: service.status()["problems"])[0]
         broker.start()
         eventually(lambda: shows(prediction="cavitation", motor_online="OFF"))
+        assert service.status()["problems"] == []
         service.use("example-alarm")
         eventually(lambda: shows(alarm="ON", prediction=""))
 

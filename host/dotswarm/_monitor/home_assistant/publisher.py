@@ -90,6 +90,12 @@ class HomeAssistant:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def problem(self) -> str | None:
+        """Why Home Assistant is not being told of changes, while the broker is away."""
+        outage = self._link.outage()
+        return f"Home Assistant is not being told of changes. {outage}" if outage else None
+
     def set_model(self, entity: ModelEntity | None) -> None:
         """Say which entity a new model has, if any. It starts as unknown; the other is removed."""
         with self._lock:
@@ -122,7 +128,8 @@ class HomeAssistant:
                 )
                 self._boards[status.name] = board
                 has_changed |= self._follow(board, status, time)
-            if has_changed or before is None or before.keys() != self._boards.keys():
+            has_changed |= before is None or before.keys() != self._boards.keys()
+            if self._is_connected() and has_changed:  # So an outage is noticed without a change.
                 self._publish_changes()
 
     def close(self) -> None:
@@ -172,11 +179,10 @@ class HomeAssistant:
 
     def _is_connected(self) -> bool:
         """Say whether the broker is there, and warn once of each outage."""
-        outage = self._link.outage()
-        if outage and not self._is_down:
-            _log.warning("Home Assistant is not being told of changes. %s", outage)
-        self._is_down = outage is not None
-        return outage is None
+        if (problem := self.problem) and not self._is_down:
+            _log.warning("%s", problem)
+        self._is_down = problem is not None
+        return problem is None
 
     def _publish_all(self) -> None:
         with self._lock:
