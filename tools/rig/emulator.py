@@ -44,6 +44,11 @@ def corrupt(fleet: Fleet, board: int) -> None:
     emulator_of(fleet).board(board).error = 1
 
 
+def give_up_on(fleet: Fleet, board: int) -> None:
+    """Have the host take a working board for gone, as after a spell out of the radio's reach."""
+    emulator_of(fleet).master.roster.boards[board].mark(online=False)
+
+
 def kill_later(fleet: Fleet, board: int, seconds: float) -> None:
     """Kill a board some seconds after the next values or shards have reached the boards."""
     master, kill = emulator_of(fleet).master, partial(fleet.faults.kill, board)

@@ -147,4 +147,4 @@ class Session:
     def check_open(self) -> None:
         """Raise if the fleet has been closed."""
         if not self.close.alive:
-            raise Error("The fleet is closed. Connect again, and load the matrix again.")
+            raise Error("The fleet is closed. Connect again, and load or deploy again.")

@@ -12,7 +12,7 @@ from dotswarm._core.requests import Request
 from dotswarm._core.roster import BoardState
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._networks.boards.encoders import check_embeddings
-from dotswarm._networks.boards.ends import from_floats, with_keys
+from dotswarm._networks.boards.ends import from_floats, from_keys, with_keys
 from dotswarm._networks.boards.evaluation import Encoding, Installed
 from dotswarm._networks.boards.installer import Installer
 from dotswarm._networks.boards.program import compile_graph
@@ -144,8 +144,7 @@ def _pool(
         attendance.leave_out(encoding.failures)
         installer.note(encoding.failures)
         one = group.pooler.pool_held_keys(attendance, encoding.job, group.round_spec(size))
-        pooled = (one.best.astype(np.int16) - 128).astype(np.int8)
-        return pooled, [board.name for board in attendance.present()]
+        return from_keys(one.best), [board.name for board in attendance.present()]
     return np.zeros(size, np.int8), []
 
 

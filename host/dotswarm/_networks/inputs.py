@@ -131,21 +131,26 @@ class _Reader:
 
     def _as_batch(self, values: Array, path: Path) -> Array:
         """Return an array as a batch. Axes of length 1 do not count, and none are ever swapped."""
-        shape, size = self._tensor.shape, self._tensor.size
-        one = _long_sides(shape), _long_sides((size,))
-        is_batch = _long_sides(values.shape[1:]) in one or _long_sides(values.shape) in one
-        is_log = values.ndim == len(one[0]) == 2 and values.shape[1] == one[0][1]
         if not values.size:
             raise InputError(f"{path} is empty: its shape is {values.shape}. Give it some inputs.")
-        if not is_batch and not (is_log and values.size % size == 0):
-            windows = f", or a multiple of {one[0][0]:,} rows" if is_log else ""
-            raise InputError(
-                f"{path} has the shape {values.shape}, and the model takes {shape}. Give it one "
-                f"such input, a stack of them, or a row of {size:,} numbers for each{windows}."
-            )
-        if not is_batch:
-            self._remarks.append(f"Took each {one[0][0]:,} rows of {path} as one input.")
-        return values.reshape(-1, *shape)
+        shape, size = self._tensor.shape, self._tensor.size
+        given, wanted = _long_sides(values.shape), _long_sides(shape)
+        if {given, _long_sides(values.shape[1:])} & {wanted, _long_sides((size,))}:
+            return values.reshape(-1, *shape)
+        remedy = f"Give it one such input, a stack of them, or a row of {size:,} numbers for each."
+        if values.ndim <= 2 and len(wanted) in (1, 2):  # It may be a log, with a row for each time.
+            rows, channels = (*wanted, 1)[:2]
+            columns = values.size // len(values)
+            if columns == channels and len(values) % rows == 0:
+                self._remarks.append(f"Took each {rows:,} rows of {path} as one input.")
+                return values.reshape(-1, *shape)
+            if columns == channels:
+                remedy += f" As a log, it needs a multiple of {rows:,} rows."
+            elif len(shape) > 1 and len(values) >= rows:
+                remedy += f" As a log, it needs {counted(channels, 'column')}, with no time."
+        raise InputError(
+            f"{path} has the shape {values.shape}, and the model takes {shape}. {remedy}"
+        )
 
     def _infer_numbers(self, values: Array, path: Path) -> str:
         """Say what a file's numbers are, or raise InputError if that is in doubt."""

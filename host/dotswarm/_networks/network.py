@@ -66,7 +66,7 @@ class Network:
         Raises:
             InputError: The batch has another shape, or other values.
         """
-        return run_graph(self.graph, self._check_batch(batch))
+        return run_graph(self.graph, check_batch(batch, self.graph))
 
     def quantize(self, values: ArrayLike) -> Int8:
         """Turn real numbers, in the units that the network was trained on, into its inputs.
@@ -97,19 +97,21 @@ class Network:
         values = _as_int8(as_numbers(outputs, "output"), "output", "Give what predict returned.")
         return fixed_point.dequantize(values, self.graph.output)
 
-    def _check_batch(self, batch: ArrayLike) -> Int8:
-        """Return a batch as contiguous int8, or raise InputError."""
-        values = as_numbers(batch, "batch")
-        if values.shape[1:] != self.input_shape or values.ndim == 0:
-            wanted = ", ".join(map(str, ("n", *self.input_shape)))
-            is_single = values.shape == self.input_shape
-            raise InputError(
-                f"The network takes a batch of the shape ({wanted}), not {values.shape}. "
-                + ("For one input, give x[None]." if is_single else "Reshape or resize it.")
-            )
-        needed = values.size + len(values) * self.graph.output.size
-        check_memory(needed, f"A batch of {len(values):,}", "give it in parts")
-        return _as_int8(values, "batch", "Turn real numbers into int8 with the network's quantize.")
+
+def check_batch(batch: ArrayLike, graph: Graph, what: str = "batch") -> Int8:
+    """Return a batch as contiguous int8, or raise an InputError that calls it `what`."""
+    values, shape = as_numbers(batch, what), graph.input.shape
+    if values.shape[1:] != shape or values.ndim == 0:
+        wanted = ", ".join(map(str, ("n", *shape)))
+        remedy = "Reshape or resize it."
+        if values.shape == shape:
+            remedy = "For one input, give x[None]."
+        elif len(shape) > 1 and sorted(values.shape[1:]) == sorted(shape):
+            remedy = "Put its axes in that order with transpose; a reshape would scramble them."
+        raise InputError(f"The {what} must have the shape ({wanted}), not {values.shape}. {remedy}")
+    needed = values.size + len(values) * graph.output.size
+    check_memory(needed, f"A batch of {len(values):,}", "give it in parts")
+    return _as_int8(values, what, "Turn real numbers into int8 with the network's quantize.")
 
 
 def _as_int8(values: Array, what: str, remedy: str) -> Int8:

@@ -5,7 +5,7 @@ import pytest
 
 import dotswarm
 from rig.board_programs import Chain, random_inputs
-from rig.emulator import later
+from rig.emulator import give_up_on, later
 from rig.tflite_files import run_litert
 
 MODELS = [Chain(8, 6 + n, 3, seed=n).convolution(8, 3).dense(40).to_bytes() for n in range(4)]
@@ -45,12 +45,38 @@ def test_a_board_that_restarts_in_a_batch_is_in_every_maximum_or_is_named(second
         assert_pools(on_boards.compute(VIEWS), [0, 1, 2, 3])
 
 
-def test_a_fleet_with_no_encoder_left_says_so():
+@pytest.mark.parametrize("seconds", [0.03, 0.1])
+def test_a_board_that_restarts_during_the_upload_is_in_every_maximum(seconds):
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        later(fleet, seconds, lambda: fleet.faults.restart(2))
+        assert_pools(fleet.deploy(ENCODERS, head=HEAD).compute(VIEWS), [0, 1, 2, 3])
+
+
+def test_a_board_that_was_only_silent_for_a_while_is_in_the_next_maximum():
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        on_boards = fleet.deploy(ENCODERS, head=HEAD)
+        give_up_on(fleet, 1)
+        assert_pools(on_boards.compute(VIEWS), [0, 1, 2, 3])
+
+
+def test_an_empty_batch_gives_no_outputs_until_the_deployment_is_closed():
+    empty = [view[:0] for view in VIEWS]
+    with dotswarm.connect("emulator://?boards=4") as fleet:
+        with fleet.deploy(ENCODERS, head=HEAD) as on_boards:
+            assert on_boards.predict(empty).shape == (0, 5)
+        with pytest.raises(dotswarm.Error, match="Deploy it again"):
+            on_boards.predict(empty)
+
+
+def test_a_fleet_with_no_encoder_left_says_so_and_blames_no_earlier_restart():
     with dotswarm.connect("emulator://?boards=2") as fleet:
         on_boards = fleet.deploy(ENCODERS[:2])
+        fleet.faults.restart(0)
+        on_boards.compute(VIEWS[:2])
         fleet.faults.kill(0)
         fleet.faults.kill(1)
-        with pytest.raises(dotswarm.BoardError, match="No board is left"):
+        fleet.survey()
+        with pytest.raises(dotswarm.BoardError, match=r"No board is left .*: none answers"):
             on_boards.compute(VIEWS[:2])
 
 
@@ -75,7 +101,13 @@ def test_encoders_that_cannot_be_pooled_are_refused(networks, options, cause):
 
 @pytest.mark.parametrize(
     ("views", "cause"),
-    [(VIEWS[:3], "list of 4 views"), ([VIEWS[0][:2], *VIEWS[1:]], "have 2, 3, 3, 3 samples")],
+    [
+        (VIEWS[:3], "list of 4 views"),
+        (dict(enumerate(VIEWS)), "list of 4 views"),
+        (np.array(4), "list of 4 views"),
+        ([VIEWS[0][:2], *VIEWS[1:]], "have 2, 3, 3, 3 samples"),
+        ([*VIEWS[:3], VIEWS[0]], r"batch for encoder 3 must have the shape \(n, 8, 9, 3\)"),
+    ],
 )
 def test_views_that_do_not_match_are_refused(views, cause):
     with (

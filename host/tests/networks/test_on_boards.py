@@ -11,9 +11,9 @@ from dotswarm._networks.boards import deployment
 from dotswarm._networks.boards.program import compile_graph
 from dotswarm_protocol import networks
 from rig.board_programs import Chain, random_inputs
-from rig.emulator import later, node, repeat_frames_late
+from rig.emulator import give_up_on, later, node, repeat_frames_late
 from rig.random_networks import STAGES, random_model
-from rig.tflite_files import run_litert
+from rig.tflite_files import ModelWriter, run_litert
 
 MODEL = Chain(16, 16, 8).convolution(32, 3).convolution(32, 3).mean().dense(7).to_bytes()
 NETWORK = dotswarm.load_network(MODEL)
@@ -65,6 +65,34 @@ def test_a_batch_outlasts_a_fault_at_any_time(fault, boards, seconds):
         f"boards={boards}",
         lambda fleet: later(fleet, seconds, lambda: getattr(fleet.faults, fault)(0)),
     )
+
+
+@pytest.mark.parametrize("seconds", [0.03, 0.1, 0.2])
+def test_a_board_that_restarts_during_the_upload_still_gets_the_network(seconds):
+    with dotswarm.connect("emulator://?boards=1") as fleet:
+        later(fleet, seconds, lambda: fleet.faults.restart(0))
+        np.testing.assert_array_equal(fleet.deploy(NETWORK).predict(X[:1]), Y[:1])
+
+
+def test_a_long_batch_takes_in_a_board_that_was_only_silent_for_a_while():
+    network = dotswarm.load_network(model := Chain(4).dense(3).to_bytes())
+    x = random_inputs(network, 80)
+    with dotswarm.connect("emulator://?boards=2") as fleet, fleet.deploy(network) as on_boards:
+        give_up_on(fleet, 1)
+        result = on_boards.compute(x)
+    np.testing.assert_array_equal(result.y, run_litert(model, x))
+    assert set(result.boards[-10:]) == {0, 1}
+
+
+def test_an_output_with_no_axis_comes_from_a_batch_and_from_pooling():
+    writer = ModelWriter()
+    source, result = writer.tensor((1, 5), 0.1, 0), writer.tensor((), 0.1, 0)
+    writer.operator("REDUCE_MAX", [source, writer.integers([0, 1])], result, keepDims=False)
+    network = dotswarm.load_network(writer.finish(source, result))
+    x = random_inputs(network, 3)
+    with dotswarm.connect("emulator://?boards=1") as fleet:
+        np.testing.assert_array_equal(fleet.deploy(network).predict(x), x.max(1), strict=True)
+        np.testing.assert_array_equal(fleet.deploy([network]).predict([x]), x.max(1), strict=True)
 
 
 def test_a_board_that_joins_gets_the_network():
@@ -142,6 +170,31 @@ def test_too_large_a_network_is_refused_before_any_upload(options, chain, messag
 def test_the_ram_that_run_lists_is_just_enough_and_smaller_boards_are_left_out():
     ram = compile_graph(NETWORK.graph).ram
     assert set(computed(f"boards=2&ram={ram - 4},{ram}").boards) == {1}
+
+
+@pytest.mark.parametrize("options", ["ram=30000", "flash=40000"])
+def test_a_network_that_would_fit_alone_is_told_to_close_the_others(options):
+    with dotswarm.connect(f"emulator://?boards=1&{options}") as fleet:
+        with (
+            fleet.deploy(Chain(600).dense(16).dense(400).load()),
+            pytest.raises(dotswarm.CapacityError, match="Close some of the matrices and networks"),
+        ):
+            fleet.deploy(NETWORK)
+        np.testing.assert_array_equal(fleet.deploy(NETWORK).predict(X[:1]), Y[:1])
+
+
+def test_a_board_that_was_too_full_is_used_once_it_has_room():
+    with dotswarm.connect("emulator://?boards=2&ram=30000,60000") as fleet:
+        with fleet.deploy(NETWORK):
+            second = fleet.deploy(NETWORK)
+            assert set(second.compute(X[:4]).boards) == {1}
+        fleet.survey()
+        assert set(second.compute(X[:4]).boards) == {0, 1}
+
+
+def test_channels_first_are_told_to_transpose_and_not_to_reshape():
+    with pytest.raises(dotswarm.InputError, match=r"\(n, 16, 16, 8\), not .* with transpose"):
+        NETWORK.predict(np.moveaxis(X, -1, 1))
 
 
 def test_a_fleet_without_the_role_is_told_how_to_get_it():

@@ -73,6 +73,7 @@ def test_a_float_layer_among_int8_ones_is_named():
 
 
 CASES = {
+    "no operator for layer 0 (TILE). Upsample with a Dense": lambda: one_operator("TILE"),
     "no operator for layer 0 (TANH). Use ReLU": lambda: one_operator("TANH"),
     "no operator for layer 0 (MUL). Scale the inputs": lambda: one_operator("MUL", weights([2])),
     "no operator for layer 0 (COS). Build": lambda: one_operator("COS"),

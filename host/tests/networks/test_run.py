@@ -108,6 +108,22 @@ def test_an_array_is_one_input_a_stack_rows_or_a_log(echo, shape, count):
     assert np.array_equal(echo((4, 1, 3), "x.npy")[0], values.reshape(count, 4, 1, 3))
 
 
+@pytest.mark.parametrize("shape", [(4, 1), (4,)])
+def test_one_long_column_is_a_log_for_a_model_of_one_channel(echo, shape):
+    np.savetxt("x.csv", np.arange(12))
+    y, notes = echo(shape, "x.csv", "--numbers", "int8")
+    assert np.array_equal(y, np.arange(12).reshape(3, *shape))
+    assert "each 4 rows" in notes
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"), [((9, 3), "a multiple of 4 rows"), ((8, 4), "3 columns, with no time")]
+)
+def test_a_log_that_does_not_fit_is_told_why(refused, shape, cause):
+    np.save("x.npy", np.zeros(shape))
+    assert cause in refused((4, 3), "x.npy")
+
+
 @pytest.mark.parametrize("shape", [(3, 4), (2, 3, 4), (5, 3), (2, 13), (24,), (0, 4, 3)])
 def test_an_array_of_another_shape_is_refused_even_if_its_size_fits(refused, shape):
     np.save("x.npy", np.zeros(shape))

@@ -12,10 +12,12 @@ from dotswarm._core.requests import Request
 from dotswarm._core.resending import LEAST_POLL_WAIT
 from dotswarm._core.roster import BoardState
 from dotswarm._networks.graph import Int8
+from dotswarm._numeric.arrays import Ints
 
 from .evaluation import Evaluations, Installed
 
 _OVERDUE = 1.25  # An input goes to an idle board too after so many times the shortest time so far.
+_MOST_INPUTS_A_BOARD = 64  # In one task. Boards that have come back are taken in between two.
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,17 @@ class Outputs:
         self.boards = np.full(count, -1)
 
     @property
-    def lacking(self) -> list[int]:
+    def lacking(self) -> Ints:
         """The inputs that have no output yet."""
-        return np.flatnonzero(self.boards < 0).tolist()
+        return np.flatnonzero(self.boards < 0)
 
 
 class Batch(Evaluations):
     """A task that gives each board the next input as it becomes free, and fills in `outputs`.
 
     When none is left, an idle board also takes one that is overdue, and the first answer counts. So
-    the batch waits neither for a slow board nor for a dead one's timeout. It ends early, with
-    `failures`, only if every board fails.
+    the batch waits neither for a slow board nor for a dead one's timeout. A long batch takes
+    several of these tasks, and so does one in which every board fails.
     """
 
     def __init__(
@@ -49,10 +51,9 @@ class Batch(Evaluations):
     ) -> None:
         super().__init__(master, installed)
         self._inputs, self._outputs = inputs, outputs
-        self._waiting = deque(outputs.lacking)
+        self._waiting = deque(outputs.lacking[: _MOST_INPUTS_A_BOARD * len(installed)].tolist())
         self._given_at: dict[int, float] = {}  # When each unfinished input last went to a board.
         self._work: dict[BoardState, tuple[int, float]] = {}  # Its input, and since when.
-        self._results: dict[BoardState, bytes] = {}
         self._shortest = math.inf
         upload = master.link.upload_time(inputs[0].size, 1) + 4 * master.round_trip
         self._expected = installed[0].program.seconds + upload
@@ -70,7 +71,8 @@ class Batch(Evaluations):
         yield from self._feed(board, own.feed(self.master, job, self._inputs[index].tobytes()))
         output = yield from own.output(self.master, job)
         if self._given_at.pop(index, None) is not None:
-            self._outputs.y[index].flat = np.frombuffer(output, np.int8)
+            y = self._outputs.y
+            y[index] = np.frombuffer(output, np.int8).reshape(y.shape[1:])
             self._outputs.boards[index] = board.number
             self.events.append(Finished())
 

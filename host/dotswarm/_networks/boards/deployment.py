@@ -10,7 +10,7 @@ from dotswarm._common.progress import progress as progress_bar
 from dotswarm._core.requests import MOST_RESTARTS
 from dotswarm._core.session import Session
 from dotswarm._networks.graph import Int8
-from dotswarm._networks.network import Network
+from dotswarm._networks.network import Network, check_batch
 from dotswarm._numeric.arrays import Ints
 
 from .batch import Batch, Outputs
@@ -39,7 +39,7 @@ class Deployment:
     """A network on a fleet's boards. `Fleet.deploy` makes one.
 
     Leaving its `with` block frees the boards' RAM. Their flash keeps the network, so deploying it
-    again uploads nothing. A board that joins or restarts gets it at the next batch.
+    again uploads nothing. A board that joins, restarts or comes back is taken in again.
 
     Attributes:
         network (Network): The network.
@@ -80,20 +80,20 @@ class Deployment:
             InputError: The batch has another shape, or other values.
             BoardError: No board is left.
         """
-        session, inputs = self._session, self.network._check_batch(batch)
+        session, installer = self._session, self._installer
+        installer.check_open()
+        inputs = check_batch(batch, self.network.graph)
         outputs = Outputs(len(inputs), self.network.output_shape)
         with session.turn(), progress_bar("Running", len(inputs), self._progress) as advance:
             began_at, fruitless = session.backend.now(), 0
-            installed = self._installer.ready()
             while lacking := len(outputs.lacking):
-                task = Batch(session.master, installed, inputs, outputs)
+                installer.call_absent()
+                task = Batch(session.master, installer.ready(), inputs, outputs)
                 session.run(task, lambda finished: advance(1))
-                self._installer.note(task.failures)
-                fruitless += len(outputs.lacking) == lacking
+                installer.note(task.failures)
+                fruitless = fruitless + 1 if len(outputs.lacking) == lacking else 0
                 if fruitless > MOST_RESTARTS:
-                    raise self._installer.error()
-                if outputs.lacking:
-                    installed = self._installer.ready(afresh=True)
+                    raise installer.error()
             return Inference(outputs.y, session.backend.now() - began_at, outputs.boards)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from dotswarm._core.rollcall import RollCall
 from dotswarm._core.roster import BoardState, check_role
 from dotswarm._core.session import Session
 from dotswarm._networks.graph import Int8, Tensor
-from dotswarm._networks.network import Network
+from dotswarm._networks.network import Network, check_batch
 from dotswarm._numeric.arrays import Ints
 from dotswarm._pooling.attendance import Attendance
 from dotswarm._pooling.pooler import Pooler
@@ -25,7 +25,7 @@ from dotswarm._pooling.round import Round
 from dotswarm._pooling.schedule import RoundSpec
 from dotswarm_protocol import offers
 
-from .ends import with_keys
+from .ends import from_keys, with_keys
 from .evaluation import Encoding, Installed
 from .installer import Installer, check_board
 from .program import Program, compile_graph
@@ -124,6 +124,7 @@ class PooledDeployment:
             InputError: A batch has another shape or length, or other values.
             BoardError: No board is left.
         """
+        self._installer.check_open()
         session, batches = self._session, self._check_views(views)
         count, shape = len(batches[0]), self.encoders[0].output_shape
         pooled, winners = np.zeros((count, *shape), np.int8), np.zeros((count, *shape), np.int64)
@@ -132,7 +133,8 @@ class PooledDeployment:
             began_at, air_bytes = session.backend.now(), 0
             for n in range(count):
                 one, present, spent = self._pool([batch[n].tobytes() for batch in batches])
-                pooled[n].flat, winners[n].flat = one.best.astype(np.int16) - 128, one.winners
+                pooled[n] = from_keys(one.best).reshape(shape)
+                winners[n] = one.winners.reshape(shape)
                 missing |= set(range(len(batches))) - {board.number for board in present}
                 air_bytes += spent
                 advance(1)
@@ -147,9 +149,13 @@ class PooledDeployment:
 
     def _check_views(self, views: Sequence[ArrayLike]) -> list[Int8]:
         wanted = counted(len(self.encoders), "view")
-        if not hasattr(views, "__len__") or len(views) != len(self.encoders):
+        is_list = isinstance(views, list | tuple) or getattr(views, "ndim", 0) > 0
+        if not is_list or len(views) != len(self.encoders):
             raise InputError(f"Give a list of {wanted}: a batch of inputs for each encoder.")
-        batches = [one._check_batch(view) for one, view in zip(self.encoders, views, strict=True)]
+        batches = [
+            check_batch(view, self.encoders[n].graph, f"batch for encoder {n}")
+            for n, view in enumerate(views)
+        ]
         if len({len(batch) for batch in batches}) > 1:
             lengths = ", ".join(str(len(batch)) for batch in batches)
             raise InputError(f"The {wanted} have {lengths} samples. Give each the same number.")
@@ -158,7 +164,7 @@ class PooledDeployment:
     def _pool(self, inputs: list[bytes]) -> tuple[Round, list[BoardState], int]:
         """Pool one sample. Return its round, the boards in it, and that round's bytes on the air.
 
-        It is begun again if a board restarts, since that board's flash still has its encoder.
+        It is begun again if a board restarts or comes back, since its flash still has its encoder.
         """
         session, installer = self._session, self._installer
 
@@ -166,7 +172,7 @@ class PooledDeployment:
             return own.feed(session.master, job, inputs[own.board.number])
 
         for attempts_left in reversed(range(1 + MOST_RESTARTS)):
-            installed = installer.ready()
+            absent, installed = installer.call_absent(), installer.ready()
             attendance = Attendance(own.board for own in installed)
             encoding = Encoding(session.master, installed, feed)
             session.run(encoding)
@@ -178,7 +184,7 @@ class PooledDeployment:
                 continue
             finally:
                 installer.note(attendance.missing)
-            if not (attempts_left and any(board.online for board in attendance.missing)):
+            if not (attempts_left and any(b.online for b in (*absent, *attendance.missing))):
                 return one, attendance.present(), session.backend.air_use()[1] - air_bytes
         raise installer.error()
 

@@ -18,12 +18,15 @@ _FOLD = (
 )
 _SMOOTH = "Use ReLU or ReLU6 as the activation, straight after a convolution or a dense layer."
 _RECURRENT = "Use Conv1D layers in place of recurrent ones."
+_UPSAMPLING = "Upsample with a Dense layer and a Reshape, or leave the decoder out."
 # What to do about the operators that are met most often, and cannot run.
 _REMEDIES = {
     **dict.fromkeys(["DIV", "MUL", "SUB"], _FOLD),
     **dict.fromkeys(["ELU", "GELU", "HARD_SWISH", "LEAKY_RELU", "PRELU", "TANH"], _SMOOTH),
     **dict.fromkeys(["RELU", "RELU6", "RELU_N1_TO_1"], _SMOOTH),
     **dict.fromkeys(["UNIDIRECTIONAL_SEQUENCE_LSTM", "WHILE"], _RECURRENT),
+    **dict.fromkeys(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"], _UPSAMPLING),
+    **dict.fromkeys(["TILE", "TRANSPOSE_CONV"], _UPSAMPLING),
     "ARG_MAX": "Leave it out of the model, and take the argmax of the outputs.",
     "CONCATENATION": "Join the branches with Add.",
     "SPACE_TO_BATCH_ND": "Give the model's input a batch size of 1, or use no dilation.",
