@@ -187,7 +187,8 @@ def _load_live_network(
             f"A .tflite model samples as its recordings did, and {path} has none. Give "
             "--recordings the file from `dotswarm record` or `import` that it was trained on."
         )
-    live = LiveNetwork(network, last, recorded, labels and labels.split(","))
+    given = [label.strip() for label in labels.split(",")] if labels else None
+    live = LiveNetwork(network, last, recorded, given)
     right, count = live.score()
     note(
         f"The labels are {listed(live.labels, 12)}, in that order. The network gets {right:,} of "

@@ -12,7 +12,7 @@ from dotswarm._core.requests import Request
 from dotswarm._core.roster import BoardState
 from dotswarm._fleet.fleet import Fleet, session_of
 from dotswarm._networks.boards.encoders import check_embeddings
-from dotswarm._networks.boards.ends import from_floats, from_keys, with_keys
+from dotswarm._networks.boards.ends import from_floats, with_keys
 from dotswarm._networks.boards.evaluation import Encoding, Installed
 from dotswarm._networks.boards.installer import Installer
 from dotswarm._networks.boards.program import compile_graph
@@ -22,6 +22,7 @@ from dotswarm._nn.training import softmax
 from dotswarm._numeric.arrays import Array, Ints
 from dotswarm._pooling.attendance import Attendance
 from dotswarm._pooling.board_group import BoardGroup
+from dotswarm._pooling.keys import from_keys
 from dotswarm._sensing.recordings import UNKNOWN, Recording, check_alike, check_label
 from dotswarm._sensing.sampler import Sampler, Window, sensing_group
 from dotswarm._sensing.sampling import Sampling
@@ -144,7 +145,8 @@ def _pool(
         attendance.leave_out(encoding.failures)
         installer.note(encoding.failures)
         one = group.pooler.pool_held_keys(attendance, encoding.job, group.round_spec(size))
-        return from_keys(one.best), [board.name for board in attendance.present()]
+        pooled = from_keys(one.best, np.dtype(np.int8))
+        return pooled, [board.name for board in attendance.present()]
     return np.zeros(size, np.int8), []
 
 

@@ -85,7 +85,7 @@ def test_a_fleet_with_no_encoder_left_says_so_and_blames_no_earlier_restart():
     [
         ([*ENCODERS, ENCODERS[0]], {}, "5 encoders for 4 boards"),
         ([ENCODERS[0], HEAD], {}, "gives 40 values .* but encoder 1 gives 5 values"),
-        (ENCODERS, {"head": Chain(41).dense(2).load()}, "but the head takes 41 values"),
+        (ENCODERS, {"head": Chain(41).dense(2).load()}, "head takes 41 values.* together"),
         ([HEAD, Chain(5).softmax().load()], {}, "scale 0.05 .* scale 0.0039"),
         (HEAD, {"head": HEAD}, "for a list of encoders"),
         ("model.tflite", {}, "what load_network returns"),

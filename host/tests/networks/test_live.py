@@ -47,7 +47,7 @@ def from_logits(y):
 
 
 def infer(cli, *options):
-    status, output, notes = cli("infer", "model.tflite", "--labels", "hum,b,c", *options)
+    status, output, notes = cli("infer", "model.tflite", "--labels", "hum, b,c", *options)
     assert status == 0, notes
     lines = [json.loads(line) for line in output.splitlines()]
     return np.array([list(line["probabilities"].values()) for line in lines]), lines, notes

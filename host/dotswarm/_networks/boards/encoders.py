@@ -20,14 +20,15 @@ from dotswarm._networks.graph import Int8, Tensor
 from dotswarm._networks.network import Network, check_batch
 from dotswarm._numeric.arrays import Ints
 from dotswarm._pooling.attendance import Attendance
+from dotswarm._pooling.keys import from_keys
 from dotswarm._pooling.pooler import Pooler
 from dotswarm._pooling.round import Round
 from dotswarm._pooling.schedule import RoundSpec
 from dotswarm_protocol import offers
 
-from .ends import from_keys, with_keys
+from .ends import with_keys
 from .evaluation import Encoding, Installed
-from .installer import Installer, check_board
+from .installer import Installer, check_fit
 from .program import Program, compile_graph
 
 
@@ -90,7 +91,7 @@ class PooledDeployment:
             programs: dict[BoardState, Program] = {}
             for board, encoder in zip(boards, encoders, strict=False):
                 check_role(board, "pooling")
-                check_board(board, compiled[encoder])
+                check_fit(board, compiled[encoder])
                 programs[board] = compiled[encoder]
             self._installer = Installer(session, programs.get, progress)
             self._installer.ready()
@@ -133,7 +134,7 @@ class PooledDeployment:
             began_at, air_bytes = session.backend.now(), 0
             for n in range(count):
                 one, present, spent = self._pool([batch[n].tobytes() for batch in batches])
-                pooled[n] = from_keys(one.best).reshape(shape)
+                pooled[n] = from_keys(one.best, pooled.dtype).reshape(shape)
                 winners[n] = one.winners.reshape(shape)
                 missing |= set(range(len(batches))) - {board.number for board in present}
                 air_bytes += spent
@@ -200,9 +201,12 @@ def check_embeddings(encoders: list[Network], head: Network | None) -> None:
     others = {f"encoder {n} gives": one.graph.output for n, one in enumerate(encoders)}
     for name, other in (others | ({"the head takes": head.graph.input} if head else {})).items():
         if _form(other) != _form(first):
+            remedy = "convert every network with one range for the embedding"
+            if other.size != first.size:
+                remedy = "give networks that were trained together"
             raise InputError(
                 f"Encoder 0 gives {_form(first)}, but {name} {_form(other)}. Boards pool int8 "
-                "values as they are, so convert every network with one range for the embedding."
+                f"values as they are, so {remedy}."
             )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dotswarm._networks.fixed_point import quantize
-from dotswarm._networks.graph import Graph, Int8, Layer, Lookup, Tensor
+from dotswarm._networks.graph import Graph, Layer, Lookup, Tensor
 from dotswarm._numeric.arrays import Array, Ints
 
 _LARGEST_FLOAT = 0x7F7FFFFF  # As a word.
@@ -49,11 +49,6 @@ def with_keys(graph: Graph) -> Graph:
     keys, table = replace(graph.output, index=_unused_index(graph)), np.arange(256).astype(np.int8)
     last = Lookup(graph.layers[-1].number, (graph.output,), keys, table)
     return Graph(graph.input, keys, (*graph.layers, last))
-
-
-def from_keys(keys: Array) -> Int8:
-    """Return the outputs that the keys of a graph from `with_keys` stand for."""
-    return (keys.astype(np.int16) - 128).astype(np.int8)
 
 
 def _unused_index(graph: Graph) -> int:

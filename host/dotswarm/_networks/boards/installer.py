@@ -109,7 +109,7 @@ class Installer:
         for board in boards:
             if (program := self._program_of(board)) and self._refused.get(board) != board.boot:
                 try:
-                    check_board(board, program)
+                    check_fit(board, program)
                     programs[board] = program
                 except (BoardError, CapacityError) as error:
                     self._unfit[board] = error.with_traceback(None)
@@ -135,7 +135,7 @@ class Installer:
         self._refused |= {board: board.boot for board in attendance.missing if board.online}
 
 
-def check_board(board: BoardState, program: Program) -> None:
+def check_fit(board: BoardState, program: Program) -> None:
     """Raise if a board cannot take a program, and say what takes the room."""
     check_role(board, "network")
     if program.ram > (free := board.free_ram()):
