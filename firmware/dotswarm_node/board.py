@@ -185,7 +185,7 @@ class Board:
                 self.link.wait()
 
 
-def main(launch: "tuple[bool, Any] | None" = None) -> None:
+def main(launch: "tuple[bool, Callable[[], None]] | None" = None) -> None:
     """Serve until Ctrl-C, which leads to the REPL. An error or a hang restarts the board.
 
     During an update, `launch` comes from the `launcher`, which then sees to errors and hangs.
@@ -205,13 +205,16 @@ def main(launch: "tuple[bool, Any] | None" = None) -> None:
     try:
         config = read_config(CONFIG_FILE)
         config["quick_mount"] = quick_mount
-        watchdog = None
+        # A trial gets no longer to boot than it will once it is kept.
+        watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
+        watchdog.feed()
         if launch:
             config["launch"] = launch
-        else:
-            watchdog = machine.WDT(timeout=int(1000 * config.get("watchdog_s", 30)))
         _speed_up(machine)
-        Board(config, backup).serve(watchdog)
+        board = Board(config, backup)
+        if launch:
+            launch[1]()  # From here on, only the host's steps put the watchdog off.
+        board.serve(None if launch else watchdog)
     except KeyboardInterrupt:
         backup[logs.NEXT_CAUSE_AT] = logs.BY_HAND
         raise

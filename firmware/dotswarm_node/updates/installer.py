@@ -29,10 +29,10 @@ class Installer:
         nonce: bytes,
         tag: "Callable[[int, bytes, memoryview], bytes]",
         is_trial: bool,
-        watchdog: "Any",
+        postpone_reset: "Callable[[], None]",
     ) -> None:
         """Take this boot's nonce, the function that signs, and what the launcher has passed on."""
-        self._tag, self._is_trial, self._watchdog = tag, is_trial, watchdog
+        self._tag, self._is_trial, self._postpone_reset = tag, is_trial, postpone_reset
         self._last_tag, self._next_step = nonce, 0
         self._file: Any = None
         self._has_failed = False
@@ -49,7 +49,7 @@ class Installer:
         # Comparing the tags themselves would show, by its time, how much of a guess is right.
         if sha256(tag).digest() != sha256(tail[: updating.TAG_BYTES]).digest():
             raise RefusalError(messages.DAMAGED, 0)
-        self._watchdog.feed()
+        self._postpone_reset()
         try:
             self._act(action, data)
         except OSError:

@@ -2,7 +2,7 @@
 
 `flash` puts a copy of this file outside the firmware, and no update replaces that. So it imports
 nothing of dotswarm's until it has chosen a firmware, and what it expects of one must never change:
-the files below, and `board.main((is_trial, watchdog))`.
+the files below, and `board.main((is_trial, _postpone_reset))`.
 
 main.py runs it only if the file `_STATE` exists. That holds a word:
 
@@ -14,8 +14,9 @@ main.py runs it only if the file `_STATE` exists. That holds a word:
 | receiving, trying | This module | Deletes them, and restarts |
 
 The first two words are replaced before any firmware runs, so whatever restarts the board undoes the
-update. The firmware feeds the watchdog only for a step that the host has signed, so a hang and a
-lost host are restarts too. littlefs makes each rename, and each closing of a file, atomic.
+update. Once it is up, the firmware postpones the watchdog's reset only for a step that the host has
+signed, so a hang and a lost host are restarts too. littlefs makes each rename, and each closing of
+a file, atomic.
 """
 
 import os
@@ -23,59 +24,59 @@ import sys
 
 import machine
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _STATE = "dotswarm_update/state"
 _NEW = "dotswarm_update/new"
 _CAUSE = "dotswarm_update/cause"  # Why the last update was rolled back.
 _NOTE = "dotswarm.note"  # The next boot moves this into the crash log.
 _PATIENCE_MS = 120_000
+_MOST_BYTES = 200  # Of a cause. It is never decoded, since it may be cut inside a character.
 _IS_FOLDER = 0x4000
 
 
 def run() -> None:
     """Do what the state asks, and restart. Return if it cannot, and the old firmware is whole."""
-    watchdog = machine.WDT(timeout=_PATIENCE_MS)
-    watchdog.feed()
-    state = "keep"
+    _postpone_reset()
+    state = b"keep"
     try:
         state = _read(_STATE)
-        if state == "receive":
-            _write(_STATE, "receiving")
+        if state == b"receive":
+            _write(_STATE, b"receiving")
             _remove(_CAUSE)
             _remove(_NEW)
             os.mkdir(_NEW)
-            _serve(False, watchdog)
-        elif state == "try":
-            _write(_CAUSE, "it hung, lost power or did not hear the host")  # Unless more is known.
-            _write(_STATE, "trying")
+            _serve(is_trial=False)
+        elif state == b"try":
+            _write(_CAUSE, b"it hung, lost power or did not hear the host")  # Unless more is known.
+            _write(_STATE, b"trying")
             sys.path.insert(0, os.getcwd().rstrip("/") + "/" + _NEW)
-            _serve(True, watchdog)
-        elif state == "keep":
+            _serve(is_trial=True)
+        elif state == b"keep":
             _keep()
         else:
-            _undo(state == "trying")
-    except OSError as error:
+            _undo(state == b"trying")
+    except Exception as error:  # Any that got out would leave the board at its REPL.
         sys.print_exception(error)
-        if state != "keep":
+        if state != b"keep":
             return
     finally:
         machine.WDT(timeout=86_400_000)  # Ctrl-C leads to the REPL, which `flash` needs for long.
     machine.reset()  # Even with nothing left to do, since this module's names would stay in RAM.
 
 
-def _serve(is_trial: bool, watchdog: "Any") -> None:
+def _postpone_reset() -> None:
+    machine.WDT(timeout=_PATIENCE_MS).feed()
+
+
+def _serve(is_trial: bool) -> None:
     """Run the first firmware on the path. If it ever ends, restart."""
     try:
         from dotswarm_node.board import main
 
-        main((is_trial, watchdog))
+        main((is_trial, _postpone_reset))
     except (Exception, SystemExit) as error:
         try:
             sys.print_exception(error)
-            _write(_CAUSE, f"it stopped with {type(error).__name__}: {error}")
+            _write(_CAUSE, f"it stopped with {type(error).__name__}: {error}".encode())
         finally:
             machine.reset()
 
@@ -95,7 +96,7 @@ def _keep() -> None:
 def _undo(was_tried: bool) -> None:
     _remove(_NEW)
     if was_tried:
-        _write(_NOTE, "an update was rolled back: " + _read(_CAUSE))
+        _write(_NOTE, b"an update was rolled back: " + _read(_CAUSE))
     os.remove(_STATE)
 
 
@@ -113,11 +114,11 @@ def _remove(path: str) -> None:
         os.remove(path)
 
 
-def _read(path: str) -> str:
-    with open(path) as file:
-        return file.read()
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(_MOST_BYTES)
 
 
-def _write(path: str, text: str) -> None:
-    with open(path, "w") as file:
+def _write(path: str, text: bytes) -> None:
+    with open(path, "wb") as file:
         file.write(text)

@@ -32,8 +32,8 @@ def serve_updates(node: "Node") -> None:
     if launch := config.get("launch"):
         from .installer import Installer
 
-        is_trial, watchdog = launch
-        node.handlers.update(Installer(nonce, tag, is_trial, watchdog).handlers)
+        is_trial, postpone_reset = launch
+        node.handlers.update(Installer(nonce, tag, is_trial, postpone_reset).handlers)
         if is_trial:
             phase, state = updating.ON_TRIAL, "trying"
         else:

@@ -18,8 +18,8 @@ from dotswarm._core.session import Session
 from dotswarm._core.tasks import Message
 from dotswarm_protocol import messages, updating
 
-# A firmware that hangs is restarted by the watchdog, and then the old one has to boot and connect.
-RETURN_SECONDS = updating.PATIENCE_SECONDS + 60
+# A firmware may boot, wait for the watchdog, and leave the old one to boot and connect.
+RETURN_SECONDS = updating.PATIENCE_SECONDS + 90
 _POLL_SECONDS = 0.25
 _WORK_SECONDS = 0.5  # For a step, which may close a file, make another and erase a block.
 _REFUSALS = {

@@ -340,3 +340,19 @@ def test_a_sample_of_power_cuts_and_host_deaths_leaves_the_old_firmware_or_the_n
     with update_cuts.trial(of_driver=False) as trial:
         cuts = [trial.cut_power(write) for write in (1, trial.writes // 2, -60)]
         assert (cuts, trial.kill_host(30)) == (["old", "old", "new"], "old")
+
+
+def test_a_cause_that_is_cut_inside_a_character_is_still_rolled_back(connect):
+    fleet = connect(driver=OLD_DRIVER)
+    driver = "def read():\n    raise ValueError('x' + 70 * '°')\n".encode()
+    with pytest.raises(dotswarm.BoardError, match=r"went back.*x°°"):
+        updates.update(fleet, driver=driver)
+    assert runs_the_old_firmware(fleet)
+    assert "x°°" in log_of(fleet)[0][1]
+
+
+def test_a_driver_that_starts_too_slowly_for_the_usual_watchdog_is_not_kept(connect):
+    fleet = connect(driver=OLD_DRIVER)
+    with pytest.raises(dotswarm.BoardError, match="went back to its old driver, since it hung"):
+        updates.update(fleet, driver=b"import time\ntime.sleep(45)\n" + NEW_DRIVER)
+    assert flashes_of(fleet)[0].read_file(sensors.FILE) == OLD_DRIVER
