@@ -13,44 +13,49 @@ extra_css: [docs/manual.css]
 
 nav:
   - Home: README.md
-  - Start:
+  - Tutorials:
       - docs/getting-started.md
+      - docs/first-alarm.md
+      - docs/first-code.md
       - examples/README.md
+  - How-to guides:
       - docs/boards.md
-      - docs/troubleshooting.md
-  - Guide:
-      - docs/products.md
-      - docs/codes.md
-      - docs/scaling.md
-      - docs/sweeps.md
-      - docs/fields.md
-      - docs/deadlines.md
-      - docs/fusion.md
-      - docs/sensors.md
-      - docs/alarms.md
-      - docs/importing.md
       - docs/service.md
-      - docs/pooling.md
-      - docs/networks.md
-      - docs/compression.md
-      - docs/learning.md
-      - docs/upkeep.md
-      - docs/security.md
       - docs/home-assistant.md
       - docs/updates.md
       - docs/logs.md
+      - docs/fusion.md
+      - docs/alarms.md
+      - docs/importing.md
+      - docs/networks.md
+      - docs/products.md
+      - docs/deadlines.md
+      - docs/learning.md
+      - docs/sweeps.md
+      - docs/fields.md
+      - docs/pooling.md
+      - docs/compression.md
       - docs/traces.md
+      - docs/troubleshooting.md
+      - CONTRIBUTING.md
   - Reference:
       - docs/api.md
       - docs/commands.md
       - docs/fleets.md
+      - docs/sensors.md
+      - docs/codes.md
       - docs/performance.md
-      - docs/papers.md
-  - Internals:
-      - docs/architecture.md
       - docs/protocol.md
+      - docs/glossary.md
+  - Explanation:
+      - docs/upkeep.md
+      - docs/scaling.md
+      - docs/memory.md
+      - docs/relays.md
+      - docs/security.md
+      - docs/papers.md
+      - docs/architecture.md
       - docs/kernels.md
-      - CONTRIBUTING.md
 
 validation:
   omitted_files: warn

@@ -92,7 +92,7 @@ def _sense(fleet: dotswarm.Fleet, rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    """Print the table of docs/boards.md."""
+    """Print the table of docs/memory.md."""
     print("free: room and the system's least free bytes, with the default roles; with sensors")
     for free in (70_000, 80_000, 90_000, 100_000, 110_000, 130_000, 160_000):
         print(f"{free:7,}:", *(f"{n:7,}" for on in (False, True) for n in measure(free, on)))

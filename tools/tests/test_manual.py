@@ -14,7 +14,7 @@ from environment import ROOT
 PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
 # These need boards or a network, or are what runs this test. Others have tests of their own below.
 NOT_RUN = r"dotswarm flash|serial://|pip install|tools/check\.py"
-WALK_THROUGHS = r"replay=(healthy|BasicMotions)"
+WALK_THROUGHS = r"replay=(healthy|BasicMotions)|import healthy\.csv|replay later\.csv"
 
 
 def examples(page, language="python|sh"):
@@ -79,6 +79,18 @@ def test_each_command_and_flag_has_its_own_entry_in_the_manual():
         shown = [one for one in command.params if not one.hidden]
         flags = {flag for one in shown for flag in (*one.opts, *one.secondary_opts)}
         assert described == {flag for flag in flags if flag.startswith("-")}, name
+
+
+@pytest.mark.slow
+def test_the_first_alarm_rises_as_its_tutorial_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = PAGES["first-alarm.md"]
+    exec(examples(page, "python")[0], {})
+    run_in_shell("".join(examples(page, "sh")))
+    lines = [json.loads(line) for line in Path("later.jsonl").read_text().splitlines()]
+    assert [line["label"] for line in lines] == 42 * ["healthy"] + 18 * ["anomaly"]
+    shown = json.loads(examples(page, "json")[0])
+    assert lines[42] == {**shown, "score": pytest.approx(shown["score"], rel=0.01)}
 
 
 def accuracy_of_the_walk_through(marker, labels):
