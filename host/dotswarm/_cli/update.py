@@ -1,6 +1,7 @@
 """`dotswarm update` sends new firmware, or a sensor's driver, over the fleet's link."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -61,8 +62,8 @@ def command(
         session = session_of(connected)
         present = session.master.roster.boards
         boards = _choose(present, names or [], driver is not None, every)
-        absent = {key.name for key in keys.values() if key.fleet == url} - {b.name for b in present}
-        if absent and not names:
+        flashed = {key.name for key in keys.values() if _bare(key.fleet) == _bare(url)}
+        if not names and (absent := flashed - {board.name for board in present}):
             note(f"Flashed for this fleet, but not answering: {listed(sorted(absent))}.")
         results = dict.fromkeys((board.name for board in boards), "not tried")
         try:
@@ -76,6 +77,11 @@ def command(
         raise BoardError(
             f"{counted(len(unfit), 'board')} could not be updated, as said above: {listed(unfit)}."
         )
+
+
+def _bare(url: str) -> str:
+    """Return a fleet's URL without its user, password and options."""
+    return re.sub(r"[^/]*@|\?.*", "", url)
 
 
 def _choose(

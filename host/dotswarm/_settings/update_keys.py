@@ -35,7 +35,10 @@ def read() -> dict[str, UpdateKey]:
                 f"{path} is of version {version!r}, from a later dotswarm; upgrade this one."
             )
         keys = {chip_id: UpdateKey(**entry) for chip_id, entry in stored["boards"].items()}
-        if all(is_key(entry.key) and isinstance(entry.name, str) for entry in keys.values()):
+        if all(
+            is_key(entry.key) and isinstance(entry.name, str) and isinstance(entry.fleet, str)
+            for entry in keys.values()
+        ):
             return keys
     except (FileNotFoundError, NotADirectoryError):
         return {}

@@ -99,6 +99,10 @@ def install(update: Update, note: Callable[[str], None]) -> None:
     """Carry an update out, or raise BoardError with the cause and what the board now runs."""
     exchange, name = update.exchange, update.exchange.board.name
     try:
+        exchange.refresh()  # Other boards' updates may have taken minutes since `prepare`.
+    except BoardError as error:
+        raise BoardError(f"{error}, and was sent nothing. See to that first.") from None
+    try:
         cause = _try_out(update, note)
     except BoardError as error:
         raise BoardError(f"{error}. {_GOES_BACK}; then run update again.") from None
@@ -120,7 +124,7 @@ def install(update: Update, note: Callable[[str], None]) -> None:
 def _try_out(update: Update, note: Callable[[str], None]) -> str:
     """Send the files, and restart with them. Return why the board is back on the old, if it is."""
     exchange, board = update.exchange, update.exchange.board
-    if exchange.refresh().phase != updating.RUNNING:
+    if exchange.status.phase != updating.RUNNING:
         note(f"{board.name}: undoing an update that was cut short.")
         exchange.switch()
     # A sensor that was faulty before is no reason to refuse a firmware.
@@ -130,12 +134,12 @@ def _try_out(update: Update, note: Callable[[str], None]) -> str:
     note(f"{board.name}: restarting it, and sending {size(total)}.")
     status = exchange.switch()
     if status.phase != updating.RECEIVING:
-        return "it restarted before it had received anything"
+        return status.cause or "it restarted before it had received anything"
     if status.free < (needed := flash_needed(update.files)):
         exchange.switch()
         return (
             f"the update needs {size(needed)} of its flash, and {size(status.free)} is free; "
-            "delete your own files from it, or flash it with --erase"
+            "load a new matrix, for which old shards make way, or delete your own files by USB"
         )
     try:
         with progress("Sending", total, in_bytes=True) as advance:

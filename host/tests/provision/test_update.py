@@ -9,6 +9,7 @@ import pytest
 
 import dotswarm
 from dotswarm._provision import layout
+from dotswarm._settings import update_keys
 from dotswarm._settings.folders import config_folder
 
 X = np.arange(600).reshape(30, 20) % 251
@@ -69,6 +70,7 @@ def test_a_board_is_updated_over_its_link(
     assert settings["update_key"] not in notes
     assert (firmware_of(board), settings_of(board)) == (today, settings)
     if link == "serial":
+        assert "b0, newest first:\n  update, 3 times" in cli("logs", *PATIENT)[1]
         assert cli("update", *PATIENT)[:2] == (0, "b0 is up to date.\n")
         assert computes("serial://")
 
@@ -107,7 +109,12 @@ def test_a_driver_is_replaced_and_outlasts_the_next_flash(cli, flash, usb_board,
     flash(board, "--name", "b0", "--updates", "--sensor", driver)
     driver.write_text("def read():\n    return 41, 42\n")
     assert "No board named 'b9' answered; b0 did." in cli("update", "b9", "--sensor", driver)[2]
-    assert cli("update", "--sensor", driver, *PATIENT)[:2] == (0, "b0 is updated.\n")
+    update_keys.remember("dead", update_keys.UpdateKey("b7", "serial://", 32 * "0"))
+    status, output, notes = cli(
+        "update", "--sensor", driver, "--fleet", "serial://?boards=1", *PATIENT
+    )
+    assert (status, output) == (0, "b0 is updated.\n")
+    assert "Flashed for this fleet, but not answering: b7." in notes
     assert "its sensor reads 41, 42" in cli("flash")[2]
 
 

@@ -181,15 +181,27 @@ def test_a_board_with_another_mpy_format_is_sent_to_flash(connect, monkeypatch, 
         updates.prepared(fleet)
 
 
-def test_a_board_without_room_is_sent_nothing(connect):
+def test_a_board_full_of_shards_is_sent_nothing_until_a_load_has_made_room(connect):
     fleet = connect()
-    flashes_of(fleet)[0].install({"photos": bytes(1_100_000)})
+    shards = {f"dotswarm_shards/0/{number:024x}": bytes(340_000) for number in range(3)}
+    flashes_of(fleet)[0].install(shards)  # As from before it allowed updates.
     updates.restart(fleet, 0)
     sent = fleet.traffic.bytes_sent
     with pytest.raises(dotswarm.BoardError, match=r"needs \d+ kB of its flash, and \d+ kB is free"):
         updates.update(fleet)
     assert fleet.traffic.bytes_sent - sent < 5000
     assert runs_the_old_firmware(fleet)
+    assert computes(fleet)  # The message's remedy.
+    update = updates.prepared(fleet)
+    assert update.exchange.switch().free > procedure.flash_needed(update.files)
+
+
+def test_a_board_that_dies_before_its_turn_is_not_said_to_go_back(connect):
+    fleet = connect()
+    update = small_update(fleet)
+    fleet.faults.kill(0)
+    with pytest.raises(dotswarm.BoardError, match=r"b0 did not answer.*was sent nothing"):
+        install(update)
 
 
 def test_a_write_that_fails_ends_the_update(connect, monkeypatch):
@@ -271,6 +283,21 @@ def test_no_key_but_its_own_restarts_a_board_or_writes_to_it(connect):
     assert flash.bytes[:] == before
     assert status_of(exchange, updating.UPDATE_STEP, right, **step) == messages.OK
     assert flash.has_file(f"{updating.FOLDER}/new/x.py")
+
+
+def test_only_new_signed_steps_hold_the_rollback_off(connect):
+    fleet = connect()
+    exchange = updates.prepared(fleet).exchange
+    signed = exchange.switch().nonce + bytes([updating.CREATE]) + b"x.py"
+    tail = tag(updates.key_of(0), updating.UPDATE_STEP, signed) + b"x.py"
+    fleet.rest(50)
+    for _ in range(3):  # The first of each round counts once, and the second never.
+        for step, status in enumerate((messages.OK, messages.DAMAGED)):
+            fields = {"step": step, "action": updating.CREATE}
+            assert status_of(exchange, updating.UPDATE_STEP, tail, **fields) == status
+        assert exchange.refresh().phase == updating.RECEIVING
+        fleet.rest(42)
+    assert runs_the_old_firmware(fleet)
 
 
 def test_the_host_does_not_believe_a_status_under_another_key(connect):

@@ -39,9 +39,10 @@ def freq(hertz: int) -> None:
 
 def reset() -> None:
     """End the process at once. Whoever started it may start it again, as a reboot."""
+    memory = mem_backup()  # First, since it may yet have to be read from this same file.
     with open("../backup" + world.get("mac"), "wb") as file:
         file.write(bytes([HARD_RESET]))
-        file.write(mem_backup())
+        file.write(memory)
     os.system("kill -s KILL $PPID")  # Unlike SystemExit, nothing can catch this.
 
 
