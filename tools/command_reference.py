@@ -3,6 +3,7 @@
 After changing a command or an option, run `python tools/command_reference.py` in the environment.
 """
 
+from collections import Counter
 from typing import Any
 
 import typer
@@ -12,6 +13,7 @@ from environment import ROOT
 
 _PAGE = ROOT / "docs/commands.md"
 _HEADING = "## Every option\n"
+_TABLE_HEAD = "| Argument | Meaning | Default |", "|---|---|---|"
 
 
 def commands() -> dict[str, Any]:
@@ -24,11 +26,26 @@ def commands() -> dict[str, Any]:
 
 
 def section() -> str:
-    """Return Markdown with a table of arguments and options for each command."""
+    """Return Markdown with a table for each command, and one of the options that they share."""
+    tables = {
+        name: {_row(one): one.opts[0] for one in command.params if not one.hidden}
+        for name, command in commands().items()
+    }
+    # An option may mean different things to different commands. Only its commonest row is shared.
+    shared: dict[str, str] = {}
+    counts = Counter(item for table in tables.values() for item in table.items())
+    for (row, flag), count in counts.most_common():
+        if count > 1 and flag.startswith("--"):
+            shared.setdefault(flag, row)
+
     lines = [_HEADING, "<!-- Written by tools/command_reference.py. Edit the commands' help. -->"]
-    for name, command in commands().items():
-        lines += [f"\n### dotswarm {name}\n", "| Argument | Meaning | Default |", "|---|---|---|"]
-        lines += [_row(parameter) for parameter in command.params if not parameter.hidden]
+    for name, table in tables.items():
+        own = [row for row, flag in table.items() if shared.get(flag) != row]
+        others = ", ".join(f"`{flag}`" for row, flag in table.items() if row not in own)
+        lines += [f"\n### dotswarm {name}\n", *_TABLE_HEAD, *own]
+        if others:
+            lines.append(f"\n[Shared options](#shared-options): {others}.")
+    lines += ["\n### Shared options\n", *_TABLE_HEAD, *sorted(shared.values())]
     return "\n".join(lines) + "\n"
 
 

@@ -73,8 +73,15 @@ def test_each_command_and_flag_has_its_own_entry_in_the_manual():
     page = PAGES["commands.md"].read_text(encoding="utf-8")
     assert page.endswith(command_reference.section()), "run: python tools/command_reference.py"
     entries = dict(re.findall(r"(?s)### dotswarm (\w+)\n(.*?)(?=\n#|\Z)", page))
+    shared = re.findall(r"(?m)^(\| (`--[\w-]+`).*)", page.partition("### Shared options")[2])
     for name, command in command_reference.commands().items():
-        rows = re.findall(r"(?m)^\| (`.*?) \| \S.* \|$", entries[name])
+        own, _, others = entries[name].partition("[Shared options]")
+        lines = [
+            line
+            for line in shared
+            if line.startswith("| `") and line.split()[1].rstrip(",") in others
+        ]
+        rows = re.findall(r"(?m)^\| (`.*?) \| \S.* \|$", "\n".join([own, *lines]))
         described = set(re.findall(r"`(-[\w-]+)", " ".join(rows)))
         shown = [one for one in command.params if not one.hidden]
         flags = {flag for one in shown for flag in (*one.opts, *one.secondary_opts)}
