@@ -76,11 +76,7 @@ def test_each_command_and_flag_has_its_own_entry_in_the_manual():
     shared = re.findall(r"(?m)^(\| (`--[\w-]+`).*)", page.partition("### Shared options")[2])
     for name, command in command_reference.commands().items():
         own, _, others = entries[name].partition("[Shared options]")
-        lines = [
-            line
-            for line in shared
-            if line.startswith("| `") and line.split()[1].rstrip(",") in others
-        ]
+        lines = [line for line, flag in shared if flag in others]
         rows = re.findall(r"(?m)^\| (`.*?) \| \S.* \|$", "\n".join([own, *lines]))
         described = set(re.findall(r"`(-[\w-]+)", " ".join(rows)))
         shown = [one for one in command.params if not one.hidden]
