@@ -100,7 +100,7 @@ class Trial:
         """Say whether a cut in this write leaves the old files whole, and new ones to delete."""
         flash = self._flash
         flash.bytes[:] = self._torn(write)
-        return updates.holds(flash, {updates.STATE_FILE: b"receiving"} | self._old)
+        return updates.holds(flash, {layout.STATE_FILE: b"receiving"} | self._old)
 
     def _torn(self, write: int) -> bytes:
         image = bytearray(self._start)
@@ -129,7 +129,7 @@ class Trial:
     def _outcome(self) -> str:
         fleet, flash = self._fleet, self._flash
         fleet.rest(2)
-        if flash.has_file(updates.STATE_FILE):
+        if flash.has_file(layout.STATE_FILE):
             fleet.rest(updating.PATIENCE_SECONDS + 5)
         sent = fleet.traffic.shard_bytes_sent
         self._multiply()

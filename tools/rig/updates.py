@@ -23,7 +23,6 @@ from .rv32 import flashes_of
 
 ARCH = "rv32imc"
 OLD_BUILD = b"earlier!"
-STATE_FILE = f"{updating.FOLDER}/state"
 
 
 @contextmanager

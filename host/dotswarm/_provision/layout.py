@@ -5,27 +5,29 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
+from dotswarm_protocol import updating
+
 from .compiler import compile_firmware
 
 LIBRARY = "lib/"
 MAIN_FILE = "main.py"
 MAIN = b"from dotswarm_node.board import main\n\nmain()  # Ctrl-C stops it.\n"
 LAUNCHER_FILE = "dotswarm_launcher.mpy"
+STATE_FILE = f"{updating.FOLDER}/state"  # It exists while an update is under way.
 # Few names, since a board keeps each for good.
 UPDATABLE_MAIN = (
-    b"""\
+    f"""\
 try:
-    open("dotswarm_update/state").close()
+    open("{STATE_FILE}").close()
 except OSError:
     pass
 else:  # An update is under way.
     __import__("dotswarm_launcher").run()
-"""
+""".encode()
     + MAIN
 )
-BUILD_FILE = (
-    "lib/dotswarm_node/build"  # A hash of the firmware, which tells two of a version apart.
-)
+# A hash of the firmware, which tells two of a version apart.
+BUILD_FILE = "lib/dotswarm_node/build"
 _BUILD_BYTES = 8
 _LAUNCHER_MODULE = "lib/dotswarm_node/updates/launcher.mpy"
 

@@ -23,7 +23,6 @@ from dotswarm._updating.exchange import Exchange
 from dotswarm_protocol import frames, messages, storing, updating
 from rig import updates
 from rig.rv32 import flashes_of
-from rig.updates import STATE_FILE
 
 pytestmark = pytest.mark.slow
 
@@ -150,7 +149,9 @@ def test_a_firmware_that_runs_but_never_hears_the_host_is_rolled_back(connect, m
     flash, backend = flashes_of(fleet)[0], session_of(fleet).backend
 
     def deaf_on_trial(board, frame):
-        if not (flash.has_file(STATE_FILE) and flash.read_file(STATE_FILE) == b"trying"):
+        if not (
+            flash.has_file(layout.STATE_FILE) and flash.read_file(layout.STATE_FILE) == b"trying"
+        ):
             deliver(board, frame)
 
     monkeypatch.setattr(Rv32Board, "deliver", deaf_on_trial)
@@ -214,13 +215,17 @@ def test_a_write_that_fails_ends_the_update(connect, monkeypatch):
     assert runs_the_old_firmware(fleet)
 
 
-def test_a_driver_is_kept_only_if_it_reads_its_sensor(connect):
+def test_a_driver_is_kept_only_if_it_starts_in_time_and_reads_its_sensor(connect):
     fleet = connect(driver=OLD_DRIVER)
     flash = flashes_of(fleet)[0]
-    with pytest.raises(
-        dotswarm.BoardError, match=r"old driver.*read its sensor \(OSError: .*ENODEV"
-    ):
-        updates.update(fleet, driver=FAULTY_DRIVER)
+    # The board keeps only the start of a cause, and this one is cut inside a character.
+    wordy = "def read():\n    raise ValueError('x' + 70 * '°')\n".encode()
+    with pytest.raises(dotswarm.BoardError, match=r"old driver.*its sensor \(ValueError: x°°"):
+        updates.update(fleet, driver=wordy)
+    assert log_of(fleet)[0][1].endswith("°\N{REPLACEMENT CHARACTER}")
+    # A trial may take longer than this, but the watchdog of every later boot would not allow it.
+    with pytest.raises(dotswarm.BoardError, match="old driver, since it hung"):
+        updates.update(fleet, driver=b"import time\ntime.sleep(45)\n" + NEW_DRIVER)
     assert flash.read_file(sensors.FILE) == OLD_DRIVER
     updates.update(fleet, driver=NEW_DRIVER)
     assert flash.read_file(sensors.FILE) == NEW_DRIVER
@@ -367,19 +372,3 @@ def test_a_sample_of_power_cuts_and_host_deaths_leaves_the_old_firmware_or_the_n
     with update_cuts.trial(of_driver=False) as trial:
         cuts = [trial.cut_power(write) for write in (1, trial.writes // 2, -60)]
         assert (cuts, trial.kill_host(30)) == (["old", "old", "new"], "old")
-
-
-def test_a_cause_that_is_cut_inside_a_character_is_still_rolled_back(connect):
-    fleet = connect(driver=OLD_DRIVER)
-    driver = "def read():\n    raise ValueError('x' + 70 * '°')\n".encode()
-    with pytest.raises(dotswarm.BoardError, match=r"went back.*x°°"):
-        updates.update(fleet, driver=driver)
-    assert runs_the_old_firmware(fleet)
-    assert "x°°" in log_of(fleet)[0][1]
-
-
-def test_a_driver_that_starts_too_slowly_for_the_usual_watchdog_is_not_kept(connect):
-    fleet = connect(driver=OLD_DRIVER)
-    with pytest.raises(dotswarm.BoardError, match="went back to its old driver, since it hung"):
-        updates.update(fleet, driver=b"import time\ntime.sleep(45)\n" + NEW_DRIVER)
-    assert flashes_of(fleet)[0].read_file(sensors.FILE) == OLD_DRIVER

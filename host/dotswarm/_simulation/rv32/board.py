@@ -13,6 +13,7 @@ from zlib import crc32
 from dotswarm._common.errors import BoardError
 from dotswarm._provision import config
 from dotswarm._provision.deploy import CONFIG_FILE
+from dotswarm._provision.layout import STATE_FILE
 from dotswarm._simulation.emulator.board import SimulatedBoard
 from dotswarm._simulation.emulator.channels import Channel, Deliver
 from dotswarm._simulation.emulator.clock import Clock
@@ -20,7 +21,7 @@ from dotswarm._simulation.emulator.costs import CLOCK_HERTZ
 from dotswarm._simulation.emulator.noisy import NoisyUart
 from dotswarm._simulation.scenario import BoardSpec
 from dotswarm_node.roles.shard_cache import FOLDER, SUBFOLDERS
-from dotswarm_protocol import frames, updating
+from dotswarm_protocol import frames
 
 from .firmware import firmware
 from .flash import Flash
@@ -36,7 +37,6 @@ _BOOT_SECONDS = 30.0  # The watchdog's timeout, until the firmware feeds it.
 _BOOT_FILE = {"boot.py": b"# MicroPython leaves a file of comments here.\n" * 3}
 _FOLDERS = FOLDER, *(f"{FOLDER}/{number}" for number in range(SUBFOLDERS))
 _CONSOLE_BYTES = 2000
-_UPDATE_FILE = f"{updating.FOLDER}/state"  # While this exists, a board restarts on purpose.
 _MOST_BOOTS = 3  # In a row: a trial that fails, the launcher's undoing, and the old firmware.
 _MOST_SNAPSHOT_BYTES = 64 << 20
 
@@ -161,7 +161,7 @@ class Rv32Board(SimulatedBoard):
     def _boot_until_up(self) -> _Snapshot:
         """Boot, and boot again whenever the launcher of an update has restarted the chip."""
         for _ in range(_MOST_BOOTS - 1):
-            if not self._flash.has_file(_UPDATE_FILE):
+            if not self._flash.has_file(STATE_FILE):
                 break
             with suppress(BoardError):
                 return self._run_boot()
@@ -209,7 +209,7 @@ class Rv32Board(SimulatedBoard):
                     self._run(answer)
             except CrashError as error:
                 self._reset = error.reset, bytes(self._chip.backup)
-                is_updating = self._flash.has_file(_UPDATE_FILE)
+                is_updating = self._flash.has_file(STATE_FILE)
                 self.boot = self.boot % 0xFFFF + 1
                 self._power_on()
                 self.announce()
