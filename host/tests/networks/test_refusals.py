@@ -180,7 +180,7 @@ def test_constants_after_the_flatbuffer_are_read():
         (b"", "is not a .tflite file"),
         (b"PK\3\4" + bytes(40), ".keras"),
         (b"\x89HDF\r\n\x1a\n", ".h5"),
-        (gzip.compress(b"model"), "Unpack it"),
+        (gzip.compress(b"model", mtime=0), "Unpack it"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (object(), "path or bytes, not"),
     ],
