@@ -183,7 +183,7 @@ def test_frames_for_an_earlier_boot_or_another_board_are_not_served(bench):
 
 
 def test_a_board_without_a_file_system_refuses_to_store(monkeypatch):
-    def unmounted(quick_mount):
+    def unmounted(quick_mount, spare):
         raise OSError("no file system")
 
     monkeypatch.setattr("dotswarm_node.roles.shard_cache._Files", unmounted)

@@ -30,7 +30,13 @@ CODE_EXPORTS = """
     RandomCode Replication Room ShortDot SparseMds Uncoded
 """
 # Only a command can raise these, and it prints their message instead.
-COMMAND_LINE_ERRORS = {"AbsentError", "_VersionError"}
+COMMAND_LINE_ERRORS = {
+    "AbsentError",
+    "NotAllowedError",
+    "UnfitError",
+    "WrongKeyError",
+    "_VersionError",
+}
 # These add a base class from Python or scikit-learn to an exported error, and are caught as that.
 MIXED_ERRORS = {"InputTypeError", "UnfittedError"}
 ERRORS = [
