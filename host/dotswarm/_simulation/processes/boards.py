@@ -16,7 +16,7 @@ from dotswarm._provision.process_group import Child, ProcessGroup
 # The heap that a process gets beside its shards: for code, buffers and passing objects,
 # and for the stand-ins, which on a board are not Python.
 WORKING_HEAP = 116 * 1024
-STAND_IN_HEAP = 43 * 1024
+STAND_IN_HEAP = 49 * 1024
 OPTIONAL_ROLE_HEAP = 12 * 1024
 TLS_HEAP = 96 * 1024  # On a board, the system's heap holds it.
 SSID, WIFI_PASSWORD = "dotswarm", "stand-in"

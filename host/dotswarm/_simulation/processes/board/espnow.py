@@ -12,6 +12,7 @@ receive discard the waiting packets and raise.
 """
 
 import errno
+import gc
 import io
 import os
 import select
@@ -29,7 +30,7 @@ MAX_DATA_LEN: int = world.get("packet_bytes", 1470)
 MAX_TOTAL_PEER_NUM = 20
 
 _BROADCAST = b"\xff" * 6
-_RING_OVERHEAD = 14
+_RING_HEADER = 8  # It precedes a packet's sender and data, and here holds their joint size.
 _GET_FILENO = 10
 _PREAMBLE_US, _HEADER_BYTES, _BYTE_US = 192, 43, 8
 _BROADCAST_BIT = 1  # In the first byte of a datagram's sender, where no MAC address has it.
@@ -49,9 +50,10 @@ class _Driver(io.IOBase):
 
     def __init__(self) -> None:
         self._on = False
-        self._rxbuf = 2 * (_RING_OVERHEAD + MAX_DATA_LEN)
-        self._free = 0
-        self._ring: list[bytes] = []
+        self._rxbuf = 2 * (_RING_HEADER + 6 + MAX_DATA_LEN)
+        # One buffer, as in the real driver: many small waiting objects would cut up the heap.
+        self._ring = memoryview(bytearray())
+        self._used = 0
         self._peers: set[bytes] = set()
         self._counts = [0] * 5
         self.peers_table: dict[bytes, list[Any]] = {}  # Each sender's last dBm, and its time.
@@ -85,13 +87,13 @@ class _Driver(io.IOBase):
             if not station.on:
                 raise _error("INTERNAL")
             self._listen()  # Drops what came while it was off.
-            self._free = (self._rxbuf & 0xFFFF) - 1
+            if len(self._ring) != self._rxbuf & 0xFFFF:
+                self._ring = memoryview(bytearray(self._rxbuf & 0xFFFF))
             with open(path, "w") as file:
                 file.write(f"{self._port} {station.channel()} ")
         elif on is False and self._on:
-            self._ring.clear()
             self._peers.clear()
-            self._free = 0
+            self._used = 0
         self._on = self._on if on is None else on
         return self._on
 
@@ -145,15 +147,21 @@ class _Driver(io.IOBase):
             if ticks_diff(ticks_ms(), start) >= timeout_ms:
                 return None, None
             sleep_ms(10)
-        corrupt = world.has_fault("ring_error")
-        for _ in range(len(self._ring) if corrupt else 1):
-            packet = self._ring.pop(0)
-            self._free += _RING_OVERHEAD + len(packet) - 6
-        if corrupt:
+        if world.has_fault("ring_error"):
+            self._used = 0
             raise ValueError("ESPNow.recv(): buffer error")
+        ring = self._ring
+        size = int.from_bytes(ring[:2], "little")
+        packet = bytes(ring[_RING_HEADER:size])
+        self._used -= size
+        ring[: self._used] = ring[size : size + self._used]
         # The real one reuses its list and buffer too, so whoever keeps a message loses it.
         self._data[0], self._data[1][:] = packet[:6], packet[6:]
-        self.peers_table[self._data[0]] = [-50, ticks_ms()]
+        if self._data[0] not in self.peers_table:
+            # An entry stays for ever. Among garbage, it would cut up the room for the next packet.
+            gc.collect()
+            self.peers_table[packet[:6]] = [-50, 0]
+        self.peers_table[self._data[0]][1] = ticks_ms()
         return self._data
 
     def any(self) -> bool:
@@ -197,14 +205,15 @@ class _Driver(io.IOBase):
                     continue
             if packet[:6].hex() in world.get("out_of_range", ()):
                 continue
-            size = _RING_OVERHEAD + len(packet) - 6
-            if size >= self._free:
+            size = _RING_HEADER + len(packet)
+            if self._used + size >= len(self._ring) - 1:
                 self._counts[4] += 1
             else:
                 self._counts[3] += 1
-                self._free -= size
-                self._ring.append(packet)
-        return bool(self._ring)
+                at, self._used = self._used, self._used + size
+                self._ring[at : at + 2] = size.to_bytes(2, "little")
+                self._ring[at + _RING_HEADER : self._used] = packet
+        return self._used > 0
 
 
 _driver = _Driver()
