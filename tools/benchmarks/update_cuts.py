@@ -2,7 +2,7 @@
 
 Its power is cut halfway through each write to its flash, and the host dies after each frame. The
 board is then left alone. It must come to run the old files or the new, whole, with its settings and
-its shards. The whole run takes about 20 minutes, and the tests take a sample.
+its shards. The whole run takes about 25 minutes, and the tests take a sample.
 
 Most writes and frames only bring more of the new files. With EVERY, the board is booted after one
 in so many of those. After each of the other writes, littlefs must still show the old files whole.
