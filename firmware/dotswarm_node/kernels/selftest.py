@@ -34,16 +34,29 @@ def choose(candidates: "Iterable[Kernels] | None") -> "Kernels":
 
 
 def measure_speed(kernels: "Kernels", platform: "Platform", memory: "Memory") -> int:
-    """Time `multiply`, in multiply-accumulates a millisecond. The arena must have no shard yet."""
+    """Time `multiply`, in multiply-accumulates a millisecond. The arena must have no shard yet.
+
+    The time of a call on one row is taken off, since a call's own cost varies with the heap.
+    """
     columns = min(_TIMED_COLUMNS, len(memory.arena))
     rows = min(_TIMED_ROWS, len(memory.arena) // columns)
+    whole, one = (_time(kernels, platform, memory, count, columns) for count in (rows, 1))
+    if 4 * (whole - one) > whole:  # Otherwise the clock is too coarse, or the arena too small.
+        rows, whole = rows - 1, whole - one
+    return max(1, rows * columns * 1000 // max(1, whole))
+
+
+def _time(
+    kernels: "Kernels", platform: "Platform", memory: "Memory", rows: int, columns: int
+) -> int:
+    """Return the least microseconds that `multiply` takes on so many rows."""
     out, vectors = memoryview(bytearray(4 * rows)), memory.vectors
     best = 0x3FFFFFFF  # The radio's own work can interrupt any one call.
     for _ in range(_TIMED_CALLS):
         start = platform.micros()
         kernels.multiply(memory.arena, vectors, out, vectors, 0, 0, 0, rows, columns, 1, 1)
         best = min(best, (platform.micros() - start) & 0x3FFFFFFF)
-    return max(1, rows * columns * 1000 // max(1, best))
+    return best
 
 
 def _installed() -> "Iterable[Kernels]":
