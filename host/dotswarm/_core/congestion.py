@@ -16,10 +16,12 @@ from .tasks import Message
 
 _LEAST_QUEUE_BYTES = 4096  # Fewer neither flood a link nor time it.
 _LEAST_SLOWNESS, _MOST_SLOWNESS = 4, 512  # The usual waits allow for less than the first.
+_SLOW_SECONDS = 60  # A link counts as slow for so long after it has last shown that.
 _REMEMBERED = 1 << 14  # Frames in flight, and requests.
 _REPEAT_SECONDS = 60  # A request that has crossed is remembered this long, to know its repeats.
-# A board answers these with next to no work, so a late answer is the link's doing.
-_PROMPT_KINDS = messages.WRITE, storing.APPEND, messages.READ, messages.RELEASE, offers.VALUES
+# The seconds that a board may work on these requests. A later answer is the link's doing.
+_MOST_WORK = dict.fromkeys((messages.WRITE, messages.READ, messages.RELEASE, offers.VALUES), 0.0)
+_MOST_WORK[storing.APPEND] = 1.0  # It may have to search its flash, and erase a block.
 
 
 class _Mark(NamedTuple):
@@ -47,7 +49,7 @@ class Congestion:
         self.profile = self.link = profile
         self._is_tracked = profile.peers is Peers.RELAYED and profile.byte_time > 0
         self._frame_cost = profile.frame_time / profile.byte_time if self._is_tracked else 0
-        self._slowness = 1.0
+        self._slowness, self._slow_until = 1.0, -math.inf
         self._sent = self._received = self._crossed = 0.0
         self._draining_until = -math.inf  # Until then, the last late answer shows a moving queue.
         self._in_flight: deque[_Mark] = deque(maxlen=_REMEMBERED)
@@ -82,11 +84,12 @@ class Congestion:
         carried = asked.mark.sent - asked.queued_from.sent + self._received - asked.received
         air, delay = carried * self.profile.byte_time, now - asked.mark.at - round_trip
         slowness = min(self._slowness, (now - asked.queued_from.at) / air)
-        is_prompt = message.kind == messages.REPLY and message.fields.answers in _PROMPT_KINDS
-        if is_prompt and delay > LONGEST_BACKOFF and carried >= _LEAST_QUEUE_BYTES:
-            slowness = max(slowness, delay / air)
+        answered = message.fields.answers if message.kind == messages.REPLY else -1
+        if answered in _MOST_WORK and delay > LONGEST_BACKOFF and carried >= _LEAST_QUEUE_BYTES:
             self._draining_until = now + LONGEST_BACKOFF
-        self._set_slowness(slowness)
+            if delay > _MOST_WORK[answered]:
+                slowness, self._slow_until = max(slowness, delay / air), now + _SLOW_SECONDS
+        self._set_slowness(slowness if now < self._slow_until else 1)
 
     def is_backed_up(self, round_trip: float, now: float) -> bool:
         """Say whether many bytes are in flight, and either cross late or are long overdue."""

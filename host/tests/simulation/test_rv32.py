@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import dotswarm
+from dotswarm._core.profiles import WIFI
+from dotswarm._fleet.fleet import session_of
 from dotswarm._simulation.rv32 import board, image
 from dotswarm._simulation.rv32.firmware import Function
 from dotswarm._simulation.rv32.flash import Flash
@@ -168,3 +170,15 @@ def test_a_missing_image_names_the_command_that_builds_it(monkeypatch, tmp_path)
     monkeypatch.setenv("DOTSWARM_CACHE", str(tmp_path))
     with pytest.raises(dotswarm.LinkError, match=r"tools/build_rv32\.py"):
         image.Image()
+
+
+def test_a_boards_own_speed_is_that_of_its_kernel():
+    with dotswarm.connect("rv32://?boards=1") as fleet:
+        # 160 MHz, two cycles an instruction, and 3.5 instructions a multiply-accumulate.
+        assert fleet.boards[0].speed == pytest.approx(160e6 / 2 / 3.5, rel=0.1)
+
+
+def test_a_wait_for_flash_is_not_taken_for_a_slow_link():
+    with dotswarm.connect("rv32://?boards=4&link=wifi") as fleet:
+        fleet.load(np.random.default_rng(0).integers(-128, 128, (200, 96)))
+        assert session_of(fleet).master.link == WIFI
