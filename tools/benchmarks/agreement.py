@@ -35,7 +35,7 @@ def _multiply(batch: int, fleet: dotswarm.Fleet) -> Work:
 
 # Each kind of work, and how often it runs.
 _WORKS: dict[str, tuple[Callable[[dotswarm.Fleet], Work], int]] = {
-    "load": (_load, 3),
+    "load": (_load, 9),
     "product": (partial(_multiply, 1), 21),
     "batch of 16": (partial(_multiply, 16), 5),
     "pooling": (partial(scenarios.pool, 200, "int8", "auto"), 11),

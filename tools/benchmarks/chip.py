@@ -18,7 +18,7 @@ from .targets import Targets
 _SERIAL_FRAME_BYTES = 508
 _FREE = 100_000
 _LIMITS = {"product": 210, "upload": 165, "espnow": 170, "pool-32": 200}
-_LIMITS |= {"sample": 28, "features-300": 700}  # In thousands.
+_LIMITS |= {"sample": 28, "scaling": 28, "features-300": 700}  # In thousands.
 
 
 @cache
