@@ -84,7 +84,7 @@ class Congestion:
         carried = asked.mark.sent - asked.queued_from.sent + self._received - asked.received
         air, delay = carried * self.profile.byte_time, now - asked.mark.at - round_trip
         slowness = min(self._slowness, (now - asked.queued_from.at) / air)
-        answered = message.fields.answers if message.kind == messages.REPLY else -1
+        answered = message.fields.answers if message.kind == messages.REPLY else None
         if answered in _MOST_WORK and delay > LONGEST_BACKOFF and carried >= _LEAST_QUEUE_BYTES:
             self._draining_until = now + LONGEST_BACKOFF
             if delay > _MOST_WORK[answered]:
