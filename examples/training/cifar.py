@@ -190,7 +190,7 @@ def percent(values: Array) -> str:
 def main(
     images: Annotated[Path, typer.Argument(help="Holds train/CLASS/ and test/CLASS/.")],
     output: Annotated[Path, typer.Argument(help="For checkpoints, weights and .tflite files.")],
-    epochs: Annotated[int, typer.Option(min=1)] = 8,
+    epochs: Annotated[int, typer.Option(min=1)] = 12,
     fleet: str = "emulator://?boards=4&link=espnow&ram=65536",
     tests: Annotated[int | None, typer.Option(min=1, help="Use only so many test images.")] = None,
 ) -> None:
